@@ -1,0 +1,54 @@
+"""hetbench proves a GPU kernel right and says how much faster it really is.
+
+This module, `hetbench.jit` and `hetbench.sequences` are the public API.
+"""
+
+from hetbench.declarations import Parameter, Plugin, Variant, Workload
+from hetbench.devices.accelerator import Accelerator, Buffer, Program
+from hetbench.devices.base import Device
+from hetbench.devices.discovery import find_devices
+from hetbench.devices.info import DeviceInfo, Inventory
+from hetbench.errors import DeviceError, HetbenchError, InputError, InputWarning, PluginError
+from hetbench.files import cache_folder, check_writable, open_output, write_whole
+from hetbench.hookspecs import hookimpl
+from hetbench.measure.compare import Interrupted, compare
+from hetbench.problem import Answer, Array, Problem
+from hetbench.progress import show_progress
+from hetbench.registry import installed_plugins
+from hetbench.results.row import Row
+from hetbench.results.run import Run
+from hetbench.runner import Runner
+
+__all__ = [
+    "Accelerator",
+    "Answer",
+    "Array",
+    "Buffer",
+    "Device",
+    "DeviceError",
+    "DeviceInfo",
+    "HetbenchError",
+    "InputError",
+    "InputWarning",
+    "Interrupted",
+    "Inventory",
+    "Parameter",
+    "Plugin",
+    "PluginError",
+    "Problem",
+    "Program",
+    "Row",
+    "Run",
+    "Runner",
+    "Variant",
+    "Workload",
+    "cache_folder",
+    "check_writable",
+    "compare",
+    "find_devices",
+    "hookimpl",
+    "installed_plugins",
+    "open_output",
+    "show_progress",
+    "write_whole",
+]

@@ -1,0 +1,71 @@
+"""The `bench` command. Each command parses, calls the API and prints."""
+
+import functools
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import typer
+
+from hetbench.cli import compare, devices, listing
+from hetbench.declarations import Plugin
+from hetbench.errors import HetbenchError, InputError, InputWarning, PluginError
+from hetbench.registry import installed_plugins
+
+EXIT_FAILED = 1
+EXIT_BAD_INPUT = 2
+EXIT_INTERRUPTED = 128 + signal.SIGINT
+EXIT_PIPE_CLOSED = 128 + signal.SIGPIPE
+
+
+def main() -> None:
+    app = typer.Typer(
+        help="Prove a GPU kernel right, and say how much faster it really is.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    commands: dict[str, Callable[..., None]] = {
+        "list": listing.command,
+        "devices": devices.command,
+        "compare": compare.command,
+    }
+    for plugin in installed_plugins().values():
+        if isinstance(plugin, Plugin):
+            commands |= {name: run for name, run in plugin.commands.items() if name not in commands}
+    for name, command in commands.items():
+        app.command(name)(_with_exit_status(command))
+    warnings.simplefilter("default", InputWarning)
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    app(prog_name="bench")
+
+
+def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def guarded(**arguments: Any) -> None:
+        try:
+            command(**arguments)
+        except KeyboardInterrupt:
+            _exit(EXIT_INTERRUPTED, "interrupted")
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(EXIT_PIPE_CLOSED)
+        except (InputError, PluginError) as error:
+            _exit(EXIT_BAD_INPUT, f"error: {error}")
+        except HetbenchError as error:
+            _exit(EXIT_FAILED, f"error: {error}")
+        except OSError as error:
+            _exit(EXIT_BAD_INPUT, f"error: {error.filename or 'output'}: {error.strerror or error}")
+
+    return guarded
+
+
+def _exit(status: int, message: str) -> None:
+    print(message, file=sys.stderr)
+    sys.exit(status)

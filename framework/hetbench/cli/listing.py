@@ -1,0 +1,56 @@
+"""`bench list`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from hetbench.declarations import Parameter, Plugin, Workload
+from hetbench.registry import installed_plugins
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+
+def command() -> None:
+    """List the plugins, with their variants, workloads and parameters."""
+    from hetbench.report.layout import open_console
+
+    console = open_console()
+    for name, plugin in installed_plugins().items():
+        summary = plugin.summary if isinstance(plugin, Plugin) else f"broken: {plugin}"
+        console.print(f"{name}: {summary}\n", style="bold")
+        for table in _tables(plugin) if isinstance(plugin, Plugin) else ():
+            console.print(table, "")
+
+
+def _tables(plugin: Plugin) -> Iterator["Table"]:
+    from hetbench.report.layout import plain_table
+
+    variants = plain_table(["variant", "back end", ""])
+    for variant in plugin.variants:
+        variants.add_row(variant.name, variant.backend, variant.summary)
+    yield variants
+    workloads = plain_table(["workload", "parameters", ""])
+    for number, workload in enumerate(plugin.workloads):
+        name = workload.name if number else f"{workload.name} (default)"
+        workloads.add_row(name, _settings(workload), workload.summary)
+    for name, members in plugin.groups.items():
+        workloads.add_row(name, f"the group of {', '.join(members)}")
+    yield workloads
+    parameters = plain_table(["parameter", "values", ""])
+    for parameter in plugin.parameters:
+        parameters.add_row(parameter.name, _values(parameter), parameter.summary)
+    if plugin.parameters:
+        yield parameters
+
+
+def _settings(workload: Workload) -> str:
+    needed = [f"{key}=?" for key in workload.needs]
+    return " ".join([*needed, *(f"{key}={value}" for key, value in workload.params.items())])
+
+
+def _values(parameter: Parameter) -> str:
+    if parameter.choices:
+        return " or ".join(parameter.choices)
+    limits = (("from", parameter.minimum), ("to", parameter.maximum))
+    bounds = [f"{word} {limit:,}" for word, limit in limits if limit is not None]
+    return " ".join([parameter.type.__name__.lower(), *bounds])

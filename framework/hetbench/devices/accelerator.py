@@ -1,0 +1,154 @@
+"""What CUDA and OpenCL devices share, so that one host function drives both."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from hetbench.devices.base import Device, Phase, Shape, Span, byte_count
+from hetbench.devices.info import DeviceInfo
+from hetbench.devices.kernel_source import flatten
+from hetbench.devices.pool import Pool
+from hetbench.problem import Array
+
+# One core cannot feed the bus, so large arrays are staged into pinned memory in parallel pieces.
+STAGING_PIECE_BYTES = 4 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """An array in device memory. `native` is PyCUDA's allocation or PyOpenCL's buffer."""
+
+    native: Any
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A compiled file. `native` is PyCUDA's module or PyOpenCL's program."""
+
+    native: Any
+    kernels: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+
+Argument = Buffer | np.generic
+
+
+class Accelerator(Device, ABC):
+    """A CUDA or OpenCL device. Work is queued in order on `queue`, its stream or command queue.
+
+    Memory taken in `setup` stays resident. Memory taken in `run_kernel` lasts for one sample.
+    """
+
+    suffix: str  # of this back end's kernel files
+    context: Any
+    queue: Any
+    max_block: int  # threads
+    max_shared_bytes: int  # a block
+
+    def __init__(self, info: DeviceInfo, threads: int) -> None:
+        super().__init__(info, threads)
+        self._device_pool: Pool[Any] = Pool(self._allocate, self._fill)
+        self._pools.append(self._device_pool)
+        self._events: list[tuple[Phase, str, Any]] = []
+
+    def compile(self, path: str | Path, defines: Mapping[str, object] | None = None) -> Program:
+        """Compile a kernel file, cached on disk. It can include "hetbench.h" and its neighbours."""
+        start = time.perf_counter()
+        program = Program(self._build(flatten(Path(path), defines or {}), Path(path)))
+        self.compile_seconds += time.perf_counter() - start
+        return program
+
+    def empty(self, shape: Shape, dtype: npt.DTypeLike) -> Buffer:
+        """Unwritten device memory. Under `bench compare` it holds poison."""
+        memory = self._device_pool.take(byte_count(shape, dtype))
+        return Buffer(memory, shape if isinstance(shape, tuple) else (shape,), np.dtype(dtype))
+
+    def zeros(self, shape: Shape, dtype: npt.DTypeLike) -> Buffer:
+        buffer = self.empty(shape, dtype)
+        if size := byte_count(shape, dtype):
+            self._events.append(("upload", "", self._clear(buffer.native, size)))
+        return buffer
+
+    def upload(self, array: Array) -> Buffer:
+        buffer = self.empty(array.shape, array.dtype)
+        if array.size:
+            staged = self._stage(array.reshape(-1))
+            self._events.append(("upload", "", self._copy_in(buffer.native, staged)))
+        return buffer
+
+    def download(self, buffer: Buffer, count: int | None = None) -> Array:
+        """Wait for a buffer, or its first `count` rows. The array lasts until the next sample."""
+        if count is not None and not 0 <= count <= buffer.shape[0]:
+            raise ValueError(f"cannot download {count} rows of a buffer of shape {buffer.shape}")
+        shape = buffer.shape if count is None else (count, *buffer.shape[1:])
+        array = self.host_array(shape, buffer.dtype)
+        if array.size:
+            raw = array.reshape(-1).view(np.uint8)
+            self._events.append(("download", "", self._copy_out(raw, buffer.native)))
+        return array
+
+    def launch(
+        self, program: Program, name: str, *arguments: Argument, threads: int, block: int
+    ) -> None:
+        """Queue a kernel on at least `threads` threads, in whole blocks of `block`."""
+        for place, argument in enumerate(arguments, 1):
+            if not isinstance(argument, Buffer | np.generic):
+                raise TypeError(
+                    f"argument {place} of {name} is a {type(argument).__name__}; pass a Buffer, "
+                    "or a NumPy scalar such as np.uint32(n) so that its width is known"
+                )
+        if threads > 0:
+            blocks = -(-int(threads) // block)
+            event = self._launch(program, name, arguments, blocks, block)
+            self._events.append(("kernel", name, event))
+
+    def take_spans(self) -> list[Span]:
+        self.synchronize()
+        events, self._events = self._events, []
+        recorded = [Span(phase, name, self._seconds(event)) for phase, name, event in events]
+        return recorded + super().take_spans()
+
+    def _stage(self, flat: Array) -> Array:
+        staged = self.host_array(flat.shape, flat.dtype)
+        step = max(STAGING_PIECE_BYTES // flat.itemsize, 1)
+        if flat.size <= step:
+            staged[:] = flat
+        else:
+            pieces = [slice(first, first + step) for first in range(0, flat.size, step)]
+            list(self.map(lambda piece: np.copyto(staged[piece], flat[piece]), pieces))
+        return staged.view(np.uint8)
+
+    # A back end supplies the rest. What it queues, it returns an event for.
+
+    @abstractmethod
+    def _build(self, source: str, path: Path) -> Any: ...
+
+    @abstractmethod
+    def _allocate(self, size: int) -> Any: ...
+
+    @abstractmethod
+    def _fill(self, memory: Any, size: int, byte: int) -> None: ...
+
+    @abstractmethod
+    def _clear(self, memory: Any, size: int) -> Any: ...
+
+    @abstractmethod
+    def _copy_in(self, memory: Any, source: Array) -> Any: ...
+
+    @abstractmethod
+    def _copy_out(self, target: Array, memory: Any) -> Any: ...
+
+    @abstractmethod
+    def _launch(
+        self, program: Program, name: str, arguments: Sequence[Argument], blocks: int, block: int
+    ) -> Any: ...
+
+    @abstractmethod
+    def _seconds(self, event: Any) -> float: ...

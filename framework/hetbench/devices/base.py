@@ -1,0 +1,103 @@
+"""What every device offers a plugin. On its own, this is the `cpu` device."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+from hetbench.devices.info import DeviceInfo
+from hetbench.devices.pool import Pool
+from hetbench.problem import Array
+
+Shape = int | tuple[int, ...]
+Phase = Literal["upload", "kernel", "download"]
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+class Span(NamedTuple):
+    """One recorded step of a sample. Only kernels have a name."""
+
+    phase: Phase
+    name: str
+    seconds: float
+
+
+class Device:
+    """Plugins never read a clock: they work through a device, which records what they do."""
+
+    def __init__(self, info: DeviceInfo, threads: int) -> None:
+        self.info = info
+        self.threads = threads
+        self.compile_seconds = 0.0
+        self.on_progress: Callable[[float, float], None] | None = None
+        self._host_pool: Pool[Array] = Pool(self._allocate_host, _fill_host)
+        self._pools: list[Pool[Any]] = [self._host_pool]
+        self._executor = ThreadPoolExecutor(threads)
+        self._spans: list[Span] = []
+
+    def host_array(self, shape: Shape, dtype: npt.DTypeLike) -> Array:
+        """Unwritten host memory from the pool, valid until the next sample; pinned on a GPU."""
+        size = byte_count(shape, dtype)
+        return self._host_pool.take(size)[:size].view(dtype).reshape(shape)
+
+    def map(
+        self, function: Callable[[_Item], _Result], items: Iterable[_Item]
+    ) -> Iterator[_Result]:
+        """Apply a function that releases the GIL on `threads` threads, keeping the order."""
+        if self.threads == 1:
+            return map(function, items)
+        return self._executor.map(function, items)
+
+    @contextmanager
+    def timed(self, name: str) -> Iterator[None]:
+        """Record the host code in this block as a kernel of that name."""
+        self.synchronize()
+        start = time.perf_counter()
+        yield
+        self._spans.append(Span("kernel", name, time.perf_counter() - start))
+
+    def progress(self, done: float, total: float) -> None:
+        """Say how much of a long run has been issued. It costs nothing unless someone watches."""
+        if self.on_progress:
+            self.synchronize()
+            self.on_progress(done, total)
+
+    def synchronize(self) -> None:
+        """Wait until the whole device is idle."""
+
+    def end_setup(self) -> None:
+        """For the host: memory taken so far stays resident, and is never recycled."""
+        self.take_spans()
+        for pool in self._pools:
+            pool.keep_taken()
+
+    def begin_sample(self, poison: int | None = None) -> None:
+        """For the host: take back the last sample's memory, and fill it with the poison byte."""
+        self.take_spans()
+        for pool in self._pools:
+            pool.recycle(poison)
+        self.synchronize()
+
+    def take_spans(self) -> list[Span]:
+        """For the host: the steps recorded since the last call."""
+        spans, self._spans = self._spans, []
+        return spans
+
+    def _allocate_host(self, size: int) -> Array:
+        cache_line = 64
+        memory = np.empty(size + cache_line, np.uint8)
+        return memory[-memory.ctypes.data % cache_line :][:size]
+
+
+def byte_count(shape: Shape, dtype: npt.DTypeLike) -> int:
+    return int(math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
+
+
+def _fill_host(memory: Array, _size: int, byte: int) -> None:
+    memory.fill(byte)

@@ -1,0 +1,116 @@
+"""CUDA devices, through PyCUDA."""
+
+import atexit
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pycuda import driver
+
+from hetbench.devices.accelerator import Accelerator, Argument, Buffer, Program
+from hetbench.devices.info import DeviceInfo, pci_address
+from hetbench.devices.nvcc import compile_cubin, find_nvcc
+from hetbench.errors import DeviceError
+from hetbench.problem import Array
+
+
+def list_devices() -> list[DeviceInfo]:
+    try:
+        driver.init()
+    except driver.Error as error:
+        raise DeviceError(f"no NVIDIA GPU answers ({error}); check `nvidia-smi`") from None
+    find_nvcc()
+    return [_describe(number) for number in range(driver.Device.count())]
+
+
+def _describe(number: int) -> DeviceInfo:
+    card = driver.Device(number)
+    version = driver.get_driver_version()
+    return DeviceInfo(
+        name=f"cuda:{number}",
+        backend="cuda",
+        model=card.name(),
+        identity=pci_address(card.pci_domain_id, _bus(card), card.pci_device_id),
+        is_gpu=True,
+        compute_units=card.multiprocessor_count,
+        memory_bytes=card.total_memory(),
+        driver=f"CUDA {version // 1000}.{version % 1000 // 10}",
+    )
+
+
+def _bus(card: Any) -> int:
+    # Device.pci_bus_id is a method, which hides the attribute of that name.
+    return int(card.get_attribute(driver.device_attribute.PCI_BUS_ID))
+
+
+class CudaDevice(Accelerator):
+    suffix = ".cu"
+
+    def __init__(self, info: DeviceInfo, threads: int) -> None:
+        super().__init__(info, threads)
+        driver.init()
+        card = driver.Device(int(info.name.partition(":")[2]))
+        # The primary context is the one that other CUDA libraries in the process use too.
+        self.context = card.retain_primary_context()
+        self.context.push()
+        atexit.register(driver.Context.pop)
+        self.queue = driver.Stream()
+        self.max_block = card.max_threads_per_block
+        self.max_shared_bytes = card.max_shared_memory_per_block
+        self._architecture = "sm_{}{}".format(*card.compute_capability())
+        self._spare_events: list[tuple[Any, Any]] = []
+
+    def synchronize(self) -> None:
+        self.context.synchronize()
+
+    def _build(self, source: str, path: Path) -> Any:
+        return driver.module_from_buffer(compile_cubin(source, self._architecture, path))
+
+    def _allocate(self, size: int) -> Any:
+        try:
+            return driver.mem_alloc(size)
+        except driver.MemoryError:
+            free, _ = driver.mem_get_info()
+            raise DeviceError(
+                f"{self.info.name} has {free:,} bytes free, and {size:,} more are needed"
+            ) from None
+
+    def _allocate_host(self, size: int) -> Array:
+        pinned: Array = driver.pagelocked_empty(size, np.uint8)
+        return pinned
+
+    def _fill(self, memory: Any, size: int, byte: int) -> None:
+        driver.memset_d8_async(memory, byte, size, self.queue)
+
+    def _clear(self, memory: Any, size: int) -> Any:
+        return self._between_events(self._fill, memory, size, 0)
+
+    def _copy_in(self, memory: Any, source: Array) -> Any:
+        return self._between_events(driver.memcpy_htod_async, memory, source, self.queue)
+
+    def _copy_out(self, target: Array, memory: Any) -> Any:
+        events = self._between_events(driver.memcpy_dtoh_async, target, memory, self.queue)
+        self.queue.synchronize()
+        return events
+
+    def _launch(
+        self, program: Program, name: str, arguments: Sequence[Argument], blocks: int, block: int
+    ) -> Any:
+        layout = "".join("P" if isinstance(a, Buffer) else a.dtype.char for a in arguments)
+        if (name, layout) not in program.kernels:
+            program.kernels[name, layout] = program.native.get_function(name).prepare(layout)
+        values = [a.native if isinstance(a, Buffer) else a for a in arguments]
+        call = program.kernels[name, layout].prepared_async_call
+        return self._between_events(call, (blocks, 1), (block, 1, 1), self.queue, *values)
+
+    def _between_events(self, action: Callable[..., Any], *arguments: Any) -> tuple[Any, Any]:
+        events = self._spare_events.pop() if self._spare_events else (driver.Event(), driver.Event())
+        events[0].record(self.queue)
+        action(*arguments)
+        events[1].record(self.queue)
+        return events
+
+    def _seconds(self, event: Any) -> float:
+        self._spare_events.append(event)
+        return float(event[0].time_till(event[1])) / 1000

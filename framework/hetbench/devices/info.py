@@ -1,0 +1,69 @@
+"""Plain descriptions of devices, which can pass between processes."""
+
+import os
+import platform
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hetbench.declarations import Backend
+from hetbench.errors import unknown
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """A device as one back end sees it.
+
+    `name` is `cpu`, `cuda:0` or `opencl:0`. `identity` is a card's PCI address, or `cpu`, and is
+    the same through every back end. `compute_units` counts cores or multiprocessors.
+    """
+
+    name: str
+    backend: Backend
+    model: str
+    identity: str
+    is_gpu: bool
+    compute_units: int
+    memory_bytes: int
+    driver: str = ""
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """The devices found and, for each back end that has none, why and what mends it."""
+
+    devices: Sequence[DeviceInfo]
+    missing: Mapping[str, str] = field(default_factory=dict)
+
+    def named(self, name: str) -> DeviceInfo:
+        for device in self.devices:
+            if device.name == name:
+                return device
+        error = unknown("device", name, (device.name for device in self.devices))
+        if reason := self.missing.get(name.partition(":")[0]):
+            error.args = (f"{error} ({reason})",)
+        raise error
+
+    def preferred(self, backend: Backend) -> list[DeviceInfo]:
+        """A back end's GPUs or, if it has none, its first other device."""
+        devices = [device for device in self.devices if device.backend == backend]
+        return [device for device in devices if device.is_gpu] or devices[:1]
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def cpu_info() -> DeviceInfo:
+    cpuinfo = Path("/proc/cpuinfo")
+    match = cpuinfo.exists() and re.search(r"model name\s*: (.+)", cpuinfo.read_text())
+    model = match[1] if match else platform.machine()
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return DeviceInfo("cpu", "cpu", model, "cpu", False, usable_cores(), memory)
+
+
+def pci_address(domain: int, bus: int, slot: int) -> str:
+    return f"{domain:04x}:{bus:02x}:{slot:02x}"

@@ -1,0 +1,37 @@
+"""Joins a kernel file, its includes and its definitions into one text.
+
+That text is all that a compiler sees, so it is also a complete cache key. `#line` marks keep the
+author's file names and line numbers in the compiler's messages.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from hetbench.errors import DeviceError
+
+INCLUDE_FOLDER = Path(__file__).parent / "include"
+_INCLUDE = re.compile(r'\s*#\s*include\s+"([^"]+)"')
+
+
+def flatten(path: Path, defines: Mapping[str, object]) -> str:
+    if not path.is_file():
+        raise DeviceError(f"{path}: no such kernel file")
+    head = [f"#define {name} {value}" for name, value in defines.items()]
+    return "\n".join([*head, *_lines(path.resolve(), ()), ""])
+
+
+def _lines(path: Path, parents: tuple[Path, ...]) -> Iterator[str]:
+    if path in parents:
+        return
+    quoted = json.dumps(str(path), ensure_ascii=False)
+    yield f"#line 1 {quoted}"
+    for number, line in enumerate(path.read_text(encoding="utf-8-sig").split("\n"), 1):
+        match = _INCLUDE.match(line)
+        places = [path.parent / match[1], INCLUDE_FOLDER / match[1]] if match else []
+        if included := next((place for place in places if place.is_file()), None):
+            yield from _lines(included.resolve(), (*parents, path))
+            yield f"#line {number + 1} {quoted}"
+        else:
+            yield line

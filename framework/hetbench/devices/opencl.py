@@ -1,0 +1,151 @@
+"""OpenCL devices, through PyOpenCL."""
+
+import os
+import shutil
+import time
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from hetbench.devices.accelerator import Accelerator, Argument, Buffer, Program
+from hetbench.devices.info import DeviceInfo, pci_address
+from hetbench.errors import DeviceError
+from hetbench.files import cache_folder
+from hetbench.problem import Array
+
+POCL = "Portable Computing Language"
+SIMULATOR = "Oclgrind"
+
+
+def list_devices() -> list[DeviceInfo]:
+    return [info for info, _ in _devices()]
+
+
+def _devices() -> list[tuple[DeviceInfo, Any]]:
+    """Each physical device once: GPUs first, and a simulator last."""
+    # The drivers keep compiled kernels themselves, keyed by source, options and target.
+    os.environ.setdefault("POCL_CACHE_DIR", str(cache_folder("opencl", "pocl")))
+    os.environ.setdefault("CUDA_CACHE_PATH", str(cache_folder("opencl", "nvidia")))
+    try:
+        platforms = cl.get_platforms()
+    except cl.LogicError:
+        platforms = []
+    natives = [native for platform in platforms for native in platform.get_devices()]
+    usable = [n for n in natives if n.platform.name != POCL or shutil.which("ld")]
+    if natives and not usable:
+        raise DeviceError("PoCL needs the linker ld; install binutils")
+    usable.sort(key=lambda native: (native.platform.name == SIMULATOR, not _is_gpu(native)))
+    found: dict[str, tuple[DeviceInfo, Any]] = {}
+    for native in usable:
+        info = _describe(native, len(found))
+        found.setdefault(info.identity, (info, native))
+    return list(found.values())
+
+
+def _is_gpu(native: Any) -> bool:
+    return not native.type & cl.device_type.CPU
+
+
+def _identity(native: Any) -> str:
+    if native.platform.name == SIMULATOR:
+        return "simulator"
+    if not _is_gpu(native):
+        return "cpu"
+    if "cl_nv_device_attribute_query" in native.extensions:
+        return pci_address(native.pci_domain_id_nv, native.pci_bus_id_nv, native.pci_slot_id_nv)
+    return f"{native.platform.name} {native.platform.get_devices().index(native)}"
+
+
+def _describe(native: Any, number: int) -> DeviceInfo:
+    return DeviceInfo(
+        name=f"opencl:{number}",
+        backend="opencl",
+        model=native.name.strip(),
+        identity=_identity(native),
+        is_gpu=_is_gpu(native),
+        compute_units=native.max_compute_units,
+        memory_bytes=native.global_mem_size,
+        driver=f"{native.platform.name} {native.driver_version}".replace(POCL, "PoCL"),
+    )
+
+
+class OpenClDevice(Accelerator):
+    suffix = ".cl"
+
+    def __init__(self, info: DeviceInfo, threads: int) -> None:
+        super().__init__(info, threads)
+        # PoCL gets as many threads as the cpu variants. The second name is that of PoCL 4 on.
+        os.environ["POCL_MAX_PTHREAD_COUNT"] = os.environ["POCL_CPU_MAX_CU_COUNT"] = str(threads)
+        native = next(native for found, native in _devices() if found.name == info.name)
+        self.context = cl.Context([native])
+        profiling = cl.command_queue_properties.PROFILING_ENABLE
+        self.queue = cl.CommandQueue(self.context, properties=profiling)
+        self.max_block = native.max_work_group_size
+        self.max_shared_bytes = native.local_mem_size
+        self._max_buffer_bytes = native.max_mem_alloc_size
+
+    def synchronize(self) -> None:
+        self.queue.finish()
+
+    def _build(self, source: str, path: Path) -> Any:
+        try:
+            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+                cache = str(cache_folder("opencl", "other"))
+                return cl.Program(self.context, source).build(cache_dir=cache)
+        except cl.RuntimeError as error:
+            raise DeviceError(f"{path} does not compile:\n{error}") from None
+
+    def _allocate(self, size: int, flags: int = cl.mem_flags.READ_WRITE) -> Any:
+        try:
+            return cl.Buffer(self.context, flags, size)
+        except cl.Error as error:
+            raise DeviceError(
+                f"{self.info.name} cannot give a buffer of {size:,} bytes; "
+                f"its largest is {self._max_buffer_bytes:,} ({error})"
+            ) from None
+
+    def _allocate_host(self, size: int) -> Array:
+        if not self.info.is_gpu:
+            return super()._allocate_host(size)
+        # Mapping such a buffer is how OpenCL hands out pinned memory.
+        buffer = self._allocate(size, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR)
+        access = cl.map_flags.READ | cl.map_flags.WRITE
+        pinned: Array = cl.enqueue_map_buffer(self.queue, buffer, access, 0, size, np.uint8)[0]
+        return pinned
+
+    def _fill(self, memory: Any, size: int, byte: int) -> None:
+        cl.enqueue_fill_buffer(self.queue, memory, np.uint8(byte), 0, size)
+
+    def _clear(self, memory: Any, size: int) -> Any:
+        return cl.enqueue_fill_buffer(self.queue, memory, np.uint8(0), 0, size)
+
+    def _copy_in(self, memory: Any, source: Array) -> Any:
+        return cl.enqueue_copy(self.queue, memory, source, is_blocking=False)
+
+    def _copy_out(self, target: Array, memory: Any) -> Any:
+        return cl.enqueue_copy(self.queue, target, memory, is_blocking=True)
+
+    def _launch(
+        self, program: Program, name: str, arguments: Sequence[Argument], blocks: int, block: int
+    ) -> Any:
+        is_first = (name, block) not in program.kernels
+        if is_first:
+            self.synchronize()
+            program.kernels[name, block] = cl.Kernel(program.native, name)
+        start = time.perf_counter()
+        kernel = program.kernels[name, block]
+        for place, argument in enumerate(arguments):
+            kernel.set_arg(place, argument.native if isinstance(argument, Buffer) else argument)
+        event = cl.enqueue_nd_range_kernel(self.queue, kernel, (blocks * block,), (block,))
+        if is_first:
+            # PoCL finishes compiling only when it learns the block size.
+            event.wait()
+            self.compile_seconds += max(time.perf_counter() - start - self._seconds(event), 0)
+        return event
+
+    def _seconds(self, event: Any) -> float:
+        return float(event.profile.end - event.profile.start) / 1e9

@@ -1,0 +1,55 @@
+"""A pool of memory blocks that are handed out for one sample and then taken back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+Memory = TypeVar("Memory")
+
+# A free block serves any request that fills at least this share of it.
+LEAST_FILL = 0.5
+
+
+@dataclass(eq=False)
+class Block(Generic[Memory]):
+    memory: Memory
+    size: int
+
+
+class Pool(Generic[Memory]):
+    """Every block that `take` returns holds poison, so that unwritten output shows."""
+
+    def __init__(
+        self, allocate: Callable[[int], Memory], fill: Callable[[Memory, int, int], None]
+    ) -> None:
+        self._allocate = allocate
+        self._fill = fill
+        self._free: list[Block[Memory]] = []
+        self._taken: list[Block[Memory]] = []
+        self._poison: int | None = None
+
+    def take(self, size: int) -> Memory:
+        size = max(size, 1)
+        fitting = [block for block in self._free if LEAST_FILL * block.size <= size <= block.size]
+        if fitting:
+            block = min(fitting, key=lambda block: block.size)
+            self._free.remove(block)
+        else:
+            block = Block(self._allocate(size), size)
+            self._spoil(block)
+        self._taken.append(block)
+        return block.memory
+
+    def keep_taken(self) -> None:
+        """Give up the blocks now in use: each lives on as long as its user holds it."""
+        self._taken = []
+
+    def recycle(self, poison: int | None) -> None:
+        """Take back the blocks in use, and let go of those that the last sample did not need."""
+        self._free, self._taken, self._poison = self._taken, [], poison
+        for block in self._free:
+            self._spoil(block)
+
+    def _spoil(self, block: Block[Memory]) -> None:
+        if self._poison is not None:
+            self._fill(block.memory, block.size, self._poison)

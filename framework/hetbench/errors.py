@@ -1,0 +1,28 @@
+"""The errors and warnings that users are meant to read."""
+
+from collections.abc import Iterable
+
+
+class HetbenchError(Exception):
+    """Base of the errors whose message is enough, with no traceback."""
+
+
+class InputError(HetbenchError):
+    """Bad usage or a bad file. The message names the file, the place and the cause."""
+
+
+class PluginError(HetbenchError):
+    """A plugin does not keep to the contract in `hookspecs`."""
+
+
+class DeviceError(HetbenchError):
+    """A device cannot do what was asked: compile a kernel, or find the memory."""
+
+
+class InputWarning(UserWarning):
+    """The input was used, but perhaps not as its owner expects."""
+
+
+def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
+    """The error for a name that is not among the valid ones."""
+    return InputError(f"unknown {kind} {name!r}; choose from: {', '.join(valid) or '(none)'}")

@@ -1,0 +1,49 @@
+# mypy: disable-error-code="empty-body"
+"""The whole plugin contract. An implementation takes only the arguments that it needs."""
+
+from typing import Any
+
+import pluggy
+
+from hetbench.declarations import Plugin, Variant, Workload
+from hetbench.devices.base import Device
+from hetbench.problem import Answer, Problem
+
+hookspec = pluggy.HookspecMarker("hetbench")
+hookimpl = pluggy.HookimplMarker("hetbench")
+
+REQUIRED = ("describe", "prepare", "run_kernel", "verify")
+
+
+@hookspec(firstresult=True)
+def describe() -> Plugin:
+    """Name the variants, workloads, parameters and commands. Import nothing slow for this."""
+
+
+@hookspec(firstresult=True)
+def prepare(workload: Workload) -> Problem:
+    """Turn a workload into read-only host arrays. Raise `InputError` for bad input."""
+
+
+@hookspec(firstresult=True)
+def setup(variant: Variant, problem: Problem, device: Device) -> Any:
+    """Optional. Build the variant's state, once a process; timed as `init` and `compile`.
+
+    State holds what a user would reuse for the next input, such as compiled kernels or a genome's
+    index. It never holds the input itself, or anything computed from it.
+    """
+
+
+@hookspec(firstresult=True)
+def run_kernel(variant: Variant, problem: Problem, device: Device, state: Any) -> Answer:
+    """Compute the answer, from host arrays to named host arrays. This is what is timed."""
+
+
+@hookspec(firstresult=True)
+def verify(problem: Problem, expected: Answer, actual: Answer) -> str | None:
+    """Describe the first difference from the reference's answer, or return None if right."""
+
+
+@hookspec(firstresult=True)
+def summarize(problem: Problem, answer: Answer) -> str | None:
+    """Optional. Say in a line what the reference's answer means, for the head of the table."""

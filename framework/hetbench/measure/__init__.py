@@ -1,0 +1,1 @@
+"""Measuring: worker processes, the correctness gate, sampling and statistics."""

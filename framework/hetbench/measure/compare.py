@@ -1,0 +1,88 @@
+"""`compare`, the function behind `bench compare`."""
+
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from hetbench.devices.discovery import find_devices
+from hetbench.devices.info import usable_cores
+from hetbench.errors import InputError
+from hetbench.measure.environment import describe_environment
+from hetbench.measure.plan import plan_cases, plan_workloads
+from hetbench.registry import load_plugin
+from hetbench.results.row import Row
+from hetbench.results.run import Run
+
+DEFAULT_TIMEOUT_SECONDS = 3600.0
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped a comparison. `run` holds the rows that were finished."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self.run = run
+
+
+def compare(
+    plugin: str | Path,
+    *,
+    workloads: Sequence[str] = (),
+    params: Mapping[str, object] | None = None,
+    variants: Sequence[str] = (),
+    devices: Sequence[str] = (),
+    threads: int | None = None,
+    seed: int = 0,
+    timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    quick: bool = False,
+    progress: Callable[[int, int, str], None] | None = None,
+    on_row: Callable[[Row], None] | None = None,
+) -> Run:
+    """Verify and time a plugin's variants. The arguments are those of `bench compare`.
+
+    A list as a parameter's value is a sweep. `progress` receives the rows done, the rows in all and
+    the current activity, and `on_row` each finished row. Bad usage or input raises `InputError`;
+    a variant that is wrong or fails is a row with that status.
+    """
+    # These bring in scipy, which `import hetbench` should not wait for.
+    from hetbench.measure.comparison import Comparison, Settings
+    from hetbench.measure.sampling import QUICK, THOROUGH
+
+    _check_numbers(threads, seed, timeout)
+    loaded = load_plugin(plugin)
+    description = loaded.description
+    planned = plan_workloads(description, _names(workloads), params or {}, seed)
+    chosen = [description.variant(name) for name in _names(variants)] or description.variants
+    inventory = find_devices() if devices else find_devices(v.backend for v in chosen)
+    cases = plan_cases(chosen, inventory, _names(devices), named=bool(variants))
+    environment = describe_environment(loaded.file, inventory)
+    rows: list[Row] = []
+
+    def on_activity(activity: str) -> None:
+        if progress:
+            progress(len(rows), len(planned) * len(cases), activity)
+
+    settings = Settings(threads or usable_cores(), timeout, QUICK if quick else THOROUGH, on_activity)
+    try:
+        for workload in planned:
+            with tempfile.TemporaryDirectory(prefix="hetbench-") as folder:
+                for row in Comparison(loaded, workload, settings, Path(folder)).rows(cases):
+                    rows.append(row)
+                    if on_row:
+                        on_row(row)
+    except KeyboardInterrupt:
+        raise Interrupted(Run(rows, environment, interrupted=True)) from None
+    return Run(rows, environment)
+
+
+def _names(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+def _check_numbers(threads: int | None, seed: int, timeout: float) -> None:
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}")
+    if seed < 0:
+        raise InputError(f"seed must be at least 0, not {seed}")
+    if not timeout > 0:
+        raise InputError(f"timeout must be more than 0 seconds, not {timeout:g}")

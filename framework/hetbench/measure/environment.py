@@ -1,0 +1,43 @@
+"""The machine and the software of a run, for the result file."""
+
+import contextlib
+import dataclasses
+import platform
+import subprocess
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from hetbench.devices.info import Inventory
+
+LIBRARIES = ("hetbench", "numpy", "numba", "llvmlite", "pluggy", "pycuda", "pyopencl")
+
+
+def describe_environment(plugin_file: Path, inventory: Inventory) -> dict[str, Any]:
+    versions = {"python": platform.python_version()}
+    for library in LIBRARIES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[library] = metadata.version(library)
+    # A copy installed in a .venv may lie inside a repository that is not its own.
+    is_tracked = _git(plugin_file.parent, "ls-files", "--", plugin_file.name)
+    commit = _git(plugin_file.parent, "rev-parse", "HEAD") if is_tracked else None
+    return {
+        "started": datetime.now(UTC).isoformat(timespec="seconds"),
+        "host": platform.node(),
+        "platform": platform.platform(),
+        "commit": commit,
+        "dirty": bool(_git(plugin_file.parent, "status", "--porcelain")) if commit else None,
+        "versions": versions,
+        "devices": [dataclasses.asdict(device) for device in inventory.devices],
+    }
+
+
+def _git(folder: Path, *arguments: str) -> str | None:
+    try:
+        done = subprocess.run(
+            ["git", *arguments], cwd=folder, capture_output=True, errors="replace", check=True
+        )
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return done.stdout.strip()

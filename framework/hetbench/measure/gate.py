@@ -1,0 +1,95 @@
+"""The correctness gate, which every answer passes before its time counts."""
+
+import itertools
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from hetbench.errors import HetbenchError
+from hetbench.problem import Answer, Array, Problem
+
+# Repeated, each byte is a huge number as an integer and as a float. They take turns, so that
+# unwritten output cannot pass twice even where one of them is the right answer.
+POISONS = (0xF7, 0x7B)
+
+Verify = Callable[[Answer, Answer], str | None]
+
+
+class WrongAnswerError(HetbenchError):
+    """The variant ran, and its answer is not the reference's."""
+
+
+class BrokenRuleError(HetbenchError):
+    """The variant changed its input, or returned something that is no answer."""
+
+
+class Gate:
+    """Judges the answers of one variant. With no `expected`, the first answer sets the standard."""
+
+    def __init__(self, problem: Problem, expected: Answer | None, verify: Verify) -> None:
+        self.expected = expected
+        self.poison = POISONS[0]
+        self._problem = problem
+        self._verify = verify
+        self._digests = problem.part_digests()
+        self._poisons = itertools.cycle(POISONS)
+        self._calls = 0
+
+    def next_poison(self) -> int:
+        self.poison = next(self._poisons)
+        return self.poison
+
+    def judge(self, answer: object) -> None:
+        """Check a whole answer, then spoil it so that it cannot be handed in again."""
+        self._calls += 1
+        arrays = _as_answer(answer)
+        if self.expected is None:
+            self.expected = {name: array.copy() for name, array in arrays.items()}
+        difference = self._difference(self.expected, arrays)
+        if self._calls == 1 or difference is not None:
+            self.check_input()
+        if difference is not None:
+            when = "" if self._calls == 1 else f"right at first, but wrong on call {self._calls}: "
+            raise WrongAnswerError(when + difference + self._unwritten(self.expected, arrays))
+        # This also keeps right answers out of memory that np.empty may hand out next.
+        for array in arrays.values():
+            if array.flags.writeable:
+                array[...] = _poison_value(array, self.poison)
+
+    def check_input(self) -> None:
+        now = self._problem.part_digests()
+        if changed := [part for part, digest in self._digests.items() if now.get(part) != digest]:
+            raise BrokenRuleError(f"changed its input: {', '.join(changed)}")
+
+    def _difference(self, expected: Answer, actual: Answer) -> str | None:
+        if expected.keys() != actual.keys():
+            return f"returned the arrays {sorted(actual)}; the reference returns {sorted(expected)}"
+        difference = self._verify(expected, actual)
+        if not isinstance(difference, str | None):
+            raise BrokenRuleError(
+                f"verify returned {difference!r}; it must return None or describe the difference"
+            )
+        return difference
+
+    def _unwritten(self, expected: Answer, actual: Answer) -> str:
+        for name, array in actual.items():
+            poison = _poison_value(array, self.poison)
+            count = np.count_nonzero(array == poison)
+            if expected[name].dtype == array.dtype:
+                count -= np.count_nonzero(expected[name] == poison)
+            if count > 0:
+                return f" ({count:,} of {array.size:,} elements of {name!r} were left unwritten)"
+        return ""
+
+
+def _as_answer(answer: object) -> Answer:
+    if not isinstance(answer, Mapping) or not answer:
+        raise BrokenRuleError(f"run_kernel returned {answer!r:.60}, not a dict of NumPy arrays")
+    for name, array in answer.items():
+        if not isinstance(array, np.ndarray) or array.dtype.hasobject:
+            raise BrokenRuleError(f"run_kernel returned {name!r} as {array!r:.60}, not as an array")
+    return answer
+
+
+def _poison_value(like: Array, poison: int) -> Array:
+    return np.full(like.itemsize, poison, np.uint8).view(like.dtype).reshape(())

@@ -1,0 +1,95 @@
+"""Turns what the user asked for into the workloads and the cases to measure."""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from hetbench.declarations import REFERENCE, Parameter, Plugin, Variant, Workload
+from hetbench.devices.info import DeviceInfo, Inventory
+from hetbench.errors import InputError
+
+
+class Case(NamedTuple):
+    """A variant with its device or, if there is none, the reason."""
+
+    variant: Variant
+    device: DeviceInfo | None
+    skip_reason: str | None = None
+
+
+def plan_workloads(
+    plugin: Plugin, names: Sequence[str], params: Mapping[str, object], seed: int
+) -> list[Workload]:
+    """The workloads with their parameters filled in, once for each point of a sweep."""
+    values = {key: _values(plugin.parameter(key), value) for key, value in params.items()}
+    named = {w.name: w for name in names for w in plugin.workloads_named(name)}
+    chosen = list(named.values()) or [_default_workload(plugin, list(values))]
+    for workload in chosen:
+        _check_parameters(plugin, workload, list(values))
+    return [
+        dataclasses.replace(
+            workload, params={**workload.params, **dict(zip(values, point, strict=True))}, seed=seed
+        )
+        for workload in chosen
+        for point in itertools.product(*values.values())
+    ]
+
+
+def plan_cases(
+    variants: Sequence[Variant], inventory: Inventory, device_names: Sequence[str], *, named: bool
+) -> list[Case]:
+    """Pair variants with devices, the reference first.
+
+    Naming devices narrows the accelerators only: the CPU variants stay, as the baselines. A variant
+    that was `named` must have a device.
+    """
+    chosen = [inventory.named(name) for name in dict.fromkeys(device_names)]
+    cases = []
+    for variant in sorted(variants, key=lambda variant: variant.name != REFERENCE):
+        devices = inventory.preferred(variant.backend)
+        reason = inventory.missing.get(variant.backend)
+        if chosen and variant.backend != "cpu":
+            devices = [device for device in chosen if device.backend == variant.backend]
+            reason = f"--device names no {variant.backend} device"
+        if named and not devices:
+            raise InputError(f"variant {variant.name} has no device: {reason}")
+        cases += [Case(variant, device) for device in devices]
+        if not devices and not chosen:
+            cases.append(Case(variant, None, reason))
+    return cases
+
+
+def _values(parameter: Parameter, value: object) -> list[Any]:
+    several: Sequence[object] = [value]
+    if isinstance(value, list | tuple | range):
+        several = value
+    elif parameter.is_numeric and isinstance(value, str):
+        several = value.split(",")
+    if not several:
+        raise InputError(f"{parameter.name} has no value")
+    return list(dict.fromkeys(parameter.parse(one) for one in several))
+
+
+def _default_workload(plugin: Plugin, given: Sequence[str]) -> Workload:
+    """The first workload that accepts the most of the given parameters, and lacks the fewest."""
+    return min(
+        plugin.workloads,
+        key=lambda workload: (
+            sum(not workload.accepts(key) for key in given),
+            sum(key not in given for key in workload.needs),
+        ),
+    )
+
+
+def _check_parameters(plugin: Plugin, workload: Workload, given: Sequence[str]) -> None:
+    for key in given:
+        if not workload.accepts(key):
+            takers = ", ".join(other.name for other in plugin.workloads if other.accepts(key))
+            raise InputError(
+                f"workload {workload.name} does not take {key}; its parameters are "
+                f"{', '.join([*workload.needs, *workload.params])}, and {key} belongs to {takers}"
+            )
+    if missing := [key for key in workload.needs if key not in given]:
+        flags = " ".join(f"-p {key}=..." for key in missing)
+        raise InputError(f"workload {workload.name} needs {flags}")

@@ -1,0 +1,50 @@
+"""Progress on standard error: a bar on a terminal, and an occasional line anywhere else."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import rich.progress
+
+# In a log, work that ends sooner than this leaves no line.
+LOG_EVERY_SECONDS = 5.0
+
+
+class Progress:
+    """One task's progress. Call it with the work done and the work in all, if that is known."""
+
+    def __init__(self, display: "rich.progress.Progress", activity: str) -> None:
+        self._display = display
+        self._activity = activity
+        self._task = display.add_task(activity, total=None)
+        self._last_line = time.monotonic()
+
+    def __call__(self, done: float, total: float | None, activity: str | None = None) -> None:
+        self._activity = activity or self._activity
+        self._display.update(self._task, completed=done, total=total, description=self._activity)
+        if self._display.disable and time.monotonic() - self._last_line >= LOG_EVERY_SECONDS:
+            amount = f"{done / total:.0%}" if total else f"{done:,.0f}"
+            self._display.console.out(f"{self._activity}: {amount} done", highlight=False)
+            self._last_line = time.monotonic()
+
+
+@contextmanager
+def show_progress(activity: str) -> Iterator[Progress]:
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(bar_width=24),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        refresh_per_second=2,  # drawing competes for a core with what is being timed
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    ) as display:
+        yield Progress(display, activity)

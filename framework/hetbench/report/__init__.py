@@ -1,0 +1,1 @@
+"""Runs, plugins and devices as people read them."""

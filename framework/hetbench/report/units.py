@@ -1,0 +1,29 @@
+"""Numbers to three figures, with their units."""
+
+from collections.abc import Sequence
+
+NOTHING = "-"
+
+
+def duration(seconds: float | None) -> str:
+    return _scaled(seconds, [(1, " s"), (1e-3, " ms"), (1e-6, " µs")])
+
+
+def count(number: float | None) -> str:
+    return _scaled(number, [(1e12, " T"), (1e9, " G"), (1e6, " M"), (1e3, " k"), (1, "")])
+
+
+def memory(size: float) -> str:
+    return _scaled(size, [(2**30, " GiB"), (2**20, " MiB"), (2**10, " KiB"), (1, " B")])
+
+
+def factor(ratio: float | None) -> str:
+    return _scaled(ratio, [(1, "×")])
+
+
+def _scaled(value: float | None, units: Sequence[tuple[float, str]]) -> str:
+    if not value:
+        return NOTHING
+    size, suffix = next((unit for unit in units if value >= 0.9995 * unit[0]), units[-1])
+    scaled = value / size
+    return f"{scaled:,.0f}{suffix}" if scaled >= 99.95 else f"{scaled:#.3g}{suffix}"

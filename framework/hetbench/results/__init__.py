@@ -1,0 +1,1 @@
+"""A run's rows, as objects, files and tables."""

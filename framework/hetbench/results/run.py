@@ -1,0 +1,114 @@
+"""A comparison's outcome: its rows, their speed-ups, and the result file."""
+
+import dataclasses
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hetbench.declarations import REFERENCE
+from hetbench.files import write_whole
+from hetbench.results.row import PHASES, Row
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = 1
+_TIMES = ("seconds", "kernels", "interval", "samples")
+# A spreadsheet runs a cell that starts with one of these as a formula.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(frozen=True)
+class Run:
+    """What `compare` returns. `environment` describes the machine and the software."""
+
+    results: Sequence[Row]
+    environment: Mapping[str, Any] = field(default_factory=dict)
+    interrupted: bool = False
+
+    @property
+    def ok(self) -> bool:
+        """Whether everything that ran was right."""
+        return all(row.status in ("verified", "skipped") for row in self.results)
+
+    def best_cpu(self, row: Row) -> Row | None:
+        """The fastest verified row that ran on a CPU with the same input, OpenCL included."""
+        return _fastest(peer for peer in self._peers(row) if peer.device_kind == "cpu")
+
+    def speedup_over_reference(self, row: Row) -> float | None:
+        reference = _fastest(peer for peer in self._peers(row) if peer.variant == REFERENCE)
+        return _speedup(row, reference)
+
+    def speedup_over_cpu(self, row: Row) -> float | None:
+        return _speedup(row, self.best_cpu(row))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A line for each row, with times in seconds. A row that is not verified has none."""
+        import pandas as pd
+
+        frame = pd.DataFrame([self._flat(row) for row in self.results])
+        return frame.astype({name: float for name in frame.columns if _is_measure(name)})
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content of the result file."""
+        results = [dataclasses.asdict(row) for row in self.results]
+        for fields in results:
+            if fields["status"] != "verified":
+                for name in _TIMES:
+                    del fields[name]
+        return {
+            "format": FORMAT,
+            "interrupted": self.interrupted,
+            "environment": dict(self.environment),
+            "results": results,
+        }
+
+    def save_json(self, path: str | Path) -> None:
+        with write_whole(path) as stream:
+            stream.write(json.dumps(self.to_dict(), indent=1, allow_nan=False).encode() + b"\n")
+
+    def save_csv(self, path: str | Path) -> None:
+        text = self.to_frame().map(_as_text).to_csv(index=False)
+        with write_whole(path) as stream:
+            stream.write(text.encode(errors="backslashreplace"))
+
+    def _peers(self, row: Row) -> list[Row]:
+        return [peer for peer in self.results if peer.total and peer.has_same_input(row)]
+
+    def _flat(self, row: Row) -> dict[str, Any]:
+        low, high = row.interval or (None, None)
+        described = (
+            "variant", "device", "device_name", "device_kind", "threads", "status", "reason",
+            "items", "unit", "seed", "input_digest",
+        )  # fmt: skip
+        return {
+            "plugin": row.plugin,
+            "workload": row.workload,
+            **{f"param_{name}": value for name, value in row.params.items()},
+            **{name: getattr(row, name) for name in described},
+            **{phase: (row.seconds or {}).get(phase) for phase in PHASES},
+            "total_low": low,
+            "total_high": high,
+            "samples": row.sample_count,
+            "throughput": row.throughput,
+            "speedup_over_reference": self.speedup_over_reference(row),
+            "speedup_over_cpu": self.speedup_over_cpu(row),
+        }
+
+
+def _is_measure(column: str) -> bool:
+    return column in PHASES or column.startswith(("total_", "throughput", "speedup_"))
+
+
+def _fastest(rows: Iterable[Row]) -> Row | None:
+    return min(rows, key=lambda row: row.total or 0, default=None)
+
+
+def _speedup(row: Row, baseline: Row | None) -> float | None:
+    return baseline.total / row.total if baseline and baseline.total and row.total else None
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell

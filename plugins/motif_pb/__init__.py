@@ -1,0 +1,1 @@
+"""Pattern Branching motif search, as a hetbench plugin."""

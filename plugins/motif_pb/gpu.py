@@ -1,0 +1,71 @@
+"""The host side of the tuned CUDA and OpenCL variants. `kernels/branch.h` has the method."""
+
+import functools
+
+import numpy as np
+
+from hetbench import Accelerator, Answer, Array, Problem, Program
+from motif_pb.launches import KERNELS, Mapping, branch_in_launches
+from motif_pb.problem import Search
+
+STARTS_A_BLOCK = 32
+WINDOWS_A_ROW = 128
+TILE_ROWS = 8
+SLICE_CHOICES = (4, 5, 6, 7, 8)
+THREADS_A_UNIT = 512
+PAIRS_A_UNIT = 4e9  # about a tenth of a second
+PACKING_BLOCK = 64
+FIXED_SHARED_BYTES = 2048
+
+
+def setup(problem: Problem, device: Accelerator) -> Search:
+    length, sequences = problem.params["l"], len(problem.arrays["records"])
+    defines = kernel_defines(length, sequences, device.max_shared_bytes, device.max_block)
+    program = device.compile(KERNELS / f"tuned{device.suffix}", defines)
+    return functools.partial(search, program, STARTS_A_BLOCK * defines["SLICES"])
+
+
+def kernel_defines(length: int, sequences: int, shared_bytes: int, block: int) -> dict[str, int]:
+    gain_planes = (2 * sequences).bit_length()
+    slots = max(4 * TILE_ROWS, 3 * gain_planes + 1)
+    most = min(block, (shared_bytes - FIXED_SHARED_BYTES) // (4 * slots)) // STARTS_A_BLOCK
+    # The most slices among those that leave the fewest of them idle in the last round.
+    slices = min(
+        (min(choice, most, sequences) for choice in SLICE_CHOICES),
+        key=lambda slices: (-sequences % slices, -slices),
+    )
+    return {
+        "LENGTH": length,
+        "DISTANCE_PLANES": length.bit_length(),
+        "GAIN_PLANES": gain_planes,
+        "SLICES": slices,
+        "TILE_ROWS": TILE_ROWS,
+        "SLOTS": slots,
+        "BLOCKS_A_UNIT": THREADS_A_UNIT // (STARTS_A_BLOCK * slices),
+    }
+
+
+def search(program: Program, block: int, problem: Problem, device: Accelerator) -> Answer:
+    length, size = problem.params["l"], len(problem.arrays["text"])
+    text = device.upload(problem.arrays["text"])
+    windows, is_window = device.empty((size, 2), np.uint32), device.empty(size, np.uint8)
+    arguments = (text, np.uint32(size), windows, is_window)
+    device.launch(program, "pack_windows", *arguments, threads=size, block=PACKING_BLOCK)
+
+    places = _table_bounds(problem.arrays["bounds"], length)
+    bounds, rows = device.upload(places), int(places[-1, 1])
+    unequal, real = device.empty((rows, 4, 4), np.uint32), device.empty((rows, 4), np.uint32)
+    slicing = (text, is_window, bounds, np.uint32(len(places) - 1), unequal, real)
+    device.launch(program, "slice_text", *slicing, threads=4 * rows, block=PACKING_BLOCK)
+
+    mapping = Mapping(block, STARTS_A_BLOCK, size * max(problem.params["k"], 1), PAIRS_A_UNIT)
+    return branch_in_launches(device, program, problem, (unequal, real, windows, bounds), mapping)
+
+
+def _table_bounds(bounds: Array, length: int) -> Array:
+    """Each sequence's first position and first row, as the kernels' `Bound`."""
+    windows = bounds[1:] - bounds[:-1] - length  # its last position is the separator
+    table = np.zeros((len(bounds), 2), np.uint32)
+    table[:, 0] = bounds
+    table[1:, 1] = ((windows + WINDOWS_A_ROW - 1) // WINDOWS_A_ROW + length - 1).cumsum()
+    return table

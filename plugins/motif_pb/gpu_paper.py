@@ -1,0 +1,30 @@
+"""The host side of `cuda_paper` and `opencl_paper`. `kernels/paper.h` has the mapping."""
+
+import functools
+
+import numpy as np
+
+from hetbench import Accelerator, Answer, Problem, Program
+from motif_pb.launches import KERNELS, Mapping, branch_in_launches
+from motif_pb.problem import Search, window_positions
+
+BLOCK = 128
+PAIRS_A_UNIT = 2e9  # about a fifth of a second
+
+
+def setup(problem: Problem, device: Accelerator) -> Search:
+    program = device.compile(KERNELS / f"paper{device.suffix}", {"LENGTH": problem.params["l"]})
+    return functools.partial(search, program)
+
+
+def search(program: Program, problem: Problem, device: Accelerator) -> Answer:
+    length, mutations = problem.params["l"], problem.params["k"]
+    positions = window_positions(problem.arrays["text"], length).astype(np.uint32)
+    count = len(positions)
+    text = device.upload(problem.arrays["text"])
+    bounds = device.upload(np.searchsorted(positions, problem.arrays["bounds"]).astype(np.uint32))
+    lmers = device.empty(count, np.uint32 if length <= 16 else np.uint64)
+    arguments = (text, device.upload(positions), np.uint32(count), lmers)
+    device.launch(program, "pack_lmers", *arguments, threads=count, block=BLOCK)
+    mapping = Mapping(BLOCK, BLOCK, count * (1 + 3 * length * mutations), PAIRS_A_UNIT)
+    return branch_in_launches(device, program, problem, (text, lmers, bounds), mapping)

@@ -1,0 +1,83 @@
+"""motif_pb as hetbench sees it."""
+
+import importlib
+
+import numpy as np
+
+from hetbench import Answer, Device, Plugin, Problem, Variant, Workload, hookimpl
+from motif_pb import command, patterns, workloads
+from motif_pb.problem import Search, start_place
+
+# Each variant's module has a `setup(problem, device)` that returns its `Search`.
+MODULES = {
+    Variant("reference", "cpu", "a full scan of packed windows for each neighbour"): "reference",
+    Variant("cpu", "cpu", "distances updated from step to step, vectorised and threaded"): "cpu",
+    Variant("cuda", "cuda", "bit-sliced distances, all neighbours in one pass"): "gpu",
+    Variant("opencl", "opencl", "the same kernels as cuda"): "gpu",
+    Variant("cuda_paper", "cuda", "the published mapping: a thread a start"): "gpu_paper",
+    Variant("opencl_paper", "opencl", "the same kernels as cuda_paper"): "gpu_paper",
+}
+
+
+@hookimpl
+def describe() -> Plugin:
+    return Plugin(
+        name="motif_pb",
+        summary="Pattern Branching motif search",
+        unit="starts",
+        variants=list(MODULES),
+        workloads=workloads.WORKLOADS,
+        groups=workloads.GROUPS,
+        parameters=workloads.PARAMETERS,
+        commands={"motif": command.motif},
+    )
+
+
+@hookimpl
+def prepare(workload: Workload) -> Problem:
+    return workloads.prepare(workload)
+
+
+@hookimpl
+def setup(variant: Variant, problem: Problem, device: Device) -> Search:
+    search: Search = importlib.import_module(f"motif_pb.{MODULES[variant]}").setup(problem, device)
+    return search
+
+
+@hookimpl
+def run_kernel(problem: Problem, device: Device, state: Search) -> Answer:
+    return state(problem, device)
+
+
+@hookimpl
+def verify(problem: Problem, expected: Answer, actual: Answer) -> str | None:
+    for name, array in expected.items():
+        if (actual[name].dtype, actual[name].shape) != (array.dtype, array.shape):
+            return (
+                f"{name} is {actual[name].dtype} of shape {actual[name].shape}, "
+                f"expected {array.dtype} of shape {array.shape}"
+            )
+    wrong = np.flatnonzero(
+        (expected["patterns"] != actual["patterns"]) | (expected["scores"] != actual["scores"])
+    )
+    if not wrong.size:
+        return None
+    record, offset = start_place(problem, wrong[0])
+    right, given = (
+        f"{patterns.spell(answer['patterns'][wrong[0]], problem.params['l'])} "
+        f"with score {answer['scores'][wrong[0]]}"
+        for answer in (expected, actual)
+    )
+    return (
+        f"{wrong.size:,} of {problem.items:,} starts differ, first at record {record}, "
+        f"offset {offset}: expected {right}, got {given}"
+    )
+
+
+@hookimpl
+def summarize(problem: Problem, answer: Answer) -> str:
+    motif, score = patterns.best(answer, problem.params["l"])
+    found = f"found {motif} with score {score}"
+    if planted := problem.info.get("planted"):
+        return f"{found}; planted {planted}" + (" (the same)" if planted == motif else "")
+    return found

@@ -1,0 +1,2 @@
+// The published mapping for CUDA, which paper.h describes.
+#include "paper.h"

@@ -1,0 +1,113 @@
+"""The arrays that every variant searches.
+
+text      uint8   the sequences that have a window, each followed by an ambiguous base; with both
+                  strands, a sequence is itself, an ambiguous base and its reverse complement
+bounds    uint32  sequence s is text[bounds[s] : bounds[s + 1]]
+starts    uint32  where each forward window begins in the text
+records   uint32  each sequence's ordinal in the input
+"""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hetbench import Answer, Array, InputError, InputWarning, Problem
+from hetbench.sequences import AMBIGUOUS, encode, read_fasta, reverse_complement
+
+Search = Callable[[Problem, Any], Answer]  # the second argument is the variant's device
+
+MAX_LENGTH = 32
+MAX_BASES = 50_000_000
+MAX_SEQUENCES = 1_000_000
+NAMES_IN_A_WARNING = 10
+
+
+def check_search(length: int, mutations: int) -> None:
+    if not 1 <= length <= MAX_LENGTH:
+        raise InputError(f"l must be from 1 to {MAX_LENGTH}, not {length}")
+    if not 0 <= mutations <= length:
+        raise InputError(f"k must be from 0 to l, which is {length}, not {mutations}")
+
+
+def from_fasta(path: Path, length: int, mutations: int, strands: str) -> Problem:
+    check_search(length, mutations)
+    names, sequences, has_u, has_t = [], [], False, False
+    for record in read_fasta(path, max_bases=MAX_BASES):
+        if len(names) == MAX_SEQUENCES:
+            raise InputError(
+                f"{path}, line {record.line}: past the limit of {MAX_SEQUENCES:,} sequences"
+            )
+        names.append(f"{record.name!r} (line {record.line})")
+        sequences.append(encode(record.letters, u_is_t=True))
+        letters = record.letters.upper()
+        has_u, has_t = has_u or b"U" in letters, has_t or b"T" in letters
+    if not any(map(len, sequences)):
+        raise InputError(f"{path}: holds no sequence, only '>' lines")
+    try:
+        problem = from_sequences(sequences, length, mutations, strands)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    left_out = np.setdiff1d(np.arange(len(names)), problem.arrays["records"])
+    if left_out.size:
+        listed = [names[record] for record in left_out[:NAMES_IN_A_WARNING]]
+        more = f" and {left_out.size - len(listed):,} more" if left_out.size > len(listed) else ""
+        _warn(f"{path}: left out, with no {length} bases in a row: {', '.join(listed)}{more}")
+    if has_u and not has_t and strands == "both":
+        _warn(f"{path}: looks like RNA, yet both strands are searched; see --strands forward")
+    return problem
+
+
+def from_sequences(
+    sequences: Sequence[Array],
+    length: int,
+    mutations: int,
+    strands: str = "forward",
+    info: Mapping[str, Any] | None = None,
+) -> Problem:
+    """The problem for coded sequences. Those with no window are left out."""
+    check_search(length, mutations)
+    text, bounds = _join([[sequence] for sequence in sequences])
+    windows = window_positions(text, length)
+    counts = np.diff(np.searchsorted(windows, bounds))
+    records = np.flatnonzero(counts)
+    if not records.size:
+        raise InputError(f"no sequence has {length} bases in a row from A, C, G and T or U")
+    kept = [sequences[record] for record in records]
+    text, kept_bounds = _join(
+        [[one, reverse_complement(one)] if strands == "both" else [one] for one in kept]
+    )
+    starts = windows + np.repeat(kept_bounds[:-1] - bounds[records], counts[records])
+    indexes = {"bounds": kept_bounds, "starts": starts, "records": records}
+    return Problem(
+        arrays={"text": text, **{name: at.astype(np.uint32) for name, at in indexes.items()}},
+        items=len(starts),
+        params={"l": length, "k": mutations},
+        info=info or {},
+    )
+
+
+def window_positions(text: Array, length: int) -> Array:
+    """Where `length` unambiguous bases in a row begin."""
+    ambiguous_before = np.concatenate([[0], np.cumsum(text == AMBIGUOUS, dtype=np.int32)])
+    return np.flatnonzero(ambiguous_before[length:] == ambiguous_before[:-length])
+
+
+def start_place(problem: Problem, start: Any) -> tuple[Any, Any]:
+    """The record's ordinal and the window's offset, for a start's index or a slice of them."""
+    position = problem.arrays["starts"][start]
+    sequence = np.searchsorted(problem.arrays["bounds"], position, side="right") - 1
+    return problem.arrays["records"][sequence], position - problem.arrays["bounds"][sequence]
+
+
+def _join(sequences: Sequence[Sequence[Array]]) -> tuple[Array, Array]:
+    """One text of sequences given as strands, and the sequences' bounds."""
+    separator = bytes([AMBIGUOUS])
+    pieces = [b"".join(strand.tobytes() + separator for strand in one) for one in sequences]
+    return np.frombuffer(b"".join(pieces), np.uint8), np.cumsum([0, *map(len, pieces)])
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=3)
