@@ -82,7 +82,7 @@ def _import(origin: str) -> ModuleType:
     spec = importlib.util.spec_from_file_location(f"hetbench_plugin_{path.stem}", path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # like a script, it may import its neighbours
+    # Like a script, it may import its neighbours.
+    sys.path[:] = dict.fromkeys([str(path.parent), *sys.path])
     spec.loader.exec_module(module)
     return module

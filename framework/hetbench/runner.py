@@ -54,7 +54,9 @@ def _choose(plugin: Plugin, variant: str | None, device: str | None) -> tuple[Va
     pairs = [
         (candidate, info)
         for candidate in variants
-        for info in ([inventory.named(device)] if device else inventory.preferred(candidate.backend))
+        for info in (
+            [inventory.named(device)] if device else inventory.preferred(candidate.backend)
+        )
         if info.backend == candidate.backend
     ]
     if not pairs and device:

@@ -52,13 +52,13 @@ def motif(
         answer = runner.run(problem, progress)
     with hetbench.open_output(output) as stream:
         if output_format is Format.starts:
-            _write_starts(stream, problem, answer)
+            write_starts(stream, problem, answer)
         else:
             found, score = patterns.best(answer, length)
             stream.write(f"{'motif':{length}}  score\n{found:5}  {score:5}\n".encode())
 
 
-def _write_starts(stream: BinaryIO, problem: hetbench.Problem, answer: hetbench.Answer) -> None:
+def write_starts(stream: BinaryIO, problem: hetbench.Problem, answer: hetbench.Answer) -> None:
     for first in range(0, problem.items, LINES_AT_A_TIME):
         part = slice(first, first + LINES_AT_A_TIME)
         spelt = patterns.spell_all(answer["patterns"][part], problem.params["l"])

@@ -167,8 +167,9 @@ def branch(text: Text, start: int, mutations: int, scratch: Scratch) -> tuple[in
     for offset in range(text.length):
         pattern = (pattern << np.uint64(2)) | np.uint64(text.bases[start + offset])
     scratch.own[0], scratch.own[1] = text.windows[start, 0], text.windows[start, 1]
-    unchanged = base_at(pattern, text.length, np.int64(0))
-    total = scan(text, scratch, np.int64(0), unchanged, unchanged)
+    position = text.length - 1
+    base = base_at(pattern, text.length, position)
+    total = scan(text, scratch, position, base, base)  # a change that changes nothing
     best = (total, pattern)
     for step in range(1, mutations + 1):
         gain, position, base = best_neighbour(pattern, text.length, scratch.gains)

@@ -1,7 +1,5 @@
 """The host side of the tuned CUDA and OpenCL variants. `kernels/branch.h` has the method."""
 
-import functools
-
 import numpy as np
 
 from hetbench import Accelerator, Answer, Array, Problem, Program
@@ -19,10 +17,16 @@ FIXED_SHARED_BYTES = 2048
 
 
 def setup(problem: Problem, device: Accelerator) -> Search:
+    _compile(problem, device)
+    return search
+
+
+def _compile(problem: Problem, device: Accelerator) -> tuple[Program, int]:
+    """The kernels for this length and number of sequences, and the block size of `branch`."""
     length, sequences = problem.params["l"], len(problem.arrays["records"])
     defines = kernel_defines(length, sequences, device.max_shared_bytes, device.max_block)
-    program = device.compile(KERNELS / f"tuned{device.suffix}", defines)
-    return functools.partial(search, program, STARTS_A_BLOCK * defines["SLICES"])
+    program = device.compile(f"{KERNELS}/tuned{device.suffix}", defines)
+    return program, STARTS_A_BLOCK * defines["SLICES"]
 
 
 def kernel_defines(length: int, sequences: int, shared_bytes: int, block: int) -> dict[str, int]:
@@ -45,7 +49,8 @@ def kernel_defines(length: int, sequences: int, shared_bytes: int, block: int) -
     }
 
 
-def search(program: Program, block: int, problem: Problem, device: Accelerator) -> Answer:
+def search(problem: Problem, device: Accelerator) -> Answer:
+    program, block = _compile(problem, device)
     length, size = problem.params["l"], len(problem.arrays["text"])
     text = device.upload(problem.arrays["text"])
     windows, is_window = device.empty((size, 2), np.uint32), device.empty(size, np.uint8)

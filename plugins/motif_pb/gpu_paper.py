@@ -1,7 +1,5 @@
 """The host side of `cuda_paper` and `opencl_paper`. `kernels/paper.h` has the mapping."""
 
-import functools
-
 import numpy as np
 
 from hetbench import Accelerator, Answer, Problem, Program
@@ -13,11 +11,16 @@ PAIRS_A_UNIT = 2e9  # about a fifth of a second
 
 
 def setup(problem: Problem, device: Accelerator) -> Search:
-    program = device.compile(KERNELS / f"paper{device.suffix}", {"LENGTH": problem.params["l"]})
-    return functools.partial(search, program)
+    _compile(problem, device)
+    return search
 
 
-def search(program: Program, problem: Problem, device: Accelerator) -> Answer:
+def _compile(problem: Problem, device: Accelerator) -> Program:
+    return device.compile(f"{KERNELS}/paper{device.suffix}", {"LENGTH": problem.params["l"]})
+
+
+def search(problem: Problem, device: Accelerator) -> Answer:
+    program = _compile(problem, device)
     length, mutations = problem.params["l"], problem.params["k"]
     positions = window_positions(problem.arrays["text"], length).astype(np.uint32)
     count = len(positions)

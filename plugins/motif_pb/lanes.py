@@ -69,7 +69,9 @@ minimum = _binary(
     _lanes, lambda builder, a, b: builder.select(builder.icmp_unsigned("<", a, b), a, b)
 )
 # 1 where the bytes are equal, and 0 elsewhere.
-equal = _binary(_lanes, lambda builder, a, b: builder.zext(builder.icmp_unsigned("==", a, b), _BYTES))
+equal = _binary(
+    _lanes, lambda builder, a, b: builder.zext(builder.icmp_unsigned("==", a, b), _BYTES)
+)
 # A bit for each lane, set where the left byte is the smaller as a signed number.
 less = _binary(
     numba.uint64,

@@ -34,7 +34,8 @@ def check_search(length: int, mutations: int) -> None:
 
 def from_fasta(path: Path, length: int, mutations: int, strands: str) -> Problem:
     check_search(length, mutations)
-    names, sequences, has_u, has_t = [], [], False, False
+    names: list[str] = []
+    sequences, has_u, has_t = [], False, False
     for record in read_fasta(path, max_bases=MAX_BASES):
         if len(names) == MAX_SEQUENCES:
             raise InputError(
@@ -75,7 +76,7 @@ def from_sequences(
     records = np.flatnonzero(counts)
     if not records.size:
         raise InputError(f"no sequence has {length} bases in a row from A, C, G and T or U")
-    kept = [sequences[record] for record in records]
+    kept = [sequences[record] for record in records.tolist()]
     text, kept_bounds = _join(
         [[one, reverse_complement(one)] if strands == "both" else [one] for one in kept]
     )

@@ -16,7 +16,9 @@ from hetbench.results.row import Row
 
 
 def command(
-    plugin: Annotated[str, Option(metavar="NAME", help="A plugin from `bench list`, or a .py file.")],
+    plugin: Annotated[
+        str, Option(metavar="NAME", help="A plugin from `bench list`, or a .py file.")
+    ],
     workload: Annotated[
         list[str] | None, Option(metavar="W", help="A workload or a group. Repeatable.")
     ] = None,

@@ -56,14 +56,21 @@ class Accelerator(Device, ABC):
         super().__init__(info, threads)
         self._device_pool: Pool[Any] = Pool(self._allocate, self._fill)
         self._pools.append(self._device_pool)
+        self._programs: dict[object, Program] = {}
         self._events: list[tuple[Phase, str, Any]] = []
 
     def compile(self, path: str | Path, defines: Mapping[str, object] | None = None) -> Program:
-        """Compile a kernel file, cached on disk. It can include "hetbench.h" and its neighbours."""
-        start = time.perf_counter()
-        program = Program(self._build(flatten(Path(path), defines or {}), Path(path)))
-        self.compile_seconds += time.perf_counter() - start
-        return program
+        """Compile a kernel file, which can include "hetbench.h" and its own neighbours.
+
+        The result is cached on disk, and asking this device again costs nothing.
+        """
+        defines = defines or {}
+        key = (path, *defines.items())
+        if key not in self._programs:
+            start = time.perf_counter()
+            self._programs[key] = Program(self._build(flatten(Path(path), defines), Path(path)))
+            self.compile_seconds += time.perf_counter() - start
+        return self._programs[key]
 
     def empty(self, shape: Shape, dtype: npt.DTypeLike) -> Buffer:
         """Unwritten device memory. Under `bench compare` it holds poison."""

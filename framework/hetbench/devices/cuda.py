@@ -105,7 +105,9 @@ class CudaDevice(Accelerator):
         return self._between_events(call, (blocks, 1), (block, 1, 1), self.queue, *values)
 
     def _between_events(self, action: Callable[..., Any], *arguments: Any) -> tuple[Any, Any]:
-        events = self._spare_events.pop() if self._spare_events else (driver.Event(), driver.Event())
+        events = (
+            self._spare_events.pop() if self._spare_events else (driver.Event(), driver.Event())
+        )
         events[0].record(self.queue)
         action(*arguments)
         events[1].record(self.queue)

@@ -62,7 +62,9 @@ def compare(
         if progress:
             progress(len(rows), len(planned) * len(cases), activity)
 
-    settings = Settings(threads or usable_cores(), timeout, QUICK if quick else THOROUGH, on_activity)
+    settings = Settings(
+        threads or usable_cores(), timeout, QUICK if quick else THOROUGH, on_activity
+    )
     try:
         for workload in planned:
             with tempfile.TemporaryDirectory(prefix="hetbench-") as folder:

@@ -66,6 +66,7 @@ class Comparison:
         failure = reference.get("reason")
         summary = None if failure else self._summary()
         for case in cases:
+            outcome: dict[str, Any]
             if case.device is None:
                 outcome = {"status": "skipped", "reason": case.skip_reason}
             elif case.variant.name == REFERENCE:

@@ -63,7 +63,9 @@ class Session:
 
     def sample(self) -> Sample:
         self._device.begin_sample(self._gate.next_poison())
-        answer, sample = time_sample(self._device, lambda: self._hooks.run_kernel(**self._arguments))
+        answer, sample = time_sample(
+            self._device, lambda: self._hooks.run_kernel(**self._arguments)
+        )
         self._gate.judge(answer)
         return sample
 

@@ -66,24 +66,25 @@ DEVICE void lower_least(Evidence *evidence, u32 least) {
 // Visiting is put off until the tile is done, as by then most of the early marks are known to be
 // too far, and a warp waits only once for its busiest thread.
 DEVICE u32 mark_tile(GLOBAL const Lanes *RESTRICT unequal, GLOBAL const Lanes *RESTRICT real,
-                     u32 rows, Pattern pattern, Evidence *evidence, LOCAL u32 *slots) {
+                     u32 first_row, u32 rows, const u32 *bases, Evidence *evidence,
+                     LOCAL u32 *slots) {
     u32 least = evidence->least, in_nearest_rows = 0, in_other_rows = 0;
 #pragma unroll 1
     for (u32 row = 0; row < rows; row++) {
-        Distances distances = row_distances(unequal + 4 * row, pattern);
-        u32 row_least = least_distance(&distances, real[row]);
+        Distances distances = row_distances(unequal, first_row + row, bases);
+        u32 row_least = least_distance(&distances, real[first_row + row]);
         if (row_least < least) {
             in_other_rows = row_least + 1 == least ? in_nearest_rows : 0;
             in_nearest_rows = 0;
             least = row_least;
         }
-        Lanes near = within(&distances, real[row], min(least + 1, (u32)LENGTH));
+        Lanes near = within(&distances, real[first_row + row], LESSER(least + 1, (u32)LENGTH));
         slots[(4 * row + 0) * BLOCK] = near.x;
         slots[(4 * row + 1) * BLOCK] = near.y;
         slots[(4 * row + 2) * BLOCK] = near.z;
         slots[(4 * row + 3) * BLOCK] = near.w;
-        u32 marked = min(near.x, 1u) + 2 * min(near.y, 1u) + 4 * min(near.z, 1u) +
-                     8 * min(near.w, 1u);
+        u32 marked = LESSER(near.x, 1u) + 2 * LESSER(near.y, 1u) + 4 * LESSER(near.z, 1u) +
+                     8 * LESSER(near.w, 1u);
         if (row_least == least)
             in_nearest_rows |= marked << 4 * row;
         else
@@ -137,14 +138,19 @@ DEVICE void pass_over_slice(GLOBAL const Lanes *RESTRICT unequal, GLOBAL const L
                             GLOBAL const Bound *RESTRICT bounds, u32 sequences, u32 slice,
                             Pattern pattern, LOCAL u32 *slots) {
     Gains gains[CHANGES] = {{{0}}};
-    u32 score = 0;
+    u32 score = 0, bases[LENGTH];
+#pragma unroll
+    for (int position = 0; position < LENGTH; position++) {
+        bases[position] = base_at(pattern, position);
+        KEEP(bases[position]);
+    }
     for (u32 sequence = slice; sequence < sequences; sequence += SLICES) {
         Bound begin = bounds[sequence];
         u32 rows = window_rows(begin, bounds[sequence + 1]);
         Evidence evidence = {LENGTH, {0}, {0}};
         for (u32 row = 0; row < rows; row += TILE_ROWS) {
-            u32 marked = mark_tile(unequal + 4 * (u64)(begin.row + row), real + begin.row + row,
-                                   min(rows - row, (u32)TILE_ROWS), pattern, &evidence, slots);
+            u32 marked = mark_tile(unequal, real, begin.row + row, LESSER(rows - row, (u32)TILE_ROWS),
+                                   bases, &evidence, slots);
             visit_marks(windows, begin.position + row, rows, marked, pattern, &evidence, slots);
         }
         add_evidence(gains, &evidence);
@@ -203,9 +209,9 @@ void branch(GLOBAL const Lanes *RESTRICT unequal, GLOBAL const Lanes *RESTRICT r
     SHARED Scored results[STARTS_A_BLOCK];
     u32 member = thread_in_block() % STARTS_A_BLOCK, slice = thread_in_block() / STARTS_A_BLOCK;
     u32 start = first + block_in_grid() * STARTS_A_BLOCK + member;
-    Pattern pattern = load_pattern(windows, starts[min(start, end - 1)]);
+    Pattern pattern = load_pattern(windows, starts[LESSER(start, end - 1)]);
 
-    for (u32 step = 0; step < max(mutations, 1u); step++) {
+    for (u32 step = 0; step < GREATER(mutations, 1u); step++) {
         pass_over_slice(unequal, real, windows, bounds, sequences, slice, pattern,
                         slots + thread_in_block());
         sync_block();

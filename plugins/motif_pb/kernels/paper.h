@@ -33,7 +33,7 @@ DEVICE u32 score_of(Lmer pattern, GLOBAL const Lmer *lmers, GLOBAL const u32 *bo
     for (u32 sequence = 0; sequence < sequences; sequence++) {
         u32 least = LENGTH, end = bounds[sequence + 1];
         for (u32 window = bounds[sequence]; window < end; window++)
-            least = min(least, hamming_distance(pattern, lmers[window]));
+            least = LESSER(least, hamming_distance(pattern, lmers[window]));
         score += least;
     }
     return score;

@@ -61,7 +61,7 @@ KERNEL void pack_windows(GLOBAL const u8 *RESTRICT text, u32 size, GLOBAL uint2 
     if (position >= size) return;
 #pragma unroll
     for (u32 offset = 0; offset < LENGTH; offset++) {
-        u32 base = text[min(position + offset, size - 1)];  // the text ends in an ambiguous base
+        u32 base = text[LESSER(position + offset, size - 1)];  // the text ends in an ambiguous base
         low = low << 1 | (base & 1);
         high = high << 1 | (base >> 1 & 1);
         seen |= base;

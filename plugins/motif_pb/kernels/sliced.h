@@ -35,12 +35,13 @@ DEVICE bool any_lane(Lanes lanes) { return (lanes.x | lanes.y | lanes.z | lanes.
 #define MAJORITY(a, b, c) (((a) & (b)) | ((c) & ((a) | (b))))
 
 // Unrolled, the branches here are all decided at compile time, and leave a tree of adders.
-DEVICE Distances row_distances(GLOBAL const Lanes *RESTRICT unequal, Pattern pattern) {
+DEVICE Distances row_distances(GLOBAL const Lanes *RESTRICT unequal, u32 row, const u32 *bases) {
     Distances sum;
     Lanes waiting[DISTANCE_PLANES];
 #pragma unroll
     for (int position = 0; position < LENGTH; position++) {
-        Lanes carry = unequal[4 * position + base_at(pattern, position)];
+        // A 32-bit index and then a constant: the address takes one multiply-add.
+        Lanes carry = (unequal + (4 * row + bases[position]))[4 * position];
         int arrival = position;  // how many came to this plane before; negative once absorbed
 #pragma unroll
         for (int plane = 0; plane < DISTANCE_PLANES; plane++) {
@@ -70,11 +71,10 @@ DEVICE u32 least_distance(const Distances *distances, Lanes among) {
     u32 least = 0;
 #pragma unroll
     for (int plane = DISTANCE_PLANES - 1; plane >= 0; plane--) {
-        Lanes smaller = among & ~distances->plane[plane];
-        if (any_lane(smaller))
-            among = smaller;
-        else
-            least |= 1u << plane;
+        u32 if_any_zero = any_lane(among & ~distances->plane[plane]) ? ~0u : 0;
+        KEEP(if_any_zero);
+        among = among & ~(distances->plane[plane] & every_lane(if_any_zero));
+        least = 2 * least + 1 + if_any_zero;
     }
     return least;
 }
@@ -103,7 +103,7 @@ KERNEL void slice_text(GLOBAL const u8 *RESTRICT text, GLOBAL const u8 *RESTRICT
 #pragma unroll
     for (u32 bit = 0; bit < 32; bit++) {
         u32 position = begin.position + (32 * word + bit) * rows + row - begin.row;
-        position = min(position, end.position - 1);  // which is ambiguous, and so no window
+        position = LESSER(position, end.position - 1);  // which is ambiguous, and so no window
         low |= (text[position] & 1u) << bit;
         high |= (text[position] >> 1 & 1u) << bit;
         windows |= (u32)is_window[position] << bit;

@@ -33,10 +33,18 @@ typedef long i64;
 #define make_uint4(x, y, z, w) ((uint4)(x, y, z, w))
 #define fetch_add(pointer, amount) atomic_add(pointer, amount)
 
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+// PoCL leaves OpenCL's built-in functions as calls, which costs more than their work.
+DEVICE u32 popcount32(u32 word) { return __builtin_popcount(word); }
+DEVICE u32 popcount64(u64 word) { return __builtin_popcountl(word); }
+DEVICE u32 leading_zeros32(u32 word) { return word ? __builtin_clz(word) : 32; }
+DEVICE u32 leading_zeros64(u64 word) { return word ? __builtin_clzl(word) : 64; }
+#else
 DEVICE u32 popcount32(u32 word) { return popcount(word); }
 DEVICE u32 popcount64(u64 word) { return (u32)popcount(word); }
 DEVICE u32 leading_zeros32(u32 word) { return clz(word); }
 DEVICE u32 leading_zeros64(u64 word) { return (u32)clz(word); }
+#endif
 
 #else
 
@@ -65,4 +73,17 @@ DEVICE u32 leading_zeros32(u32 word) { return __clz(word); }
 DEVICE u32 leading_zeros64(u64 word) { return __clzll(word); }
 
 #endif
+
+// Makes NVIDIA's compilers hold a 32-bit variable as it is, where they would compute it anew.
+#if defined(__CUDACC__) || defined(__NV_CL_C_VERSION)
+#define NVIDIA_PTX
+#define KEEP(variable) asm volatile("" : "+r"(variable))
+#else
+#define KEEP(variable)
+#endif
+
+// For scalars of any one type. They evaluate an argument twice.
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define GREATER(a, b) ((a) < (b) ? (b) : (a))
+
 #endif

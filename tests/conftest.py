@@ -1,0 +1,24 @@
+import os
+
+import pytest
+
+import hetbench
+from hetbench.devices.discovery import open_device
+from support import inventory, require
+
+
+def pytest_configure(config):
+    # Compiled code is keyed by its source, so it is safe to keep from one test run to the next.
+    os.environ.setdefault("HETBENCH_CACHE", str(config.rootpath / ".pytest_cache" / "hetbench"))
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("HETBENCH_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session", params=["cuda", "opencl"])
+def accelerator(request) -> hetbench.Accelerator:
+    require(request.param)
+    return open_device(inventory().preferred(request.param)[0])

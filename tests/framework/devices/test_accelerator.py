@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+
+from hetbench import DeviceError
+from hetbench.devices.accelerator import STAGING_PIECE_BYTES
+from support import TOYS
+
+
+@pytest.mark.parametrize("shape", [(0,), (1,), (7, 3), (STAGING_PIECE_BYTES + 5,)])
+def test_arrays_come_back_as_they_went(accelerator, shape):
+    array = np.random.default_rng(1).integers(1 << 16, size=shape, dtype=np.uint16)
+    buffer = accelerator.upload(array)
+    assert np.array_equal(accelerator.download(buffer), array)
+    assert np.array_equal(accelerator.download(buffer, shape[0] // 2), array[: shape[0] // 2])
+
+
+def test_a_sample_is_poisoned_and_resident_data_is_not(accelerator):
+    resident = accelerator.upload(np.arange(100, dtype=np.uint8))
+    accelerator.end_setup()
+    for poison in (7, 9):
+        accelerator.begin_sample(poison)
+        assert set(accelerator.download(accelerator.empty(100, np.uint8))) == {poison}
+        assert set(accelerator.download(accelerator.zeros(100, np.uint8))) == {0}
+    assert accelerator.download(resident).tolist() == list(range(100))
+
+
+def test_a_compile_error_names_the_included_file_and_line(accelerator, tmp_path):
+    (tmp_path / "part.h").write_text('#include "hetbench.h"\n\nKERNEL void f() { nonsense; }\n')
+    (tmp_path / "whole.h").write_text('#include "part.h"\n')
+    with pytest.raises(DeviceError, match=r"part\.h[:(]3.*nonsense"):
+        accelerator.compile(tmp_path / "whole.h")
+
+
+def test_an_edited_include_is_not_served_from_the_cache(accelerator, tmp_path):
+    kernel = "KERNEL void f(GLOBAL u32 *out) { *out = VALUE; }"
+    (tmp_path / "whole.h").write_text(f'#include "hetbench.h"\n#include "part.h"\n{kernel}')
+    for value in (1, 2):
+        (tmp_path / "part.h").write_text(f"#define VALUE {value}")
+        device = type(accelerator)(accelerator.info, 1)
+        out = device.empty(1, np.uint32)
+        device.launch(device.compile(tmp_path / "whole.h"), "f", out, threads=1, block=1)
+        assert device.download(out)[0] == value
+
+
+def test_a_python_number_is_refused_as_an_argument(accelerator):
+    program = accelerator.compile(TOYS / "square.h", {"SKIPPED": 0})
+    buffer = accelerator.empty(1, np.int64)
+    with pytest.raises(TypeError, match="argument 2 of square"):
+        accelerator.launch(program, "square", buffer, 1, buffer, threads=1, block=1)

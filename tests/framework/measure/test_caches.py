@@ -1,0 +1,80 @@
+"""Caches save work, and never serve what an edit has outdated."""
+
+import pytest
+
+import hetbench
+
+HOOKS = """
+import importlib, pathlib
+import numpy as np
+from hetbench import Parameter, Plugin, Problem, Variant, Workload, hookimpl
+
+@hookimpl
+def describe():
+    variants = [Variant("reference", "cpu"), Variant("fast", "cpu")]
+    return Plugin("toy", variants, [Workload("w", {"n": 5})], parameters=[Parameter("n", int)])
+
+@hookimpl
+def prepare(workload):
+    return Problem({"x": np.arange(5)}, 5, params=workload.params)
+
+@hookimpl
+def run_kernel(variant, problem):
+    with pathlib.Path(__file__).with_name("calls").open("a") as log:
+        print(variant.name, file=log)
+    return {"y": importlib.import_module("toy_" + variant.name).run(problem.arrays["x"])}
+
+@hookimpl
+def verify(expected, actual):
+    return None if np.array_equal(expected["y"], actual["y"]) else "differs"
+"""
+JITS = {
+    "numba": "import numba\njit = numba.njit(cache=True)\n",
+    "hetbench": "from hetbench.jit import jit\n",
+}
+
+
+@pytest.fixture
+def toy(tmp_path, empty_cache):
+    (tmp_path / "toy.py").write_text(HOOKS)
+    (tmp_path / "toy_reference.py").write_text("def run(x): return x + 1")
+    (tmp_path / "toy_fast.py").write_text("def run(x): return 1 + x")
+    return tmp_path
+
+
+def status(toy, **options):
+    return (
+        hetbench.compare(toy / "toy.py", variants=["fast"], quick=True, **options).results[0].status
+    )
+
+
+def reference_calls(toy):
+    return (toy / "calls").read_text().split().count("reference")
+
+
+@pytest.mark.parametrize("jit", JITS)
+def test_an_edited_callee_in_another_file_is_compiled_again(toy, jit):
+    callee = JITS[jit] + "@jit\ndef amount(): return {}"
+    caller = "from toy_callee import amount, jit\n@jit\ndef run(x): return x + amount()"
+    (toy / "toy_fast.py").write_text(caller)
+    (toy / "toy_callee.py").write_text(callee.format(1))
+    assert status(toy) == "verified"
+    assert list(toy.glob("cache/numba/**/*.nbi")), "nothing was cached, so this proves nothing"
+    (toy / "toy_callee.py").write_text(callee.format(10))
+    assert status(toy) == "wrong"
+
+
+def test_the_answer_outlives_an_edit_to_a_variant_but_not_to_the_reference(toy):
+    assert status(toy) == "verified"
+    (toy / "toy_fast.py").write_text("def run(x): return x + 20")
+    assert (status(toy), reference_calls(toy)) == ("wrong", 1)
+    (toy / "toy_reference.py").write_text("def run(x): return 20 + x")
+    assert (status(toy), reference_calls(toy)) == ("verified", 2)
+
+
+def test_other_parameters_or_a_damaged_entry_compute_the_answer_again(toy):
+    status(toy)
+    (entry,) = toy.glob("cache/answers/*.npz")
+    entry.write_bytes(entry.read_bytes()[:-40])
+    assert (status(toy), reference_calls(toy)) == ("verified", 2)
+    assert (status(toy, params={"n": 6}), reference_calls(toy)) == ("verified", 3)
