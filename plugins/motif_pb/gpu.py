@@ -1,5 +1,7 @@
 """The host side of the tuned CUDA and OpenCL variants. `kernels/branch.h` has the method."""
 
+import functools
+
 import numpy as np
 
 from hetbench import Accelerator, Answer, Array, Problem, Program
@@ -9,10 +11,11 @@ from motif_pb.problem import Search
 STARTS_A_BLOCK = 32
 WINDOWS_A_ROW = 128
 TILE_ROWS = 8
-SLICE_CHOICES = (4, 5, 6, 7, 8)
-THREADS_A_UNIT = 512
+SLICES = 4  # a warp for each of a multiprocessor's schedulers
+BLOCKS_A_UNIT = 3
 PAIRS_A_UNIT = 4e9  # about a tenth of a second
-PACKING_BLOCK = 64
+THREADS_A_ROW = 16
+SLICING_BLOCK = 64
 FIXED_SHARED_BYTES = 2048
 
 
@@ -29,15 +32,12 @@ def _compile(problem: Problem, device: Accelerator) -> tuple[Program, int]:
     return program, STARTS_A_BLOCK * defines["SLICES"]
 
 
+@functools.cache
 def kernel_defines(length: int, sequences: int, shared_bytes: int, block: int) -> dict[str, int]:
     gain_planes = (2 * sequences).bit_length()
     slots = max(4 * TILE_ROWS, 3 * gain_planes + 1)
     most = min(block, (shared_bytes - FIXED_SHARED_BYTES) // (4 * slots)) // STARTS_A_BLOCK
-    # The most slices among those that leave the fewest of them idle in the last round.
-    slices = min(
-        (min(choice, most, sequences) for choice in SLICE_CHOICES),
-        key=lambda slices: (-sequences % slices, -slices),
-    )
+    slices = min(SLICES, most, sequences)
     return {
         "LENGTH": length,
         "DISTANCE_PLANES": length.bit_length(),
@@ -45,26 +45,23 @@ def kernel_defines(length: int, sequences: int, shared_bytes: int, block: int) -
         "SLICES": slices,
         "TILE_ROWS": TILE_ROWS,
         "SLOTS": slots,
-        "BLOCKS_A_UNIT": THREADS_A_UNIT // (STARTS_A_BLOCK * slices),
+        "BLOCKS_A_UNIT": BLOCKS_A_UNIT,
     }
 
 
 def search(problem: Problem, device: Accelerator) -> Answer:
     program, block = _compile(problem, device)
     length, size = problem.params["l"], len(problem.arrays["text"])
-    text = device.upload(problem.arrays["text"])
-    windows, is_window = device.empty((size, 2), np.uint32), device.empty(size, np.uint8)
-    arguments = (text, np.uint32(size), windows, is_window)
-    device.launch(program, "pack_windows", *arguments, threads=size, block=PACKING_BLOCK)
-
-    places = _table_bounds(problem.arrays["bounds"], length)
-    bounds, rows = device.upload(places), int(places[-1, 1])
-    unequal, real = device.empty((rows, 4, 4), np.uint32), device.empty((rows, 4), np.uint32)
-    slicing = (text, is_window, bounds, np.uint32(len(places) - 1), unequal, real)
-    device.launch(program, "slice_text", *slicing, threads=4 * rows, block=PACKING_BLOCK)
-
+    bounds = _table_bounds(problem.arrays["bounds"], length)
+    parts = (bounds, problem.arrays["starts"], problem.arrays["text"])
+    joined = device.upload(np.frombuffer(b"".join(part.data for part in parts), np.uint8))
+    rows, entries = int(bounds[-1, 1]), size // 32 + 1
+    tables = [device.empty((count, 4), np.uint32) for count in (4 * rows, rows, entries)]
+    arguments = (joined, np.uint32(len(bounds) - 1), np.uint32(problem.items), *tables)
+    threads = max(THREADS_A_ROW * rows, entries)
+    device.launch(program, "slice_text", *arguments, threads=threads, block=SLICING_BLOCK)
     mapping = Mapping(block, STARTS_A_BLOCK, size * max(problem.params["k"], 1), PAIRS_A_UNIT)
-    return branch_in_launches(device, program, problem, (unequal, real, windows, bounds), mapping)
+    return branch_in_launches(device, program, problem, (*tables, joined), mapping)
 
 
 def _table_bounds(bounds: Array, length: int) -> Array:

@@ -30,4 +30,5 @@ def search(problem: Problem, device: Accelerator) -> Answer:
     arguments = (text, device.upload(positions), np.uint32(count), lmers)
     device.launch(program, "pack_lmers", *arguments, threads=count, block=BLOCK)
     mapping = Mapping(BLOCK, BLOCK, count * (1 + 3 * length * mutations), PAIRS_A_UNIT)
-    return branch_in_launches(device, program, problem, (text, lmers, bounds), mapping)
+    inputs = (text, lmers, bounds, device.upload(problem.arrays["starts"]))
+    return branch_in_launches(device, program, problem, inputs, mapping)

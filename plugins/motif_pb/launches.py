@@ -29,28 +29,19 @@ def branch_in_launches(
 ) -> Answer:
     """`inputs` are the kernel's arguments before the number of sequences."""
     count = problem.items
-    sequences = np.uint32(len(problem.arrays["records"]))
-    starts = device.upload(problem.arrays["starts"])
-    patterns, scores = device.empty(count, np.uint64), device.empty(count, np.int32)
+    sequences, mutations = len(problem.arrays["records"]), problem.params["k"]
+    answer = device.empty(3 * count, np.int32)  # the patterns, then the scores: one transfer
     # Fewer than a few blocks a unit would leave the device partly idle, however long they take.
     blocks_a_unit = int(mapping.pairs_a_unit / (mapping.pairs_a_start * mapping.starts_a_block))
     blocks_a_unit = max(blocks_a_unit, 4 if device.info.is_gpu else 1)
     step = blocks_a_unit * device.info.compute_units * mapping.starts_a_block
     for first in range(0, count, step):
         end = min(first + step, count)
+        numbers = map(np.uint32, (sequences, count, first, end, mutations))
+        threads = -(-(end - first) // mapping.starts_a_block) * mapping.block
         device.launch(
-            program,
-            "branch",
-            *inputs,
-            sequences,
-            starts,
-            np.uint32(first),
-            np.uint32(end),
-            np.uint32(problem.params["k"]),
-            patterns,
-            scores,
-            threads=-(-(end - first) // mapping.starts_a_block) * mapping.block,
-            block=mapping.block,
+            program, "branch", *inputs, *numbers, answer, threads=threads, block=mapping.block
         )
         device.progress(end, count)
-    return {"patterns": device.download(patterns), "scores": device.download(scores)}
+    words = device.download(answer)
+    return {"patterns": words[: 2 * count].view(np.uint64), "scores": words[2 * count :]}

@@ -106,7 +106,7 @@ class Accelerator(Device, ABC):
     ) -> None:
         """Queue a kernel on at least `threads` threads, in whole blocks of `block`."""
         for place, argument in enumerate(arguments, 1):
-            if not isinstance(argument, Buffer | np.generic):
+            if not isinstance(argument, Argument):
                 raise TypeError(
                     f"argument {place} of {name} is a {type(argument).__name__}; pass a Buffer, "
                     "or a NumPy scalar such as np.uint32(n) so that its width is known"

@@ -14,12 +14,26 @@ from hetbench.errors import DeviceError
 INCLUDE_FOLDER = Path(__file__).parent / "include"
 _INCLUDE = re.compile(r'\s*#\s*include\s+"([^"]+)"')
 
+_LINE_MARK = re.compile(r'#line (\d+) (".*")')
+
 
 def flatten(path: Path, defines: Mapping[str, object]) -> str:
     if not path.is_file():
         raise DeviceError(f"{path}: no such kernel file")
     head = [f"#define {name} {value}" for name, value in defines.items()]
     return "\n".join([*head, *_lines(path.resolve(), ()), ""])
+
+
+def restore_places(message: str, source: str) -> str:
+    """Put files and lines into a message of NVIDIA's OpenCL compiler, which ignores `#line`."""
+
+    def place(match: re.Match[str]) -> str:
+        for distance, line in enumerate(reversed(source.split("\n")[: int(match[1]) - 1])):
+            if mark := _LINE_MARK.fullmatch(line):
+                return f"{json.loads(mark[2])}:{int(mark[1]) + distance}"
+        return match[0]
+
+    return re.sub(r"<kernel>:(\d+)", place, message)
 
 
 def _lines(path: Path, parents: tuple[Path, ...]) -> Iterator[str]:

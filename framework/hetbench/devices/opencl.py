@@ -13,6 +13,7 @@ import pyopencl as cl
 
 from hetbench.devices.accelerator import Accelerator, Argument, Buffer, Program
 from hetbench.devices.info import DeviceInfo, pci_address
+from hetbench.devices.kernel_source import restore_places
 from hetbench.errors import DeviceError
 from hetbench.files import cache_folder
 from hetbench.problem import Array
@@ -97,7 +98,8 @@ class OpenClDevice(Accelerator):
                 cache = str(cache_folder("opencl", "other"))
                 return cl.Program(self.context, source).build(cache_dir=cache)
         except cl.RuntimeError as error:
-            raise DeviceError(f"{path} does not compile:\n{error}") from None
+            message = restore_places(str(error), source)
+            raise DeviceError(f"{path} does not compile:\n{message}") from None
 
     def _allocate(self, size: int, flags: int = cl.mem_flags.READ_WRITE) -> Any:
         try:

@@ -1,5 +1,7 @@
 """A pool of memory blocks that are handed out for one sample and then taken back."""
 
+import bisect
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -8,6 +10,7 @@ Memory = TypeVar("Memory")
 
 # A free block serves any request that fills at least this share of it.
 LEAST_FILL = 0.5
+_SIZE = operator.attrgetter("size")
 
 
 @dataclass(eq=False)
@@ -30,10 +33,9 @@ class Pool(Generic[Memory]):
 
     def take(self, size: int) -> Memory:
         size = max(size, 1)
-        fitting = [block for block in self._free if LEAST_FILL * block.size <= size <= block.size]
-        if fitting:
-            block = min(fitting, key=lambda block: block.size)
-            self._free.remove(block)
+        place = bisect.bisect_left(self._free, size, key=_SIZE)
+        if place < len(self._free) and size >= LEAST_FILL * self._free[place].size:
+            block = self._free.pop(place)
         else:
             block = Block(self._allocate(size), size)
             self._spoil(block)
@@ -46,7 +48,7 @@ class Pool(Generic[Memory]):
 
     def recycle(self, poison: int | None) -> None:
         """Take back the blocks in use, and let go of those that the last sample did not need."""
-        self._free, self._taken, self._poison = self._taken, [], poison
+        self._free, self._taken, self._poison = sorted(self._taken, key=_SIZE), [], poison
         for block in self._free:
             self._spoil(block)
 

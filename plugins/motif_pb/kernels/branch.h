@@ -94,21 +94,45 @@ DEVICE u32 mark_tile(GLOBAL const Lanes *RESTRICT unequal, GLOBAL const Lanes *R
     return in_nearest_rows | in_other_rows;
 }
 
-// `first` is the position of the tile's first window, and `stride` that from one lane to the next.
-DEVICE void visit_marks(GLOBAL const uint2 *RESTRICT windows, u32 first, u32 stride, u32 unvisited,
+// A walk over a thread's marks. Windows are `stride` apart from one lane to the next.
+typedef struct {
+    u32 unvisited;  // slots
+    u32 marks;      // those left in the current slot
+    u32 origin;     // the position of that slot's lane 0
+} Walk;
+
+DEVICE void refill(Walk *walk, u32 first, u32 stride, LOCAL const u32 *slots) {
+    u32 slot = highest_bit(walk->unvisited | 1), marks = slots[slot * BLOCK];
+    KEEP(marks);  // loaded whether or not it is needed, which beats a branch
+    bool moves = !walk->marks && walk->unvisited;
+    walk->origin = moves ? first + slot % 4 * 32 * stride + slot / 4 : walk->origin;
+    walk->unvisited ^= moves ? 1u << slot : 0;
+    walk->marks = moves ? marks : walk->marks;
+}
+
+DEVICE u32 take_mark(Walk *walk, u32 stride) {
+    u32 lane = highest_bit(walk->marks);
+    walk->marks ^= 1u << lane;
+    return walk->origin + lane * stride;
+}
+
+// Notes each marked window while the next is being fetched. The tile begins at position `first`.
+DEVICE void visit_marks(GLOBAL const Packed *RESTRICT packed, u32 first, u32 stride, u32 marked,
                         Pattern pattern, Evidence *evidence, LOCAL const u32 *slots) {
-    u32 marks = 0, origin = 0;
-    while (marks | unvisited) {
-        if (!marks) {
-            u32 slot = highest_bit(unvisited);
-            unvisited ^= 1u << slot;
-            marks = slots[slot * BLOCK];
-            origin = first + slot % 4 * 32 * stride + slot / 4;
-        }
-        u32 lane = highest_bit(marks);
-        marks ^= 1u << lane;
-        note_window(evidence, pattern, load_pattern(windows, origin + lane * stride));
+    if (!marked) return;
+    Walk walk = {marked, 0, 0};
+    refill(&walk, first, stride, slots);
+    u32 position = take_mark(&walk, stride);
+    Packed entry = packed[position / 32];
+    refill(&walk, first, stride, slots);
+    while (walk.marks) {
+        Pattern window = window_in(entry, position);
+        position = take_mark(&walk, stride);
+        entry = packed[position / 32];
+        refill(&walk, first, stride, slots);
+        note_window(evidence, pattern, window);
     }
+    note_window(evidence, pattern, window_in(entry, position));
 }
 
 DEVICE void add_gains(Gains *sum, const Gains *addend) {
@@ -134,7 +158,7 @@ DEVICE void add_evidence(Gains *gains, const Evidence *evidence) {
 // One pass over a slice's sequences. Leaves in the thread's slots the planes of each change's
 // gains, and after them the sum of the least distances.
 DEVICE void pass_over_slice(GLOBAL const Lanes *RESTRICT unequal, GLOBAL const Lanes *RESTRICT real,
-                            GLOBAL const uint2 *RESTRICT windows,
+                            GLOBAL const Packed *RESTRICT packed,
                             GLOBAL const Bound *RESTRICT bounds, u32 sequences, u32 slice,
                             Pattern pattern, LOCAL u32 *slots) {
     Gains gains[CHANGES] = {{{0}}};
@@ -149,9 +173,10 @@ DEVICE void pass_over_slice(GLOBAL const Lanes *RESTRICT unequal, GLOBAL const L
         u32 rows = window_rows(begin, bounds[sequence + 1]);
         Evidence evidence = {LENGTH, {0}, {0}};
         for (u32 row = 0; row < rows; row += TILE_ROWS) {
-            u32 marked = mark_tile(unequal, real, begin.row + row, LESSER(rows - row, (u32)TILE_ROWS),
-                                   bases, &evidence, slots);
-            visit_marks(windows, begin.position + row, rows, marked, pattern, &evidence, slots);
+            u32 tile_rows = LESSER(rows - row, (u32)TILE_ROWS);
+            u32 marked =
+                mark_tile(unequal, real, begin.row + row, tile_rows, bases, &evidence, slots);
+            visit_marks(packed, begin.position + row, rows, marked, pattern, &evidence, slots);
         }
         add_evidence(gains, &evidence);
         score += evidence.least;
@@ -198,21 +223,22 @@ DEVICE Scored best_with_change(Pattern pattern, u32 change, u32 sequences, LOCAL
     return best;
 }
 
-// Searches the starts from `first` up to `end`.
+// Searches the starts from `first` up to `end`. `answer` is `count` patterns, then their scores.
 BOUNDED_KERNEL(BLOCK, BLOCKS_A_UNIT)
 void branch(GLOBAL const Lanes *RESTRICT unequal, GLOBAL const Lanes *RESTRICT real,
-            GLOBAL const uint2 *RESTRICT windows, GLOBAL const Bound *RESTRICT bounds,
-            u32 sequences, GLOBAL const u32 *RESTRICT starts, u32 first, u32 end, u32 mutations,
-            GLOBAL u64 *RESTRICT patterns, GLOBAL i32 *RESTRICT scores) {
+            GLOBAL const Packed *RESTRICT packed, GLOBAL const Bound *RESTRICT input,
+            u32 sequences, u32 count, u32 first, u32 end, u32 mutations,
+            GLOBAL u64 *RESTRICT answer) {
     SHARED u32 slots[SLOTS * BLOCK];
     SHARED Scored offers[CHANGES][STARTS_A_BLOCK];
     SHARED Scored results[STARTS_A_BLOCK];
     u32 member = thread_in_block() % STARTS_A_BLOCK, slice = thread_in_block() / STARTS_A_BLOCK;
     u32 start = first + block_in_grid() * STARTS_A_BLOCK + member;
-    Pattern pattern = load_pattern(windows, starts[LESSER(start, end - 1)]);
+    u32 position = starts_in(input, sequences)[LESSER(start, end - 1)];
+    Pattern pattern = window_in(packed[position / 32], position);
 
     for (u32 step = 0; step < GREATER(mutations, 1u); step++) {
-        pass_over_slice(unequal, real, windows, bounds, sequences, slice, pattern,
+        pass_over_slice(unequal, real, packed, input, sequences, slice, pattern,
                         slots + thread_in_block());
         sync_block();
         for (u32 change = slice; change < CHANGES; change += SLICES)
@@ -230,8 +256,8 @@ void branch(GLOBAL const Lanes *RESTRICT unequal, GLOBAL const Lanes *RESTRICT r
             results[member] = next;
     }
     if (slice == SLICES - 1 && start < end) {
-        patterns[start] = interleave(results[member].pattern);
-        scores[start] = results[member].score;
+        answer[start] = interleave(results[member].pattern);
+        ((GLOBAL i32 *)(answer + count))[start] = results[member].score;
     }
 }
 

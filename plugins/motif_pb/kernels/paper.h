@@ -52,10 +52,10 @@ KERNEL void pack_lmers(GLOBAL const u8 *text, GLOBAL const u32 *positions, u32 c
     if (window < count) lmers[window] = lmer_at(text, positions[window]);
 }
 
-// Searches the starts from `first` up to `end`.
+// Searches the starts from `first` up to `end`. `answer` is `count` patterns, then their scores.
 KERNEL void branch(GLOBAL const u8 *text, GLOBAL const Lmer *lmers, GLOBAL const u32 *bounds,
-                   u32 sequences, GLOBAL const u32 *starts, u32 first, u32 end, u32 mutations,
-                   GLOBAL u64 *patterns, GLOBAL i32 *scores) {
+                   GLOBAL const u32 *starts, u32 sequences, u32 count, u32 first, u32 end,
+                   u32 mutations, GLOBAL u64 *answer) {
     u32 start = first + thread_in_grid();
     if (start >= end) return;
     Lmer pattern = lmer_at(text, starts[start]), best = pattern;
@@ -73,8 +73,8 @@ KERNEL void branch(GLOBAL const u8 *text, GLOBAL const Lmer *lmers, GLOBAL const
         pattern = next;
         keep_better(next_score, next, &best_score, &best);
     }
-    patterns[start] = best;
-    scores[start] = best_score;
+    answer[start] = best;
+    ((GLOBAL i32 *)(answer + count))[start] = best_score;
 }
 
 #endif

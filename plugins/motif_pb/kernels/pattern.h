@@ -1,4 +1,4 @@
-// A pattern or a window as two bit planes, and the kernel that packs the text's windows.
+// A pattern or a window as two bit planes.
 //
 // Needs LENGTH. With A = 00, C = 01, G = 10 and T = 11, the first base is the highest bit:
 //
@@ -22,12 +22,28 @@ typedef struct {
     Pattern pattern;
 } Scored;
 
-DEVICE u32 highest_bit(u32 word) { return 31 - leading_zeros32(word); }
+// The text as planes: entry e holds the low and the high bits of positions 32e to 32e + 31 in x and
+// y, and of the next 32 in z and w. Any window lies in one entry, and the whole stays in cache.
+typedef uint4 Packed;
 
-DEVICE Pattern load_pattern(GLOBAL const uint2 *RESTRICT windows, u32 position) {
-    uint2 planes = windows[position];
-    Pattern pattern = {planes.x, planes.y};
-    return pattern;
+DEVICE Packed pack_text(GLOBAL const u8 *RESTRICT text, u32 size, u32 entry) {
+    u64 low = 0, high = 0;
+#pragma unroll
+    for (u32 offset = 0; offset < 64; offset++) {
+        u32 base = text[LESSER(32 * entry + offset, size - 1)];
+        low = low << 1 | (base & 1);
+        high = high << 1 | (base >> 1 & 1);
+    }
+    return make_uint4((u32)(low >> 32), (u32)(high >> 32), (u32)low, (u32)high);
+}
+
+DEVICE u32 plane_at(u32 first, u32 second, u32 position) {
+    return (u32)((((u64)first << 32 | second) << position % 32) >> 32) >> (32 - LENGTH);
+}
+
+DEVICE Pattern window_in(Packed entry, u32 position) {
+    Pattern window = {plane_at(entry.x, entry.z, position), plane_at(entry.y, entry.w, position)};
+    return window;
 }
 
 DEVICE u32 base_at(Pattern pattern, int position) {
@@ -52,22 +68,6 @@ DEVICE u64 interleave(Pattern pattern) {
     for (int position = 0; position < LENGTH; position++)
         packed = packed << 2 | base_at(pattern, position);
     return packed;
-}
-
-// A thread for each position of the text.
-KERNEL void pack_windows(GLOBAL const u8 *RESTRICT text, u32 size, GLOBAL uint2 *RESTRICT windows,
-                         GLOBAL u8 *RESTRICT is_window) {
-    u32 position = thread_in_grid(), low = 0, high = 0, seen = 0;
-    if (position >= size) return;
-#pragma unroll
-    for (u32 offset = 0; offset < LENGTH; offset++) {
-        u32 base = text[LESSER(position + offset, size - 1)];  // the text ends in an ambiguous base
-        low = low << 1 | (base & 1);
-        high = high << 1 | (base >> 1 & 1);
-        seen |= base;
-    }
-    windows[position] = make_uint2(low, high);
-    is_window[position] = seen < AMBIGUOUS;
 }
 
 #endif

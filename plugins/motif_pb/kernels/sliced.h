@@ -26,6 +26,10 @@ typedef struct {
     u32 position, row;
 } Bound;
 
+DEVICE GLOBAL const u32 *starts_in(GLOBAL const Bound *input, u32 sequences) {
+    return (GLOBAL const u32 *)(input + sequences + 1);
+}
+
 DEVICE u32 window_rows(Bound begin, Bound end) { return end.row - begin.row - (LENGTH - 1); }
 
 DEVICE Lanes every_lane(u32 word) { return make_uint4(word, word, word, word); }
@@ -88,29 +92,44 @@ DEVICE Lanes within(const Distances *distances, Lanes among, u32 limit) {
     return result & among;
 }
 
-// Builds the table, and each row's mask of real windows. A thread fills 32 lanes of one row.
-KERNEL void slice_text(GLOBAL const u8 *RESTRICT text, GLOBAL const u8 *RESTRICT is_window,
-                       GLOBAL const Bound *RESTRICT bounds, u32 sequences,
-                       GLOBAL u32 *RESTRICT unequal, GLOBAL u32 *RESTRICT real) {
-    u32 row = thread_in_grid() / 4, word = thread_in_grid() % 4;
-    if (row >= bounds[sequences].row) return;
+// Fills eight lanes of one row of the table, and of that row's mask of real windows.
+DEVICE void slice_byte(GLOBAL const u8 *RESTRICT text, GLOBAL const Bound *RESTRICT bounds,
+                       u32 sequences, u32 row, u32 byte, GLOBAL u8 *unequal, GLOBAL u8 *real) {
     u32 sequence = 0;
     for (u32 stride = 1u << highest_bit(sequences); stride; stride /= 2)
         if (sequence + stride < sequences && bounds[sequence + stride].row <= row)
             sequence += stride;
     Bound begin = bounds[sequence], end = bounds[sequence + 1];
     u32 rows = window_rows(begin, end), low = 0, high = 0, windows = 0;
+    u32 last = end.position - 1;  // which is ambiguous
 #pragma unroll
-    for (u32 bit = 0; bit < 32; bit++) {
-        u32 position = begin.position + (32 * word + bit) * rows + row - begin.row;
-        position = LESSER(position, end.position - 1);  // which is ambiguous, and so no window
-        low |= (text[position] & 1u) << bit;
-        high |= (text[position] >> 1 & 1u) << bit;
-        windows |= (u32)is_window[position] << bit;
+    for (u32 bit = 0; bit < 8; bit++) {
+        u32 position = begin.position + (8 * byte + bit) * rows + row - begin.row;
+        u32 base = text[LESSER(position, last)], seen = base;
+#pragma unroll
+        for (u32 offset = 1; offset < LENGTH; offset++)
+            seen |= text[LESSER(position + offset, last)];
+        low |= (base & 1) << bit;
+        high |= (base >> 1 & 1) << bit;
+        windows |= (u32)(seen < AMBIGUOUS) << bit;
     }
     for (u32 base = 0; base < 4; base++)
-        unequal[16 * row + 4 * base + word] = (base & 1 ? ~low : low) | (base & 2 ? ~high : high);
-    real[4 * row + word] = windows;
+        unequal[(4 * (u64)row + base) * sizeof(Lanes) + byte] =
+            (base & 1 ? ~low : low) | (base & 2 ? ~high : high);
+    real[row * sizeof(Lanes) + byte] = windows;
+}
+
+// Builds the table, with 16 threads for a row, and the packed text, with a thread for an entry.
+// `input` is the bounds, then `count` starts, then the text: one transfer is quicker than three.
+KERNEL void slice_text(GLOBAL const Bound *RESTRICT input, u32 sequences, u32 count,
+                       GLOBAL u8 *RESTRICT unequal, GLOBAL u8 *RESTRICT real,
+                       GLOBAL Packed *RESTRICT packed) {
+    GLOBAL const u8 *text = (GLOBAL const u8 *)(starts_in(input, sequences) + count);
+    Bound end = input[sequences];
+    u32 thread = thread_in_grid(), row = thread / sizeof(Lanes);
+    if (row < end.row)
+        slice_byte(text, input, sequences, row, thread % sizeof(Lanes), unequal, real);
+    if (thread <= end.position / 32) packed[thread] = pack_text(text, end.position, thread);
 }
 
 #endif

@@ -22,7 +22,11 @@ typedef long i64;
 #define GLOBAL __global
 #define LOCAL __local
 #define SHARED __local
+#ifdef __SPIR__
+#define RESTRICT  // Oclgrind cannot run what an inlined `restrict` becomes
+#else
 #define RESTRICT restrict
+#endif
 
 #define thread_in_grid() ((u32)get_global_id(0))
 #define thread_in_block() ((u32)get_local_id(0))
@@ -81,6 +85,17 @@ DEVICE u32 leading_zeros64(u64 word) { return __clzll(word); }
 #else
 #define KEEP(variable)
 #endif
+
+// The index of the highest set bit, of a word that has one.
+DEVICE u32 highest_bit(u32 word) {
+#ifdef NVIDIA_PTX
+    u32 index;
+    asm("bfind.u32 %0, %1;" : "=r"(index) : "r"(word));
+    return index;
+#else
+    return 31 - leading_zeros32(word);
+#endif
+}
 
 // For scalars of any one type. They evaluate an argument twice.
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
