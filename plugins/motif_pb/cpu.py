@@ -8,6 +8,7 @@ With m a sequence's least distance, only its windows at m and m + 1 decide the n
 so one pass a step scores all 3l neighbours. `kernels/branch.h` states the rule.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,6 @@ from motif_pb.problem import MAX_LENGTH, Search
 
 NO_WINDOW = 64  # added to the distance where no window begins; the sum stays a positive int8
 PAIRS_A_SLICE = 2e9  # at most: a fraction of a second, between reports of progress
-SLICES_A_THREAD = 8  # at least, so that the threads finish together
 SEQUENCES_A_FLUSH = 127  # each adds at most 2 to a byte
 
 
@@ -55,8 +55,9 @@ def search(problem: Problem, device: Device) -> Answer:
     text = lay_out(arrays["text"], arrays["bounds"], arrays["starts"], problem.params["l"])
     patterns = device.host_array(count, np.uint64)
     scores = device.host_array(count, np.int32)
-    by_work = int(PAIRS_A_SLICE / (len(text.bases) * max(mutations, 1)))
-    step = max(min(by_work, -(-count // (SLICES_A_THREAD * device.threads))), 1)
+    # As few slices as will do, the same number for each thread: entering one holds the GIL.
+    pairs = count * len(text.bases) * max(mutations, 1)
+    step = math.ceil(count / (device.threads * math.ceil(pairs / PAIRS_A_SLICE / device.threads)))
 
     def run_slice(first: int) -> int:
         part = slice(first, first + step)

@@ -57,9 +57,11 @@ def search(problem: Problem, device: Accelerator) -> Answer:
     joined = device.upload(np.frombuffer(b"".join(part.data for part in parts), np.uint8))
     rows, entries = int(bounds[-1, 1]), size // 32 + 1
     tables = [device.empty((count, 4), np.uint32) for count in (4 * rows, rows, entries)]
-    arguments = (joined, np.uint32(len(bounds) - 1), np.uint32(problem.items), *tables)
+    counts = (np.uint32(len(bounds) - 1), np.uint32(problem.items))
     threads = max(THREADS_A_ROW * rows, entries)
-    device.launch(program, "slice_text", *arguments, threads=threads, block=SLICING_BLOCK)
+    device.launch(
+        program, "slice_text", joined, *counts, *tables, threads=threads, block=SLICING_BLOCK
+    )
     mapping = Mapping(block, STARTS_A_BLOCK, size * max(problem.params["k"], 1), PAIRS_A_UNIT)
     return branch_in_launches(device, program, problem, (*tables, joined), mapping)
 

@@ -36,7 +36,7 @@ _TABLE5 = {size: _planted("{}.{}".format(*size), size, 20, 600) for size in PUBL
 WORKLOADS = [
     _TABLE5[DEFAULT_SIZE],
     *(workload for size, workload in _TABLE5.items() if size != DEFAULT_SIZE),
-    _planted("large", DEFAULT_SIZE, 100, 1000),
+    _planted("large", (12, 3), 100, 1000),
     Workload("fasta", {"strands": "forward"}, "your own sequences", needs=("fasta", "l", "k")),
 ]
 GROUPS = {"table5": [workload.name for workload in _TABLE5.values()]}

@@ -96,7 +96,7 @@ class Comparison:
         try:
             with self._worker(REFERENCE, cpu_info(), self._settings.threads) as worker:
                 worker.start()
-                worker.sample()
+                worker.run_once()
                 worker.finish()
         except VariantError as error:
             return {"reason": str(error)}

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -16,6 +17,8 @@ from hetbench.results.row import Status
 from hetbench.sources import numba_cache_folder
 
 HEARTBEAT_SECONDS = 1.0
+# A core that sleeps between samples wakes with cold caches, which adds 0.1 ms or more to the next.
+BURST_SECONDS = 0.02
 STANDARD_ERROR = 2
 
 
@@ -34,6 +37,7 @@ class WorkerProcess:
         self._job = job
         self._timeout = timeout
         self._heartbeat = heartbeat
+        self._unread: deque[Sample] = deque()
         self._connection, far_end = multiprocessing.Pipe()
         command, environment = python_command(worker.__name__, worker.serve.__name__)
         environment["NUMBA_CACHE_DIR"] = str(numba_cache_folder(job.origin_file))
@@ -62,8 +66,12 @@ class WorkerProcess:
         return start_up
 
     def sample(self) -> Sample:
-        sample: Sample = self._call("sample")
-        return sample
+        if not self._unread:
+            self._unread.extend(self._call("burst", BURST_SECONDS))
+        return self._unread.popleft()
+
+    def run_once(self) -> None:
+        self._call("burst", 0)
 
     def finish(self) -> None:
         self._call("finish")

@@ -5,6 +5,7 @@ import faulthandler
 import os
 import signal
 import sys
+import time
 import traceback
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -61,7 +62,15 @@ class Session:
         self._arguments |= {"device": self._device, "state": state}
         return start_up
 
-    def sample(self) -> Sample:
+    def burst(self, seconds: float) -> list[Sample]:
+        """Samples back to back, at least one, for about so long."""
+        end = time.monotonic() + seconds
+        samples = [self._sample()]
+        while time.monotonic() < end:
+            samples.append(self._sample())
+        return samples
+
+    def _sample(self) -> Sample:
         self._device.begin_sample(self._gate.next_poison())
         answer, sample = time_sample(
             self._device, lambda: self._hooks.run_kernel(**self._arguments)

@@ -128,7 +128,7 @@ def test_a_score_past_65535(variant):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_long_search_is_cut_up_and_reports_progress(variant, monkeypatch):
-    monkeypatch.setattr(cpu, "PAIRS_A_SLICE", 1e7)
+    monkeypatch.setattr(cpu, "PAIRS_A_SLICE", 1e6 if variant == "cpu" else cpu.PAIRS_A_SLICE)
     monkeypatch.setattr(gpu, "PAIRS_A_UNIT", 1)
     monkeypatch.setattr(gpu_paper, "PAIRS_A_UNIT", 1)
     is_gpu = runner("motif_pb", variant).device.info.is_gpu
@@ -138,7 +138,7 @@ def test_a_long_search_is_cut_up_and_reports_progress(variant, monkeypatch):
     assert len(reports) > 1
     assert reports == sorted(reports)
     assert reports[-1] == (problem.items, problem.items)
-    assert hooks.verify(problem, run("reference", problem), answer) is None
+    assert hooks.verify(problem, run("cpu" if is_gpu else "reference", problem), answer) is None
 
 
 @pytest.mark.parametrize("variant", ["reference", *VARIANTS])
