@@ -7,8 +7,15 @@ from hetbench.declarations import Parameter, Plugin, Variant, Workload
 from hetbench.devices.accelerator import Accelerator, Buffer, Program
 from hetbench.devices.base import Device
 from hetbench.devices.discovery import find_devices
-from hetbench.devices.info import DeviceInfo, Inventory
-from hetbench.errors import DeviceError, HetbenchError, InputError, InputWarning, PluginError
+from hetbench.devices.info import DeviceInfo, Inventory, available_memory
+from hetbench.errors import (
+    DeviceError,
+    HetbenchError,
+    InputError,
+    InputWarning,
+    PluginError,
+    UnsupportedError,
+)
 from hetbench.files import cache_folder, check_writable, open_output, write_whole
 from hetbench.hookspecs import hookimpl
 from hetbench.measure.compare import Interrupted, compare
@@ -40,8 +47,10 @@ __all__ = [
     "Row",
     "Run",
     "Runner",
+    "UnsupportedError",
     "Variant",
     "Workload",
+    "available_memory",
     "cache_folder",
     "check_writable",
     "compare",

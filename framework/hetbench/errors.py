@@ -19,6 +19,10 @@ class DeviceError(HetbenchError):
     """A device cannot do what was asked: compile a kernel, or find the memory."""
 
 
+class UnsupportedError(InputError):
+    """A variant does not take this input, by design. `bench compare` skips it with the reason."""
+
+
 class InputWarning(UserWarning):
     """The input was used, but perhaps not as its owner expects."""
 

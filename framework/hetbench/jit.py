@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba import extending
+from numba.core import cgutils
 
 from hetbench.sources import numba_cache_folder
 
@@ -17,10 +18,28 @@ _cache_folder = functools.cache(numba_cache_folder)
 
 def jit(function: _Function) -> _Function:
     """Compile with numba, free of the GIL, cached on disk by the source of the whole package."""
+    return _compiled(function)
+
+
+def bare(function: _Function) -> _Function:
+    """`jit` for a function that allocates no array, and so need not count references to any.
+
+    In a loop that passes tuples of arrays around, that counting can take most of the time.
+    """
+    return _compiled(function, _nrt=False)
+
+
+def inline(function: _Function) -> _Function:
+    """`bare` for a small function that only compiled code calls, and into which it is merged."""
+    return _compiled(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+
+
+def _compiled(function: _Function, **options: bool) -> _Function:
     previous = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_cache_folder(Path(function.__code__.co_filename)))
+    options |= {"cache": True, "nogil": True, "no_cfunc_wrapper": True}
     try:
-        return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+        return cast(_Function, numba.njit(error_model="numpy", **options)(function))
     finally:
         numba.config.CACHE_DIR = previous
 
@@ -49,3 +68,18 @@ def trailing_zeros(_typing: Any, word: Any) -> Any:
         return context.cast(builder, count, word, numba.int64)
 
     return numba.int64(word), emit
+
+
+@intrinsic
+def prefetch(_typing: Any, array: Any, _index: Any) -> Any:
+    """Start fetching the cache line of a contiguous array's element, counted as if it were flat."""
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        flag = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, flag(0), flag(3), flag(1)])  # to read, keep, data
+
+    return numba.void(array, numba.int64), emit

@@ -1,10 +1,13 @@
 """Reading FASTA and coding bases, for plugins that work on DNA."""
 
+import io
+import math
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO, cast
 
 import numpy as np
 from xopen import xopen
@@ -15,6 +18,7 @@ from hetbench.problem import Array
 BASES = "ACGT"
 AMBIGUOUS = 4
 
+_BUFFER_BYTES = 1 << 16
 _NUCLEOTIDE_SYMBOLS = b"ACGTURYSWKMBDHVNXacgturyswkmbdhvnx-.*"
 _NOT_A_SYMBOL = re.compile(r"[^A-Za-z.*-]")
 # A third of a protein's letters are no nucleotide code. A slip or two in DNA is only ambiguous.
@@ -35,23 +39,29 @@ class Record:
         return next(iter(self.header.split()), "")
 
 
-def read_fasta(path: str | Path, *, max_bases: int | None = None) -> Iterator[Record]:
+def read_fasta(path: str | Path, *, max_bases: float = math.inf) -> Iterator[Record]:
     """Read DNA or RNA from a plain or compressed file, or raise `InputError`.
 
     Reading stops with an error as soon as the file has passed `max_bases`.
     """
-    with (
-        reading(path),
-        xopen(path, "rt", encoding="utf-8-sig", errors="surrogateescape", threads=0) as lines,
-    ):
-        yield from _records(path, lines, max_bases)
+    with open_unpacked(path) as stream:
+        yield from parse_fasta(path, stream, max_bases=max_bases)
+
+
+def parse_fasta(
+    name: str | Path, stream: BinaryIO, *, max_bases: float = math.inf, max_length: float = math.inf
+) -> Iterator[Record]:
+    """`read_fasta` for an open stream, which messages call `name`. `max_length` limits a record."""
+    with io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape") as lines:
+        yield from _records(name, lines, max_bases, max_length)
 
 
 @contextmanager
-def reading(path: str | Path) -> Iterator[None]:
-    """Turn a failure to open or unpack `path` into an `InputError`."""
+def open_unpacked(path: str | Path) -> Iterator[io.BufferedReader]:
+    """Open a plain or compressed file, or "-" for standard input. Failures are `InputError`s."""
     try:
-        yield
+        with xopen(str(path), "rb", threads=0) as stream:
+            yield io.BufferedReader(cast(io.RawIOBase, stream), _BUFFER_BYTES)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from None
     except EOFError:
@@ -84,19 +94,26 @@ _DNA_CODES = _code_table({"A": 0, "C": 1, "G": 2, "T": 3})
 _RNA_CODES = _code_table({"A": 0, "C": 1, "G": 2, "T": 3, "U": 3})
 
 
-def _records(path: str | Path, lines: Iterable[str], max_bases: int | None) -> Iterator[Record]:
-    header, header_line, bases = None, 0, 0
+def _records(
+    path: str | Path, lines: Iterable[str], max_bases: float, max_length: float
+) -> Iterator[Record]:
+    header, header_line, bases, bases_before = None, 0, 0, 0
     body: list[str] = []
     for number, line in enumerate(lines, 1):
         text = line.strip()
         if text.startswith(">"):
             if header is not None:
                 yield _record(path, header, header_line, body)
-            header, header_line, body = text[1:], number, []
+            header, header_line, body = line.lstrip()[1:].rstrip("\n"), number, []
+            bases_before = bases
         elif header is not None:
             body.append("".join(text.split()))
             bases += len(body[-1])
-            if max_bases is not None and bases > max_bases:
+            if bases - bases_before > max_length:
+                raise InputError(
+                    f"{path}, line {header_line}: past the limit of {max_length:,} bases a record"
+                )
+            if bases > max_bases:
                 raise InputError(f"{path}, line {number}: past the limit of {max_bases:,} bases")
         elif text:
             raise InputError(

@@ -11,7 +11,9 @@ from hetbench.sequences import decode, encode, read_fasta, reverse_complement
 
 def read(tmp_path, content, name="in.fa", **options):
     (tmp_path / name).write_bytes(content)
-    return [(record.header, record.letters) for record in read_fasta(tmp_path / name, **options)]
+    return [
+        (record.header.strip(), record.letters) for record in read_fasta(tmp_path / name, **options)
+    ]
 
 
 @pytest.mark.parametrize("seed", range(20))

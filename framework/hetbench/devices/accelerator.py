@@ -2,7 +2,8 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from hetbench.problem import Array
 
 # One core cannot feed the bus, so large arrays are staged into pinned memory in parallel pieces.
 STAGING_PIECE_BYTES = 4 << 20
+# Anything larger goes from where it lies: pinning that much would cost more than it saves.
+STAGING_LIMIT_BYTES = 1 << 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,7 @@ class Accelerator(Device, ABC):
     queue: Any
     max_block: int  # threads
     max_shared_bytes: int  # a block
+    max_buffer_bytes: int
 
     def __init__(self, info: DeviceInfo, threads: int) -> None:
         super().__init__(info, threads)
@@ -88,6 +92,8 @@ class Accelerator(Device, ABC):
         if array.size:
             staged = self._stage(array.reshape(-1))
             self._events.append(("upload", "", self._copy_in(buffer.native, staged)))
+            if array.nbytes > STAGING_LIMIT_BYTES:
+                self.synchronize()  # the caller may change the array once we return
         return buffer
 
     def download(self, buffer: Buffer, count: int | None = None) -> Array:
@@ -116,6 +122,13 @@ class Accelerator(Device, ABC):
             event = self._launch(program, name, arguments, blocks, block)
             self._events.append(("kernel", name, event))
 
+    @contextmanager
+    def temporary(self) -> Iterator[None]:
+        """Memory taken in this block is not pooled, but freed with its last reference."""
+        with self._device_pool.scope(), self._host_pool.scope():
+            yield
+            self.synchronize()
+
     def take_spans(self) -> list[Span]:
         self.synchronize()
         events, self._events = self._events, []
@@ -123,6 +136,8 @@ class Accelerator(Device, ABC):
         return recorded + super().take_spans()
 
     def _stage(self, flat: Array) -> Array:
+        if flat.nbytes > STAGING_LIMIT_BYTES:
+            return flat.view(np.uint8)
         staged = self.host_array(flat.shape, flat.dtype)
         step = max(STAGING_PIECE_BYTES // flat.itemsize, 1)
         if flat.size <= step:

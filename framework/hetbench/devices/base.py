@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 import numpy.typing as npt
 
-from hetbench.devices.info import DeviceInfo
+from hetbench.devices.info import DeviceInfo, available_memory
 from hetbench.devices.pool import Pool
 from hetbench.problem import Array
 
@@ -67,6 +67,10 @@ class Device:
         if self.on_progress:
             self.synchronize()
             self.on_progress(done, total)
+
+    def free_bytes(self) -> int:
+        """The memory that this device can still give, as far as its driver tells."""
+        return available_memory()
 
     def synchronize(self) -> None:
         """Wait until the whole device is idle."""

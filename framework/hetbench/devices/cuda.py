@@ -58,11 +58,15 @@ class CudaDevice(Accelerator):
         self.queue = driver.Stream()
         self.max_block = card.max_threads_per_block
         self.max_shared_bytes = card.max_shared_memory_per_block
+        self.max_buffer_bytes = info.memory_bytes
         self._architecture = "sm_{}{}".format(*card.compute_capability())
         self._spare_events: list[tuple[Any, Any]] = []
 
     def synchronize(self) -> None:
         self.context.synchronize()
+
+    def free_bytes(self) -> int:
+        return int(driver.mem_get_info()[0])
 
     def _build(self, source: str, path: Path) -> Any:
         return driver.module_from_buffer(compile_cubin(source, self._architecture, path))
@@ -71,9 +75,8 @@ class CudaDevice(Accelerator):
         try:
             return driver.mem_alloc(size)
         except driver.MemoryError:
-            free, _ = driver.mem_get_info()
             raise DeviceError(
-                f"{self.info.name} has {free:,} bytes free, and {size:,} more are needed"
+                f"{self.info.name} has {self.free_bytes():,} bytes free, and {size:,} are needed"
             ) from None
 
     def _allocate_host(self, size: int) -> Array:

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
+
 from hetbench.declarations import Backend
 from hetbench.errors import unknown
 
@@ -57,11 +59,19 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
+def available_memory() -> int:
+    """The bytes of host memory that can be had without swapping, within a container's limit."""
+    limit = Path("/sys/fs/cgroup/memory.max")
+    text = limit.read_text().strip() if limit.exists() else "max"
+    available: int = psutil.virtual_memory().available
+    return available if text == "max" else min(available, int(text))
+
+
 def cpu_info() -> DeviceInfo:
     cpuinfo = Path("/proc/cpuinfo")
     match = cpuinfo.exists() and re.search(r"model name\s*: (.+)", cpuinfo.read_text())
     model = match[1] if match else platform.machine()
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    memory = psutil.virtual_memory().total
     return DeviceInfo("cpu", "cpu", model, "cpu", False, usable_cores(), memory)
 
 

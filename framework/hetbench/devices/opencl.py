@@ -87,10 +87,15 @@ class OpenClDevice(Accelerator):
         self.queue = cl.CommandQueue(self.context, properties=profiling)
         self.max_block = native.max_work_group_size
         self.max_shared_bytes = native.local_mem_size
-        self._max_buffer_bytes = native.max_mem_alloc_size
+        self.max_buffer_bytes = native.max_mem_alloc_size
 
     def synchronize(self) -> None:
         self.queue.finish()
+
+    def free_bytes(self) -> int:
+        # OpenCL tells only a device's size.
+        size = self.info.memory_bytes
+        return size if self.info.is_gpu else min(size, super().free_bytes())
 
     def _build(self, source: str, path: Path) -> Any:
         try:
@@ -107,7 +112,7 @@ class OpenClDevice(Accelerator):
         except cl.Error as error:
             raise DeviceError(
                 f"{self.info.name} cannot give a buffer of {size:,} bytes; "
-                f"its largest is {self._max_buffer_bytes:,} ({error})"
+                f"its largest is {self.max_buffer_bytes:,} ({error})"
             ) from None
 
     def _allocate_host(self, size: int) -> Array:

@@ -2,7 +2,8 @@
 
 import bisect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -41,6 +42,13 @@ class Pool(Generic[Memory]):
             self._spoil(block)
         self._taken.append(block)
         return block.memory
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Let go of what is taken inside this block, so that each is freed with its last user."""
+        before = len(self._taken)
+        yield
+        del self._taken[before:]
 
     def keep_taken(self) -> None:
         """Give up the blocks now in use: each lives on as long as its user holds it."""

@@ -14,7 +14,7 @@ from typing import Any
 
 from hetbench.devices.discovery import open_device
 from hetbench.devices.info import DeviceInfo
-from hetbench.errors import HetbenchError
+from hetbench.errors import HetbenchError, UnsupportedError
 from hetbench.measure import reference_cache
 from hetbench.measure.gate import Gate, WrongAnswerError
 from hetbench.measure.timing import Sample, StartUp, time_sample, time_start_up
@@ -105,6 +105,8 @@ def serve() -> None:
             reply = ("ok", getattr(session, method)(*arguments))
         except WrongAnswerError as error:
             reply = ("wrong", str(error))
+        except UnsupportedError as error:
+            reply = ("skipped", str(error))
         except Exception as error:
             reply = ("failed", describe_exception(error))
         sys.stdout.flush()

@@ -1,0 +1,1 @@
+"""BWA-MEM seeding and chaining, identical to bwa 0.7.17, as a hetbench plugin."""

@@ -1,0 +1,1 @@
+"""The tuned CPU variant. It uses the methods that the headers in `kernels/` describe."""

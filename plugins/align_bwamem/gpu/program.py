@@ -1,0 +1,66 @@
+"""What the host must know of the kernels: their definitions, and the sizes of their structures."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from align_bwamem import options
+from align_bwamem.tables import Layout
+
+KERNELS = Path(__file__).parent.parent / "kernels"
+
+BLOCK = 128
+SEED_BLOCK = 128
+SEED_BLOCKS_A_UNIT = 8
+SCAN_CHUNK = 64
+# A read's own room for matches. It is several times what an ordinary read needs.
+MATCHES_A_READ, BASES_A_MATCH = 12, 12
+# Reads are binned by the bits of their number of seeds. Those below this bin stay in their order.
+BINS, FIRST_LISTED_BIN = 33, 6
+KEYS_A_NODE = 4  # at least
+
+STATUS = np.dtype(
+    [
+        ("seeds", "u8"),
+        ("spare_used", "u4"),
+        ("is_exhausted", "u4"),
+        ("reads_in_bin", "u4", BINS + 1),
+    ]
+)
+
+
+class Sizes(NamedTuple):
+    """In bytes."""
+
+    match: int
+    seed: int
+    node: int
+    read_state: int = 24
+    ranked: int = 8
+    span: int = 16
+
+
+def sizes(layout: Layout) -> Sizes:
+    return Sizes(32, 32, 160) if layout.is_wide else Sizes(20, 32, 128)
+
+
+def defines(layout: Layout) -> dict[str, int]:
+    scoring = (
+        "MAX_GAP", "MATCH_SCORE", "MISMATCH_PENALTY", "AMBIGUOUS_PENALTY", "GAP_OPEN", "GAP_EXTEND",
+        "SEED_FLANK", "LONGEST_PIECE",
+    )  # fmt: skip
+    return {
+        "WIDE": int(layout.is_wide),
+        "SUPERBLOCK_SHIFT": layout.superblock_shift,
+        "SEED_BLOCK": SEED_BLOCK,
+        "SEED_BLOCKS_A_UNIT": SEED_BLOCKS_A_UNIT,
+        "SCAN_CHUNK": SCAN_CHUNK,
+        "MATCHES_A_READ": MATCHES_A_READ,
+        "BASES_A_MATCH": BASES_A_MATCH,
+        "BINS": BINS,
+        "FIRST_LISTED_BIN": FIRST_LISTED_BIN,
+        **{name: getattr(options, name) for name in scoring},
+        **{f"{name.upper()}_BYTES": size for name, size in sizes(layout)._asdict().items()},
+        "STATUS_BYTES": STATUS.itemsize,
+    }

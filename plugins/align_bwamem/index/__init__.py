@@ -1,0 +1,1 @@
+"""bwa's index: building it, its five files, and finding the one for a reference."""

@@ -1,0 +1,2 @@
+// The tuned kernels for OpenCL. stages.h says how they map work to threads.
+#include "stages.h"

@@ -1,0 +1,159 @@
+import gzip
+import os
+import pathlib
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+from align_bwamem.index import build
+from align_bwamem.index.files import SUFFIXES, index_paths
+from align_bwamem.index.store import find_index, index_reference
+from bwa_agreement import run
+from hetbench import InputError
+from read_sets import INPUTS, NAMES, read_set
+from support import BENCH, assert_refused, bench, require_program
+
+pytestmark = pytest.mark.filterwarnings("ignore::hetbench.InputWarning")
+
+
+def contents(prefix):
+    return {suffix: path.read_bytes() for suffix, path in index_paths(prefix).items()}
+
+
+def assert_same_as_bwa(reference):
+    run(require_program("bwa"), "index", "-p", reference.parent / "bwa", reference)
+    index_reference(reference)
+    assert contents(reference) == contents(reference.parent / "bwa")
+    assert find_index(reference.parent / "bwa").genome.has_same_sequences(
+        find_index(reference).genome
+    )
+
+
+def copy(source, folder):
+    return pathlib.Path(shutil.copyfile(source, folder / source.name))
+
+
+@pytest.fixture
+def reference(tmp_path):
+    return copy(INPUTS / "ref.fa", tmp_path)
+
+
+@pytest.fixture
+def other(tmp_path, reference):
+    """An indexed reference with the same names and lengths, and other bases."""
+    path = tmp_path / "other.fa"
+    path.write_text(reference.read_text().replace("ACG", "GCA").replace("TTT", "TNT"))
+    index_reference(path)
+    return path
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_files_equal_bwas_for_the_read_sets(tmp_path, name):
+    assert_same_as_bwa(copy(read_set(name).reference, tmp_path))
+
+
+@pytest.mark.parametrize("name", ["ref", "ref_crlf", "ref_lower", "ref_iupac", "ref_empty_contig"])
+def test_files_equal_bwas_for_saved_files(tmp_path, name):
+    assert_same_as_bwa(copy(INPUTS / f"{name}.fa", tmp_path))
+
+
+@pytest.mark.parametrize("length", [1, 2, 15, 16, 17, 63, 64, 65, 128, 1002, 1003])
+def test_files_equal_bwas_at_any_length(tmp_path, length):
+    random = np.random.default_rng(length)
+    letters = "".join(random.choice(list("ACGTACGTacgtNNNNnRYU"), length))
+    cut = length // 2
+    text = f">a\tone  two \n{letters[cut:]}\n" + (f">gène|2 \n{letters[:cut]}\n" if cut else "")
+    (tmp_path / "in.fa.gz").write_bytes(gzip.compress(text.encode()))
+    assert_same_as_bwa(tmp_path / "in.fa.gz")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("ref_empty", "holds no sequence"),
+        ("ref_no_header", "line 1: text before the first '>'"),
+        ("ref_dup_names", "is also on line 1"),
+    ],
+)
+def test_a_bad_reference_is_refused_and_leaves_no_file(tmp_path, name, cause):
+    path = copy(INPUTS / f"{name}.fa", tmp_path)
+    assert_refused(bench("index", path), f"{name}.fa", cause)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_an_index_older_than_its_fasta_is_refused(reference):
+    index_reference(reference)
+    os.utime(index_paths(reference)[".bwt"], (0, 0))
+    with pytest.raises(InputError, match=r"ref.fa.bwt: is older than ref.fa.*bench index"):
+        find_index(reference)
+
+
+def test_an_index_of_other_sequences_is_refused_whatever_its_age(reference, other):
+    shutil.copy2(reference, other)
+    with pytest.raises(InputError, match="of other sequences"):
+        find_index(other)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("harm", ["mixed", "cut", "missing"])
+def test_one_bad_file_is_noticed(reference, other, suffix, harm):
+    index_reference(reference)
+    reference.unlink()
+    find_index(reference)
+    path = index_paths(reference)[suffix]
+    if harm == "missing":
+        path.unlink()
+    else:
+        path.write_bytes(contents(other)[suffix] if harm == "mixed" else path.read_bytes()[:-4])
+    with pytest.raises(InputError, match="bench index"):
+        find_index(reference)
+
+
+def test_the_cache_is_keyed_by_content_and_mends_itself(reference, empty_cache, tmp_path):
+    samples = find_index(reference).samples.copy()
+    (stored,) = empty_cache.glob("align_bwamem/*.sa")
+    written = stored.stat().st_mtime_ns
+    find_index(reference.rename(tmp_path / "moved.fa"))
+    assert stored.stat().st_mtime_ns == written
+    stored.write_bytes(b"")
+    assert np.array_equal(find_index(tmp_path / "moved.fa").samples, samples)
+    reference.write_text(">new\nACGTT\n")
+    assert find_index(reference).genome.length == 5
+
+
+@pytest.mark.parametrize("moved", range(5))
+def test_a_build_that_dies_between_files_leaves_nothing_trusted(
+    reference, other, monkeypatch, moved
+):
+    index_reference(reference)
+    replace, left = pathlib.Path.replace, iter(range(moved))
+
+    def replace_or_die(*paths):
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+        replace(*paths)
+
+    monkeypatch.setattr(pathlib.Path, "replace", replace_or_die)
+    with pytest.raises(KeyboardInterrupt):
+        index_reference(reference)
+    with pytest.raises(InputError, match="incomplete"):
+        find_index(reference)
+    assert not list(reference.parent.glob(".*"))
+
+
+def test_concurrent_builds_give_one_whole_index(tmp_path):
+    alone = copy(read_set("long").reference, tmp_path)
+    together = pathlib.Path(shutil.copyfile(alone, tmp_path / "together.fa"))
+    index_reference(alone)
+    builders = [subprocess.Popen([*BENCH, "index", together]) for _ in range(3)]
+    assert [builder.wait() for builder in builders] == [0, 0, 0]
+    assert contents(together) == contents(alone)
+
+
+def test_a_build_that_cannot_fit_says_so_first(reference, monkeypatch):
+    monkeypatch.setattr(build, "available_memory", lambda: 1000)
+    monkeypatch.setattr(build, "divsufsort", pytest.fail)
+    with pytest.raises(InputError, match=r"5,000 bases needs .* GiB.*`bwa index`"):
+        index_reference(reference)

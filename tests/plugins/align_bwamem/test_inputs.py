@@ -1,0 +1,140 @@
+"""`bench align` on files as people save them."""
+
+import gzip
+import shutil
+
+import numpy as np
+import pytest
+
+from align_bwamem import options, reads
+from align_bwamem.stream import stream_text
+from bwa_agreement import bwa_chains, bwa_smems, run
+from hetbench import InputError, InputWarning, Runner
+from hetbench.sequences import decode
+from read_sets import INPUTS, TUNED, read_set
+from support import assert_refused, bench, require, require_program
+
+FORMATS = ["smems", "chains"]
+
+
+def text(reads, output_format, reference="ref.fa", batch=10**6, variant="cpu", threads=1):
+    runner = Runner("align_bwamem", variant=variant, threads=threads)
+    files = (INPUTS / reference, INPUTS / reads)
+    parts = stream_text(runner, *files, options.DEFAULTS, output_format, batch)
+    return b"".join(part.tobytes() for part in parts)
+
+
+def align(reads, *arguments, **settings):
+    files = (INPUTS / "ref.fa", reads if reads == "-" else INPUTS / reads)
+    return bench("align", *files, "--variant=cpu", "--format=chains", *arguments, **settings)
+
+
+def by_bwa(tmp_path, reads, output_format, reference="ref.fa"):
+    prefix = shutil.copyfile(INPUTS / reference, tmp_path / reference)
+    run(require_program("bwa"), "index", prefix)
+    if output_format == "smems":
+        return bwa_smems(prefix, INPUTS / reads)
+    return bwa_chains(prefix, INPUTS / reads)[0]
+
+
+@pytest.mark.parametrize("output_format", FORMATS)
+@pytest.mark.parametrize(
+    ("reference", "name"),
+    [
+        *(
+            ("ref", f"{n}.fq")
+            for n in ("crlf", "lower", "no_final_newline", "bom", "blank_last_line")
+        ),
+        ("ref", "reads_as_fasta.fa"),
+        *((reference, "ok.fq") for reference in ("ref_crlf", "ref_lower", "ref_trailing_space")),
+    ],
+)
+def test_the_same_as_clean(reference, name, output_format):
+    assert text(name, output_format, f"{reference}.fa") == text("ok.fq", output_format) != b""
+
+
+@pytest.mark.filterwarnings("ignore::hetbench.InputWarning")
+@pytest.mark.parametrize("output_format", FORMATS)
+@pytest.mark.parametrize(
+    ("reference", "name"),
+    [
+        *(("ref", f"{name}.fq") for name in ("ok", "iupac", "short", "long", "polyg", "bridge")),
+        *(("ref", f"{name}.fq") for name in ("comment", "slash_1", "accent_name", "empty_read")),
+        *(("ref", f"{name}.fq.gz") for name in ("many", "bgzip")),
+        *((reference, "ok.fq") for reference in ("ref_iupac", "ref_empty_contig")),
+    ],
+)
+def test_the_same_as_bwa(tmp_path, reference, name, output_format):
+    files = (name, output_format, f"{reference}.fa")
+    assert text(*files) == by_bwa(tmp_path, *files)
+
+
+@pytest.mark.parametrize("output_format", FORMATS)
+def test_a_dash_is_an_ambiguous_base(tmp_path, output_format):
+    (tmp_path / "n.fq").write_text((INPUTS / "dash.fq").read_text().replace("-", "N"))
+    assert text("dash.fq", output_format) == text(tmp_path / "n.fq", output_format) != b""
+
+
+def test_an_empty_file_gives_no_records_and_a_warning():
+    with pytest.warns(InputWarning, match="holds no reads"):
+        assert text("empty_file.fq", "smems") == b""
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("multiline.fq", "line 1: this record's third line"),
+        ("qual_short.fq", "not as many qualities as bases"),
+        ("cut_record.fq", "line 9: the file ends in the middle"),
+        ("truncated.fq.gz", "cut short"),
+        ("absent.fq", "No such file"),
+    ],
+)
+def test_a_refused_file_leaves_no_output(tmp_path, name, cause):
+    assert_refused(align(name, "-o", tmp_path / "out"), name, cause)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_stream_that_meets_a_bad_record_says_that_it_is_incomplete(tmp_path):
+    good = (INPUTS / "ok.fq").read_bytes()
+    (tmp_path / "bad.fq").write_bytes(good * (reads.CHUNK_BYTES // len(good) + 9) + b"junk\n")
+    done = align(tmp_path / "bad.fq", "--batch-bases=100000")
+    assert_refused(done, "expected a FASTQ record", "the output is incomplete")
+    assert done.stdout
+
+
+def test_the_command_takes_standard_input_and_bwas_options():
+    piped = align("-", input=(INPUTS / "ok.fq").read_text())
+    assert piped.stdout.encode() == text("ok.fq", "chains")
+    assert align("ok.fq", "-k", "101").stdout == ""
+    assert_refused(align("ok.fq", "-c", "0"), "c must be at least 1")
+
+
+@pytest.mark.parametrize("marker", ["@", ">"])
+def test_a_read_past_the_limit_is_refused(tmp_path, marker):
+    (tmp_path / "long").write_text(f"{marker}r\n{'A' * 1_000_001}\n")
+    with pytest.raises(InputError, match=r"line 1: .*past the limit of 1,000,000 bases"):
+        list(reads.read_batches(tmp_path / "long", 100))
+
+
+@pytest.mark.parametrize("variant", TUNED)
+def test_output_does_not_depend_on_batches_or_threads(variant):
+    require(variant)
+    reference, path = read_set("bridging")
+    settings = [(10**6, 1), (7000, 2), (1, 3)]
+    assert len({text(path, "chains", reference, size, variant, n) for size, n in settings}) == 1
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_fastq_is_read_the_same_wherever_chunks_and_batches_end(tmp_path, monkeypatch, seed):
+    random = np.random.default_rng(seed)
+    monkeypatch.setattr(reads, "CHUNK_BYTES", int(random.integers(100, 300)))
+    sequences = [decode(random.integers(5, size=size)) for size in random.choice([0, 1, 30], 60)]
+    lines = [f"@r{n} x\n{one}\n+\n{'@' * len(one)}\n" for n, one in enumerate(sequences)]
+    content = ("\n" * (seed % 2)).join(lines).replace("\n", "\r\n" if seed % 3 else "\n")
+    (tmp_path / "in.gz").write_bytes(gzip.compress(content.encode()))
+    batches = list(reads.read_batches(tmp_path / "in.gz", 200))
+    whole = reads.join_reads(batches)
+    assert max(len(batch.bases) for batch in batches) < 230
+    assert [decode(one) for one in np.split(whole.bases, whole.bounds[1:-1])] == sequences
+    assert [whole.name(n) for n in range(60)] == [f"r{n}" for n in range(60)]

@@ -1,0 +1,51 @@
+"""bwa's unstable sort, three times over."""
+
+import numpy as np
+import pytest
+from numba.typed import List
+
+from align_bwamem.cpu.ranking import STACK_DEPTH, sort_by_weight
+from align_bwamem.gpu.program import KERNELS
+from align_bwamem.reference.ranking import unstable_order
+
+
+def by_reference(weights):
+    return list(unstable_order(List([-int(weight) for weight in weights])))
+
+
+def arrays():
+    random = np.random.default_rng(0)
+    for size in [*range(1, 40), 100, 500, 3000]:
+        weights = random.integers(random.choice([2, 10, 1000]), size=size)
+        yield from (weights, np.sort(weights), np.sort(weights)[::-1])  # sorted parts get combed
+
+
+@pytest.mark.parametrize(
+    ("weights", "order"),
+    [
+        ([1] * 3, "0 2 1"),
+        ([1] * 5, "0 3 4 1 2"),
+        ([1] * 20, "0 18 17 16 15 14 13 12 11 10 19 8 7 6 5 4 3 2 1 9"),
+        ([5, 9, 5, 7, 9, 5, 7, 9], "7 4 1 3 6 0 5 2"),
+    ],
+)
+def test_known_orders(weights, order):
+    assert by_reference(weights) == list(map(int, order.split()))
+
+
+def test_cpu():
+    for weights in arrays():
+        entries = weights << 32 | np.arange(len(weights))
+        sort_by_weight(entries, np.empty((STACK_DEPTH, 3), np.int64))
+        assert (entries & 0xFFFFFFFF).tolist() == by_reference(weights)
+
+
+def test_on_a_device(accelerator, tmp_path):
+    kernel = "KERNEL void sort(GLOBAL Ranked *entries, u32 n) { sort_by_weight(entries, n); }"
+    (tmp_path / "sort.h").write_text(f'#include "{KERNELS}/ranking.h"\n{kernel}\n')
+    program = accelerator.compile(tmp_path / "sort.h")
+    for weights in arrays():
+        count = len(weights)
+        entries = accelerator.upload(np.stack([np.arange(count), weights], 1).astype(np.uint32))
+        accelerator.launch(program, "sort", entries, np.uint32(count), threads=1, block=1)
+        assert accelerator.download(entries)[:, 0].tolist() == by_reference(weights)

@@ -1,0 +1,210 @@
+"""Every variant against the reference."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from align_bwamem import hooks, options, tables
+from align_bwamem.cpu import variant as cpu
+from align_bwamem.gpu import batch, program, resident
+from align_bwamem.index.build import build_index
+from align_bwamem.index.genome import from_records
+from align_bwamem.problem import CHAIN, MATCH, make_problem
+from align_bwamem.simulate import generate_genome
+from hetbench import DeviceError, UnsupportedError
+from hetbench.sequences import decode, encode, reverse_complement
+from read_sets import (
+    NAMES,
+    OPTION_SETS,
+    TUNED,
+    VARIANTS,
+    assert_matches_reference,
+    device_for,
+    expected,
+    pieces,
+    read_set,
+    reads_of,
+    records_of,
+    run,
+)
+
+ON_DEVICE = VARIANTS[1:]
+
+
+def problem_of(records, reads, stage=CHAIN, **params):
+    index = build_index("", from_records("", records), lambda *_: None)
+    return make_problem(index, reads_of(reads), options.DEFAULTS | params, stage)
+
+
+def force_layout(monkeypatch, **fields):
+    choose = tables.choose_layout
+    monkeypatch.setattr(tables, "choose_layout", lambda *given: choose(*given)._replace(**fields))
+
+
+def tiny_case(seed):
+    """A genome made of copies of itself, and reads of every length from nothing up."""
+    random = np.random.default_rng(seed)
+    bases = np.concatenate([np.arange(4).repeat(8), random.integers(4, size=40)]).astype(np.uint8)
+    for _ in range(random.integers(2, 9)):
+        bases = np.concatenate([bases, *pieces(random, bases, 1, random.integers(9, 60), 0.03)])
+    bases = bases[: len(bases) // 64 * 64] if seed % 3 == 0 else bases  # ends on a block's edge
+    reads = [pieces(random, bases, 1, length, 0.06)[0] for length in range(0, 60, 2)]
+    params = {"k": int(random.integers(1, 14)), "y": int(random.integers(5)), "c": 3, "w": 4}
+    return records_of(np.split(bases, [random.integers(1, 60)])), reads, params
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_references_matches_follow_the_definitions(seed):
+    records, reads, params = tiny_case(seed)
+    problem = problem_of(records, reads, MATCH, **params)
+    packed = np.unpackbits(problem.arrays["packed"]).reshape(-1, 2) @ [2, 1]
+    forward = packed[: problem.arrays["contig_bounds"][-1]]
+    text, shortest = decode(forward) + decode(reverse_complement(forward)), params["k"]
+    lists = []
+    for read in map(decode, reads):
+        count = {
+            (b, e): sum(text.startswith(read[b:e], at) for at in range(len(text)))
+            for b in range(len(read))
+            for e in range(b + 1, len(read) + 1)
+            if read[b:e] in text
+        }
+
+        def maximal(least, count=count):
+            grown = {
+                (b, e): max(count.get((b - 1, e), 0), count.get((b, e + 1), 0)) for b, e in count
+            }
+            return [
+                (b, e) for b, e in count if grown[b, e] < least <= count[b, e] and e - b >= shortest
+            ]
+
+        found = maximal(1)
+        for b, e in maximal(1):
+            if e - b >= int(1.5 * shortest + 0.499) and count[b, e] <= 10:
+                found += [(x, z) for x, z in maximal(count[b, e] + 1) if x <= (b + e) // 2 < z]
+        b = 0
+        for e in range(1, len(read) + 1) if params["y"] else ():
+            if read[e - 1] == "N" or (e - b > shortest and count.get((b, e), 0) < params["y"]):
+                found, b = found + [(b, e)] * ((b, e) in count), e
+        lists += [(b, e, count[b, e]) for b, e in sorted(found)]
+    answer = expected(problem)
+    assert list(zip(answer["begin"], answer["end"], answer["occurrences"], strict=True)) == lists
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_tiny_genomes(variant):
+    for seed in range(40):
+        records, reads, params = tiny_case(seed)
+        for stage in (MATCH, CHAIN):
+            assert_matches_reference(variant, problem_of(records, reads, stage, **params))
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("stage", [MATCH, CHAIN])
+@pytest.mark.parametrize("name", NAMES)
+def test_read_sets(variant, stage, name):
+    assert_matches_reference(variant, read_set(name).problem(stage))
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("params", OPTION_SETS, ids=str)
+def test_options(variant, params):
+    for name in NAMES[1:]:
+        assert_matches_reference(variant, read_set(name).problem(**params))
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"suffix_step": 4},
+        {"suffix_step": 32, "kmer_length": 1},
+        {"is_wide": True, "superblock_shift": 12},
+    ],
+    ids=str,
+)
+def test_sparse_suffix_arrays_and_wide_rows(variant, layout, monkeypatch):
+    force_layout(monkeypatch, **layout)
+    for name in NAMES[1:]:
+        assert_matches_reference(variant, read_set(name).problem())
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_no_match_is_lost_when_their_room_runs_out(variant, monkeypatch):
+    monkeypatch.setattr(cpu, "BASES_A_MATCH", 10**6)
+    monkeypatch.setattr(program, "MATCHES_A_READ", 0)
+    monkeypatch.setattr(program, "BASES_A_MATCH", 100)
+    problem = read_set("tandem").problem(MATCH)
+    assert len(expected(problem)["begin"]) > 4 * len(problem.arrays["bases"]) // 100
+    assert_matches_reference(variant, problem)
+
+
+@pytest.mark.parametrize("variant", ON_DEVICE)
+def test_a_batch_too_large_for_memory_is_split_down_to_one_read(variant, monkeypatch):
+    def limit(size):
+        module = "paper" if variant.endswith("paper") else "tuned"
+        monkeypatch.setattr(
+            f"align_bwamem.gpu.{module}.make_resident",
+            lambda *given: dataclasses.replace(resident.make_resident(*given), batch_bytes=size),
+        )
+
+    problem = read_set("repeat_rich").problem()
+    limit(300_000)
+    assert_matches_reference(variant, problem)
+    limit(2000)
+    with pytest.raises(batch.TooLargeError, match="one read needs"):
+        run(variant, problem)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("reads", [[], [b""], [b"", b"N" * 50, b"ACGT", b""]], ids=len)
+def test_batches_with_nothing_to_find(variant, reads):
+    problem = problem_of(tiny_case(1)[0], [encode(read) for read in reads])
+    assert expected(problem)["chain_count"].tolist() == [0] * len(reads)
+    assert_matches_reference(variant, problem)
+
+
+@pytest.fixture(scope="module")
+def very_long():
+    random = np.random.default_rng(0)
+    records = generate_genome(random, 300_000)
+    return problem_of(records, pieces(random, encode(records[0].letters), 1, 120_000, 0.01))
+
+
+@pytest.mark.parametrize("variant", TUNED)
+def test_a_read_of_120000_bases(variant, very_long):
+    assert expected(very_long)["weight"].max() > 20_000
+    assert_matches_reference(variant, very_long)
+
+
+def test_the_paper_mapping_declines_a_read_too_long_for_shared_memory(very_long):
+    with pytest.raises(UnsupportedError, match="shared memory"):
+        run("cuda_paper", very_long)
+
+
+def test_the_suffix_array_thins_as_memory_shrinks_and_then_the_index_is_refused(monkeypatch):
+    problem, device = read_set("repeat_rich").problem(), device_for("cpu")
+
+    def layout_in(free):
+        monkeypatch.setattr(device, "free_bytes", lambda: free)
+        return tables.choose_layout(problem, device, 1)
+
+    steps = [layout_in(free).suffix_step for free in (10**8, 4 * 10**6, 11 * 10**5)]
+    assert 1 == steps[0] < steps[1] < steps[2] == 32
+    with pytest.raises(DeviceError, match=r"needs at least 1.\d MiB.*0.5 MiB is free.*--device"):
+        layout_in(500_000)
+
+
+@pytest.mark.parametrize(
+    ("name", "place"),
+    [("chain_count", "read 7 (r7)"), ("weight", ", chain "), ("position", ", seed ")],
+)
+def test_a_difference_names_the_read_and_both_values(name, place):
+    problem = read_set("bridging").problem()
+    right = expected(problem)
+    wrong = {**right, name: right[name] + (np.arange(len(right[name])) == 7)}
+    message = hooks.verify(problem, right, wrong)
+    assert message.startswith("read ")
+    assert place in message
+    assert f"expected {name} {right[name][7]}, got {right[name][7] + 1}" in message
+    assert "shape" in hooks.verify(problem, right, {**right, name: right[name][1:]})
