@@ -1,10 +1,21 @@
 """`bench devices`."""
 
+from typing import Annotated
+
+from typer import Option
+
 from hetbench.devices.discovery import find_devices
+from hetbench.devices.info import usable_cores
+from hetbench.measure.ceilings import UNITS, ceilings_of
+from hetbench.progress import show_progress
 from hetbench.report import units
 
 
-def command() -> None:
+def command(
+    measure: Annotated[
+        bool, Option("--measure", help="Also measure each device's ceilings.")
+    ] = False,
+) -> None:
     """List the devices found, and say what a missing back end needs."""
     from hetbench.report.layout import open_console, plain_table
 
@@ -24,3 +35,13 @@ def command() -> None:
     console.print(table)
     for backend, reason in inventory.missing.items():
         console.print(f"\nno {backend} device: {reason}")
+    if measure:
+        rates = []
+        with show_progress("measuring") as progress:
+            for device in inventory.devices:
+                progress(len(rates), len(inventory.devices), f"measuring {device.name}")
+                rates.append(ceilings_of(device, usable_cores(), afresh=True))
+        table = plain_table(["ceiling", "a second"], [device.label for device in inventory.devices])
+        for name, unit in UNITS.items():
+            table.add_row(name, unit, *(units.count(own.get(name)) for own in rates))
+        console.print("", table)

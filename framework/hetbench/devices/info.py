@@ -30,6 +30,10 @@ class DeviceInfo:
     memory_bytes: int
     driver: str = ""
 
+    @property
+    def label(self) -> str:
+        return device_label(self.name, self.is_gpu)
+
 
 @dataclass(frozen=True)
 class Inventory:
@@ -51,6 +55,11 @@ class Inventory:
         """A back end's GPUs or, if it has none, its first other device."""
         devices = [device for device in self.devices if device.backend == backend]
         return [device for device in devices if device.is_gpu] or devices[:1]
+
+
+def device_label(name: str, is_gpu: bool) -> str:
+    """OpenCL on a CPU is marked as such wherever it is shown."""
+    return name if is_gpu or name == "cpu" else f"{name} (CPU)"
 
 
 def usable_cores() -> int:

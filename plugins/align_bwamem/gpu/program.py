@@ -12,7 +12,7 @@ KERNELS = Path(__file__).parent.parent / "kernels"
 
 BLOCK = 128
 SEED_BLOCK = 128
-SEED_BLOCKS_A_UNIT = 8
+SEED_BLOCKS_A_UNIT = 12
 SCAN_CHUNK = 64
 # A read's own room for matches. It is several times what an ordinary read needs.
 MATCHES_A_READ, BASES_A_MATCH = 12, 12
