@@ -25,9 +25,8 @@ def peak_bytes(reference: Path, variant: str, count: int) -> int:
     ) as bench:
         assert bench.stdin
         for _ in range(count // READS_A_CHUNK):
-            bases = decode(
-                simulate_reads(random, genome, READS_A_CHUNK, READ_LENGTH, 0.01, 0).bases
-            )
+            chunk = simulate_reads(random, genome, READS_A_CHUNK, READ_LENGTH, 0.01, 0)
+            bases = decode(chunk.bases)
             reads = (bases[at : at + READ_LENGTH] for at in range(0, len(bases), READ_LENGTH))
             bench.stdin.write("".join(f"@read\n{read}\n+\n{read}\n" for read in reads).encode())
         bench.stdin.close()

@@ -126,8 +126,10 @@ class Accelerator(Device, ABC):
     def temporary(self) -> Iterator[None]:
         """Memory taken in this block is not pooled, but freed with its last reference."""
         with self._device_pool.scope(), self._host_pool.scope():
-            yield
-            self.synchronize()
+            try:
+                yield
+            finally:
+                self.synchronize()
 
     def take_spans(self) -> list[Span]:
         self.synchronize()

@@ -47,8 +47,10 @@ class Pool(Generic[Memory]):
     def scope(self) -> Iterator[None]:
         """Let go of what is taken inside this block, so that each is freed with its last user."""
         before = len(self._taken)
-        yield
-        del self._taken[before:]
+        try:
+            yield
+        finally:
+            del self._taken[before:]
 
     def keep_taken(self) -> None:
         """Give up the blocks now in use: each lives on as long as its user holds it."""

@@ -178,23 +178,18 @@ def align(batch: type[Batch], resident: Resident, problem: Problem, device: Acce
     """All reads as one batch if that fits, and else in halves, down to single reads."""
     bounds, stage = problem.arrays["bounds"], problem.params["stage"]
 
-    def in_halves(bounds: Array) -> list[Answer]:
-        parts: list[Answer] = []
-        middle = len(bounds) // 2
-        for half in (bounds[: middle + 1], bounds[middle:]):
-            with device.temporary():
-                part = attempt(half)
-            parts += [part] if part else in_halves(half)
-        return parts
-
-    def attempt(bounds: Array) -> Answer | None:
-        try:
-            return batch(resident, device, problem, bounds).run()
-        except TooLargeError:
-            if len(bounds) == 2:
-                raise
-            return None
-
     if len(bounds) == 1:
         return answer.join(stage, [])
-    return attempt(bounds) or answer.join(stage, in_halves(bounds))
+    parts, pending = [], [bounds]
+    while pending:
+        part = pending.pop()
+        try:
+            if part is bounds:
+                return batch(resident, device, problem, part).run()
+            with device.temporary():
+                parts.append(batch(resident, device, problem, part).run())
+        except TooLargeError:
+            if len(part) == 2:
+                raise
+            pending += [part[len(part) // 2 :], part[: len(part) // 2 + 1]]
+    return answer.join(stage, parts)
