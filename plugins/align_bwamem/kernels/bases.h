@@ -74,7 +74,8 @@ DEVICE u32 agree_leftwards(Read read, u32 end, GLOBAL const uint2 *text, Row pos
     return LESSER(agreed, most);
 }
 
-DEVICE u32 agree_rightwards(Read read, u32 begin, GLOBAL const uint2 *text, Row position, u32 most) {
+DEVICE u32 agree_rightwards(Read read, u32 begin, GLOBAL const uint2 *text, Row position,
+                            u32 most) {
     u32 agreed = 0, run = 32;
     while (run == 32 && agreed < most) {
         run = trailing_zeros(mismatches(read_before(read, begin + agreed + 32),

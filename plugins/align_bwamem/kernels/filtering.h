@@ -56,8 +56,10 @@ DEVICE u32 filter_chains(GLOBAL const Seed *seeds, GLOBAL Ranked *chains, u32 co
     return survivors;
 }
 
-// The best Smith-Waterman score of a piece of the read, shorter than LONGEST_PIECE, and of the text.
-DEVICE u32 local_score(Read read, u32 begin, u32 end, GLOBAL const uint2 *text, Row first, Row last) {
+// The best Smith-Waterman score of a piece of the read, shorter than LONGEST_PIECE, and of the
+// text.
+DEVICE u32 local_score(Read read, u32 begin, u32 end, GLOBAL const uint2 *text, Row first,
+                       Row last) {
     // A cell's score is in the low byte, and that of a deletion into the cell below in the high.
     u16 columns[LONGEST_PIECE];
     i32 best = 0;
@@ -67,9 +69,12 @@ DEVICE u32 local_score(Read read, u32 begin, u32 end, GLOBAL const uint2 *text, 
         i32 diagonal = 0, insertion = 0;
         for (u32 column = 0; column < end - begin; column++) {
             u32 own = read_base(read, begin + column);
-            i32 pair = own == base ? MATCH_SCORE : own < AMBIGUOUS ? -MISMATCH_PENALTY : -AMBIGUOUS_PENALTY;
+            i32 pair = own == base       ? MATCH_SCORE
+                       : own < AMBIGUOUS ? -MISMATCH_PENALTY
+                                         : -AMBIGUOUS_PENALTY;
             i32 deletion = columns[column] >> 8, gapped = GREATER(deletion, insertion);
-            i32 cell = GREATER(diagonal + pair, gapped), opened = GREATER(cell - GAP_OPEN, GAP_EXTEND);
+            i32 cell = GREATER(diagonal + pair, gapped),
+                opened = GREATER(cell - GAP_OPEN, GAP_EXTEND);
             diagonal = columns[column] & 255;
             columns[column] = cell | (GREATER(deletion, opened) - GAP_EXTEND) << 8;
             insertion = GREATER(insertion, opened) - GAP_EXTEND;

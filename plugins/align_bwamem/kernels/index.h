@@ -23,17 +23,17 @@ typedef struct {
 } Index;
 
 // OpenCL 1.2 takes no structure of pointers as an argument, so kernels spell the index out.
-#define RANK_PARAMETERS \
+#define RANK_PARAMETERS                                                                       \
     GLOBAL const uint4 *RESTRICT blocks, GLOBAL const Row *RESTRICT superblocks, Row primary, \
         Row text_length
 #define RANK_INDEX {blocks, superblocks, 0, 0, 0, 0, primary, text_length, 0, 0, 0}
-#define INDEX_PARAMETERS                                                                  \
-    RANK_PARAMETERS, GLOBAL const Row *RESTRICT suffixes,                                 \
-        GLOBAL const Interval *RESTRICT kmers, GLOBAL const uint2 *RESTRICT text,         \
-        GLOBAL const Row *RESTRICT segments, u32 segment_count, u32 suffix_shift, u32 kmer_length
-#define WHOLE_INDEX                                                                      \
-    {blocks, superblocks, suffixes, kmers, text, segments, primary, text_length, segment_count, \
-     suffix_shift, kmer_length}
+#define INDEX_PARAMETERS                                                                           \
+    RANK_PARAMETERS, GLOBAL const Row *RESTRICT suffixes, GLOBAL const Interval *RESTRICT kmers,   \
+        GLOBAL const uint2 *RESTRICT text, GLOBAL const Row *RESTRICT segments, u32 segment_count, \
+        u32 suffix_shift, u32 kmer_length
+#define WHOLE_INDEX                                                           \
+    {blocks,  superblocks, suffixes,      kmers,        text,       segments, \
+     primary, text_length, segment_count, suffix_shift, kmer_length}
 
 typedef struct {
     Row landing;  // the row that a step with the base leads to
@@ -51,7 +51,8 @@ DEVICE Rank rank(const Index *index, Row row, u32 base) {
     u64 same_high = ~(high ^ own_high) & inside;
     u32 equal = popcount64(same_high & ~(low ^ own_low));
     u32 less = popcount64((~high & own_high & inside) | (same_high & ~low & own_low));
-    GLOBAL const Row *superblock = index->superblocks + (WIDE ? 5 * (symbol >> SUPERBLOCK_SHIFT) : 0);
+    GLOBAL const Row *superblock =
+        index->superblocks + (WIDE ? 5 * (symbol >> SUPERBLOCK_SHIFT) : 0);
     Row at_most = superblock[base + 1] +
                   (base & 2 ? (base & 1 ? counts.w : counts.z) : (base & 1 ? counts.y : counts.x));
     Row below = superblock[base] +
@@ -136,7 +137,8 @@ KERNEL void fill_kmers(RANK_PARAMETERS, u32 kmer_length, GLOBAL Interval *RESTRI
     if (kmer >> 2 * kmer_length) return;
     Interval interval = {0, 0, text_length + 1, 0};
     for (u32 bit = kmer_length; bit-- > 0 && interval.size;)
-        interval = prepend(&index, interval, (kmer >> bit & 1) | (kmer >> (kmer_length + bit) & 1) << 1);
+        interval =
+            prepend(&index, interval, (kmer >> bit & 1) | (kmer >> (kmer_length + bit) & 1) << 1);
     kmers[kmer] = interval;
 }
 

@@ -1,9 +1,10 @@
 // The mapping of Hai Ling and others, Information Technology 2018(3), on the tuned variant's
 // device functions.
 //
-// Needs PAPER_BLOCK and SHARED_ENTRIES. Two kernels, each with a fixed grid in which one thread takes
-// one read at a time. The read lies in shared memory. The index is read through the texture cache,
-// as `const __restrict__` asks, and its header and the options are arguments, in constant memory.
+// Needs PAPER_BLOCK and SHARED_ENTRIES. Two kernels, each with a fixed grid in which one thread
+// takes one read at a time. The read lies in shared memory. The index is read through the texture
+// cache, as `const __restrict__` asks, and its header and the options are arguments, in constant
+// memory.
 #include "stages.h"
 
 KERNEL void collect_intervals(SEEDING_PARAMETERS) {

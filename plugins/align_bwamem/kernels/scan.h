@@ -9,7 +9,8 @@ KERNEL void sum_chunks(GLOBAL const u64 *RESTRICT numbers, u32 count, GLOBAL u64
     if (first >= count) return;
     u64 sum = 0;
 #pragma unroll 8
-    for (u32 place = first; place < LESSER(first + SCAN_CHUNK, count); place++) sum += numbers[place];
+    for (u32 place = first; place < LESSER(first + SCAN_CHUNK, count); place++)
+        sum += numbers[place];
     sums[thread_in_grid()] = sum;
 }
 

@@ -8,7 +8,8 @@
 //   stopped. If not, growing rightwards makes it maximal, and the next candidate is one further.
 // - The first steps of each search are one look-up in the k-mer table.
 // - A range with one occurrence is located, and grows by comparison with the text.
-// - A piece of round 3 occurs only if it lies in an SMEM. If both are unique, it lies where that does.
+// - A piece of round 3 occurs only if it lies in an SMEM. If both are unique, it lies where that
+// does.
 #ifndef SEEDING_H
 #define SEEDING_H
 
@@ -157,7 +158,8 @@ DEVICE void add_pieces(const Index *index, Read read, SeedOptions options, u32 s
         }
         Range piece = {kmer_interval(index, read_before(read, end)), begin, end};
         Row inherits_at = smem.size == LOCATED && options.round3_occurrences > 1 ? 1 : 0;
-        for (u32 left = end - index->kmer_length; left > begin && piece.interval.size > inherits_at;)
+        for (u32 left = end - index->kmer_length;
+             left > begin && piece.interval.size > inherits_at;)
             piece.interval = prepend(index, piece.interval, read_base(read, --left));
         for (; piece.interval.size >= options.round3_occurrences; piece.end++)
             piece.interval = extended(index, read, piece);

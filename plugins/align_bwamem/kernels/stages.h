@@ -58,7 +58,8 @@ KERNEL void chain(GLOBAL const u32 *RESTRICT work, u32 threads,
                   GLOBAL Node *RESTRICT nodes, GLOBAL Ranked *RESTRICT chains,
                   GLOBAL ReadState *RESTRICT states) {
     u32 read = scheduled_read(work, threads);
-    if (read != NONE) states[read].chains = chain_read(seed_bounds, read, band, seeds, nodes, chains);
+    if (read != NONE)
+        states[read].chains = chain_read(seed_bounds, read, band, seeds, nodes, chains);
 }
 
 KERNEL void filter(GLOBAL const u32 *RESTRICT work, u32 threads,
@@ -84,7 +85,8 @@ KERNEL void score_seeds(INDEX_PARAMETERS, GLOBAL const uint4 *RESTRICT entries,
     u32 seed = thread_in_grid();
     if (seed >= seed_bounds[reads] || seeds[seed].score != UNSCORED) return;
     u32 read = owner_of(seed_bounds, reads, seed);
-    u32 score = flanked_score(&index, read_of(entries, bounds, read), seeds[seed], least_scores[read]);
+    u32 score =
+        flanked_score(&index, read_of(entries, bounds, read), seeds[seed], least_scores[read]);
     seeds[seed].score = score;
     if (score == DROPPED) fetch_add(tally_halves + 2 * read, ~0u);
 }
