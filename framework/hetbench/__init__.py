@@ -1,9 +1,9 @@
 """hetbench proves a GPU kernel right and says how much faster it really is.
 
-This module, `hetbench.jit` and `hetbench.sequences` are the public API.
+This module, `hetbench.jit`, `hetbench.sequences` and `hetbench.history` are the public API.
 """
 
-from hetbench.declarations import Parameter, Plugin, Variant, Workload
+from hetbench.declarations import Parameter, Plugin, Variant, Work, Workload
 from hetbench.devices.accelerator import Accelerator, Buffer, Program
 from hetbench.devices.base import Device
 from hetbench.devices.discovery import find_devices
@@ -22,6 +22,9 @@ from hetbench.measure.compare import Interrupted, compare
 from hetbench.problem import Answer, Array, Problem
 from hetbench.progress import show_progress
 from hetbench.registry import installed_plugins
+from hetbench.report import save_report
+from hetbench.results.diff import Change, diff_runs
+from hetbench.results.loading import load_run
 from hetbench.results.row import Row
 from hetbench.results.run import Run
 from hetbench.runner import Runner
@@ -31,6 +34,7 @@ __all__ = [
     "Answer",
     "Array",
     "Buffer",
+    "Change",
     "Device",
     "DeviceError",
     "DeviceInfo",
@@ -49,15 +53,19 @@ __all__ = [
     "Runner",
     "UnsupportedError",
     "Variant",
+    "Work",
     "Workload",
     "available_memory",
     "cache_folder",
     "check_writable",
     "compare",
+    "diff_runs",
     "find_devices",
     "hookimpl",
     "installed_plugins",
+    "load_run",
     "open_output",
+    "save_report",
     "show_progress",
     "write_whole",
 ]

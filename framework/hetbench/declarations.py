@@ -74,6 +74,14 @@ class Workload:
 
 
 @dataclass(frozen=True)
+class Work:
+    """The work that a problem needs, in the unit of a ceiling from `bench devices --measure`."""
+
+    ceiling: Literal["copy", "random_read", "cached_read", "popcount"]
+    amount: float
+
+
+@dataclass(frozen=True)
 class Plugin:
     """A plugin's description.
 

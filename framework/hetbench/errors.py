@@ -1,10 +1,16 @@
 """The errors and warnings that users are meant to read."""
 
 from collections.abc import Iterable
+from typing import Any
 
 
 class HetbenchError(Exception):
-    """Base of the errors whose message is enough, with no traceback."""
+    """Base of the errors whose message is enough, with no traceback.
+
+    If one stops `compare`, its `run` is a `Run` of the rows that were finished.
+    """
+
+    run: Any = None
 
 
 class InputError(HetbenchError):

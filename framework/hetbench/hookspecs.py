@@ -5,7 +5,7 @@ from typing import Any
 
 import pluggy
 
-from hetbench.declarations import Plugin, Variant, Workload
+from hetbench.declarations import Plugin, Variant, Work, Workload
 from hetbench.devices.base import Device
 from hetbench.problem import Answer, Problem
 
@@ -47,3 +47,8 @@ def verify(problem: Problem, expected: Answer, actual: Answer) -> str | None:
 @hookspec(firstresult=True)
 def summarize(problem: Problem, answer: Answer) -> str | None:
     """Optional. Say in a line what the reference's answer means, for the head of the table."""
+
+
+@hookspec(firstresult=True)
+def work(problem: Problem, answer: Answer) -> Work | None:
+    """Optional. Declare the problem's work, so that the table can show the share of a ceiling."""

@@ -46,7 +46,7 @@ def align(
         int | None, Option("-t", "--threads", metavar="N", min=1, help="By default, all cores.")
     ] = None,
     batch_bases: Annotated[
-        int, Option(metavar="N", min=1, help="Bases of reads in memory at a time.")
+        int, Option(metavar="N", min=1, max=2**40, help="Bases of reads in memory at a time.")
     ] = BATCH_BASES,
     shortest_seed: Annotated[int, Option("-k", help=_HELP["k"])] = DEFAULTS["k"],
     reseed_factor: Annotated[float, Option("-r", help=_HELP["r"])] = DEFAULTS["r"],
@@ -64,7 +64,8 @@ def align(
     given = zip(PARAMETERS, (*values, least_weight), strict=True)
     params = {parameter.name: parameter.parse(value) for parameter, value in given}
     if output:
-        hetbench.check_writable(output, reference, reads, *index_paths(reference).values())
+        source = Path("/dev/stdin") if str(reads) == "-" else reads
+        hetbench.check_writable(output, reference, source, *index_paths(reference).values())
     runner = hetbench.Runner("align_bwamem", variant=variant, device=device, threads=threads)
     texts = stream_text(runner, reference, reads, params, output_format, batch_bases)
     has_begun = False

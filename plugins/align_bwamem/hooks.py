@@ -7,7 +7,7 @@ import numpy as np
 from align_bwamem import commands, workloads
 from align_bwamem.answer import first_difference
 from align_bwamem.problem import Aligner
-from hetbench import Answer, Device, Plugin, Problem, Variant, Workload, hookimpl
+from hetbench import Answer, Device, Plugin, Problem, Variant, Work, Workload, hookimpl
 
 # Each variant's module has a `setup(problem, device)` that returns its `Aligner`.
 MODULES = {
@@ -59,3 +59,10 @@ def summarize(answer: Answer) -> str:
     chained = np.count_nonzero(answer["chain_count"])
     chains, seeds = len(answer["weight"]), len(answer["position"])
     return f"{chained:,} reads keep {chains:,} chains of {seeds:,} seeds"
+
+
+@hookimpl
+def work(problem: Problem, answer: Answer) -> Work:
+    """A floor for any method: a look-up for each k + 1 bases of a read, and for each seed kept."""
+    pieces = np.diff(problem.arrays["bounds"]) // (problem.params["k"] + 1)
+    return Work("random_read", int(pieces.sum()) + len(answer["position"]))

@@ -4,9 +4,9 @@ import importlib
 
 import numpy as np
 
-from hetbench import Answer, Device, Plugin, Problem, Variant, Workload, hookimpl
+from hetbench import Answer, Device, Plugin, Problem, Variant, Work, Workload, hookimpl
 from motif_pb import command, patterns, workloads
-from motif_pb.problem import Search, start_place
+from motif_pb.problem import Search, start_place, window_positions
 
 # Each variant's module has a `setup(problem, device)` that returns its `Search`.
 MODULES = {
@@ -81,3 +81,10 @@ def summarize(problem: Problem, answer: Answer) -> str:
     if planted := problem.info.get("planted"):
         return f"{found}; planted {planted}" + (" (the same)" if planted == motif else "")
     return found
+
+
+@hookimpl
+def work(problem: Problem) -> Work:
+    """A distance for each start and window in each step. The tuned variants find them otherwise."""
+    windows = len(window_positions(problem.arrays["text"], problem.params["l"]))
+    return Work("popcount", problem.items * windows * max(problem.params["k"], 1))

@@ -1,5 +1,6 @@
 """The `bench` command. Each command parses, calls the API and prints."""
 
+import contextlib
 import functools
 import os
 import signal
@@ -10,7 +11,7 @@ from typing import Any
 
 import typer
 
-from hetbench.cli import compare, devices, listing
+from hetbench.cli import compare, devices, diff, listing, report
 from hetbench.declarations import Plugin
 from hetbench.errors import HetbenchError, InputError, InputWarning, PluginError
 from hetbench.registry import installed_plugins
@@ -34,6 +35,8 @@ def main() -> None:
         "list": listing.command,
         "devices": devices.command,
         "compare": compare.command,
+        "diff": diff.command,
+        "report": report.command,
     }
     for plugin in installed_plugins().values():
         if isinstance(plugin, Plugin):
@@ -43,6 +46,7 @@ def main() -> None:
     warnings.simplefilter("default", InputWarning)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it, too, cleans up
     app(prog_name="bench")
 
 
@@ -52,7 +56,10 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
         try:
             command(**arguments)
         except KeyboardInterrupt:
-            _exit(EXIT_INTERRUPTED, "interrupted")
+            print("interrupted", file=sys.stderr, flush=True)
+            with contextlib.suppress(OSError):
+                sys.stdout.flush()
+            os._exit(EXIT_INTERRUPTED)  # an ordinary exit would wait for threads in compiled code
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(EXIT_PIPE_CLOSED)

@@ -8,11 +8,13 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from hetbench.errors import InputError
+from hetbench.errors import HetbenchError, InputError
 from hetbench.files import check_writable
 from hetbench.measure.compare import DEFAULT_TIMEOUT_SECONDS, Interrupted, compare
 from hetbench.progress import show_progress
+from hetbench.report import save_report
 from hetbench.results.row import Row
+from hetbench.results.run import Run
 
 
 def command(
@@ -41,18 +43,24 @@ def command(
         float, Option(metavar="S", help="Seconds allowed for a variant's set-up, and for each run.")
     ] = DEFAULT_TIMEOUT_SECONDS,
     quick: Annotated[bool, Option("--quick", help="Take few samples; verify in full.")] = False,
+    processes: Annotated[
+        int | None, Option(metavar="N", help="Fresh processes for each row, whatever they cost.")
+    ] = None,
+    cache: Annotated[
+        list[str] | None,
+        Option(metavar="warm|cold", help="cold empties a GPU's cache before a run. Repeatable."),
+    ] = None,
     json: Annotated[Path | None, Option(metavar="FILE", help="Write the result file.")] = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write the rows as CSV.")] = None,
+    html: Annotated[Path | None, Option(metavar="FILE", help="Write a report page.")] = None,
 ) -> None:
     """Verify a plugin's variants against its reference, and time them."""
-    from hetbench.report.layout import open_console
-    from hetbench.report.terminal import print_run
-
     params = _parse_params(param or [])
-    for path in filter(None, (json, csv)):
+    outputs = list(filter(None, (json, csv, html)))
+    for path in outputs:
         check_writable(path, Path(plugin), *map(Path, params.values()))
-    if json and csv and json.resolve() == csv.resolve():
-        raise InputError(f"{json}: --json and --csv name the same file")
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise InputError("--json, --csv and --html must name different files")
     try:
         with show_progress("finding devices") as progress:
             run = compare(
@@ -65,22 +73,33 @@ def command(
                 seed=seed,
                 timeout=timeout,
                 quick=quick,
+                processes=processes,
+                caches=cache or (),
                 progress=progress,
                 on_row=_warn,
             )
-    except Interrupted as interruption:
-        run = interruption.run
-    try:
-        if json and run.results:
-            run.save_json(json)
-        if csv and run.results:
-            run.save_csv(csv)
-    finally:
-        print_run(open_console(), run)
-    if run.interrupted:
-        raise KeyboardInterrupt
+    except (Interrupted, HetbenchError) as stop:
+        if stop.run and stop.run.results:
+            _deliver(stop.run, plugin, json, csv, html)
+        raise
+    _deliver(run, plugin, json, csv, html)
     if not run.ok:
         raise typer.Exit(1)
+
+
+def _deliver(run: Run, label: str, json: Path | None, csv: Path | None, html: Path | None) -> None:
+    from hetbench.report.layout import open_console
+    from hetbench.report.terminal import print_run
+
+    try:
+        if json:
+            run.save_json(json)
+        if csv:
+            run.save_csv(csv)
+        if html:
+            save_report({label: run}, html)
+    finally:
+        print_run(open_console(), run)
 
 
 def _parse_params(pairs: Sequence[str]) -> dict[str, str]:

@@ -14,22 +14,27 @@ import numpy.typing as npt
 from hetbench.devices.base import Device, Phase, Shape, Span, byte_count
 from hetbench.devices.info import DeviceInfo
 from hetbench.devices.kernel_source import flatten
-from hetbench.devices.pool import Pool
+from hetbench.devices.pool import Block, Pool
 from hetbench.problem import Array
 
 # One core cannot feed the bus, so large arrays are staged into pinned memory in parallel pieces.
 STAGING_PIECE_BYTES = 4 << 20
 # Anything larger goes from where it lies: pinning that much would cost more than it saves.
 STAGING_LIMIT_BYTES = 1 << 30
+FLUSH_BYTES = 256 << 20  # twice the largest L2 cache, and OpenCL does not tell its size
 
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
     """An array in device memory. `native` is PyCUDA's allocation or PyOpenCL's buffer."""
 
-    native: Any
+    _block: Block[Any]
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+
+    @property
+    def native(self) -> Any:
+        return self._block.memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +65,7 @@ class Accelerator(Device, ABC):
         super().__init__(info, threads)
         self._device_pool: Pool[Any] = Pool(self._allocate, self._fill)
         self._pools.append(self._device_pool)
+        self._flushed: Any = None
         self._programs: dict[object, Program] = {}
         self._events: list[tuple[Phase, str, Any]] = []
 
@@ -78,8 +84,8 @@ class Accelerator(Device, ABC):
 
     def empty(self, shape: Shape, dtype: npt.DTypeLike) -> Buffer:
         """Unwritten device memory. Under `bench compare` it holds poison."""
-        memory = self._device_pool.take(byte_count(shape, dtype))
-        return Buffer(memory, shape if isinstance(shape, tuple) else (shape,), np.dtype(dtype))
+        block = self._device_pool.take(byte_count(shape, dtype))
+        return Buffer(block, shape if isinstance(shape, tuple) else (shape,), np.dtype(dtype))
 
     def zeros(self, shape: Shape, dtype: npt.DTypeLike) -> Buffer:
         buffer = self.empty(shape, dtype)
@@ -130,6 +136,15 @@ class Accelerator(Device, ABC):
                 yield
             finally:
                 self.synchronize()
+
+    def flush_cache(self) -> None:
+        if self._flushed is None:
+            self._flushed = self._allocate(FLUSH_BYTES)
+        self._fill(self._flushed, FLUSH_BYTES, 0)
+        self.synchronize()
+
+    def peak_bytes(self) -> int:
+        return self._device_pool.usage.peak
 
     def take_spans(self) -> list[Span]:
         self.synchronize()

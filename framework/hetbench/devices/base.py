@@ -44,7 +44,7 @@ class Device:
     def host_array(self, shape: Shape, dtype: npt.DTypeLike) -> Array:
         """Unwritten host memory from the pool, valid until the next sample; pinned on a GPU."""
         size = byte_count(shape, dtype)
-        return self._host_pool.take(size)[:size].view(dtype).reshape(shape)
+        return self._host_pool.take(size).memory[:size].view(dtype).reshape(shape)
 
     def map(
         self, function: Callable[[_Item], _Result], items: Iterable[_Item]
@@ -87,6 +87,13 @@ class Device:
         for pool in self._pools:
             pool.recycle(poison)
         self.synchronize()
+
+    def flush_cache(self) -> None:
+        """For the host: leave nothing of the last sample in a GPU's cache."""
+
+    def peak_bytes(self) -> int | None:
+        """For the host: the most device memory that was held at once."""
+        return None
 
     def take_spans(self) -> list[Span]:
         """For the host: the steps recorded since the last call."""

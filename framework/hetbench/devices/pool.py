@@ -14,10 +14,26 @@ LEAST_FILL = 0.5
 _SIZE = operator.attrgetter("size")
 
 
+@dataclass
+class Usage:
+    """The bytes in a pool's blocks that are still alive, wherever they are held."""
+
+    now: int = 0
+    peak: int = 0
+
+
 @dataclass(eq=False)
 class Block(Generic[Memory]):
     memory: Memory
     size: int
+    usage: Usage
+
+    def __post_init__(self) -> None:
+        self.usage.now += self.size
+        self.usage.peak = max(self.usage.peak, self.usage.now)
+
+    def __del__(self) -> None:
+        self.usage.now -= self.size
 
 
 class Pool(Generic[Memory]):
@@ -26,22 +42,23 @@ class Pool(Generic[Memory]):
     def __init__(
         self, allocate: Callable[[int], Memory], fill: Callable[[Memory, int, int], None]
     ) -> None:
+        self.usage = Usage()
         self._allocate = allocate
         self._fill = fill
         self._free: list[Block[Memory]] = []
         self._taken: list[Block[Memory]] = []
         self._poison: int | None = None
 
-    def take(self, size: int) -> Memory:
+    def take(self, size: int) -> Block[Memory]:
         size = max(size, 1)
         place = bisect.bisect_left(self._free, size, key=_SIZE)
         if place < len(self._free) and size >= LEAST_FILL * self._free[place].size:
             block = self._free.pop(place)
         else:
-            block = Block(self._allocate(size), size)
+            block = Block(self._allocate(size), size, self.usage)
             self._spoil(block)
         self._taken.append(block)
-        return block.memory
+        return block
 
     @contextmanager
     def scope(self) -> Iterator[None]:

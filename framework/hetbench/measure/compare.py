@@ -1,14 +1,15 @@
 """`compare`, the function behind `bench compare`."""
 
+import dataclasses
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from hetbench.devices.discovery import find_devices
 from hetbench.devices.info import usable_cores
-from hetbench.errors import InputError
+from hetbench.errors import HetbenchError, InputError
 from hetbench.measure.environment import describe_environment
-from hetbench.measure.plan import plan_cases, plan_workloads
+from hetbench.measure.plan import plan_cases, plan_workloads, with_caches
 from hetbench.registry import load_plugin
 from hetbench.results.row import Row
 from hetbench.results.run import Run
@@ -35,7 +36,9 @@ def compare(
     seed: int = 0,
     timeout: float = DEFAULT_TIMEOUT_SECONDS,
     quick: bool = False,
-    progress: Callable[[int, int, str], None] | None = None,
+    processes: int | None = None,
+    caches: Sequence[str] = (),
+    progress: Callable[[float, float, str], None] | None = None,
     on_row: Callable[[Row], None] | None = None,
 ) -> Run:
     """Verify and time a plugin's variants. The arguments are those of `bench compare`.
@@ -44,36 +47,45 @@ def compare(
     the current activity, and `on_row` each finished row. Bad usage or input raises `InputError`;
     a variant that is wrong or fails is a row with that status.
     """
-    # These bring in scipy, which `import hetbench` should not wait for.
+    # These bring in NVML and more, which `import hetbench` should not wait for.
     from hetbench.measure.comparison import Comparison, Settings
     from hetbench.measure.sampling import QUICK, THOROUGH
 
-    _check_numbers(threads, seed, timeout)
+    _check_numbers(threads, processes, seed, timeout)
     loaded = load_plugin(plugin)
     description = loaded.description
-    planned = plan_workloads(description, _names(workloads), params or {}, seed)
+    planned = plan_workloads(description, _names(workloads), params or {}, int(seed))
     chosen = [description.variant(name) for name in _names(variants)] or description.variants
     inventory = find_devices() if devices else find_devices(v.backend for v in chosen)
     cases = plan_cases(chosen, inventory, _names(devices), named=bool(variants))
+    cases = with_caches(cases, _names(caches))
     environment = describe_environment(loaded.file, inventory)
+    policy = QUICK if quick else THOROUGH
+    if processes:
+        policy = dataclasses.replace(policy, processes=processes, is_exact=True)
     rows: list[Row] = []
 
-    def on_activity(activity: str) -> None:
+    def on_activity(share: float, activity: str) -> None:
         if progress:
-            progress(len(rows), len(planned) * len(cases), activity)
+            progress(len(rows) + share * len(cases), len(planned) * len(cases), activity)
 
-    settings = Settings(
-        threads or usable_cores(), timeout, QUICK if quick else THOROUGH, on_activity
-    )
+    settings = Settings(int(threads or usable_cores()), timeout, policy, on_activity)
     try:
         for workload in planned:
             with tempfile.TemporaryDirectory(prefix="hetbench-") as folder:
-                for row in Comparison(loaded, workload, settings, Path(folder)).rows(cases):
-                    rows.append(row)
-                    if on_row:
-                        on_row(row)
+                comparison = Comparison(loaded, workload, settings, Path(folder))
+                try:
+                    comparison.measure(cases)
+                finally:
+                    for row in comparison.rows():
+                        rows.append(row)
+                        if on_row:
+                            on_row(row)
     except KeyboardInterrupt:
         raise Interrupted(Run(rows, environment, interrupted=True)) from None
+    except HetbenchError as error:
+        error.run = Run(rows, environment, interrupted=True)
+        raise
     return Run(rows, environment)
 
 
@@ -81,9 +93,10 @@ def _names(names: Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))
 
 
-def _check_numbers(threads: int | None, seed: int, timeout: float) -> None:
-    if threads is not None and threads < 1:
-        raise InputError(f"threads must be at least 1, not {threads}")
+def _check_numbers(threads: int | None, processes: int | None, seed: int, timeout: float) -> None:
+    for name, count in (("threads", threads), ("processes", processes)):
+        if count is not None and count < 1:
+            raise InputError(f"{name} must be at least 1, not {count}")
     if seed < 0:
         raise InputError(f"seed must be at least 0, not {seed}")
     if not timeout > 0:

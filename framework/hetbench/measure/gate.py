@@ -33,7 +33,7 @@ class Gate:
         self._verify = verify
         self._digests = problem.part_digests()
         self._poisons = itertools.cycle(POISONS)
-        self._calls = 0
+        self.calls = 0
 
     def next_poison(self) -> int:
         self.poison = next(self._poisons)
@@ -41,15 +41,15 @@ class Gate:
 
     def judge(self, answer: object) -> None:
         """Check a whole answer, then spoil it so that it cannot be handed in again."""
-        self._calls += 1
+        self.calls += 1
         arrays = _as_answer(answer)
         if self.expected is None:
             self.expected = {name: array.copy() for name, array in arrays.items()}
         difference = self._difference(self.expected, arrays)
-        if self._calls == 1 or difference is not None:
+        if self.calls == 1 or difference is not None:
             self.check_input()
         if difference is not None:
-            when = "" if self._calls == 1 else f"right at first, but wrong on call {self._calls}: "
+            when = "" if self.calls == 1 else f"right at first, but wrong on call {self.calls}: "
             raise WrongAnswerError(when + difference + self._unwritten(self.expected, arrays))
         # This also keeps right answers out of memory that np.empty may hand out next.
         for array in arrays.values():

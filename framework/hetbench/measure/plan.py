@@ -2,12 +2,14 @@
 
 import dataclasses
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hetbench.declarations import REFERENCE, Parameter, Plugin, Variant, Workload
 from hetbench.devices.info import DeviceInfo, Inventory
-from hetbench.errors import InputError
+from hetbench.errors import InputError, unknown
+
+CACHES = ("warm", "cold")
 
 
 class Case(NamedTuple):
@@ -16,6 +18,7 @@ class Case(NamedTuple):
     variant: Variant
     device: DeviceInfo | None
     skip_reason: str | None = None
+    cache: str = "warm"
 
 
 def plan_workloads(
@@ -60,10 +63,22 @@ def plan_cases(
     return cases
 
 
+def with_caches(cases: Sequence[Case], caches: Sequence[str]) -> list[Case]:
+    """Each case on a GPU, once for each state of the cache. A CPU's is always warm."""
+    for cache in caches:
+        if cache not in CACHES:
+            raise unknown("cache", cache, CACHES)
+    return [
+        case._replace(cache=cache)
+        for case in cases
+        for cache in (caches if caches and case.device and case.device.is_gpu else ["warm"])
+    ]
+
+
 def _values(parameter: Parameter, value: object) -> list[Any]:
     several: Sequence[object] = [value]
-    if isinstance(value, list | tuple | range):
-        several = value
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        several = list(value)
     elif parameter.is_numeric and isinstance(value, str):
         several = value.split(",")
     if not several:

@@ -73,8 +73,9 @@ class WorkerProcess:
     def run_once(self) -> None:
         self._call("burst", 0)
 
-    def finish(self) -> None:
-        self._call("finish")
+    def finish(self) -> tuple[int | None, int]:
+        peak_bytes, runs = self._call("finish")
+        return peak_bytes, runs
 
     def _call(self, method: str, *arguments: object) -> Any:
         deadline = time.monotonic() + self._timeout

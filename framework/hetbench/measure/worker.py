@@ -34,6 +34,7 @@ class Job:
     variant: str
     device: DeviceInfo
     threads: int
+    is_cold: bool
     problem_folder: Path
     answer_file: Path
     writes: bool
@@ -72,18 +73,22 @@ class Session:
 
     def _sample(self) -> Sample:
         self._device.begin_sample(self._gate.next_poison())
+        if self._job.is_cold:
+            self._device.flush_cache()
         answer, sample = time_sample(
             self._device, lambda: self._hooks.run_kernel(**self._arguments)
         )
         self._gate.judge(answer)
         return sample
 
-    def finish(self) -> None:
+    def finish(self) -> tuple[int | None, int]:
+        """Return the peak of device memory, and the number of runs."""
         self._gate.check_input()
         if self._job.writes and self._gate.expected is not None:
             used = reference_cache.imported_among(list(self._sources))
             fingerprints = {file: self._sources[file] for file in used}
             reference_cache.store(self._job.answer_file, self._gate.expected, fingerprints)
+        return self._device.peak_bytes(), self._gate.calls
 
     def _verify(self, expected: Answer, actual: Answer) -> Any:
         return self._hooks.verify(problem=self._problem, expected=expected, actual=actual)

@@ -1,1 +1,13 @@
 """Runs, plugins and devices as people read them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from hetbench.results.run import Run
+
+
+def save_report(runs: Mapping[str, Run], path: str | Path) -> None:
+    """Write runs, each under its label, as one self-contained HTML page."""
+    from hetbench.report.page import write_page  # matplotlib is slow to load
+
+    write_page(runs, path)

@@ -13,7 +13,17 @@ def count(number: float | None) -> str:
     return _scaled(number, [(1e12, " T"), (1e9, " G"), (1e6, " M"), (1e3, " k"), (1, "")])
 
 
-def memory(size: float) -> str:
+def energy(joules: float | None) -> str:
+    return _scaled(joules, [(1, " J"), (1e-3, " mJ"), (1e-6, " µJ"), (1e-9, " nJ")])
+
+
+def share(fraction: float | None) -> str:
+    if fraction is None:
+        return NOTHING
+    return f"{fraction:.{(fraction < 0.0995) + (fraction < 0.00095)}%}"
+
+
+def memory(size: float | None) -> str:
     return _scaled(size, [(2**30, " GiB"), (2**20, " MiB"), (2**10, " KiB"), (1, " B")])
 
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from hetbench.devices.info import device_label
+
 Status = Literal["verified", "wrong", "failed", "skipped"]
 PHASES = ("init", "compile", "upload", "kernel", "download", "total")
 
@@ -15,11 +17,11 @@ class Row:
     plugin: str
     workload: str
     params: Mapping[str, Any]
-    seed: int
+    seed: int = 0
     items: int
-    unit: str
+    unit: str = "items"
     input_digest: str
-    prepare_seconds: float
+    prepare_seconds: float | None = None
     summary: str | None = None
 
     variant: str
@@ -36,6 +38,11 @@ class Row:
 
     seconds: Mapping[str, float | None] | None = None  # medians, by phase
     kernels: Mapping[str, float] | None = None  # medians, by kernel name
+    peak_device_bytes: int | None = None
+    joules_an_item: float | None = None
+    ceiling: str | None = None  # in whose unit `work` is declared
+    work: float | None = None
+    ceiling_rate: float | None = None  # a second, if it was measured
     interval: tuple[float, float] | None = None  # of the median of `total`, at 95%
     samples: Mapping[str, Sequence[Sequence[float]]] | None = field(default=None, repr=False)
 
@@ -51,6 +58,39 @@ class Row:
     def throughput(self) -> float | None:
         """Items a second."""
         return self.items / self.total if self.total else None
+
+    @property
+    def process_count(self) -> int:
+        return len(self.samples["total"]) if self.samples else 0
+
+    @property
+    def ceiling_share(self) -> float | None:
+        """The declared work a second of `kernel`, over the device's ceiling."""
+        kernel = (self.seconds or {}).get("kernel")
+        return (
+            self.work / kernel / self.ceiling_rate
+            if self.work and kernel and self.ceiling_rate
+            else None
+        )
+
+    @property
+    def variant_label(self) -> str:
+        return self.variant if self.cache == "warm" else f"{self.variant} ({self.cache})"
+
+    @property
+    def device_label(self) -> str | None:
+        return self.device and device_label(self.device, self.device_kind == "gpu")
+
+    def workload_label(self, rows: Sequence["Row"]) -> str:
+        """The workload's name, with the settings that tell it from its namesakes among `rows`."""
+        own = {**self.params, "seed": self.seed}
+        others = [
+            {**row.params, "seed": row.seed}
+            for row in rows
+            if (row.plugin, row.workload) == (self.plugin, self.workload)
+        ]
+        telling = [key for key in own if any(other.get(key) != own[key] for other in others)]
+        return " ".join([self.workload, *(f"{key}={own[key]}" for key in telling)])
 
     def has_same_input(self, other: "Row") -> bool:
         return all(

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 from hetbench.declarations import REFERENCE
 from hetbench.files import write_whole
 from hetbench.results.row import PHASES, Row
+from hetbench.results.statistics import Interval, ratio_interval
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
 _TIMES = ("seconds", "kernels", "interval", "samples")
+_USES = ("peak_device_bytes", "joules_an_item", "ceiling_share")
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -37,12 +39,20 @@ class Run:
         """The fastest verified row that ran on a CPU with the same input, OpenCL included."""
         return _fastest(peer for peer in self._peers(row) if peer.device_kind == "cpu")
 
-    def speedup_over_reference(self, row: Row) -> float | None:
-        reference = _fastest(peer for peer in self._peers(row) if peer.variant == REFERENCE)
-        return _speedup(row, reference)
+    def reference(self, row: Row) -> Row | None:
+        """The reference's row for the same input, if it was timed."""
+        return _fastest(peer for peer in self._peers(row) if peer.variant == REFERENCE)
 
-    def speedup_over_cpu(self, row: Row) -> float | None:
-        return _speedup(row, self.best_cpu(row))
+    @staticmethod
+    def speedup(row: Row, baseline: Row | None) -> float | None:
+        return baseline.total / row.total if baseline and baseline.total and row.total else None
+
+    @staticmethod
+    def speedup_interval(row: Row, baseline: Row | None) -> Interval | None:
+        """At 95%. None unless both rows were sampled in several processes."""
+        if baseline is row or not (baseline and baseline.samples and row.samples):
+            return None
+        return ratio_interval(baseline.samples["total"], row.samples["total"])
 
     def to_frame(self) -> "pd.DataFrame":
         """A line for each row, with times in seconds. A row that is not verified has none."""
@@ -80,8 +90,8 @@ class Run:
     def _flat(self, row: Row) -> dict[str, Any]:
         low, high = row.interval or (None, None)
         described = (
-            "variant", "device", "device_name", "device_kind", "threads", "status", "reason",
-            "items", "unit", "seed", "input_digest",
+            "variant", "device", "device_name", "device_kind", "threads", "cache", "status",
+            "reason", "items", "unit", "seed", "input_digest",
         )  # fmt: skip
         return {
             "plugin": row.plugin,
@@ -92,22 +102,24 @@ class Run:
             "total_low": low,
             "total_high": high,
             "samples": row.sample_count,
+            "processes": row.process_count,
             "throughput": row.throughput,
-            "speedup_over_reference": self.speedup_over_reference(row),
-            "speedup_over_cpu": self.speedup_over_cpu(row),
+            **self._speedups("speedup_over_reference", row, self.reference(row)),
+            **self._speedups("speedup_over_cpu", row, self.best_cpu(row)),
+            **{name: getattr(row, name) for name in _USES},
         }
+
+    def _speedups(self, name: str, row: Row, baseline: Row | None) -> dict[str, float | None]:
+        low, high = self.speedup_interval(row, baseline) or (None, None)
+        return {name: self.speedup(row, baseline), f"{name}_low": low, f"{name}_high": high}
 
 
 def _is_measure(column: str) -> bool:
-    return column in PHASES or column.startswith(("total_", "throughput", "speedup_"))
+    return column in (*PHASES, *_USES) or column.startswith(("total_", "throughput", "speedup_"))
 
 
 def _fastest(rows: Iterable[Row]) -> Row | None:
     return min(rows, key=lambda row: row.total or 0, default=None)
-
-
-def _speedup(row: Row, baseline: Row | None) -> float | None:
-    return baseline.total / row.total if baseline and baseline.total and row.total else None
 
 
 def _as_text(cell: object) -> object:

@@ -28,7 +28,7 @@ class BadIndexError(InputError):
 
 
 def index_paths(prefix: Path) -> dict[str, Path]:
-    return {suffix: prefix.with_name(prefix.name + suffix) for suffix in SUFFIXES}
+    return {suffix: Path(f"{prefix}{suffix}") for suffix in SUFFIXES}
 
 
 def write_index(index: Index, prefix: Path) -> None:
@@ -119,7 +119,18 @@ def _bwt_agrees_with_text(index: Index) -> bool:
     words = index.bwt[block * BLOCK_WORDS + COUNT_WORDS + inside // WORD_SYMBOLS]
     symbols = words >> (30 - 2 * (inside % WORD_SYMBOLS)) & 3
     totals = np.frombuffer(index.bwt[-COUNT_WORDS:].tobytes(), "<i8")
-    return np.array_equal(symbols, bases) and np.array_equal(totals, np.diff(index.smaller))
+    forward_counts = _base_counts(index.genome)
+    agreeing = (np.diff(index.smaller), forward_counts + forward_counts[::-1])
+    return np.array_equal(symbols, bases) and all(np.array_equal(totals, one) for one in agreeing)
+
+
+def _base_counts(genome: Genome) -> Array:
+    pieces = np.array_split(genome.packed, len(genome.packed) // 2**20 + 1)
+    bytes_seen = np.sum([np.bincount(piece, minlength=256) for piece in pieces], axis=0)
+    bases = np.arange(256)[:, None] >> np.array([0, 2, 4, 6]) & 3
+    counts: Array = bytes_seen @ (bases[:, :, None] == np.arange(4)).sum(axis=1)
+    counts[0] -= 4 * len(genome.packed) - genome.length  # the padding
+    return counts
 
 
 def _mapped(path: Path, dtype: str) -> Array:

@@ -12,17 +12,18 @@ from align_bwamem.index.files import BadIndexError, index_paths, read_index, wri
 from align_bwamem.index.genome import Genome
 from align_bwamem.index.layout import Index
 from hetbench import InputError, cache_folder, check_writable, show_progress
-from hetbench.sequences import read_fasta
+from hetbench.sequences import open_unpacked, read_fasta
 
 # An index is compared with its FASTA base by base when that takes no more than a second or so.
 COMPARED_UP_TO_BYTES = 16 << 20
+HEAD_BYTES = 1 << 16  # of a larger file, in which its first name is compared
 
 
 def index_reference(reference: Path) -> None:
     """Write the five files beside a FASTA file."""
+    _require_file(reference)
     for path in index_paths(reference).values():
         check_writable(path)
-    _require_file(reference)
     with _locked(hashlib.sha256(bytes(reference.resolve())).hexdigest()):
         _build(str(reference), lambda: _read_genome(reference), reference)
 
@@ -44,10 +45,19 @@ def cached_index(source: str, key: str, read_genome: Callable[[], Genome]) -> In
     """The index kept under `key`, a digest of the genome's content."""
     prefix = cache_folder("align_bwamem") / key
     with _locked(key):
-        with contextlib.suppress(BadIndexError):
-            return read_index(prefix)
-        _build(source, read_genome, prefix)
+        sums = Path(f"{prefix}.sums")
+        if not sums.exists() or sums.read_bytes() != _checksums(prefix):
+            _build(source, read_genome, prefix)
+            sums.write_bytes(_checksums(prefix))
         return read_index(prefix)
+
+
+def _checksums(prefix: Path) -> bytes:
+    digests = []
+    for path in filter(Path.exists, index_paths(prefix).values()):
+        with path.open("rb") as stream:
+            digests.append(hashlib.file_digest(stream, "sha256").digest())
+    return b"".join(digests)
 
 
 def _build(source: str, read_genome: Callable[[], Genome], prefix: Path) -> None:
@@ -78,8 +88,14 @@ def _checked_against_fasta(index: Index, reference: Path) -> Index:
         # Whole seconds: files that are copied or checked out together differ by less.
         if path.stat().st_mtime + 1 < fasta.st_mtime:
             raise BadIndexError(f"{path}: is older than {reference.name}")
-    is_small = fasta.st_size <= COMPARED_UP_TO_BYTES
-    if is_small and not index.genome.has_same_sequences(_read_genome(reference)):
+    if fasta.st_size <= COMPARED_UP_TO_BYTES:
+        is_same = index.genome.has_same_sequences(_read_genome(reference))
+    else:
+        with open_unpacked(reference) as stream:
+            is_same = stream.read(HEAD_BYTES).partition(b">")[2].split()[:1] == [
+                index.genome.contigs[0].name
+            ]
+    if not is_same:
         raise BadIndexError(f"{reference}: the index beside it is of other sequences")
     return index
 

@@ -88,3 +88,11 @@ def test_help_loads_nothing_heavy():
     assert "motif" in done.stdout
     assert "numpy" in loaded
     assert not loaded & {"numba", "pandas", "pycuda", "pyopencl", "scipy"}
+
+
+def test_a_bad_later_point_of_a_sweep_loses_no_finished_row(tmp_path):
+    arguments = ("-pbases=40", "-pl=6", "-pk=2,7", "--variant=cpu", "--quick")
+    done = bench(*MOTIF, *arguments, "--json", tmp_path / "run.json")
+    assert_refused(done, "k must be from 0 to l")
+    assert "verified" in done.stdout
+    assert len(json.loads((tmp_path / "run.json").read_text())["results"]) == 1

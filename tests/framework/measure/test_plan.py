@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from hetbench import DeviceInfo, InputError, Inventory, installed_plugins
-from hetbench.measure.plan import plan_cases, plan_workloads
+from hetbench.measure.plan import plan_cases, plan_workloads, with_caches
 
 MOTIF = installed_plugins()["motif_pb"]
 CPU = DeviceInfo("cpu", "cpu", "a CPU", "cpu", False, 2, 1)
@@ -46,3 +46,10 @@ def test_named_devices_narrow_the_accelerators_and_keep_the_baselines():
 def test_a_named_variant_must_have_a_device():
     with pytest.raises(InputError, match="cuda has no device: install it"):
         placed(["cuda"], named=True)
+
+
+def test_only_a_gpu_has_a_cold_cache():
+    cases = plan_cases([MOTIF.variant("cpu"), MOTIF.variant("opencl")], INVENTORY, [], named=True)
+    assert [case.cache for case in with_caches(cases, ["warm", "cold"])] == ["warm", "warm", "cold"]
+    with pytest.raises(InputError, match="warm, cold"):
+        with_caches(cases, ["hot"])

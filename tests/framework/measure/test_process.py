@@ -29,7 +29,13 @@ def is_dead(pid):
 def hung(tmp_path):
     """A comparison that has finished one row and whose second hangs, with that worker's pid."""
     marker = tmp_path / "pid"
-    arguments = ["--variant=right", "--variant=hangs", "--quick", "--json", tmp_path / "run.json"]
+    arguments = [
+        "--variant=reference",
+        "--variant=hangs",
+        "--quick",
+        "--json",
+        tmp_path / "run.json",
+    ]
     with subprocess.Popen(
         [*BENCH, "compare", "--plugin", TOYS / "faulty.py", *arguments],
         env={**os.environ, "FAULTY_PID_FILE": str(marker), "TMPDIR": str(tmp_path)},
@@ -49,13 +55,17 @@ def test_a_worker_dies_with_its_killed_parent(hung):
     wait_for(lambda: is_dead(worker))
 
 
-def test_ctrl_c_stops_the_worker_and_keeps_finished_rows(hung, tmp_path):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_stops_the_worker_and_keeps_finished_rows(hung, tmp_path, stop):
     parent, worker = hung
-    parent.send_signal(signal.SIGINT)
+    parent.send_signal(stop)
     output, _ = parent.communicate()
     assert parent.returncode == 130
     assert is_dead(worker)
     assert "verified" in output
+    assert not list(tmp_path.glob("hetbench-*"))
     saved = json.loads((tmp_path / "run.json").read_text())
     assert saved["interrupted"]
-    assert [(row["variant"], row["status"]) for row in saved["results"]] == [("right", "verified")]
+    assert [(row["variant"], row["status"]) for row in saved["results"]] == [
+        ("reference", "verified")
+    ]

@@ -1,11 +1,12 @@
+import dataclasses
 import itertools
 
-import numpy as np
 import pytest
 
-from hetbench.measure.sampling import QUICK, THOROUGH, collect, row_times
-from hetbench.measure.statistics import median_interval
+from hetbench.measure.sampling import QUICK, THOROUGH, collect, turns
+from hetbench.measure.summary import Measured, row_times
 from hetbench.measure.timing import Sample, StartUp
+from hetbench.results.statistics import median_interval
 
 
 def sample(total, kernel=None, compiling=0.0):
@@ -28,14 +29,14 @@ def test_a_long_run_is_taken_once():
 
 
 def test_the_first_run_is_left_out_and_steady_times_stop_early():
-    warm_up, samples = collect_with_fake_clock(itertools.chain([0.9], itertools.repeat(0.05)))
+    warm_up, samples = collect_with_fake_clock(itertools.chain([0.9], itertools.repeat(0.02)))
     assert warm_up == [sample(0.9)]
-    assert samples == [sample(0.05)] * THOROUGH.least_samples
+    assert samples == [sample(0.02)] * THOROUGH.least_samples
 
 
 def test_noisy_times_go_on_until_the_budget_is_spent():
-    _, samples = collect_with_fake_clock(itertools.cycle([0.05, 0.1]))
-    assert sum(one.total for one in samples) == pytest.approx(THOROUGH.budget_seconds, abs=0.2)
+    _, samples = collect_with_fake_clock(itertools.cycle([0.005, 0.01]))
+    assert sum(one.total for one in samples) == pytest.approx(THOROUGH.budget_seconds, abs=0.02)
 
 
 def test_quick_takes_just_enough_for_an_interval():
@@ -44,19 +45,52 @@ def test_quick_takes_just_enough_for_an_interval():
     assert median_interval([one.total for one in samples[1:]]) is None
 
 
-@pytest.mark.parametrize("count", [6, 20, 101])
-def test_the_interval_covers_the_median_of_a_skewed_distribution(count):
-    draws = np.random.default_rng(count).lognormal(size=(2000, count))
-    covered = np.mean([low <= 1 <= high for low, high in map(median_interval, draws.tolist())])
-    assert 0.94 <= covered <= 0.985
+@pytest.mark.parametrize(
+    ("policy", "seconds_a_process", "first_run", "count"),
+    [
+        (THOROUGH, 1, 0.1, 5),
+        (THOROUGH, 20, 2, 3),
+        (THOROUGH, 20, 19, 1),
+        (QUICK, 1, 0.1, 1),
+        (dataclasses.replace(THOROUGH, processes=7, is_exact=True), 20, 19, 7),
+    ],
+)
+def test_the_number_of_processes(policy, seconds_a_process, first_run, count):
+    wants = (policy.wants_another_process(n, n * seconds_a_process, first_run) for n in range(1, 9))
+    assert list(wants).index(False) + 1 == count
+
+
+def test_turns_go_in_shuffled_rounds():
+    taken = []
+    for number in turns(8, lambda number: taken.count(number) < (1 if number == 7 else 6)):
+        taken.append(number)
+    rounds = [tuple(taken[first : first + 7]) for first in range(8, len(taken), 7)]
+    assert sorted(taken[:8]) == list(range(8))
+    assert [sorted(one) for one in rounds] == [list(range(7))] * 5
+    assert len(set(rounds)) > 1
+
+
+def test_each_process_has_the_same_say_and_the_first_gives_start_up():
+    processes = [
+        Measured(
+            StartUp(total, 0), [], [sample(total)] * count, total, 6.0, 10, 0.3, [("a", "hot")]
+        )
+        for total, count in ((1, 100), (2, 1), (4, 1))
+    ]
+    times = row_times(processes, items=3)
+    assert (times["seconds"]["total"], times["seconds"]["init"]) == (2, 1)
+    assert times["interval"][0] < 1 and times["interval"][1] > 4
+    assert (times["peak_device_bytes"], times["joules_an_item"]) == (4, 0.2)
+    assert times["warnings"] == ("hot",)
+    assert row_times(processes[:1], items=3)["joules_an_item"] is None
 
 
 def test_compiling_during_the_warm_up_counts_as_compile():
-    times = row_times(StartUp(0.5, 1.0), [sample(0.1, compiling=2.0)], [sample(0.1)])
+    times = row_times([Measured(StartUp(0.5, 1.0), [sample(0.1, compiling=2.0)], [sample(0.1)])], 1)
     assert (times["seconds"]["init"], times["seconds"]["compile"]) == (0.5, 3.0)
 
 
 @pytest.mark.parametrize(("kernel", "phrase"), [(0.2, "disagree"), (0.001, "bypasses"), (0.09, "")])
 def test_events_that_disagree_with_wall_time_give_a_warning(kernel, phrase):
-    warnings = row_times(StartUp(0, 0), [], [sample(0.1, kernel)])["warnings"]
+    warnings = row_times([Measured(StartUp(0, 0), [], [sample(0.1, kernel)])], 1)["warnings"]
     assert [phrase in warning for warning in warnings] == [True] * bool(phrase)

@@ -3,21 +3,8 @@ import json
 
 import pytest
 
-from hetbench import Row, Run
-from hetbench.results.row import PHASES
-
-
-def row(variant, total, kind="cpu", **fields):
-    times = {"seconds": dict.fromkeys(PHASES, total), "samples": {"total": [[total]]}}
-    described = {"plugin": "p", "workload": "w", "params": {}, "input_digest": "sha256:0"}
-    return Row(
-        **{**described, **(times if total else {}), **fields},
-        **{"seed": 0, "items": 10, "unit": "items", "prepare_seconds": 0.1},
-        variant=variant,
-        device_kind=kind,
-        status="verified" if total else "wrong",
-    )
-
+from hetbench import Run
+from rows import row
 
 RUN = Run(
     [

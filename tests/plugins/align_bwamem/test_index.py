@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from align_bwamem.index import build
+from align_bwamem.index import build, store
 from align_bwamem.index.files import SUFFIXES, index_paths
 from align_bwamem.index.store import find_index, index_reference
 from bwa_agreement import run
@@ -90,6 +90,30 @@ def test_an_index_older_than_its_fasta_is_refused(reference):
         find_index(reference)
 
 
+def test_files_of_indexes_that_differ_in_one_base_are_noticed(reference, other):
+    other.write_text(reference.read_text().replace("CAGAGCAGAC", "CAGAGCAGAA", 1))
+    for path in (reference, other):
+        index_reference(path)
+    for suffix in (".bwt", ".sa"):
+        index_paths(other)[suffix].write_bytes(contents(reference)[suffix])
+    with pytest.raises(InputError, match="not from the same index"):
+        find_index(other)
+
+
+def test_a_large_fasta_must_at_least_begin_with_the_indexed_name(reference, monkeypatch):
+    monkeypatch.setattr(store, "COMPARED_UP_TO_BYTES", 10)
+    index_reference(reference)
+    find_index(reference)
+    reference.write_text(">other\nACGT\n")
+    os.utime(reference, (0, 0))
+    with pytest.raises(InputError, match="of other sequences"):
+        find_index(reference)
+
+
+def test_a_folder_is_refused():
+    assert_refused(bench("index", "."), "not a regular file")
+
+
 def test_an_index_of_other_sequences_is_refused_whatever_its_age(reference, other):
     shutil.copy2(reference, other)
     with pytest.raises(InputError, match="of other sequences"):
@@ -117,7 +141,7 @@ def test_the_cache_is_keyed_by_content_and_mends_itself(reference, empty_cache, 
     written = stored.stat().st_mtime_ns
     find_index(reference.rename(tmp_path / "moved.fa"))
     assert stored.stat().st_mtime_ns == written
-    stored.write_bytes(b"")
+    stored.write_bytes(stored.read_bytes()[:-1] + b"?")
     assert np.array_equal(find_index(tmp_path / "moved.fa").samples, samples)
     reference.write_text(">new\nACGTT\n")
     assert find_index(reference).genome.length == 5

@@ -138,3 +138,9 @@ def test_fastq_is_read_the_same_wherever_chunks_and_batches_end(tmp_path, monkey
     assert max(len(batch.bases) for batch in batches) < 230
     assert [decode(one) for one in np.split(whole.bases, whole.bounds[1:-1])] == sequences
     assert [whole.name(n) for n in range(60)] == [f"r{n}" for n in range(60)]
+
+
+def test_reads_on_standard_input_are_never_overwritten(tmp_path):
+    path = shutil.copyfile(INPUTS / "ok.fq", tmp_path / "in.fq")
+    with path.open() as reads_file:
+        assert_refused(align("-", "-o", path, stdin=reads_file), "is also an input")

@@ -33,31 +33,30 @@ REPEATS = 5
 Probe = Callable[[], float]
 
 
-def ceilings_of(info: DeviceInfo, threads: int, *, afresh: bool = False) -> Mapping[str, float]:
+def measure_ceilings(info: DeviceInfo, threads: int) -> Mapping[str, float]:
     """Rates a second by the names in `UNITS`. A CPU has no upload or download."""
-    probes = fingerprint(sorted(Path(__file__).parent.glob("*.*")))
-    hardware = (
-        info.backend,
-        info.model,
-        info.identity,
-        info.driver,
-        info.is_gpu or threads,
-        probes,
-    )
-    path = cache_folder("ceilings") / f"{hashlib.sha256(repr(hardware).encode()).hexdigest()}.json"
-    if afresh or not path.exists():
-        command, environment = python_command(__name__, print_ceilings.__name__)
-        request = json.dumps([dataclasses.asdict(info), threads])
-        done = subprocess.run(
-            [*command, request], env=environment, capture_output=True, check=False
-        )
-        if done.returncode:
-            cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise DeviceError(f"the ceilings of {info.name} could not be measured: {cause}")
-        with write_whole(path) as stream:
-            stream.write(done.stdout.splitlines()[-1])
-    rates: dict[str, float] = json.loads(path.read_bytes())
+    command, environment = python_command(__name__, print_ceilings.__name__)
+    command.append(json.dumps([dataclasses.asdict(info), threads]))
+    done = subprocess.run(command, env=environment, capture_output=True, check=False)
+    if done.returncode:
+        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise DeviceError(f"the ceilings of {info.name} could not be measured: {cause}")
+    with write_whole(_cache_path(info, threads)) as stream:
+        stream.write(done.stdout.splitlines()[-1])
+    return known_ceilings(info, threads)
+
+
+def known_ceilings(info: DeviceInfo, threads: int) -> Mapping[str, float]:
+    """Those last measured, if any were."""
+    path = _cache_path(info, threads)
+    rates: dict[str, float] = json.loads(path.read_bytes()) if path.exists() else {}
     return rates
+
+
+def _cache_path(info: DeviceInfo, threads: int) -> Path:
+    probes = fingerprint(sorted(Path(__file__).parent.glob("*.*")))
+    key = (info.backend, info.model, info.identity, info.driver, info.is_gpu or threads, probes)
+    return cache_folder("ceilings") / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.json"
 
 
 def print_ceilings() -> None:

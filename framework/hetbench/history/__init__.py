@@ -1,0 +1,1 @@
+"""History across commits and GPUs, with asv."""

@@ -1,0 +1,139 @@
+"""The report's charts. A series is a variant on one model of device."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from hetbench.report import units
+from hetbench.results.row import Row
+
+# Names are text, even with a dollar sign; and the browser draws them, in whatever script.
+STYLE = {
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+WIDTH_INCHES, INCHES_A_BAR = 9.5, 0.3
+MARKERS = "osD^vP*X"
+_AS_DURATION = FuncFormatter(lambda seconds, _: units.duration(seconds) if seconds else "0")
+
+Named = Sequence[tuple[str, Row]]  # verified rows, each with its series' name
+
+
+def times_by_workload(rows: Named) -> Figure:
+    peers = [row for _, row in rows]
+    labels = {row.input_digest: row.workload_label(peers) for row in peers}
+    places = {digest: place for place, digest in enumerate(labels)}
+    figure, axes = _figure(3.8)
+    names = list(dict.fromkeys(name for name, _ in rows))
+    lines: list[Any] = []
+    for number, name in enumerate(names):
+        own = sorted(
+            (places[r.input_digest], r.total or 0, r.interval) for n, r in rows if n == name
+        )
+        x, y = [point[0] for point in own], np.array([point[1] for point in own])
+        bounds = np.array([interval or (total, total) for _, total, interval in own]).T
+        marker = MARKERS[number % len(MARKERS)]
+        lines.append(axes.errorbar(x, y, np.abs(bounds - y), marker=marker, ms=4, lw=1, capsize=2))
+    axes.set_xticks(range(len(labels)), list(labels.values()))
+    if sum(map(len, labels.values())) > 70:
+        axes.tick_params("x", labelrotation=90)
+    axes.set(yscale="log", xlabel="workload", ylabel="total", xlim=(-0.5, len(labels) - 0.5))
+    axes.yaxis.set_major_formatter(_AS_DURATION)
+    axes.yaxis.set_minor_formatter(_AS_DURATION if _is_narrow(axes.get_ylim()) else NullFormatter())
+    axes.grid(axis="y", alpha=0.3)
+    figure.legend(lines, names, loc="outside right upper")
+    return figure
+
+
+def start_up(rows: Named) -> Figure:
+    """The median over the workloads."""
+    names = list(dict.fromkeys(name for name, _ in rows))
+    parts = {
+        phase: [
+            float(np.median([(r.seconds or {})[phase] or 0 for n, r in rows if n == name]))
+            for name in names
+        ]
+        for phase in ("init", "compile")
+    }
+    figure, axes = _stacked(names, parts)
+    axes.xaxis.set_major_formatter(_AS_DURATION)
+    return figure
+
+
+def phases(rows: Named) -> Figure:
+    """Shares, as the variants' times differ by orders of magnitude."""
+    splits = [_split(row) for _, row in rows]
+    parts = {
+        part: [100 * split.get(part, 0) / sum(split.values()) for split in splits]
+        for part in dict.fromkeys(part for split in splits for part in split)
+    }
+    names = [f"{name}, {units.duration(row.total)}" for name, row in rows]
+    figure, axes = _stacked(names, {part: shares for part, shares in parts.items() if any(shares)})
+    axes.set(xlim=(0, 100), xlabel="% of total")
+    return figure
+
+
+def spread(rows: Named) -> Figure:
+    """A line of samples for each process."""
+    figure, axes = _figure(0.8 + 1.4 * INCHES_A_BAR * len(rows))
+    for place, (_, row) in enumerate(rows):
+        processes = (row.samples or {})["total"]
+        for number, samples in enumerate(processes):
+            # Quantiles keep the page small, and keep the extremes.
+            shown = np.quantile(samples, np.linspace(0, 1, min(len(samples), 25)), method="nearest")
+            height = place + 0.7 * ((number + 0.5) / len(processes) - 0.5)
+            relative = 100 * (shown / (row.total or 1) - 1)
+            axes.plot(relative, np.full(len(shown), height), ".", ms=4, color=f"C{place % 10}")
+    axes.axvline(0, color="grey", lw=0.5)
+    axes.set_xscale("symlog", linthresh=10)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{share:+g}%"))
+    axes.set_yticks(range(len(rows)), [name for name, _ in rows])
+    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel="samples of total, against their median")
+    return figure
+
+
+def to_svg(figure: Figure) -> str:
+    text = io.StringIO()
+    figure.savefig(
+        text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    )
+    return text.getvalue()[text.getvalue().index("<svg") :]
+
+
+def _split(row: Row) -> dict[str, float]:
+    seconds = {phase: value or 0 for phase, value in (row.seconds or {}).items()}
+    named = {f"kernel {name}": value for name, value in (row.kernels or {}).items()}
+    parts = {"upload": seconds["upload"], **(named or {"compute": seconds["kernel"]})}
+    parts["download"] = seconds["download"]
+    return {**parts, "host": max(seconds["total"] - sum(parts.values()), 0)}
+
+
+def _stacked(names: Sequence[str], parts: dict[str, list[float]]) -> tuple[Figure, Axes]:
+    figure, axes = _figure(0.7 + max(INCHES_A_BAR * len(names), 0.19 * len(parts)))
+    left, palette = np.zeros(len(names)), mpl.colormaps["tab20" if len(parts) > 10 else "tab10"]
+    for number, (part, values) in enumerate(parts.items()):
+        axes.barh(range(len(names)), values, left=left, label=part, color=palette(number % 20))
+        left += values
+    axes.set_yticks(range(len(names)), names)
+    axes.invert_yaxis()
+    figure.legend(loc="outside right upper")
+    return figure, axes
+
+
+def _figure(height: float) -> tuple[Figure, Axes]:
+    figure = Figure((WIDTH_INCHES, height), layout="constrained")
+    return figure, figure.subplots()
+
+
+def _is_narrow(limits: tuple[float, float]) -> bool:
+    return limits[1] < 10 * limits[0]

@@ -1,0 +1,91 @@
+"""Runs as one self-contained HTML page."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import jinja2
+import matplotlib as mpl
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from hetbench.files import write_whole
+from hetbench.report import charts, units
+from hetbench.report.sections import Grid, sections_of
+from hetbench.results.row import Row
+from hetbench.results.run import Run
+
+
+def write_page(runs: Mapping[str, Run], path: str | Path) -> None:
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    rows = [row for run in runs.values() for row in run.results]
+    named = _named(runs)
+    with mpl.rc_context(charts.STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+        html = templates.get_template("page.html").render(
+            runs=runs,
+            sections={label: list(sections_of(run)) for label, run in runs.items()},
+            verified=len(named),
+            bad=sum(row.status in ("wrong", "failed") for row in rows),
+            skipped=sum(row.status == "skipped" for row in rows),
+            plugins=[
+                (plugin, _svg(charts.times_by_workload(own)), _svg(charts.start_up(own)))
+                for plugin, own in _grouped(named, "plugin")
+            ],
+            workloads=[
+                (_title(own[0][1], rows), _svg(charts.phases(own)), _svg(charts.spread(own)))
+                for _, own in _grouped(named, "input_digest")
+            ],
+            gpus=_side_by_side(runs),
+            memory=units.memory,
+        )
+    with write_whole(path) as stream:
+        stream.write(html.encode(errors="backslashreplace"))
+
+
+def _named(runs: Mapping[str, Run]) -> charts.Named:
+    """A series takes its run's label only where two runs would otherwise share a point."""
+    labelled = [(label, row) for label, run in runs.items() for row in run.results if row.total]
+    names = [f"{row.variant_label} on {_hardware(row, runs)}" for _, row in labelled]
+    points = [(name, row.input_digest) for name, (_, row) in zip(names, labelled, strict=True)]
+    repeated = {point[0] for point in points if points.count(point) > 1}
+    return [
+        (f"{name}, {label}" if name in repeated else name, row)
+        for name, (label, row) in zip(names, labelled, strict=True)
+    ]
+
+
+def _hardware(row: Row, runs: Mapping[str, Run]) -> str:
+    if row.device_kind == "cpu":
+        return "CPU" if len(runs) == 1 else f"CPU {row.device_name}"
+    rows = (other for run in runs.values() for other in run.results)
+    twins = {other.device_id for other in rows if other.device_name == row.device_name}
+    return f"{row.device_name} {row.device_id}" if len(twins) > 1 else f"{row.device_name}"
+
+
+def _grouped(named: charts.Named, key: str) -> Iterator[tuple[str, charts.Named]]:
+    for value in dict.fromkeys(getattr(row, key) for _, row in named):
+        yield value, [(name, row) for name, row in named if getattr(row, key) == value]
+
+
+def _title(row: Row, rows: list[Row]) -> str:
+    return f"{row.plugin} {row.workload_label(rows)}"
+
+
+def _side_by_side(runs: Mapping[str, Run]) -> Grid | None:
+    """`total` with a column for each card. Of two runs on one card, the later is shown."""
+    cards: dict[str, dict[tuple[str, str], str]] = {}
+    rows = [row for run in runs.values() for row in run.results]
+    several_hosts = len({str(run.environment.get("host")) for run in runs.values()}) > 1
+    for run in runs.values():
+        for row in (row for row in run.results if row.device_kind == "gpu"):
+            card = _hardware(row, runs) + f" in {run.environment.get('host')}" * several_hosts
+            cell = units.duration(row.total) if row.total else row.status
+            cards.setdefault(card, {})[_title(row, rows), row.variant_label] = cell
+    cases = dict.fromkeys(case for cells in cards.values() for case in cells)
+    lines = [[*case, *(own.get(case, units.NOTHING) for own in cards.values())] for case in cases]
+    return Grid(["workload", "variant"], list(cards), lines) if len(cards) > 1 else None
+
+
+def _svg(figure: Figure) -> Markup:
+    return Markup(charts.to_svg(figure))  # matplotlib has escaped the text in it

@@ -1,0 +1,119 @@
+"""The text of a run's tables, which the terminal and the HTML page both show."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from hetbench.report import units
+from hetbench.results.row import Row
+from hetbench.results.run import Run
+
+SPLIT = ("upload", "kernel", "download", "init", "compile")
+
+
+class Grid(NamedTuple):
+    text_columns: Sequence[str]
+    number_columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+class Section(NamedTuple):
+    """One workload. The first grid has the verdicts."""
+
+    title: str
+    lines: Sequence[str]
+    grids: Sequence[Grid]
+    notes: Sequence[str]
+    rows: Sequence[Row]
+
+
+def sections_of(run: Run) -> Iterator[Section]:
+    left = list(run.results)
+    while left:
+        first = left[0]
+        rows = [row for row in left if row.has_same_input(first)]
+        left = [row for row in left if not row.has_same_input(first)]
+        prepared = units.duration(first.prepare_seconds)
+        lines = [
+            " ".join(f"{key}={value}" for key, value in first.params.items()),
+            f"{first.items:,} {first.unit}, seed {first.seed}, prepared in {prepared}",
+            *([first.summary] if first.summary else []),
+        ]
+        verified = [row for row in rows if row.seconds]
+        grids = [
+            grid for grid in (_verdicts(run, rows), _phases(verified), _use(verified)) if grid.rows
+        ]
+        yield Section(f"{first.plugin} {first.workload}", lines, grids, _notes(rows), rows)
+
+
+def _verdicts(run: Run, rows: Sequence[Row]) -> Grid:
+    def cells(row: Row) -> list[str]:
+        speedups = [
+            units.factor(run.speedup(row, baseline))
+            + _margin(run.speedup(row, baseline), run.speedup_interval(row, baseline))
+            for baseline in (run.reference(row), run.best_cpu(row))
+        ]
+        margin = _margin(row.total, row.interval).strip() or "too few"
+        return [units.duration(row.total), margin, units.count(row.throughput), *speedups]
+
+    return Grid(
+        ["variant", "device", "verdict"],
+        ["total", "at 95%", f"{rows[0].unit}/s", "vs ref", "vs best CPU"],
+        [[*_names(row), row.status, *(cells(row) if row.seconds else ())] for row in rows],
+    )
+
+
+def _phases(rows: Sequence[Row]) -> Grid:
+    def cells(row: Row) -> list[str]:
+        times = [units.duration((row.seconds or {})[phase]) for phase in SPLIT]
+        return [*times, f"{row.sample_count:,}", str(row.process_count)]
+
+    headings = [*SPLIT, "samples", "processes"]
+    return Grid(["variant", "device"], headings, [[*_names(row), *cells(row)] for row in rows])
+
+
+def _use(rows: Sequence[Row]) -> Grid:
+    """What the variants take of their devices, where that is known."""
+    known = [r for r in rows if (r.device_kind == "gpu" and r.peak_device_bytes) or r.ceiling_share]
+    headings = (
+        ["peak memory", "energy an item", f"of {rows[0].ceiling or 'the'} ceiling"] if rows else []
+    )
+    return Grid(
+        ["variant", "device"],
+        headings,
+        [
+            [
+                *_names(row),
+                units.memory(row.peak_device_bytes),
+                units.energy(row.joules_an_item),
+                units.share(row.ceiling_share),
+            ]
+            for row in known
+        ],
+    )
+
+
+def _notes(rows: Sequence[Row]) -> list[str]:
+    """Why rows have no time, each reason once."""
+    variants = defaultdict(list)
+    for row in rows:
+        if row.reason:
+            variants[row.status, row.reason].append(row.variant)
+    notes = [
+        f"{', '.join(dict.fromkeys(names))} {status}: {reason}"
+        for (status, reason), names in variants.items()
+    ]
+    if any(row.seconds and not row.interval for row in rows):
+        notes.append("too few: not enough samples for an interval; --processes 3 takes more")
+    return notes
+
+
+def _names(row: Row) -> tuple[str, str]:
+    return row.variant_label, row.device_label or units.NOTHING
+
+
+def _margin(value: float | None, interval: tuple[float, float] | None) -> str:
+    """The longer side of an interval, relative to its value."""
+    if not value or not interval:
+        return ""
+    return " ±" + units.share(max(interval[1] / value - 1, 1 - interval[0] / value, 1e-4))

@@ -1,0 +1,143 @@
+"""Verdicts between two runs."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from hetbench.errors import InputError
+from hetbench.results.row import Row
+from hetbench.results.run import Run
+from hetbench.results.statistics import Interval, ratio_interval
+
+DEFAULT_THRESHOLD = 0.05
+# A diff has many rows and can fail a build, so it asks for more than the table's 95%.
+CONFIDENCE = 0.99
+MOST_ADVISED_PROCESSES = 100
+
+Verdict = Literal[
+    "same", "faster", "slower", "inconclusive", "broken", "mended", "unverified", "unpaired"
+]
+
+
+@dataclass(frozen=True)
+class Change:
+    """What became of a row. `ratio` is the new `total` over the old, so above 1 is slower."""
+
+    old: Row | None
+    new: Row | None
+    verdict: Verdict
+    ratio: float | None = None
+    interval: Interval | None = None
+    moved: str | None = None  # the phase that changed most
+    note: str | None = None
+
+    @property
+    def row(self) -> Row:
+        row = self.new or self.old
+        assert row
+        return row
+
+    @property
+    def is_regression(self) -> bool:
+        return self.verdict in ("slower", "broken")
+
+
+def diff_runs(old: Run, new: Run, threshold: float = DEFAULT_THRESHOLD) -> list[Change]:
+    """A change for each row of either run. `threshold` is the share by which a time must move."""
+    if not 0 <= threshold < float("inf"):
+        raise InputError(f"threshold must be 0 or more, not {threshold:.0%}")
+    partners = dict(_pairs(old.results, new.results))
+    changes = [
+        _judge(old.results[partners[place]], row, threshold)
+        if place in partners
+        else Change(None, row, "unpaired", note=_why_unpaired(row, old, "new"))
+        for place, row in enumerate(new.results)
+    ]
+    left = [row for place, row in enumerate(old.results) if place not in partners.values()]
+    return changes + [Change(r, None, "unpaired", note=_why_unpaired(r, new, "old")) for r in left]
+
+
+def _pairs(old: Sequence[Row], new: Sequence[Row]) -> Iterator[tuple[int, int]]:
+    """Places in `new` and in `old`, with the most alike devices paired first."""
+    candidates = [
+        (_unlikeness(before, after), new_place, old_place)
+        for (old_place, before), (new_place, after) in itertools.product(
+            enumerate(old), enumerate(new)
+        )
+        if (before.plugin, before.variant, before.input_digest)
+        == (after.plugin, after.variant, after.input_digest)
+        and (before.cache == after.cache or not (before.total and after.total))
+    ]
+    used_new, used_old = set(), set()
+    for _, new_place, old_place in sorted(candidates):
+        if new_place not in used_new and old_place not in used_old:
+            used_new.add(new_place)
+            used_old.add(old_place)
+            yield new_place, old_place
+
+
+def _unlikeness(old: Row, new: Row) -> list[bool]:
+    keys = ("cache", "workload", "params", "device_kind", "device_name", "device_id", "device")
+    return [getattr(old, key) != getattr(new, key) for key in keys]
+
+
+def _why_unpaired(row: Row, other: Run, side: str) -> str:
+    namesakes = [
+        one
+        for one in other.results
+        if (one.plugin, one.workload, one.variant) == (row.plugin, row.workload, row.variant)
+    ]
+    if namesakes and all(one.input_digest != row.input_digest for one in namesakes):
+        return "the inputs differ between the runs; use the same parameters, seed and files"
+    return f"only in the {side} run"
+
+
+def _judge(old: Row, new: Row, threshold: float) -> Change:
+    if not (old.total and new.total and old.samples and new.samples):
+        verdict: Verdict = "broken" if old.total else "mended" if new.total else "unverified"
+        return Change(old, new, verdict, note=new.reason and f"{new.status}: {new.reason}")
+    ratio, limit = new.total / old.total, 1 + threshold
+    interval = ratio_interval(new.samples["total"], old.samples["total"], CONFIDENCE)
+    notes = []
+    if interval and ratio > limit and interval[0] > 1:
+        verdict = "slower"
+    elif interval and ratio < 1 / limit and interval[1] < 1:
+        verdict = "faster"
+    elif interval and 1 / limit <= interval[0] and interval[1] <= limit:
+        verdict = "same"
+    else:
+        verdict = "inconclusive"
+        notes.append(_advice(old, new, interval))
+    if old.device_name != new.device_name:
+        notes.append(f"from {old.device_name} to {new.device_name}")
+    if old.threads != new.threads and new.device_kind == "cpu":
+        notes.append(f"from {old.threads} to {new.threads} threads")
+    moved = None if verdict == "same" else _moved(old, new)
+    return Change(old, new, verdict, ratio, interval, moved, "; ".join(notes) or None)
+
+
+def _advice(old: Row, new: Row, interval: Interval | None) -> str:
+    # Four times the processes more than halve the interval.
+    done = min(old.process_count, new.process_count)
+    advised = min(4 * done, MOST_ADVISED_PROCESSES) if interval else 5
+    cause = "the interval is too wide" if interval else "one process gives no interval"
+    return (
+        f"{cause}; on an idle machine, repeat both runs with "
+        f"--workload {new.workload} --variant {new.variant} --processes {advised}"
+    )
+
+
+def _moved(old: Row, new: Row) -> str:
+    def parts(row: Row) -> dict[str, float]:
+        seconds = row.seconds or {}
+        split = {phase: seconds.get(phase) or 0 for phase in ("upload", "kernel", "download")}
+        return {**split, "host": (row.total or 0) - sum(split.values())}
+
+    def largest(before: dict[str, float], after: dict[str, float]) -> str:
+        return max(before | after, key=lambda k: abs(after.get(k, 0) - before.get(k, 0)))
+
+    phase = largest(parts(old), parts(new))
+    if phase == "kernel" and old.kernels and new.kernels:
+        return f"kernel {largest(dict(old.kernels), dict(new.kernels))}"
+    return phase

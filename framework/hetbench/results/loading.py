@@ -1,0 +1,87 @@
+"""Reads a result file, and refuses with the cause what is not one."""
+
+import dataclasses
+import json
+import math
+from pathlib import Path
+from typing import Any, get_args
+
+from hetbench.errors import InputError
+from hetbench.results.row import PHASES, Row, Status
+from hetbench.results.run import FORMAT, Run
+
+_ROW_FIELDS = {field.name for field in dataclasses.fields(Row)}
+_REQUIRED = {
+    "plugin": str,
+    "workload": str,
+    "variant": str,
+    "input_digest": str,
+    "params": dict,
+    "items": int,
+}
+
+
+def load_run(path: str | Path) -> Run:
+    """The run in a result file, or `InputError`. Fields that this version lacks are ignored."""
+    try:
+        content = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{path}: is cut short, or is not JSON ({error})") from None
+    is_ours = isinstance(content, dict) and isinstance(content.get("results"), list)
+    if not is_ours or not isinstance(content.get("format"), int):
+        raise InputError(f"{path}: is not a result file of `bench compare --json`")
+    if content["format"] > FORMAT:
+        raise InputError(
+            f"{path}: has format {content['format']}, and this hetbench reads up to {FORMAT}; "
+            "upgrade hetbench"
+        )
+    rows = []
+    for number, fields in enumerate(content["results"], 1):
+        if fault := _fault(fields):
+            raise InputError(f"{path}: result {number} has no valid {fault!r}")
+        rows.append(_row(fields))
+    environment = content.get("environment")
+    environment = environment if isinstance(environment, dict) else {}
+    return Run(rows, environment, bool(content.get("interrupted")))
+
+
+def _row(fields: dict[str, Any]) -> Row:
+    known = {name: value for name, value in fields.items() if name in _ROW_FIELDS}
+    if known.get("device"):
+        known.setdefault("device_kind", "cpu" if known["device"] == "cpu" else "gpu")
+    known |= {
+        name: tuple(known[name])
+        for name in ("interval", "warnings")
+        if isinstance(known.get(name), list)
+    }
+    if known["status"] != "verified":
+        known |= {"seconds": None, "samples": None}
+    return Row(**known)
+
+
+def _fault(fields: Any) -> str | None:
+    """The first field that is missing or malformed."""
+    fields = fields if isinstance(fields, dict) else {}
+    for name, kind in _REQUIRED.items():
+        if not isinstance(fields.get(name), kind):
+            return name
+    if fields.get("status") not in get_args(Status):
+        return "status"
+    if fields["status"] != "verified":
+        return None
+    seconds, samples = fields.get("seconds"), fields.get("samples")
+    if not isinstance(seconds, dict) or not _are_times([seconds.get("total")]):
+        return "seconds"
+    if not all(isinstance(seconds.get(phase, ""), int | float | None) for phase in PHASES):
+        return "seconds"
+    totals = samples.get("total") if isinstance(samples, dict) else None
+    return (
+        None if isinstance(totals, list) and totals and all(map(_are_times, totals)) else "samples"
+    )
+
+
+def _are_times(values: Any) -> bool:
+    is_list = isinstance(values, list) and bool(values)
+    return is_list and all(isinstance(one, int | float) and 0 < one < math.inf for one in values)

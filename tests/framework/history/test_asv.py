@@ -1,0 +1,198 @@
+"""Real asv on a small history, with this repository's configuration and suite."""
+
+import json
+import math
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+from support import ROOT
+
+PLUGIN = """
+import time
+import numpy as np
+from hetbench import Parameter, Plugin, Problem, Variant, Workload, hookimpl
+
+@hookimpl
+def describe():
+    names = [*DELAYS, "reference"]
+    variants = [Variant(name, "cuda" if name == "gpu" else "cpu") for name in names]
+    return Plugin("toy", variants, [Workload("w-1", {"n": SIZE})], parameters=[Parameter("n", int)])
+
+@hookimpl
+def prepare(workload):
+    return Problem({"x": np.arange(SIZE)}, SIZE)
+
+@hookimpl
+def run_kernel(variant, problem):
+    time.sleep(DELAYS.get(variant.name, 0))
+    return {"y": problem.arrays["x"] + (variant.name == WRONG)}
+
+@hookimpl
+def verify(expected, actual):
+    return None if np.array_equal(expected["y"], actual["y"]) else "planted"
+"""
+# The installed project is the toy alone: hetbench comes from this process, by a .pth file.
+INSTALL = (
+    "import shutil, site, sys; "
+    "shutil.copytree(sys.argv[1], site.getsitepackages()[0], dirs_exist_ok=True)"
+)
+FAKE_PYCUDA = """
+class Error(Exception): pass
+class device_attribute: PCI_BUS_ID = 0
+class Device:
+    pci_domain_id = pci_device_id = multiprocessor_count = 0
+    def __init__(self, number): self.number = number
+    def count(): return 2
+    def name(self): return "Fake GPU"
+    def get_attribute(self, _): return self.number
+    def total_memory(self): return 1
+def init(): pass
+def get_driver_version(): return 13000
+"""
+FAST, SLOW = 0.004, 0.04
+HISTORY = [
+    ({"work": FAST, "gpu": 0}, None, 9),  # another definition of the workload
+    ({"work": FAST, "gpu": 0}, None, 5),
+    ({"work": FAST, "gpu": 0}, None, 5),
+    ({"inserted": 3 * SLOW, "work": FAST, "gpu": 0}, None, 5),
+    ({"inserted": 3 * SLOW, "work": SLOW, "gpu": 0}, None, 5),
+    ({"inserted": 3 * SLOW, "work": SLOW, "gpu": 0}, "inserted", 5),
+    ({"inserted": 3 * SLOW, "work": SLOW, "gpu": 0}, None, 5),
+]
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder, self.commits = folder, []
+        shutil.copytree(ROOT / "benchmarks/suite", folder / "benchmarks/suite")
+        conf = json.loads((ROOT / "asv.conf.json").read_text())
+        install = [f"python -c '{INSTALL}' {{build_dir}}/site"]
+        conf |= {
+            "matrix": {},
+            "build_command": [],
+            "uninstall_command": [],
+            "install_command": install,
+        }
+        (folder / "asv.conf.json").write_text(json.dumps(conf))
+        (about := folder / "site/toy-1.dist-info").mkdir(parents=True)
+        (about / "METADATA").write_text("Name: toy\nVersion: 1\n")
+        (about / "entry_points.txt").write_text("[hetbench]\ntoy = toy\n")
+        (folder / "site/outer.pth").write_text("\n".join(sys.path))
+        self.git("init", "--initial-branch=trunk")
+        for delays, wrong, size in HISTORY:
+            (folder / "site/toy.py").write_text(
+                f"DELAYS, WRONG, SIZE = {delays, wrong, size}{PLUGIN}"
+            )
+            self.git("add", ".")
+            self.git("commit", "--allow-empty", "--message=change")
+            self.commits.append(self.git("rev-parse", "HEAD").strip())
+
+    def git(self, *arguments):
+        command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org", *arguments]
+        return subprocess.check_output(command, cwd=self.folder, text=True)
+
+    def asv(self, *arguments, **variables):
+        environment = {
+            **os.environ,
+            "HOME": str(self.folder),
+            "HETBENCH_ASV_PROCESSES": "1",
+            "CUDA_VISIBLE_DEVICES": "",
+            **variables,
+        }
+        command = [sys.executable, "-m", "asv", *arguments]
+        options = {"cwd": self.folder, "env": environment, "stdin": subprocess.DEVNULL}
+        return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+    def totals(self, variant, machine="*"):
+        """For each commit measured: seconds, NaN if skipped, or None if failed."""
+        found = {}
+        for path in self.folder.glob(f".asv/results/{machine}/*-*.json"):
+            stored = json.loads(path.read_text())
+            for name, columns in stored["results"].items():
+                if re.fullmatch(rf"kernels.toy__{variant}__w_1__\w+.track_total", name):
+                    named = dict(zip(stored["result_columns"], columns, strict=False))
+                    found[self.commits.index(stored["commit_hash"])] = (named["result"] or [None])[
+                        0
+                    ]
+                    self.columns = named
+        return [found[commit] for commit in sorted(found)]
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+def test_a_history_with_a_slowdown_a_wrong_answer_and_a_new_variant(project):
+    done = project.asv("run", "ALL", "--show-stderr", "-b", r"toy__(work|inserted|gpu).*total")
+    assert "inserted is wrong: planted" in done.stdout, done.stdout + done.stderr
+    work, inserted = project.totals("work"), project.totals("inserted")
+    assert math.isnan(work[0])
+    assert all(total >= FAST for total in work[1:4]) and all(total >= SLOW for total in work[4:])
+    assert all(map(math.isnan, inserted[:3]))
+    assert [total and total >= 3 * SLOW for total in inserted[3:]] == [True, True, None, True]
+    assert [math.isnan(total) for total in project.totals("gpu")] == [True] * len(HISTORY)
+
+    assert project.asv("publish").returncode == 0
+    site = project.folder / ".asv/html"
+    revisions = json.loads((site / "index.json").read_text())["revision_to_hash"]
+    jumps = [
+        revisions[str(after)]
+        for name, *_, steps in json.loads((site / "regressions.json").read_text())["regressions"]
+        for _, after, old, new in steps
+        if "__work__" in name and new > 2 * old
+    ]
+    assert jumps == [project.commits[4]]
+    compared = project.asv("compare", *project.commits[3:5]).stdout
+    assert re.search(r"\+.*toy w-1 work: total", compared), compared
+
+
+def test_continuous_fails_on_a_slowdown_from_samples_and_a_back_end_can_be_required(project):
+    done = project.asv("continuous", *project.commits[3:5], "-b", "toy__work", "--factor=2")
+    assert done.returncode == 1, done.stdout + done.stderr
+    assert len(project.totals("work")) == 2
+    assert project.columns["stats_repeat"][0] > 1  # asv took them as samples
+    done = project.asv("run", "--show-stderr", "-b", "toy__gpu", HETBENCH_ASV_REQUIRE="cuda")
+    assert done.returncode == 2
+    assert "HETBENCH_ASV_REQUIRE asks for cuda" in done.stdout
+
+
+def test_two_cards_keep_separate_histories_on_one_site(project):
+    fakes = project.folder / "fakes"
+    (fakes / "pycuda").mkdir(parents=True)
+    (fakes / "pycuda/__init__.py").touch()
+    (fakes / "pycuda/driver.py").write_text(FAKE_PYCUDA)
+    (fakes / "nvcc").touch(0o755)
+    paths = {"PYTHONPATH": os.pathsep.join([str(fakes), *sys.path])}
+    paths["PATH"] = f"{fakes}{os.pathsep}{os.environ['PATH']}"
+    for number in (0, 1):
+        arguments = (
+            "run",
+            f"{project.commits[3 + number]}^!",
+            "--machine=lab",
+            "-b",
+            "toy__work.*total",
+        )
+        assert (
+            project.asv(*arguments, HETBENCH_ASV_DEVICE=f"cuda:{number}", **paths).returncode == 0
+        )
+    machines = [f"lab-Fake-GPU-0000-0{number}-00" for number in (0, 1)]
+    assert [len(project.totals("work", machine)) for machine in machines] == [1, 1]
+    assert project.asv("publish").returncode == 0
+    index = json.loads((project.folder / ".asv/html/index.json").read_text())
+    assert sorted(index["params"]["machine"]) == machines
+
+
+def test_asvs_environments_get_what_measuring_needs():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    needed = {re.match(r"[\w-]+", line)[0] for line in listed}
+    unused = {"asv", "jinja2", "matplotlib", "pandas"}
+    brought_by_others = {"numpy", "rich"}
+    matrix = json.loads((ROOT / "asv.conf.json").read_text())["matrix"]["req"]
+    assert needed - unused - brought_by_others <= set(matrix)

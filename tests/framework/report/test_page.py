@@ -1,0 +1,50 @@
+"""The report, as a real browser sees it."""
+
+import os
+import re
+import subprocess
+
+from hetbench import Run
+from rows import row
+from support import ROOT, TOYS, bench, require_program
+
+MARKUP = "<img src=x onerror=document.write(7*191)>$a^$</svg>"
+
+
+def rendered(path):
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+    flags += ["--disable-background-networking", "--disable-component-update"]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0) + [f"--user-data-dir={path.parent / 'profile'}"]
+    command = [require_program("chromium"), *flags, "--dump-dom", path.as_uri()]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_several_runs_give_every_section_and_names_stay_text(tmp_path):
+    names = dict.fromkeys(("plugin", "workload", "device_name", "summary", "unit"), MARKUP)
+    rows = [row(MARKUP, 1.0, "gpu", 0.1, kernels={MARKUP: 1.0}, **names), row("bad", None, **names)]
+    Run(rows, {"host": MARKUP}).save_json(tmp_path / "other.json")
+    runs = (ROOT / "tests/framework/results/format1.json", tmp_path / "other.json")
+    done = bench("report", *runs, "-o", tmp_path / "page.html")
+    assert (done.returncode, done.stderr) == (0, "")
+    page = rendered(tmp_path / "page.html")
+    assert re.findall("<h2>(.*?)</h2>", page) == [
+        "Verdicts", "Time against workload", "Start-up", "Phases and kernels", "Sample spread",
+        "GPUs side by side", "Hardware and versions",
+    ]  # fmt: skip
+    assert "6 verified" in page and "1 wrong or failed" in page and "NVIDIA H200" in page
+    assert page.count("<svg") == 2 * 2 + 3 * 2
+    assert not re.search(r"<(img|script|link)|1337<|href=\"[^#]|url\([^#]", page)
+    assert re.search(r"<text[^>]*>kernel &lt;img src=x .*\$a\^\$&lt;/svg&gt;</text>", page)
+
+
+def test_compare_writes_the_page_even_with_nothing_verified(tmp_path):
+    arguments = (
+        "--plugin",
+        TOYS / "faulty.py",
+        "--variant=one_wrong",
+        "--html",
+        tmp_path / "p.html",
+    )
+    assert bench("compare", *arguments).returncode == 1
+    page = rendered(tmp_path / "p.html")
+    assert "element 37 differs" in page and "<svg" not in page

@@ -1,0 +1,90 @@
+import dataclasses
+from collections import Counter
+
+import pytest
+from markdown_it import MarkdownIt
+
+from hetbench import Run, diff_runs
+from rows import row
+from support import assert_refused, bench
+
+
+def change(old, new, **options):
+    (only,) = diff_runs(Run([old]), Run([new]), **options)
+    return only
+
+
+@pytest.mark.parametrize(
+    ("new", "verdict"),
+    [
+        (row("v", 1.02, spread=0.005, seed=1), "same"),
+        (row("v", 1.2, spread=0.005, seed=1), "slower"),
+        (row("v", 0.8, spread=0.005, seed=1), "faster"),
+        (row("v", 1.2, spread=0.4, seed=1), "inconclusive"),
+        (row("v", 3.0, processes=1), "inconclusive"),
+        (row("v", None), "broken"),
+    ],
+)
+def test_verdicts(new, verdict):
+    found = change(row("v", 1.0, spread=0.005), new)
+    assert found.verdict == verdict
+    assert found.is_regression == (verdict in ("slower", "broken"))
+    assert ("--variant v --processes" in (found.note or "")) == (verdict == "inconclusive")
+
+
+def test_the_threshold_decides_what_counts():
+    assert change(row("v", 1.0), row("v", 1.2), threshold=0.3).verdict == "same"
+
+
+@pytest.mark.parametrize("spread", [0.01, 0.05, 0.3])
+def test_no_change_is_seldom_called_one_and_ten_percent_is_caught_on_a_quiet_device(spread):
+    def verdicts(total):
+        pairs = (
+            (row("v", 1, spread=spread, seed=n), row("v", total, spread=spread, seed=n + 999))
+            for n in range(400)
+        )
+        return Counter(change(*pair).verdict for pair in pairs)
+
+    assert verdicts(1)["faster"] + verdicts(1)["slower"] <= 10
+    assert verdicts(1.1)["slower"] >= (396 if spread == 0.01 else 1)
+
+
+def test_the_phase_that_moved_is_named():
+    old = row("v", 1.0, kernels={"seed": 0.5, "chain": 0.5})
+    assert change(old, row("v", 2.0, kernels={"seed": 0.6, "chain": 1.4})).moved == "kernel chain"
+    new = row("v", 2.0)
+    assert (
+        change(old, dataclasses.replace(new, seconds={**new.seconds, "kernel": 1})).moved == "host"
+    )
+
+
+def test_rows_pair_across_partial_runs_and_gpus_but_never_across_inputs():
+    def card(model, total):
+        return row("cuda", total, "gpu", device_name=model)
+
+    old = Run([card("A", 1), card("B", 2), row("cpu", 1), row("gone", 1)])
+    new = Run([card("C", 3), card("A", 1), row("cpu", 9, input_digest="sha256:1")])
+    changes = diff_runs(old, new)
+    assert [(c.row.variant, c.ratio) for c in changes] == [
+        ("cuda", 1.5), ("cuda", 1), ("cpu", None), ("cpu", None), ("gone", None),
+    ]  # fmt: skip
+    assert "from B to C" in changes[0].note
+    assert "inputs differ" in changes[2].note
+    assert changes[4].note == "only in the old run"
+
+
+@pytest.mark.parametrize(("total", "status"), [(1.0, 0), (0.5, 0), (2.0, 1), (None, 1)])
+def test_the_command_exits_1_on_a_regression_and_names_stay_text(tmp_path, total, status):
+    name = "<b>|*x*|[a](b)\n@all"
+    Run([row(name, 1.0)]).save_json(tmp_path / "old.json")
+    Run([row(name, total)]).save_json(tmp_path / "new.json")
+    done = bench("diff", "old.json", "new.json", "--markdown=out.md", cwd=tmp_path)
+    assert done.returncode == status
+    html = MarkdownIt("commonmark").enable("table").render((tmp_path / "out.md").read_text())
+    assert "<td>&lt;b&gt;|*x*|[a](b)\n@all</td>" in html
+
+
+def test_runs_with_nothing_in_common_are_refused(tmp_path):
+    Run([row("a", 1.0)]).save_json(tmp_path / "old.json")
+    Run([row("b", 1.0)]).save_json(tmp_path / "new.json")
+    assert_refused(bench("diff", "old.json", "new.json", cwd=tmp_path), "nothing is compared")

@@ -1,0 +1,26 @@
+"""Rows made up for tests of what is done with results."""
+
+import numpy as np
+
+from hetbench import Row
+from hetbench.results.row import PHASES
+
+
+def row(variant, total, kind="cpu", spread=0.0, processes=5, seed=0, **fields):
+    """A verified row with processes scattered about `total`, or with no total a wrong one."""
+    described = {
+        "plugin": "p",
+        "workload": "w",
+        "params": {},
+        "input_digest": "sha256:0",
+        "items": 10,
+    }
+    described |= {"device": "cpu" if kind == "cpu" else "cuda:0", "device_kind": kind}
+    if not total:
+        return Row(**described | fields, variant=variant, status="wrong", reason="it differs")
+    totals = total * np.exp(spread * np.random.default_rng(seed).normal(size=processes))
+    seconds = dict.fromkeys(PHASES, 0.0) | dict.fromkeys(
+        ("kernel", "total"), float(np.median(totals))
+    )
+    times = {"seconds": seconds, "samples": {"total": totals[:, None].tolist()}}
+    return Row(**described | times | fields, variant=variant, status="verified")
