@@ -32,7 +32,8 @@ def bwa_smems(reference: Path, reads: Path, shortest: int = 19) -> bytes:
 
 def bwa_chains(reference: Path, reads: Path, *options: str) -> tuple[bytes, list[int]]:
     """The trace of `bwa mem -v 4` as the text of `--format chains`, and each seed's score."""
-    command = ["bwa", "mem", "-t1", "-v4", *options, str(reference), str(reads)]
+    # In one batch: otherwise a second thread writes SAM into the middle of the trace's lines.
+    command = ["bwa", "mem", "-t1", "-v4", "-K2000000000", *options, str(reference), str(reads)]
     lines, scores, name = [], [], b""
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as bwa:
         for line in bwa.stdout or ():

@@ -150,7 +150,7 @@ def test_a_history_with_a_slowdown_a_wrong_answer_and_a_new_variant(project):
     ]
     assert jumps == [project.commits[4]]
     compared = project.asv("compare", *project.commits[3:5]).stdout
-    assert re.search(r"\+.*toy w-1 work: total", compared), compared
+    assert re.search(r"\+ .*toy__work", compared), compared
 
 
 def test_continuous_fails_on_a_slowdown_from_samples_and_a_back_end_can_be_required(project):
