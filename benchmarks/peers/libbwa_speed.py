@@ -30,7 +30,9 @@ def time_libbwa(reference: Path, count: int, folder: Path) -> tuple[float, int]:
 
 def main(reference: str, count: str = "1000000") -> None:
     params = {"reference": reference, "n_reads": count}
-    (row,) = hetbench.compare("align_bwamem", params=params, variants=["cpu"], threads=1).results
+    (row,) = hetbench.compare(
+        "align_bwamem", params=params, variants=["cpu"], threads=1, processes=1
+    ).results
     if not row.total:
         sys.exit(f"cpu {row.status}: {row.reason}")
     with tempfile.TemporaryDirectory() as folder:

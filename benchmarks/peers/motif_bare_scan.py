@@ -39,7 +39,9 @@ def bare_rate() -> float:
 
 
 def cpu_rate(workload: str, threads: int) -> float:
-    run = hetbench.compare("motif_pb", workloads=[workload], variants=["cpu"], threads=threads)
+    run = hetbench.compare(
+        "motif_pb", workloads=[workload], variants=["cpu"], threads=threads, processes=1
+    )
     if not run.ok:
         sys.exit("the cpu variant was not verified")
     frame = run.to_frame()

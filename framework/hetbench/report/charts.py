@@ -73,9 +73,10 @@ def start_up(rows: Named) -> Figure:
 def phases(rows: Named) -> Figure:
     """Shares, as the variants' times differ by orders of magnitude."""
     splits = [_split(row) for _, row in rows]
+    named, last = dict.fromkeys(part for split in splits for part in split), ("download", "host")
     parts = {
         part: [100 * split.get(part, 0) / sum(split.values()) for split in splits]
-        for part in dict.fromkeys(part for split in splits for part in split)
+        for part in [*(part for part in named if part not in last), *last]
     }
     names = [f"{name}, {units.duration(row.total)}" for name, row in rows]
     figure, axes = _stacked(names, {part: shares for part, shares in parts.items() if any(shares)})
@@ -96,6 +97,7 @@ def spread(rows: Named) -> Figure:
             axes.plot(relative, np.full(len(shown), height), ".", ms=4, color=f"C{place % 10}")
     axes.axvline(0, color="grey", lw=0.5)
     axes.set_xscale("symlog", linthresh=10)
+    axes.set_xlim(min(axes.get_xlim()[0], -11), max(axes.get_xlim()[1], 11))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{share:+g}%"))
     axes.set_yticks(range(len(rows)), [name for name, _ in rows])
     axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel="samples of total, against their median")

@@ -113,7 +113,7 @@ def _judge(old: Row, new: Row, threshold: float) -> Change:
         notes.append(f"from {old.device_name} to {new.device_name}")
     if old.threads != new.threads and new.device_kind == "cpu":
         notes.append(f"from {old.threads} to {new.threads} threads")
-    moved = None if verdict == "same" else _moved(old, new)
+    moved = None if 1 / limit <= ratio <= limit else _moved(old, new)
     return Change(old, new, verdict, ratio, interval, moved, "; ".join(notes) or None)
 
 
