@@ -3,7 +3,7 @@
 This module, `hetbench.jit`, `hetbench.sequences` and `hetbench.history` are the public API.
 """
 
-from hetbench.declarations import Parameter, Plugin, Variant, Work, Workload
+from hetbench.declarations import Extension, Option, Parameter, Plugin, Variant, Work, Workload
 from hetbench.devices.accelerator import Accelerator, Buffer, Program
 from hetbench.devices.base import Device
 from hetbench.devices.discovery import find_devices
@@ -18,6 +18,7 @@ from hetbench.errors import (
 )
 from hetbench.files import cache_folder, check_writable, open_output, write_whole
 from hetbench.hookspecs import hookimpl
+from hetbench.locks import hold_lock
 from hetbench.measure.compare import Interrupted, compare
 from hetbench.problem import Answer, Array, Problem
 from hetbench.progress import show_progress
@@ -27,7 +28,9 @@ from hetbench.results.diff import Change, diff_runs
 from hetbench.results.loading import load_run
 from hetbench.results.row import Row
 from hetbench.results.run import Run
+from hetbench.results.sweeps import Sweep
 from hetbench.runner import Runner
+from hetbench.variant_modules import hooks_for_modules
 
 __all__ = [
     "Accelerator",
@@ -38,11 +41,13 @@ __all__ = [
     "Device",
     "DeviceError",
     "DeviceInfo",
+    "Extension",
     "HetbenchError",
     "InputError",
     "InputWarning",
     "Interrupted",
     "Inventory",
+    "Option",
     "Parameter",
     "Plugin",
     "PluginError",
@@ -51,6 +56,7 @@ __all__ = [
     "Row",
     "Run",
     "Runner",
+    "Sweep",
     "UnsupportedError",
     "Variant",
     "Work",
@@ -61,7 +67,9 @@ __all__ = [
     "compare",
     "diff_runs",
     "find_devices",
+    "hold_lock",
     "hookimpl",
+    "hooks_for_modules",
     "installed_plugins",
     "load_run",
     "open_output",

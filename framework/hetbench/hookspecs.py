@@ -1,22 +1,26 @@
 # mypy: disable-error-code="empty-body"
 """The whole plugin contract. An implementation takes only the arguments that it needs."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pluggy
 
-from hetbench.declarations import Plugin, Variant, Work, Workload
+from hetbench.declarations import Extension, Plugin, Variant, Work, Workload
 from hetbench.devices.base import Device
 from hetbench.problem import Answer, Problem
 
 hookspec = pluggy.HookspecMarker("hetbench")
 hookimpl = pluggy.HookimplMarker("hetbench")
 
+ENTRY_POINT_GROUP = "hetbench"
 REQUIRED = ("describe", "prepare", "run_kernel", "verify")
+OWNERS_ONLY = ("prepare", "verify", "summarize", "work")  # an `Extension` has none of these
+HOOKS = ("describe", "setup", "run_kernel", *OWNERS_ONLY)
 
 
 @hookspec(firstresult=True)
-def describe() -> Plugin:
+def describe() -> Plugin | Extension:
     """Name the variants, workloads, parameters and commands. Import nothing slow for this."""
 
 
@@ -26,16 +30,19 @@ def prepare(workload: Workload) -> Problem:
 
 
 @hookspec(firstresult=True)
-def setup(variant: Variant, problem: Problem, device: Device) -> Any:
+def setup(variant: Variant, problem: Problem, device: Device, options: Mapping[str, Any]) -> Any:
     """Optional. Build the variant's state, once a process; timed as `init` and `compile`.
 
     State holds what a user would reuse for the next input, such as compiled kernels or a genome's
-    index. It never holds the input itself, or anything computed from it.
+    index. It never holds the input itself, or anything computed from it. `options` has a value
+    for each of the variant's options.
     """
 
 
 @hookspec(firstresult=True)
-def run_kernel(variant: Variant, problem: Problem, device: Device, state: Any) -> Answer:
+def run_kernel(
+    variant: Variant, problem: Problem, device: Device, state: Any, options: Mapping[str, Any]
+) -> Answer:
     """Compute the answer, from host arrays to named host arrays. This is what is timed."""
 
 

@@ -1,88 +1,200 @@
-"""Finds and loads plugins: installed ones by entry point, and single files by path."""
+"""Finds plugins, by entry point or by path, and gives each the variants that others add to it."""
 
-import importlib
-import importlib.util
-import inspect
-import sys
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
-from types import ModuleType
+from typing import Self
 
 import pluggy
 
-from hetbench import hookspecs
-from hetbench.declarations import Plugin
+from hetbench.declarations import Extension, Plugin, Variant
 from hetbench.errors import InputError, PluginError, unknown
-
-ENTRY_POINT_GROUP = "hetbench"
+from hetbench.hookspecs import ENTRY_POINT_GROUP
+from hetbench.loading import HookModule, load_origin
 
 
 @dataclass(frozen=True)
 class LoadedPlugin:
-    """A plugin with its hooks. `origin`, a module's name or a file's path, loads it again."""
+    """A plugin whose `description` includes the variants that extensions add."""
 
-    origin: str
+    owner: HookModule
     description: Plugin
-    hooks: pluggy.HookRelay
-    file: Path
+    added: Mapping[str, HookModule] = field(default_factory=dict)  # by variant
+    asked_for: HookModule | None = None  # the extension by whose name or path it was loaded
+    broken: Mapping[str, PluginError] = field(default_factory=dict)  # any might have added more
+
+    @property
+    def origin(self) -> str:
+        return self.owner.origin
+
+    @property
+    def file(self) -> Path:
+        return self.owner.file
+
+    @property
+    def hooks(self) -> pluggy.HookRelay:
+        return self.owner.hooks
+
+    @property
+    def subject(self) -> HookModule:
+        """The module that the user named."""
+        return self.asked_for or self.owner
+
+    def variant(self, name: str) -> Variant:
+        try:
+            return self.description.variant(name)
+        except InputError as error:
+            causes = "".join(f"; {who} is broken: {why}" for who, why in self.broken.items())
+            raise InputError(f"{error}{causes}") from None
+
+    def provider(self, variant: Variant) -> HookModule:
+        """The module whose `setup` and `run_kernel` serve a variant."""
+        return self.added.get(variant.name, self.owner)
+
+    def extended(self, module: HookModule) -> Self:
+        extension = module.description
+        variants = [dataclasses.replace(v, provider=extension.name) for v in extension.variants]
+        try:
+            merged = [*self.description.variants, *variants]
+            description = dataclasses.replace(self.description, variants=merged)
+        except PluginError as error:
+            raise PluginError(f"{module.origin}: with its variants, {error}") from None
+        added = {**self.added, **dict.fromkeys((v.name for v in variants), module)}
+        return dataclasses.replace(self, description=description, added=added)
 
 
-def load_plugin(name: str | Path) -> LoadedPlugin:
-    """Load an installed plugin by its name, or a `.py` file by its path."""
-    if str(name).endswith(".py"):
-        if not Path(name).is_file():
-            raise InputError(f"{name}: no such plugin file")
-        return load_origin(str(Path(name).resolve()))
-    origins = _installed_origins()
-    if str(name) not in origins:
-        raise unknown("plugin", str(name), origins)
-    return load_origin(origins[str(name)])
+def load_plugin(name: str | Path, *, with_extensions: bool = True) -> LoadedPlugin:
+    """Load an installed plugin by its name, or a `.py` file by its path.
+
+    An extension gives the plugin that it extends. `with_extensions` adds all installed ones.
+    """
+    named = _load_named(str(name))
+    if isinstance(named.description, Plugin):
+        plugin = LoadedPlugin(named, named.description)
+    else:
+        owner = _owner(named, named.description)
+        plugin = dataclasses.replace(owner.extended(named), asked_for=named)
+    return _with_extensions(plugin, _load_installed()) if with_extensions else plugin
 
 
 def installed_plugins() -> dict[str, Plugin | PluginError]:
-    """Each installed plugin's description, or the error that keeps it from loading."""
+    """Each installed plugin's description, or the error that keeps it from loading.
+
+    An extension's variants are in the description of its plugin. It has an entry only if broken.
+    """
+    modules = _load_installed()
     plugins: dict[str, Plugin | PluginError] = {}
-    for name, origin in _installed_origins().items():
-        try:
-            plugins[name] = load_origin(origin).description
-        except PluginError as error:
-            plugins[name] = error
+    for name, module in modules.items():
+        if isinstance(module, PluginError):
+            plugins[name] = module
+        elif isinstance(module.description, Plugin):
+            plugin = _with_extensions(LoadedPlugin(module, module.description), modules)
+            plugins |= {name: plugin.description, **plugin.broken}
+        else:
+            try:
+                _owner(module, module.description)
+            except PluginError as error:
+                plugins[name] = error
     return plugins
 
 
-def load_origin(origin: str) -> LoadedPlugin:
-    # A manager for each plugin: a hook call then reaches its owner alone.
-    manager = pluggy.PluginManager("hetbench")
-    manager.add_hookspecs(hookspecs)
+def _load_named(name: str) -> HookModule:
+    if name.endswith(".py"):
+        if not Path(name).is_file():
+            raise InputError(f"{name}: no such plugin file")
+        return load_origin(str(Path(name).resolve()))
+    points = {point.name: point for point in reversed(_entry_points())}
+    if name not in points:
+        raise unknown("plugin", name, sorted(points))
+    return load_origin(points[name].module)
+
+
+def _owner(module: HookModule, extension: Extension) -> LoadedPlugin:
+    name = extension.plugin
     try:
-        module = _import(origin)
-        manager.register(module, name=origin)
-        manager.check_pending()
-        description = manager.hook.describe()
-    except Exception as error:
-        raise PluginError(f"{origin} does not load: {type(error).__name__}: {error}") from error
-    for hook in hookspecs.REQUIRED:
-        if not getattr(manager.hook, hook).get_hookimpls():
-            raise PluginError(f"{origin} lacks the hook {hook}, marked with @hetbench.hookimpl")
-    if not isinstance(description, Plugin):
-        raise PluginError(f"{origin}: describe returned {type(description).__name__}, not Plugin")
-    return LoadedPlugin(origin, description, manager.hook, Path(inspect.getfile(module)).resolve())
+        owner = _load_named(str(module.file.parent / name) if name.endswith(".py") else name)
+    except (InputError, PluginError) as error:
+        raise PluginError(f"{module.origin} cannot extend {name}: {error}") from None
+    if not isinstance(owner.description, Plugin):
+        raise PluginError(f"{module.origin} cannot extend {name}, which is itself an extension")
+    return LoadedPlugin(owner, owner.description)
 
 
-def _installed_origins() -> dict[str, str]:
+def _with_extensions(
+    plugin: LoadedPlugin, modules: Mapping[str, HookModule | PluginError]
+) -> LoadedPlugin:
+    broken = {}
+    for name, module in modules.items():
+        if isinstance(module, PluginError):
+            broken[name] = module
+        elif (
+            isinstance(module.description, Extension)
+            and module.description.plugin == plugin.description.name
+            and module.description.name != plugin.subject.description.name
+        ):
+            try:
+                plugin = plugin.extended(module)
+            except PluginError as error:
+                broken[name] = error
+    return dataclasses.replace(plugin, broken=broken)
+
+
+def _load_installed() -> dict[str, HookModule | PluginError]:
+    modules: dict[str, HookModule | PluginError] = {}
+    points = _entry_points()
+    for point in points:
+        key = f"{point.name} ({_package(point)})" if point.name in modules else point.name
+        try:
+            _refuse_duplicate(point.name, point, points)
+            module = load_origin(point.module)
+            _refuse_duplicate(module.description.name, point, points)
+            _check_commands(module)
+            modules[key] = module
+        except PluginError as error:
+            modules[key] = error
+    return modules
+
+
+def _refuse_duplicate(
+    name: str, point: metadata.EntryPoint, points: Iterable[metadata.EntryPoint]
+) -> None:
+    holder = next((other for other in points if other.name == name), point)
+    if holder.module != point.module:
+        raise PluginError(
+            f"{point.module} has the duplicate name {name!r}, which {holder.module} of "
+            f"{_package(holder)} already has; rename it, or uninstall one of them"
+        )
+
+
+def _check_commands(module: HookModule) -> None:
+    """Typer builds all commands at once, so one that it cannot build would stop `bench`."""
+    commands = module.description.commands if isinstance(module.description, Plugin) else {}
+    for name, command in commands.items():
+        import typer
+
+        try:
+            app = typer.Typer(add_completion=False)
+            app.command(name)(command)
+            typer.main.get_command(app)
+        except Exception as error:
+            raise PluginError(
+                f"{module.origin}: Typer refuses its command {name}: {error}"
+            ) from None
+
+
+def _entry_points() -> list[metadata.EntryPoint]:
+    """By name. Of two with one name, the first holds it, and a built-in plugin is always first."""
     points = metadata.entry_points(group=ENTRY_POINT_GROUP)
-    return dict(sorted((point.name, point.module) for point in points))
+    names = [point.name for point in points]
+
+    def rank(point: metadata.EntryPoint) -> tuple[str, bool, str]:
+        is_rival = names.count(point.name) > 1 and _package(point) != "hetbench"
+        return point.name, is_rival, point.module
+
+    return list({(point.name, point.module): point for point in sorted(points, key=rank)}.values())
 
 
-def _import(origin: str) -> ModuleType:
-    if not origin.endswith(".py"):
-        return importlib.import_module(origin)
-    path = Path(origin)
-    spec = importlib.util.spec_from_file_location(f"hetbench_plugin_{path.stem}", path)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    # Like a script, it may import its neighbours.
-    sys.path[:] = dict.fromkeys([str(path.parent), *sys.path])
-    spec.loader.exec_module(module)
-    return module
+def _package(point: metadata.EntryPoint) -> str:
+    return point.dist.name if point.dist else point.module

@@ -1,6 +1,6 @@
 """Runs one variant in this process, ungated and untimed, for a plugin's own commands."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +25,19 @@ class Runner:
         variant: str | None = None,
         device: str | None = None,
         threads: int | None = None,
+        options: Mapping[str, object] | None = None,
     ) -> None:
-        self._plugin = load_plugin(plugin)
-        self.variant, info = _choose(self._plugin.description, variant, device)
+        # Nothing is verified here, so an extension's variant runs only if it is asked for.
+        loaded = load_plugin(plugin, with_extensions=False)
+        if variant and all(variant != own.name for own in loaded.description.variants):
+            loaded = load_plugin(plugin)
+            loaded.variant(variant)
+        self.variant, info = _choose(loaded.description, variant, device)
+        self._hooks = loaded.provider(self.variant).hooks
+        self.options = self.variant.defaults | {
+            name: self.variant.option(name).parameter.parse(value)
+            for name, value in (options or {}).items()
+        }
         self.device = open_device(info, threads)
         self._is_set_up = False
         self._state: Any = None
@@ -36,15 +46,16 @@ class Runner:
         self, problem: Problem, progress: Callable[[float, float], None] | None = None
     ) -> Answer:
         """The answer. Its arrays are overwritten by the next run."""
-        hooks = self._plugin.hooks
         arguments = {"variant": self.variant, "problem": problem, "device": self.device}
         if not self._is_set_up:
-            self._state = hooks.setup(**arguments)
+            self._state = self._hooks.setup(**arguments, options=self.options)
             self.device.end_setup()
             self._is_set_up = True
         self.device.on_progress = progress
         self.device.begin_sample()
-        answer: Answer = hooks.run_kernel(**arguments, state=self._state)
+        answer: Answer = self._hooks.run_kernel(
+            **arguments, options=self.options, state=self._state
+        )
         return answer
 
 

@@ -1,14 +1,20 @@
 """Fingerprints of Python source, which key the caches of compiled code and of answers."""
 
+import functools
 import hashlib
+import importlib.util
+import re
 from collections.abc import Iterable
+from importlib import metadata
 from pathlib import Path
 
 from hetbench.files import cache_folder
+from hetbench.hookspecs import ENTRY_POINT_GROUP
 
 PACKAGE = Path(__file__).resolve().parent
 # The parts of hetbench that run inside a plugin's own code.
 LIBRARY = (PACKAGE / "jit.py", PACKAGE / "sequences.py")
+_IMPORT = re.compile(rb"^\s*(?:from\s+(\w+)|import\s+(.+))", re.MULTILINE)
 
 
 def source_files(module_file: Path) -> list[Path]:
@@ -30,4 +36,22 @@ def fingerprint(files: Iterable[Path]) -> str:
 
 def numba_cache_folder(module_file: Path) -> Path:
     """numba misses a change to a callee in another file, so any edit gets a new folder."""
-    return cache_folder("numba", fingerprint(source_files(module_file))[:24])
+    own = source_files(module_file)
+    files = dict.fromkeys([*own, *_imported_plugins(own)])
+    return cache_folder("numba", fingerprint(files)[:24])
+
+
+def _imported_plugins(files: Iterable[Path]) -> list[Path]:
+    """The source of the installed plugins that these files import, as an extension's may."""
+    lines = (
+        line for file in files if file.is_file() for line in _IMPORT.findall(file.read_bytes())
+    )
+    imported = {name.decode() for line in lines for name in re.findall(rb"\w+", b"".join(line))}
+    specs = map(importlib.util.find_spec, sorted(imported & _plugin_packages()))
+    origins = [Path(spec.origin) for spec in specs if spec and spec.origin]
+    return [file for origin in origins for file in source_files(origin)]
+
+
+@functools.cache
+def _plugin_packages() -> set[str]:
+    return {p.module.partition(".")[0] for p in metadata.entry_points(group=ENTRY_POINT_GROUP)}

@@ -1,22 +1,22 @@
 """motif_pb as hetbench sees it."""
 
-import importlib
-
 import numpy as np
 
-from hetbench import Answer, Device, Plugin, Problem, Variant, Work, Workload, hookimpl
+from hetbench import Answer, Plugin, Problem, Variant, Work, Workload, hookimpl, hooks_for_modules
 from motif_pb import command, patterns, workloads
-from motif_pb.problem import Search, start_place, window_positions
+from motif_pb.problem import start_place, window_positions
+from motif_pb.tuning import PAPER, TUNED
 
-# Each variant's module has a `setup(problem, device)` that returns its `Search`.
+# Each variant's module has a `setup(problem, device, **options)` that returns its `Search`.
 MODULES = {
     Variant("reference", "cpu", "a full scan of packed windows for each neighbour"): "reference",
     Variant("cpu", "cpu", "distances updated from step to step, vectorised and threaded"): "cpu",
-    Variant("cuda", "cuda", "bit-sliced distances, all neighbours in one pass"): "gpu",
-    Variant("opencl", "opencl", "the same kernels as cuda"): "gpu",
-    Variant("cuda_paper", "cuda", "the published mapping: a thread a start"): "gpu_paper",
-    Variant("opencl_paper", "opencl", "the same kernels as cuda_paper"): "gpu_paper",
+    Variant("cuda", "cuda", "bit-sliced distances, all neighbours in one pass", TUNED): "gpu",
+    Variant("opencl", "opencl", "the same kernels as cuda", TUNED): "gpu",
+    Variant("cuda_paper", "cuda", "the published mapping: a thread a start", PAPER): "gpu_paper",
+    Variant("opencl_paper", "opencl", "the same kernels as cuda_paper", PAPER): "gpu_paper",
 }
+setup, run_kernel = hooks_for_modules("motif_pb", MODULES)
 
 
 @hookimpl
@@ -27,7 +27,7 @@ def describe() -> Plugin:
         unit="starts",
         variants=list(MODULES),
         workloads=workloads.WORKLOADS,
-        groups=workloads.GROUPS,
+        groups={**workloads.GROUPS, "small": ["9.2"]},
         parameters=workloads.PARAMETERS,
         commands={"motif": command.motif},
     )
@@ -36,17 +36,6 @@ def describe() -> Plugin:
 @hookimpl
 def prepare(workload: Workload) -> Problem:
     return workloads.prepare(workload)
-
-
-@hookimpl
-def setup(variant: Variant, problem: Problem, device: Device) -> Search:
-    search: Search = importlib.import_module(f"motif_pb.{MODULES[variant]}").setup(problem, device)
-    return search
-
-
-@hookimpl
-def run_kernel(problem: Problem, device: Device, state: Search) -> Answer:
-    return state(problem, device)
 
 
 @hookimpl

@@ -26,7 +26,12 @@ def command(
     ] = None,
     param: Annotated[
         list[str] | None,
-        Option("-p", "--param", metavar="KEY=VALUE", help="Repeatable. Numbers as 1,2,3 sweep."),
+        Option(
+            "-p",
+            "--param",
+            metavar="KEY=VALUE",
+            help="A workload's parameter or a variant's option. Repeatable. 1,2,3 sweeps.",
+        ),
     ] = None,
     variant: Annotated[
         list[str] | None, Option(metavar="V", help="Run only this variant. Repeatable.")
@@ -116,4 +121,5 @@ def _parse_params(pairs: Sequence[str]) -> dict[str, str]:
 
 def _warn(row: Row) -> None:
     for warning in row.warnings:
-        print(f"warning: {row.workload}, {row.variant} on {row.device}: {warning}", file=sys.stderr)
+        case = f"{row.workload}, {row.variant_label} on {row.device}"
+        print(f"warning: {case}: {warning}", file=sys.stderr)

@@ -1,5 +1,6 @@
 """`bench list`."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def command() -> None:
-    """List the plugins, with their variants, workloads and parameters."""
+    """List the plugins, with their variants, options, workloads and parameters."""
     from hetbench.report.layout import open_console
 
     console = open_console()
@@ -27,8 +28,19 @@ def _tables(plugin: Plugin) -> Iterator["Table"]:
 
     variants = plain_table(["variant", "back end", ""])
     for variant in plugin.variants:
-        variants.add_row(variant.name, variant.backend, variant.summary)
+        source = f"(from {variant.provider})" if variant.provider else ""
+        variants.add_row(variant.name, variant.backend, f"{variant.summary} {source}".strip())
     yield variants
+    takers = defaultdict(list)
+    for variant in plugin.variants:
+        for option in variant.options:
+            setting = f"{option.name}={option.default}"
+            takers[setting, _values(option.parameter), option.summary].append(variant.name)
+    options = plain_table(["option", "of", "values", ""])
+    for (setting, values, summary), names in takers.items():
+        options.add_row(setting, ", ".join(names), values, summary)
+    if takers:
+        yield options
     workloads = plain_table(["workload", "parameters", ""])
     for number, workload in enumerate(plugin.workloads):
         name = workload.name if number else f"{workload.name} (default)"
@@ -50,7 +62,7 @@ def _settings(workload: Workload) -> str:
 
 def _values(parameter: Parameter) -> str:
     if parameter.choices:
-        return " or ".join(parameter.choices)
+        return " or ".join(map(str, parameter.choices))
     limits = (("from", parameter.minimum), ("to", parameter.maximum))
     bounds = [f"{word} {limit:,}" for word, limit in limits if limit is not None]
     return " ".join([parameter.type.__name__.lower(), *bounds])

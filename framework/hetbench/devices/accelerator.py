@@ -15,6 +15,7 @@ from hetbench.devices.base import Device, Phase, Shape, Span, byte_count
 from hetbench.devices.info import DeviceInfo
 from hetbench.devices.kernel_source import flatten
 from hetbench.devices.pool import Block, Pool
+from hetbench.errors import DeviceError
 from hetbench.problem import Array
 
 # One core cannot feed the bus, so large arrays are staged into pinned memory in parallel pieces.
@@ -123,6 +124,11 @@ class Accelerator(Device, ABC):
                     f"argument {place} of {name} is a {type(argument).__name__}; pass a Buffer, "
                     "or a NumPy scalar such as np.uint32(n) so that its width is known"
                 )
+        if not 1 <= block <= self.max_block:
+            raise DeviceError(
+                f"{name} asks for blocks of {block:,} threads, and {self.info.name} takes from 1 "
+                f"to {self.max_block:,}"
+            )
         if threads > 0:
             blocks = -(-int(threads) // block)
             event = self._launch(program, name, arguments, blocks, block)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import pynvml
-from filelock import FileLock, Timeout
 
 from hetbench.devices.info import DeviceInfo
+from hetbench.locks import hold_lock
 
 # Not under the cache or TMPDIR, which differ between users and jobs that share a card.
 LOCK_FOLDER = Path("/tmp")
@@ -25,16 +25,8 @@ def exclusive_use(info: DeviceInfo, on_wait: Callable[[], None]) -> Iterator[Non
         yield
         return
     name = hashlib.sha256(info.identity.encode()).hexdigest()[:16]
-    lock = FileLock(LOCK_FOLDER / f"hetbench-card-{name}.lock", mode=0o666)
-    while not lock.is_locked:
-        try:
-            lock.acquire(timeout=1)
-        except Timeout:
-            on_wait()
-    try:
+    with hold_lock(LOCK_FOLDER / f"hetbench-card-{name}.lock", on_wait):
         yield
-    finally:
-        lock.release()
 
 
 class CardWatch:

@@ -9,7 +9,13 @@ from hetbench.devices.discovery import find_devices
 from hetbench.devices.info import usable_cores
 from hetbench.errors import HetbenchError, InputError
 from hetbench.measure.environment import describe_environment
-from hetbench.measure.plan import plan_cases, plan_workloads, with_caches
+from hetbench.measure.plan import (
+    plan_cases,
+    plan_workloads,
+    split_params,
+    with_caches,
+    with_options,
+)
 from hetbench.registry import load_plugin
 from hetbench.results.row import Row
 from hetbench.results.run import Run
@@ -43,9 +49,10 @@ def compare(
 ) -> Run:
     """Verify and time a plugin's variants. The arguments are those of `bench compare`.
 
-    A list as a parameter's value is a sweep. `progress` receives the rows done, the rows in all and
-    the current activity, and `on_row` each finished row. Bad usage or input raises `InputError`;
-    a variant that is wrong or fails is a row with that status.
+    `params` holds the workload's parameters and the variants' options, and a list as a value is a
+    sweep. `progress` receives the rows done, the rows in all and the current activity, and `on_row`
+    each finished row. Bad usage or input raises `InputError`; a variant that is wrong or fails is a
+    row with that status.
     """
     # These bring in NVML and more, which `import hetbench` should not wait for.
     from hetbench.measure.comparison import Comparison, Settings
@@ -54,12 +61,13 @@ def compare(
     _check_numbers(threads, processes, seed, timeout)
     loaded = load_plugin(plugin)
     description = loaded.description
-    planned = plan_workloads(description, _names(workloads), params or {}, int(seed))
-    chosen = [description.variant(name) for name in _names(variants)] or description.variants
+    chosen = [loaded.variant(name) for name in _names(variants)] or description.variants
+    params, options = split_params(description, chosen, params or {})
+    planned = plan_workloads(description, _names(workloads), params, int(seed))
     inventory = find_devices() if devices else find_devices(v.backend for v in chosen)
     cases = plan_cases(chosen, inventory, _names(devices), named=bool(variants))
-    cases = with_caches(cases, _names(caches))
-    environment = describe_environment(loaded.file, inventory)
+    cases = with_options(with_caches(cases, _names(caches)), options)
+    environment = describe_environment(loaded.subject.file, inventory)
     policy = QUICK if quick else THOROUGH
     if processes:
         policy = dataclasses.replace(policy, processes=processes, is_exact=True)

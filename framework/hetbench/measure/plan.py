@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from hetbench.declarations import REFERENCE, Parameter, Plugin, Variant, Workload
+from hetbench.declarations import REFERENCE, Option, Parameter, Plugin, Variant, Workload
 from hetbench.devices.info import DeviceInfo, Inventory
 from hetbench.errors import InputError, unknown
 
@@ -19,6 +19,29 @@ class Case(NamedTuple):
     device: DeviceInfo | None
     skip_reason: str | None = None
     cache: str = "warm"
+    given: tuple[tuple[str, Any], ...] = ()  # the options that the user set, with their values
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {**self.variant.defaults, **dict(self.given)}
+
+
+def split_params(
+    plugin: Plugin, variants: Sequence[Variant], params: Mapping[str, object]
+) -> tuple[dict[str, object], dict[str, object]]:
+    """Tell the workload's parameters from the options of the chosen variants."""
+    names = dict.fromkeys(parameter.name for parameter in plugin.parameters)
+    for key in params:
+        takers = [variant.name for variant in plugin.variants if key in variant.defaults]
+        if key not in names and not takers:
+            options = dict.fromkeys(name for one in plugin.variants for name in one.defaults)
+            raise unknown("parameter", key, names | options)
+        if takers and not any(key in variant.defaults for variant in variants):
+            raise InputError(f"{key} is an option of {', '.join(takers)}; name one with --variant")
+    return (
+        {key: value for key, value in params.items() if key in names},
+        {key: value for key, value in params.items() if key not in names},
+    )
 
 
 def plan_workloads(
@@ -73,6 +96,28 @@ def with_caches(cases: Sequence[Case], caches: Sequence[str]) -> list[Case]:
         for case in cases
         for cache in (caches if caches and case.device and case.device.is_gpu else ["warm"])
     ]
+
+
+def with_options(cases: Sequence[Case], options: Mapping[str, object]) -> list[Case]:
+    """Each case once for each combination of the values of the options that its variant has.
+
+    A value of the wrong type is bad usage. One past the option's limits fails its own row, later.
+    """
+    swept = []
+    for case in cases:
+        axes = [
+            [(option.name, value) for value in _option_values(option, options[option.name])]
+            for option in case.variant.options
+            if option.name in options
+        ]
+        points = itertools.product(*axes) if case.device else [()]
+        swept += [case._replace(given=point) for point in points]
+    return swept
+
+
+def _option_values(option: Option, value: object) -> list[Any]:
+    several = value.split(",") if option.choices and isinstance(value, str) else value
+    return _values(Parameter(option.name, type(option.default)), several)
 
 
 def _values(parameter: Parameter, value: object) -> list[Any]:

@@ -40,7 +40,7 @@ class WorkerProcess:
         self._unread: deque[Sample] = deque()
         self._connection, far_end = multiprocessing.Pipe()
         command, environment = python_command(worker.__name__, worker.serve.__name__)
-        environment["NUMBA_CACHE_DIR"] = str(numba_cache_folder(job.origin_file))
+        environment["NUMBA_CACHE_DIR"] = str(numba_cache_folder(job.variant_file))
         environment["NUMBA_NUM_THREADS"] = str(job.threads)
         with far_end:
             self._process = subprocess.Popen(

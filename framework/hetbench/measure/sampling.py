@@ -47,10 +47,12 @@ def collect(
     take: Callable[[], Sample], policy: Policy, clock: Callable[[], float] = time.perf_counter
 ) -> tuple[list[Sample], list[Sample]]:
     """Call `take` until the policy is met. Return the warm-up runs and the samples."""
-    first = take()
+    warm_up, first = [], take()
+    if first.may_hide_compiling:
+        warm_up, first = [first], take()
     if first.total >= policy.long_run_seconds:
-        return [], [first]
-    warm_up, start = [first], clock() - first.total
+        return warm_up, [first]
+    warm_up, start = [*warm_up, first], clock() - first.total
     while clock() - start < policy.warm_up_seconds:
         warm_up.append(take())
     start = clock()

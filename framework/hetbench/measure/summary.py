@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hetbench.measure.timing import Sample, StartUp
+from hetbench.results.row import PHASES
 from hetbench.results.statistics import time_interval, typical
 
 # Events and wall time come from different clocks, so allow them a little disagreement.
@@ -30,12 +31,20 @@ class Measured:
     seconds: float = 0.0
     warnings: Sequence[tuple[str, str]] = ()  # a kind, and its text
 
+    @property
+    def first_run_seconds(self) -> float:
+        """Of the first run that holds no compilation."""
+        runs = [*self.warm_up, *self.samples]
+        return runs[1 if runs[0].may_hide_compiling else 0].total
+
 
 def row_times(processes: Sequence[Measured], items: int) -> Mapping[str, Any]:
     """The fields that a verified row has and others lack. Start-up is the first process's."""
+    unknown = {phase for one in processes for sample in one.samples for phase in sample.unknown}
     series = {
         phase: [[getattr(sample, phase) for sample in one.samples] for one in processes]
         for phase in ("upload", "kernel", "download", "total")
+        if phase not in unknown
     }
     medians = {phase: typical(values) for phase, values in series.items()}
     first = processes[0]
@@ -45,14 +54,16 @@ def row_times(processes: Sequence[Measured], items: int) -> Mapping[str, Any]:
         for name in first.samples[0].kernels
     }
     noticed = dict(warning for one in processes for warning in one.warnings)
+    peak = max(one.peak_bytes or 0 for one in processes)
+    start_up = {"init": first.start_up.init, "compile": None if "kernel" in unknown else compiling}
     return {
-        "seconds": {"init": first.start_up.init, "compile": compiling, **medians},
+        "seconds": {**dict.fromkeys(PHASES), **start_up, **medians},
         "kernels": kernels,
         "interval": time_interval(series["total"]),
         "samples": series,
-        "peak_device_bytes": max(one.peak_bytes or 0 for one in processes) or None,
+        "peak_device_bytes": peak if peak and not unknown else None,
         "joules_an_item": _joules_an_item(processes, items),
-        "warnings": (*_clock_warnings(medians), *noticed.values()),
+        "warnings": (*([] if unknown else _clock_warnings(medians)), *noticed.values()),
     }
 
 

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeVar, get_args
 
-from hetbench.devices.base import Device
+from hetbench.devices.base import Device, Phase
 
 _Result = TypeVar("_Result")
 
@@ -21,7 +21,10 @@ class StartUp:
 
 @dataclass(frozen=True)
 class Sample:
-    """One run, in seconds. `compile` is what the run spent compiling, and is not in `total`."""
+    """One run, in seconds. `compile` is what the run spent compiling, and is not in `total`.
+
+    `unknown` names the phases that an accelerator did not see, as another library did them.
+    """
 
     total: float
     kernel: float
@@ -29,18 +32,28 @@ class Sample:
     download: float
     compile: float
     kernels: dict[str, float]
+    unknown: tuple[str, ...] = ()
+
+    @property
+    def may_hide_compiling(self) -> bool:
+        """Another library compiles unseen, and often on its first call."""
+        return "kernel" in self.unknown
 
 
-def time_start_up(
-    open_device: Callable[[], Device], setup: Callable[[Device], _Result]
-) -> tuple[Device, _Result, StartUp]:
+def time_opening(open_device: Callable[[], Device]) -> tuple[Device, float]:
     start = time.perf_counter()
-    device = open_device()
+    return open_device(), time.perf_counter() - start
+
+
+def time_setup(
+    device: Device, setup: Callable[[], _Result], opening_seconds: float
+) -> tuple[_Result, StartUp]:
+    start = time.perf_counter()
     with _counting_jit(device):
-        state = setup(device)
+        state = setup()
     device.end_setup()
-    init = time.perf_counter() - start - device.compile_seconds
-    return device, state, StartUp(init, device.compile_seconds)
+    init = opening_seconds + time.perf_counter() - start - device.compile_seconds
+    return state, StartUp(init, device.compile_seconds)
 
 
 def time_sample(device: Device, run: Callable[[], _Result]) -> tuple[_Result, Sample]:
@@ -59,9 +72,10 @@ def time_sample(device: Device, run: Callable[[], _Result]) -> tuple[_Result, Sa
         if span.name:
             kernels[span.name] += span.seconds
     total = max(wall - compiling, 0.0)
-    kernel = total if device.info.backend == "cpu" else phases["kernel"]
-    sample = Sample(total, kernel, phases["upload"], phases["download"], compiling, dict(kernels))
-    return result, sample
+    is_cpu = device.info.backend == "cpu"
+    unknown = () if is_cpu else tuple(phase for phase in get_args(Phase) if phase not in phases)
+    split = (total if is_cpu else phases["kernel"], phases["upload"], phases["download"])
+    return result, Sample(total, *split, compiling, dict(kernels), unknown)
 
 
 @contextmanager

@@ -6,32 +6,40 @@ import os
 import signal
 import sys
 import time
-import traceback
+from collections.abc import Mapping
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from hetbench.devices.discovery import open_device
 from hetbench.devices.info import DeviceInfo
-from hetbench.errors import HetbenchError, UnsupportedError
+from hetbench.errors import UnsupportedError
+from hetbench.loading import load_origin
 from hetbench.measure import reference_cache
 from hetbench.measure.gate import Gate, WrongAnswerError
-from hetbench.measure.timing import Sample, StartUp, time_sample, time_start_up
+from hetbench.measure.timing import Sample, StartUp, time_opening, time_sample, time_setup
 from hetbench.problem import Answer, Problem
-from hetbench.registry import load_origin
-from hetbench.sources import PACKAGE, fingerprint, source_files
+from hetbench.sources import fingerprint, source_files
+from hetbench.tracebacks import describe_exception
 
 PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
 class Job:
-    """`answer_file` holds the reference's answer, unless this job is the one that `writes` it."""
+    """`answer_file` holds the reference's answer, unless this job is the one that `writes` it.
+
+    `origin` is the plugin's module, and `variant_origin` the one that declared the variant.
+    """
 
     origin: str
     origin_file: Path
+    variant_origin: str
+    variant_file: Path
     variant: str
+    options: Mapping[str, Any]
     device: DeviceInfo
     threads: int
     is_cold: bool
@@ -47,20 +55,24 @@ class Session:
         self._job = job
         # Taken before any import, so that an edit during the run cannot claim this answer.
         self._sources = {file: fingerprint([file]) for file in source_files(job.origin_file)}
-        plugin = load_origin(job.origin)
-        self._hooks = plugin.hooks
+        # Opened before any import too, so that it sees the queues that a module makes as it loads.
+        self._device, opening = time_opening(lambda: open_device(job.device, job.threads))
+        owner = load_origin(job.origin)
+        provider = owner if job.variant_origin == job.origin else load_origin(job.variant_origin)
+        self._owner_hooks, self._hooks = owner.hooks, provider.hooks
         self._problem = Problem.load(job.problem_folder)
         expected = None if job.writes else reference_cache.load(job.answer_file)
         self._gate = Gate(self._problem, expected, self._verify)
         self._arguments: dict[str, Any] = {
-            "variant": plugin.description.variant(job.variant),
+            "variant": next(v for v in provider.description.variants if v.name == job.variant),
             "problem": self._problem,
+            "device": self._device,
+            "options": MappingProxyType(job.options),
         }
-        self._device, state, start_up = time_start_up(
-            lambda: open_device(job.device, job.threads),
-            lambda device: self._hooks.setup(**self._arguments, device=device),
+        state, start_up = time_setup(
+            self._device, lambda: self._hooks.setup(**self._arguments), opening
         )
-        self._arguments |= {"device": self._device, "state": state}
+        self._arguments["state"] = state
         return start_up
 
     def burst(self, seconds: float) -> list[Sample]:
@@ -91,7 +103,7 @@ class Session:
         return self._device.peak_bytes(), self._gate.calls
 
     def _verify(self, expected: Answer, actual: Answer) -> Any:
-        return self._hooks.verify(problem=self._problem, expected=expected, actual=actual)
+        return self._owner_hooks.verify(problem=self._problem, expected=expected, actual=actual)
 
 
 def serve() -> None:
@@ -116,19 +128,6 @@ def serve() -> None:
             reply = ("failed", describe_exception(error))
         sys.stdout.flush()
         connection.send(reply)
-
-
-def describe_exception(error: Exception) -> str:
-    """An exception in a line, with the last place in a plugin's own code that it passed."""
-    if isinstance(error, HetbenchError):
-        return str(error)
-    frames = traceback.extract_tb(error.__traceback__)
-    ours = [f for f in frames if Path(f.filename).resolve().is_relative_to(PACKAGE)]
-    callers = [f for f in frames if f not in ours and "pluggy" not in Path(f.filename).parts]
-    own = [f for f in callers if Path(f.filename).parent == Path(callers[0].filename).parent]
-    frame = (own or frames)[-1]
-    text = f"raised {type(error).__name__}: {error} ({Path(frame.filename).name}:{frame.lineno})"
-    return f"{text}; a variant must not change its input" if "read-only" in text else text
 
 
 def _die_with(parent: int) -> None:

@@ -65,7 +65,9 @@ def start_up(rows: Named) -> Figure:
         ]
         for phase in ("init", "compile")
     }
-    figure, axes = _stacked(names, parts)
+    unseen = {name for name, row in rows if (row.seconds or {})["compile"] is None}
+    labels = [name + f", compile {units.UNKNOWN}" * (name in unseen) for name in names]
+    figure, axes = _stacked(labels, parts)
     axes.xaxis.set_major_formatter(_AS_DURATION)
     return figure
 
@@ -73,7 +75,10 @@ def start_up(rows: Named) -> Figure:
 def phases(rows: Named) -> Figure:
     """Shares, as the variants' times differ by orders of magnitude."""
     splits = [_split(row) for _, row in rows]
-    named, last = dict.fromkeys(part for split in splits for part in split), ("download", "host")
+    named, last = (
+        dict.fromkeys(part for split in splits for part in split),
+        ("download", "host", units.UNKNOWN),
+    )
     parts = {
         part: [100 * split.get(part, 0) / sum(split.values()) for split in splits]
         for part in [*(part for part in named if part not in last), *last]
@@ -116,8 +121,9 @@ def _split(row: Row) -> dict[str, float]:
     seconds = {phase: value or 0 for phase, value in (row.seconds or {}).items()}
     named = {f"kernel {name}": value for name, value in (row.kernels or {}).items()}
     parts = {"upload": seconds["upload"], **(named or {"compute": seconds["kernel"]})}
+    rest = units.UNKNOWN if row.has_unknown_phases else "host"
     parts["download"] = seconds["download"]
-    return {**parts, "host": max(seconds["total"] - sum(parts.values()), 0)}
+    return {**parts, rest: max(seconds["total"] - sum(parts.values()), 0)}
 
 
 def _stacked(names: Sequence[str], parts: dict[str, list[float]]) -> tuple[Figure, Axes]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hetbench.report import units
 from hetbench.results.row import Row
 from hetbench.results.run import Run
+from hetbench.results.sweeps import Sweep, sweeps_among
 
 SPLIT = ("upload", "kernel", "download", "init", "compile")
 
@@ -65,7 +66,8 @@ def _verdicts(run: Run, rows: Sequence[Row]) -> Grid:
 
 def _phases(rows: Sequence[Row]) -> Grid:
     def cells(row: Row) -> list[str]:
-        times = [units.duration((row.seconds or {})[phase]) for phase in SPLIT]
+        seconds = [(row.seconds or {})[phase] for phase in SPLIT]
+        times = [units.UNKNOWN if one is None else units.duration(one) for one in seconds]
         return [*times, f"{row.sample_count:,}", str(row.process_count)]
 
     headings = [*SPLIT, "samples", "processes"]
@@ -94,18 +96,36 @@ def _use(rows: Sequence[Row]) -> Grid:
 
 
 def _notes(rows: Sequence[Row]) -> list[str]:
-    """Why rows have no time, each reason once."""
+    """Why rows have no time, each reason once; then the best of each sweep."""
     variants = defaultdict(list)
     for row in rows:
         if row.reason:
-            variants[row.status, row.reason].append(row.variant)
+            variants[row.status, row.reason].append(f"{row.variant} {row.options_label}".strip())
     notes = [
         f"{', '.join(dict.fromkeys(names))} {status}: {reason}"
         for (status, reason), names in variants.items()
     ]
     if any(row.seconds and not row.interval for row in rows):
         notes.append("too few: not enough samples for an interval; --processes 3 takes more")
-    return notes
+    if any(row.has_unknown_phases for row in rows):
+        notes.append("unknown: the work went through another library; total includes all of it")
+    return notes + [_best_of(sweep) for sweep in sweeps_among(rows)]
+
+
+def _best_of(sweep: Sweep) -> str:
+    best = sweep.best
+    cache = "" if best.cache == "warm" else f" ({best.cache})"
+    head = f"best of {best.variant}{cache} on {best.device_label}: {best.options_label}"
+    if sweep.margin is None:
+        return f"{head}, the only one verified"
+    lead = f"{head}; the next, {sweep.ranked[1].options_label}, takes {sweep.margin - 1:.1%} longer"
+    if not sweep.interval:
+        return f"{lead}, which may be noise: one process gives no interval; use --processes 5"
+    low, high = (f"{bound - 1:+.1%}" for bound in sweep.interval)
+    lead += f" ({low} to {high} at 95%)"
+    if tied := ", ".join(row.options_label for row in sweep.tied):
+        return f"{lead}. No clear winner: within the noise of the best: {tied}"
+    return lead
 
 
 def _names(row: Row) -> tuple[str, str]:

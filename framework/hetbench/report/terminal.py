@@ -11,6 +11,8 @@ VERDICT_STYLES = {"verified": "green", "wrong": "bold red", "failed": "bold red"
 
 
 def print_run(console: Console, run: Run) -> None:
+    if not console.is_terminal:  # where there is room, a row stays on one line
+        console.width += max((len(row.options_label) for row in run.results), default=0)
     for section in sections.sections_of(run):
         console.print(section.title, style="bold", end="  ")
         console.print(*section.lines, "", sep="\n", soft_wrap=True)

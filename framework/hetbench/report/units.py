@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 NOTHING = "-"
+UNKNOWN = "unknown"
 
 
 def duration(seconds: float | None) -> str:

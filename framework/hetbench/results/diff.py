@@ -68,6 +68,7 @@ def _pairs(old: Sequence[Row], new: Sequence[Row]) -> Iterator[tuple[int, int]]:
         if (before.plugin, before.variant, before.input_digest)
         == (after.plugin, after.variant, after.input_digest)
         and (before.cache == after.cache or not (before.total and after.total))
+        and _have_same_options(before, after)
     ]
     used_new, used_old = set(), set()
     for _, new_place, old_place in sorted(candidates):
@@ -77,8 +78,17 @@ def _pairs(old: Sequence[Row], new: Sequence[Row]) -> Iterator[tuple[int, int]]:
             yield new_place, old_place
 
 
+def _have_same_options(old: Row, new: Row) -> bool:
+    """In all that a user set. A default that changed is a change to judge, like any other."""
+    if not (old.device and new.device):
+        return True  # a variant with no device has one row for its whole sweep
+    given = {*old.options_given, *new.options_given}
+    return all(old.options.get(name) == new.options.get(name) for name in given)
+
+
 def _unlikeness(old: Row, new: Row) -> list[bool]:
-    keys = ("cache", "workload", "params", "device_kind", "device_name", "device_id", "device")
+    devices = ("device_kind", "device_name", "device_id", "device")
+    keys = ("cache", "workload", "params", *devices, "options")
     return [getattr(old, key) != getattr(new, key) for key in keys]
 
 
@@ -90,6 +100,8 @@ def _why_unpaired(row: Row, other: Run, side: str) -> str:
     ]
     if namesakes and all(one.input_digest != row.input_digest for one in namesakes):
         return "the inputs differ between the runs; use the same parameters, seed and files"
+    if namesakes and not any(_have_same_options(one, row) for one in namesakes):
+        return f"only the {side} run has these options"
     return f"only in the {side} run"
 
 
@@ -113,6 +125,11 @@ def _judge(old: Row, new: Row, threshold: float) -> Change:
         notes.append(f"from {old.device_name} to {new.device_name}")
     if old.threads != new.threads and new.device_kind == "cpu":
         notes.append(f"from {old.threads} to {new.threads} threads")
+    notes += [
+        f"{name} from {old.options[name]} to {value}"
+        for name, value in new.options.items()
+        if old.options.get(name, value) != value
+    ]
     moved = None if 1 / limit <= ratio <= limit else _moved(old, new)
     return Change(old, new, verdict, ratio, interval, moved, "; ".join(notes) or None)
 
@@ -122,9 +139,10 @@ def _advice(old: Row, new: Row, interval: Interval | None) -> str:
     done = min(old.process_count, new.process_count)
     advised = min(4 * done, MOST_ADVISED_PROCESSES) if interval else 5
     cause = "the interval is too wide" if interval else "one process gives no interval"
+    options = "".join(f" -p {name}={new.options[name]}" for name in new.options_given)
     return (
         f"{cause}; on an idle machine, repeat both runs with "
-        f"--workload {new.workload} --variant {new.variant} --processes {advised}"
+        f"--workload {new.workload} --variant {new.variant}{options} --processes {advised}"
     )
 
 
@@ -137,6 +155,8 @@ def _moved(old: Row, new: Row) -> str:
     def largest(before: dict[str, float], after: dict[str, float]) -> str:
         return max(before | after, key=lambda k: abs(after.get(k, 0) - before.get(k, 0)))
 
+    if old.has_unknown_phases or new.has_unknown_phases:
+        return "unknown"
     phase = largest(parts(old), parts(new))
     if phase == "kernel" and old.kernels and new.kernels:
         return f"kernel {largest(dict(old.kernels), dict(new.kernels))}"

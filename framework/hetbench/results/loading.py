@@ -53,7 +53,7 @@ def _row(fields: dict[str, Any]) -> Row:
         known.setdefault("device_kind", "cpu" if known["device"] == "cpu" else "gpu")
     known |= {
         name: tuple(known[name])
-        for name in ("interval", "warnings")
+        for name in ("interval", "warnings", "options_given")
         if isinstance(known.get(name), list)
     }
     if known["status"] != "verified":
@@ -67,6 +67,11 @@ def _fault(fields: Any) -> str | None:
     for name, kind in _REQUIRED.items():
         if not isinstance(fields.get(name), kind):
             return name
+    options, given = fields.get("options", {}), fields.get("options_given", [])
+    if not isinstance(options, dict) or not isinstance(given, list):
+        return "options"
+    if not all(isinstance(name, str) and name in options for name in given):
+        return "options_given"
     if fields.get("status") not in get_args(Status):
         return "status"
     if fields["status"] != "verified":

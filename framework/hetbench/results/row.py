@@ -25,6 +25,9 @@ class Row:
     summary: str | None = None
 
     variant: str
+    provider: str | None = None  # the extension that added the variant
+    options: Mapping[str, Any] = field(default_factory=dict)  # all of the variant's, as it ran
+    options_given: Sequence[str] = ()  # those that the user set; the rest are its defaults
     device: str | None = None
     device_name: str | None = None
     device_kind: Literal["cpu", "gpu"] | None = None
@@ -36,7 +39,7 @@ class Row:
     reason: str | None = None
     warnings: Sequence[str] = ()
 
-    seconds: Mapping[str, float | None] | None = None  # medians, by phase
+    seconds: Mapping[str, float | None] | None = None  # medians by phase; None if unknown
     kernels: Mapping[str, float] | None = None  # medians, by kernel name
     peak_device_bytes: int | None = None
     joules_an_item: float | None = None
@@ -74,8 +77,19 @@ class Row:
         )
 
     @property
+    def options_label(self) -> str:
+        return " ".join(f"{name}={self.options[name]}" for name in self.options_given)
+
+    @property
     def variant_label(self) -> str:
-        return self.variant if self.cache == "warm" else f"{self.variant} ({self.cache})"
+        cache = "" if self.cache == "warm" else f"({self.cache})"
+        return " ".join(filter(None, (self.variant, self.options_label, cache)))
+
+    @property
+    def has_unknown_phases(self) -> bool:
+        """Whether some of its work went through another library, where no event records it."""
+        seconds = self.seconds or {}
+        return any(seconds.get(phase, 0) is None for phase in ("upload", "kernel", "download"))
 
     @property
     def device_label(self) -> str | None:

@@ -11,6 +11,7 @@ from hetbench.declarations import REFERENCE
 from hetbench.files import write_whole
 from hetbench.results.row import PHASES, Row
 from hetbench.results.statistics import Interval, ratio_interval
+from hetbench.results.sweeps import Sweep, sweeps_among
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,6 +44,10 @@ class Run:
         """The reference's row for the same input, if it was timed."""
         return _fastest(peer for peer in self._peers(row) if peer.variant == REFERENCE)
 
+    def sweeps(self) -> list[Sweep]:
+        """For each variant whose options were swept, its rows from the fastest."""
+        return sweeps_among(self.results)
+
     @staticmethod
     def speedup(row: Row, baseline: Row | None) -> float | None:
         return baseline.total / row.total if baseline and baseline.total and row.total else None
@@ -58,7 +63,10 @@ class Run:
         """A line for each row, with times in seconds. A row that is not verified has none."""
         import pandas as pd
 
-        frame = pd.DataFrame([self._flat(row) for row in self.results])
+        options = list(dict.fromkeys(name for row in self.results for name in row.options))
+        frame = pd.DataFrame([self._flat(row, options) for row in self.results])
+        for name in options:  # whole numbers stay whole beside the rows that lack the option
+            frame[f"option_{name}"] = frame[f"option_{name}"].convert_dtypes()
         return frame.astype({name: float for name in frame.columns if _is_measure(name)})
 
     def to_dict(self) -> dict[str, Any]:
@@ -80,14 +88,18 @@ class Run:
             stream.write(json.dumps(self.to_dict(), indent=1, allow_nan=False).encode() + b"\n")
 
     def save_csv(self, path: str | Path) -> None:
-        text = self.to_frame().map(_as_text).to_csv(index=False)
+        frame = self.to_frame()
+        texts = {
+            name: cells.map(_as_text) for name, cells in frame.items() if cells.dtype.kind == "O"
+        }
+        text = frame.assign(**texts).to_csv(index=False)
         with write_whole(path) as stream:
             stream.write(text.encode(errors="backslashreplace"))
 
     def _peers(self, row: Row) -> list[Row]:
         return [peer for peer in self.results if peer.total and peer.has_same_input(row)]
 
-    def _flat(self, row: Row) -> dict[str, Any]:
+    def _flat(self, row: Row, options: Sequence[str]) -> dict[str, Any]:
         low, high = row.interval or (None, None)
         described = (
             "variant", "device", "device_name", "device_kind", "threads", "cache", "status",
@@ -107,6 +119,8 @@ class Run:
             **self._speedups("speedup_over_reference", row, self.reference(row)),
             **self._speedups("speedup_over_cpu", row, self.best_cpu(row)),
             **{name: getattr(row, name) for name in _USES},
+            "provider": row.provider,
+            **{f"option_{name}": row.options.get(name) for name in options},
         }
 
     def _speedups(self, name: str, row: Row, baseline: Row | None) -> dict[str, float | None]:

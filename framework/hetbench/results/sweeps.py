@@ -1,0 +1,56 @@
+"""Which options won a sweep, and whether the win is more than noise."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hetbench.results.row import Row
+from hetbench.results.statistics import Interval, ratio_interval
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One variant on one device with one input, under several options.
+
+    `ranked` holds the verified rows, the fastest first.
+    """
+
+    ranked: Sequence[Row]
+
+    @property
+    def best(self) -> Row:
+        return self.ranked[0]
+
+    @property
+    def margin(self) -> float | None:
+        """The runner-up's `total` over the best's. None if only one row was verified."""
+        totals = [row.total for row in self.ranked if row.total]
+        return totals[1] / totals[0] if totals[1:] else None
+
+    @property
+    def interval(self) -> Interval | None:
+        """Of the margin, at 95%. None unless both rows were sampled in several processes."""
+        return self._interval(self.ranked[1]) if self.ranked[1:] else None
+
+    @property
+    def tied(self) -> list[Row]:
+        """The other rows that the samples do not show to be slower than the best."""
+        return [row for row in self.ranked[1:] if (self._interval(row) or (1, 1))[0] <= 1]
+
+    def _interval(self, row: Row) -> Interval | None:
+        assert row.samples and self.best.samples
+        return ratio_interval(row.samples["total"], self.best.samples["total"])
+
+
+def sweeps_among(rows: Sequence[Row]) -> list[Sweep]:
+    """Each sweep of options that has a verified row."""
+    groups = defaultdict(list)
+    for row in rows:
+        if row.options_given:
+            given = (row.plugin, row.workload, repr(row.params), row.input_digest)
+            groups[*given, row.variant, row.device, row.cache].append(row)
+    return [
+        Sweep(sorted(verified, key=lambda row: row.total or 0))
+        for group in groups.values()
+        if len(group) > 1 and (verified := [row for row in group if row.total])
+    ]
