@@ -54,3 +54,16 @@ def shared(name):
 def runner(plugin, variant):
     require(hetbench.installed_plugins()[plugin].variant(variant).backend)
     return hetbench.Runner(plugin, variant=variant)
+
+
+def install(site, package, **entry_points):
+    """Make what is in the folder `site` look installed, to a process that has it on its path."""
+    (about := site / f"{package}-1.dist-info").mkdir(parents=True)
+    (about / "METADATA").write_text(f"Name: {package}\nVersion: 1\n")
+    lines = [f"{name} = {module}" for name, module in entry_points.items()]
+    (about / "entry_points.txt").write_text("\n".join(["[hetbench]", *lines, ""]))
+
+
+def with_path(*folders):
+    """The environment of a process that also imports from these folders."""
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, [*folders, *sys.path]))}

@@ -3,6 +3,8 @@
 This module, `hetbench.jit`, `hetbench.sequences` and `hetbench.history` are the public API.
 """
 
+from hetbench.conformance import check
+from hetbench.conformance.findings import Conformance, Finding
 from hetbench.declarations import Extension, Option, Parameter, Plugin, Variant, Work, Workload
 from hetbench.devices.accelerator import Accelerator, Buffer, Program
 from hetbench.devices.base import Device
@@ -31,6 +33,7 @@ from hetbench.results.run import Run
 from hetbench.results.sweeps import Sweep
 from hetbench.runner import Runner
 from hetbench.variant_modules import hooks_for_modules
+from hetbench.verifiers import verify_close, verify_exact
 
 __all__ = [
     "Accelerator",
@@ -38,10 +41,12 @@ __all__ = [
     "Array",
     "Buffer",
     "Change",
+    "Conformance",
     "Device",
     "DeviceError",
     "DeviceInfo",
     "Extension",
+    "Finding",
     "HetbenchError",
     "InputError",
     "InputWarning",
@@ -63,6 +68,7 @@ __all__ = [
     "Workload",
     "available_memory",
     "cache_folder",
+    "check",
     "check_writable",
     "compare",
     "diff_runs",
@@ -75,5 +81,7 @@ __all__ = [
     "open_output",
     "save_report",
     "show_progress",
+    "verify_close",
+    "verify_exact",
     "write_whole",
 ]

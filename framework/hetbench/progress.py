@@ -26,7 +26,8 @@ class Progress:
         self._display.update(self._task, completed=done, total=total, description=self._activity)
         if self._display.disable and time.monotonic() - self._last_line >= LOG_EVERY_SECONDS:
             amount = f"{done / total:.0%}" if total else f"{done:,.0f}"
-            self._display.console.out(f"{self._activity}: {amount} done", highlight=False)
+            line = f"{self._activity}: {amount} done" if done or total else self._activity
+            self._display.console.out(line, highlight=False)
             self._last_line = time.monotonic()
 
 

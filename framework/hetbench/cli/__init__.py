@@ -11,7 +11,7 @@ from typing import Any
 
 import typer
 
-from hetbench.cli import compare, devices, diff, listing, report
+from hetbench.cli import check, compare, devices, diff, listing, new_plugin, report
 from hetbench.declarations import Plugin
 from hetbench.errors import HetbenchError, InputError, InputWarning, PluginError
 from hetbench.registry import installed_plugins
@@ -37,6 +37,8 @@ def main() -> None:
         "compare": compare.command,
         "diff": diff.command,
         "report": report.command,
+        "new-plugin": new_plugin.command,
+        "check": check.command,
     }
     for plugin in installed_plugins().values():
         if isinstance(plugin, Plugin):

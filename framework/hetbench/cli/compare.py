@@ -1,13 +1,13 @@
 """`bench compare`."""
 
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
 
+from hetbench.cli.options import Params, PluginName, Timeout, Variants, Workloads, parse_params
 from hetbench.errors import HetbenchError, InputError
 from hetbench.files import check_writable
 from hetbench.measure.compare import DEFAULT_TIMEOUT_SECONDS, Interrupted, compare
@@ -18,24 +18,10 @@ from hetbench.results.run import Run
 
 
 def command(
-    plugin: Annotated[
-        str, Option(metavar="NAME", help="A plugin from `bench list`, or a .py file.")
-    ],
-    workload: Annotated[
-        list[str] | None, Option(metavar="W", help="A workload or a group. Repeatable.")
-    ] = None,
-    param: Annotated[
-        list[str] | None,
-        Option(
-            "-p",
-            "--param",
-            metavar="KEY=VALUE",
-            help="A workload's parameter or a variant's option. Repeatable. 1,2,3 sweeps.",
-        ),
-    ] = None,
-    variant: Annotated[
-        list[str] | None, Option(metavar="V", help="Run only this variant. Repeatable.")
-    ] = None,
+    plugin: PluginName,
+    workload: Workloads = None,
+    param: Params = None,
+    variant: Variants = None,
     device: Annotated[
         list[str] | None,
         Option(metavar="D", help="Use only this accelerator from `bench devices`. Repeatable."),
@@ -44,9 +30,7 @@ def command(
         int | None, Option(metavar="N", help="CPU threads. By default, all usable cores.")
     ] = None,
     seed: Annotated[int, Option(metavar="N", help="The seed of generated workloads.")] = 0,
-    timeout: Annotated[
-        float, Option(metavar="S", help="Seconds allowed for a variant's set-up, and for each run.")
-    ] = DEFAULT_TIMEOUT_SECONDS,
+    timeout: Timeout = DEFAULT_TIMEOUT_SECONDS,
     quick: Annotated[bool, Option("--quick", help="Take few samples; verify in full.")] = False,
     processes: Annotated[
         int | None, Option(metavar="N", help="Fresh processes for each row, whatever they cost.")
@@ -60,7 +44,7 @@ def command(
     html: Annotated[Path | None, Option(metavar="FILE", help="Write a report page.")] = None,
 ) -> None:
     """Verify a plugin's variants against its reference, and time them."""
-    params = _parse_params(param or [])
+    params = parse_params(param or [])
     outputs = list(filter(None, (json, csv, html)))
     for path in outputs:
         check_writable(path, Path(plugin), *map(Path, params.values()))
@@ -105,18 +89,6 @@ def _deliver(run: Run, label: str, json: Path | None, csv: Path | None, html: Pa
             save_report({label: run}, html)
     finally:
         print_run(open_console(), run)
-
-
-def _parse_params(pairs: Sequence[str]) -> dict[str, str]:
-    params: dict[str, str] = {}
-    for pair in pairs:
-        key, _, value = pair.partition("=")
-        if not key or not value:
-            raise InputError(f"-p takes KEY=VALUE, not {pair!r}")
-        if key in params:
-            raise InputError(f"-p {key} is given twice; to sweep a number, write {key}=1,2,3")
-        params[key] = value
-    return params
 
 
 def _warn(row: Row) -> None:

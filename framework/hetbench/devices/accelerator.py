@@ -1,8 +1,9 @@
 """What CUDA and OpenCL devices share, so that one host function drives both."""
 
+import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,8 +14,9 @@ import numpy.typing as npt
 
 from hetbench.devices.base import Device, Phase, Shape, Span, byte_count
 from hetbench.devices.info import DeviceInfo
-from hetbench.devices.kernel_source import flatten
+from hetbench.devices.kernel_source import flatten, flatten_text
 from hetbench.devices.pool import Block, Pool
+from hetbench.devices.strangers import Strangers
 from hetbench.errors import DeviceError
 from hetbench.problem import Array
 
@@ -66,6 +68,7 @@ class Accelerator(Device, ABC):
         super().__init__(info, threads)
         self._device_pool: Pool[Any] = Pool(self._allocate, self._fill)
         self._pools.append(self._device_pool)
+        self._strangers = Strangers(info)
         self._flushed: Any = None
         self._programs: dict[object, Program] = {}
         self._events: list[tuple[Phase, str, Any]] = []
@@ -75,11 +78,19 @@ class Accelerator(Device, ABC):
 
         The result is cached on disk, and asking this device again costs nothing.
         """
-        defines = defines or {}
-        key = (path, *defines.items())
+        given = defines or {}
+        return self._program((path, *given.items()), path, lambda: flatten(Path(path), given))
+
+    def compile_source(self, source: str, defines: Mapping[str, object] | None = None) -> Program:
+        """`compile` for a string. The compiler's messages point into the calling Python file."""
+        given, home = defines or {}, sys._getframe(1).f_code.co_filename
+        key = (home, source, *given.items())
+        return self._program(key, home, lambda: flatten_text(source, Path(home).resolve(), given))
+
+    def _program(self, key: object, path: str | Path, source: Callable[[], str]) -> Program:
         if key not in self._programs:
             start = time.perf_counter()
-            self._programs[key] = Program(self._build(flatten(Path(path), defines), Path(path)))
+            self._programs[key] = Program(self._build(source(), Path(path)))
             self.compile_seconds += time.perf_counter() - start
         return self._programs[key]
 

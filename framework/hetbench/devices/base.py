@@ -75,6 +75,9 @@ class Device:
     def synchronize(self) -> None:
         """Wait until the whole device is idle."""
 
+    def watch_other_libraries(self) -> None:
+        """For the host: from now on, `synchronize` covers queues that a variant makes itself."""
+
     def end_setup(self) -> None:
         """For the host: memory taken so far stays resident, and is never recycled."""
         self.take_spans()

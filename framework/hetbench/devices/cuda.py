@@ -1,7 +1,9 @@
 """CUDA devices, through PyCUDA."""
 
 import atexit
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +33,7 @@ def _describe(number: int) -> DeviceInfo:
         name=f"cuda:{number}",
         backend="cuda",
         model=card.name(),
-        identity=pci_address(card.pci_domain_id, _bus(card), card.pci_device_id),
+        identity=_identity(card),
         is_gpu=True,
         compute_units=card.multiprocessor_count,
         memory_bytes=card.total_memory(),
@@ -39,9 +41,19 @@ def _describe(number: int) -> DeviceInfo:
     )
 
 
-def _bus(card: Any) -> int:
+def _identity(card: Any) -> str:
     # Device.pci_bus_id is a method, which hides the attribute of that name.
-    return int(card.get_attribute(driver.device_attribute.PCI_BUS_ID))
+    bus = int(card.get_attribute(driver.device_attribute.PCI_BUS_ID))
+    return pci_address(card.pci_domain_id, bus, card.pci_device_id)
+
+
+@contextmanager
+def _current(context: Any) -> Iterator[None]:
+    context.push()
+    try:
+        yield
+    finally:
+        driver.Context.pop()
 
 
 class CudaDevice(Accelerator):
@@ -63,7 +75,34 @@ class CudaDevice(Accelerator):
         self._spare_events: list[tuple[Any, Any]] = []
 
     def synchronize(self) -> None:
-        self.context.synchronize()
+        driver.Context.synchronize()  # every stream of the current context, whoever made it
+        if strangers := self._strangers.to_wait_for():
+            for context in (self.context, *strangers):
+                with _current(context):
+                    driver.Context.synchronize()
+
+    def watch_other_libraries(self) -> None:
+        """CuPy and numba share the primary context. Raw PyCUDA makes its own, so note each."""
+        make, detach = driver.Device.make_context, driver.Context.detach
+
+        def make_noted(card: Any, *arguments: Any, **keywords: Any) -> Any:
+            self._strangers.check_place(_identity(card), card.name())
+            context = make(card, *arguments, **keywords)
+            self._strangers.add(context)
+            return context
+
+        def detach_noted(context: Any) -> None:
+            with _current(context):
+                driver.Context.synchronize()
+            self._strangers.forget(context)
+            detach(context)
+
+        driver.Device.make_context, driver.Context.detach = make_noted, detach_noted
+        os.environ["CUDA_DEVICE"] = self.info.name.partition(":")[2]  # for `pycuda.autoinit`
+
+    def flush_cache(self) -> None:
+        with _current(self.context):
+            super().flush_cache()
 
     def free_bytes(self) -> int:
         return int(driver.mem_get_info()[0])

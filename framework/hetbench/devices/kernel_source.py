@@ -6,7 +6,7 @@ author's file names and line numbers in the compiler's messages.
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from hetbench.errors import DeviceError
@@ -20,8 +20,16 @@ _LINE_MARK = re.compile(r'#line (\d+) (".*")')
 def flatten(path: Path, defines: Mapping[str, object]) -> str:
     if not path.is_file():
         raise DeviceError(f"{path}: no such kernel file")
-    head = [f"#define {name} {value}" for name, value in defines.items()]
-    return "\n".join([*head, *_lines(path.resolve(), ()), ""])
+    return _joined(defines, _lines(path.resolve(), ()))
+
+
+def flatten_text(text: str, home: Path, defines: Mapping[str, object]) -> str:
+    """The same for a string of the Python file `home`, where its lines are counted if it stands."""
+    python = home.read_text(encoding="utf-8-sig") if home.is_file() else ""
+    if text not in python:
+        return _joined(defines, _expanded(text, home.with_name(f"<string in {home.name}>"), 1, ()))
+    first = 1 + python.count("\n", 0, python.index(text))
+    return _joined(defines, _expanded(text, home, first, ()))
 
 
 def restore_places(message: str, source: str) -> str:
@@ -36,12 +44,20 @@ def restore_places(message: str, source: str) -> str:
     return re.sub(r"<kernel>:(\d+)", place, message)
 
 
+def _joined(defines: Mapping[str, object], lines: Iterable[str]) -> str:
+    head = [f"#define {name} {value}" for name, value in defines.items()]
+    return "\n".join([*head, *lines, ""])
+
+
 def _lines(path: Path, parents: tuple[Path, ...]) -> Iterator[str]:
-    if path in parents:
-        return
+    if path not in parents:
+        yield from _expanded(path.read_text(encoding="utf-8-sig"), path, 1, parents)
+
+
+def _expanded(text: str, path: Path, first: int, parents: tuple[Path, ...]) -> Iterator[str]:
     quoted = json.dumps(str(path), ensure_ascii=False)
-    yield f"#line 1 {quoted}"
-    for number, line in enumerate(path.read_text(encoding="utf-8-sig").split("\n"), 1):
+    yield f"#line {first} {quoted}"
+    for number, line in enumerate(text.split("\n"), first):
         match = _INCLUDE.match(line)
         places = [path.parent / match[1], INCLUDE_FOLDER / match[1]] if match else []
         if included := next((place for place in places if place.is_file()), None):

@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyopencl as cl
@@ -14,6 +14,7 @@ import pyopencl as cl
 from hetbench.devices.accelerator import Accelerator, Argument, Buffer, Program
 from hetbench.devices.info import DeviceInfo, pci_address
 from hetbench.devices.kernel_source import restore_places
+from hetbench.devices.strangers import Strangers
 from hetbench.errors import DeviceError
 from hetbench.files import cache_folder
 from hetbench.problem import Array
@@ -74,6 +75,23 @@ def _describe(native: Any, number: int) -> DeviceInfo:
     )
 
 
+class _Queue(cl.CommandQueue):  # type: ignore[misc]
+    """Takes the place of PyOpenCL's class, as OpenCL cannot list a device's queues."""
+
+    strangers: ClassVar[Strangers | None] = None
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        if self.strangers:
+            self.strangers.check_place(_identity(self.device), self.device.name)
+            self.strangers.add(self)
+
+    def __exit__(self, *details: Any) -> None:
+        if self.strangers:
+            self.strangers.forget(self)  # leaving its block finishes a queue for good
+        super().__exit__(*details)
+
+
 class OpenClDevice(Accelerator):
     suffix = ".cl"
 
@@ -84,13 +102,27 @@ class OpenClDevice(Accelerator):
         native = next(native for found, native in _devices() if found.name == info.name)
         self.context = cl.Context([native])
         profiling = cl.command_queue_properties.PROFILING_ENABLE
-        self.queue = cl.CommandQueue(self.context, properties=profiling)
+        self.queue = _Queue(self.context, properties=profiling)
         self.max_block = native.max_work_group_size
         self.max_shared_bytes = native.local_mem_size
         self.max_buffer_bytes = native.max_mem_alloc_size
 
     def synchronize(self) -> None:
-        self.queue.finish()
+        queues = self._strangers.to_wait_for()
+        for queue in queues:
+            queue.flush()  # one queue may wait for what another has not yet sent
+        for queue in (self.queue, *queues):
+            queue.finish()
+
+    def watch_other_libraries(self) -> None:
+        _Queue.strangers = self._strangers
+        cl.CommandQueue = _Queue
+        native = self.queue.device
+        place = (
+            cl.get_platforms().index(native.platform),
+            native.platform.get_devices().index(native),
+        )
+        os.environ["PYOPENCL_CTX"] = "{}:{}".format(*place)  # what `create_some_context` opens
 
     def free_bytes(self) -> int:
         # OpenCL tells only a device's size.

@@ -8,9 +8,9 @@ definition, so a commit that defines it otherwise is skipped and not mislabelled
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
@@ -19,31 +19,60 @@ from hetbench.devices.discovery import find_devices
 from hetbench.errors import HetbenchError
 from hetbench.history.card import chosen_card
 from hetbench.measure.compare import DEFAULT_TIMEOUT_SECONDS, compare
-from hetbench.registry import installed_plugins
+from hetbench.registry import installed_plugins, load_plugin
 from hetbench.results.loading import load_run
 from hetbench.results.row import Row
 
 WORKLOADS_VARIABLE = "HETBENCH_ASV_WORKLOADS"
 REQUIRE_VARIABLE = "HETBENCH_ASV_REQUIRE"
 PROCESSES_VARIABLE = "HETBENCH_ASV_PROCESSES"
+TRACKERS = ("track_total", "track_kernel", "track_peak_device_memory")
 SAMPLES_A_PROCESS = 20  # at most, so that each process has the same say
 
 
 def generate(module: str) -> dict[str, type]:
     """The benchmark classes for the globals of the suite's module of that name."""
-    classes = {}
+    classes: dict[str, type] = {}
     for name, plugin in installed_plugins().items():
         if not isinstance(plugin, Plugin):
             raise plugin  # its benchmarks would otherwise vanish without a word
-        for workload in _tracked(plugin):
-            definition = repr((sorted(workload.params.items()), workload.seed))
-            version = hashlib.sha256(definition.encode()).hexdigest()[:6]
-            for variant in plugin.variants:
-                words = (name, variant.name, workload.name, version)
-                title = "__".join(re.sub(r"\W", "_", word) for word in words)
-                members = _benchmarks(title, name, variant, workload, version)
-                classes[title] = type(title, (_Shared,), {"__module__": module, **members})
+        classes |= _classes(module, name, plugin, plugin.variants)
     return classes
+
+
+def add_benchmarks(namespace: dict[str, Any], name: str) -> None:
+    """Fill a suite's `globals()` with the variants of one installed plugin or extension."""
+    loaded = load_plugin(name, with_extensions=False)
+    variants = loaded.subject.description.variants
+    namespace |= _classes(namespace["__name__"], name, loaded.description, variants)
+    namespace["__getattr__"] = _stand_in
+
+
+def _classes(
+    module: str, name: str, plugin: Plugin, variants: Sequence[Variant]
+) -> dict[str, type]:
+    classes = {}
+    for workload in _tracked(plugin):
+        definition = repr((sorted(workload.params.items()), workload.seed))
+        version = hashlib.sha256(definition.encode()).hexdigest()[:6]
+        for variant in variants:
+            words = (name, variant.name, workload.name, version)
+            title = "__".join(re.sub(r"\W", "_", word) for word in words)
+            members = _benchmarks(title, name, variant, workload, version)
+            classes[title] = type(title, (_Shared,), {"__module__": module, **members})
+    return classes
+
+
+def _stand_in(title: str) -> type:
+    """asv asks every commit for the latest one's benchmarks. Those that it lacks skip."""
+    if title.startswith("_") or "__" not in title:
+        raise AttributeError(title)
+    skipping = dict.fromkeys(TRACKERS, lambda *_: _skip(f"this commit has no {title}"))
+    return type(title, (_Shared,), skipping)
+
+
+def _skip(reason: str) -> NoReturn:
+    raise SkipNotImplemented(reason)
 
 
 class _Shared:
@@ -73,19 +102,22 @@ def _benchmarks(
         track.__dict__.update(unit=unit, version=version, pretty_name=pretty_name)
         return track
 
-    benchmarks = {
-        "track_total": tracker("total", "seconds", lambda row: _samples(row, "total")),
-        "track_kernel": tracker("kernel", "seconds", lambda row: _samples(row, "kernel")),
-    }
+    trackers = [
+        tracker("total", "seconds", lambda row: _samples(row, "total")),
+        tracker("kernel", "seconds", lambda row: _samples(row, "kernel")),
+    ]
     if variant.backend != "cpu":
-        peak = tracker("peak device memory", "bytes", lambda row: row.peak_device_bytes or 0)
-        benchmarks["track_peak_device_memory"] = peak
-    return benchmarks
+        trackers.append(tracker("peak device memory", "bytes", _peak_bytes))
+    return dict(zip(TRACKERS, trackers, strict=False))
+
+
+def _peak_bytes(row: Row) -> int:
+    return _skip("the memory is unknown") if row.has_unknown_phases else row.peak_device_bytes or 0
 
 
 def _samples(row: Row, phase: str) -> dict[str, Any]:
     """The form for which asv computes an interval, a significance test and steps."""
-    processes = (row.samples or {})[phase]
+    processes = (row.samples or {}).get(phase) or _skip(f"{phase} is unknown")
     count = min(SAMPLES_A_PROCESS, *map(len, processes))
     chosen = [own[place * len(own) // count] for own in processes for place in range(count)]
     return {"samples": chosen, "number": 1}

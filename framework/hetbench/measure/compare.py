@@ -58,15 +58,15 @@ def compare(
     from hetbench.measure.comparison import Comparison, Settings
     from hetbench.measure.sampling import QUICK, THOROUGH
 
-    _check_numbers(threads, processes, seed, timeout)
+    check_numbers(threads, processes, seed, timeout)
     loaded = load_plugin(plugin)
     description = loaded.description
-    chosen = [loaded.variant(name) for name in _names(variants)] or description.variants
+    chosen = [loaded.variant(name) for name in unique_names(variants)] or description.variants
     params, options = split_params(description, chosen, params or {})
-    planned = plan_workloads(description, _names(workloads), params, int(seed))
+    planned = plan_workloads(description, unique_names(workloads), params, int(seed))
     inventory = find_devices() if devices else find_devices(v.backend for v in chosen)
-    cases = plan_cases(chosen, inventory, _names(devices), named=bool(variants))
-    cases = with_options(with_caches(cases, _names(caches)), options)
+    cases = plan_cases(chosen, inventory, unique_names(devices), named=bool(variants))
+    cases = with_options(with_caches(cases, unique_names(caches)), options)
     environment = describe_environment(loaded.subject.file, inventory)
     policy = QUICK if quick else THOROUGH
     if processes:
@@ -97,11 +97,11 @@ def compare(
     return Run(rows, environment)
 
 
-def _names(names: Sequence[str]) -> list[str]:
+def unique_names(names: Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))
 
 
-def _check_numbers(threads: int | None, processes: int | None, seed: int, timeout: float) -> None:
+def check_numbers(threads: int | None, processes: int | None, seed: int, timeout: float) -> None:
     for name, count in (("threads", threads), ("processes", processes)):
         if count is not None and count < 1:
             raise InputError(f"{name} must be at least 1, not {count}")

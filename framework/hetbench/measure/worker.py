@@ -57,6 +57,7 @@ class Session:
         self._sources = {file: fingerprint([file]) for file in source_files(job.origin_file)}
         # Opened before any import too, so that it sees the queues that a module makes as it loads.
         self._device, opening = time_opening(lambda: open_device(job.device, job.threads))
+        self._device.watch_other_libraries()
         owner = load_origin(job.origin)
         provider = owner if job.variant_origin == job.origin else load_origin(job.variant_origin)
         self._owner_hooks, self._hooks = owner.hooks, provider.hooks

@@ -11,7 +11,7 @@ import tomllib
 
 import pytest
 
-from support import ROOT
+from support import ROOT, install
 
 PLUGIN = """
 import time
@@ -68,21 +68,22 @@ HISTORY = [
 
 
 class Project:
-    def __init__(self, folder):
+    def __init__(self, folder, borrows):
         self.folder, self.commits = folder, []
         shutil.copytree(ROOT / "benchmarks/suite", folder / "benchmarks/suite")
         conf = json.loads((ROOT / "asv.conf.json").read_text())
-        install = [f"python -c '{INSTALL}' {{build_dir}}/site"]
+        command = [f"python -c '{INSTALL}' {{build_dir}}/site"]
         conf |= {
             "matrix": {},
             "build_command": [],
             "uninstall_command": [],
-            "install_command": install,
+            "install_command": command,
         }
+        if borrows:  # as a scaffolded plugin does; it is quicker to set up
+            conf["plugins"].append(".hetbench.history.environment")
+            conf["environment_type"] = "hetbench"
         (folder / "asv.conf.json").write_text(json.dumps(conf))
-        (about := folder / "site/toy-1.dist-info").mkdir(parents=True)
-        (about / "METADATA").write_text("Name: toy\nVersion: 1\n")
-        (about / "entry_points.txt").write_text("[hetbench]\ntoy = toy\n")
+        install(folder / "site", "toy", toy="toy")
         (folder / "site/outer.pth").write_text("\n".join(sys.path))
         self.git("init", "--initial-branch=trunk")
         for delays, wrong, size in HISTORY:
@@ -126,10 +127,11 @@ class Project:
 
 @pytest.fixture
 def project(tmp_path):
-    return Project(tmp_path)
+    return Project(tmp_path, borrows=True)
 
 
-def test_a_history_with_a_slowdown_a_wrong_answer_and_a_new_variant(project):
+def test_a_history_with_a_slowdown_a_wrong_answer_and_a_new_variant(tmp_path):
+    project = Project(tmp_path, borrows=False)
     done = project.asv("run", "ALL", "--show-stderr", "-b", r"toy__(work|inserted|gpu).*total")
     assert "inserted is wrong: planted" in done.stdout, done.stdout + done.stderr
     work, inserted = project.totals("work"), project.totals("inserted")

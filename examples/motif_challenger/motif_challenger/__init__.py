@@ -1,0 +1,1 @@
+"""Variants for motif_pb, from outside it."""

@@ -1,0 +1,77 @@
+"""The gravitational pull of n bodies on each other: a floating-point plugin in one file.
+
+bench compare --plugin examples/nbody.py -p block=64,128,256
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import hetbench
+from hetbench import Answer, Option, Parameter, Plugin, Problem, Variant, Workload, hookimpl
+
+SOFTENING = 0.01  # added to each squared distance, so that a near miss stays finite
+BLOCK = Option("block", 128, "threads in a block", minimum=1)
+SOURCE = """
+#include "hetbench.h"
+
+// A thread a body. Each is x, y, z and mass.
+KERNEL void pull(GLOBAL const float4 *bodies, u32 count, GLOBAL float *pulls) {
+    u32 index = thread_in_grid();
+    if (index >= count) return;
+    float4 own = bodies[index];
+    float x = 0, y = 0, z = 0;
+    for (u32 other = 0; other < count; other++) {
+        float4 body = bodies[other];
+        float dx = body.x - own.x, dy = body.y - own.y, dz = body.z - own.z;
+        float inverse = rsqrt(dx * dx + dy * dy + dz * dz + (float)SOFTENING);
+        float scale = body.w * inverse * inverse * inverse;
+        x += scale * dx, y += scale * dy, z += scale * dz;
+    }
+    pulls[3 * index] = x, pulls[3 * index + 1] = y, pulls[3 * index + 2] = z;
+}
+"""
+
+
+@hookimpl
+def describe() -> Plugin:
+    kernels = [Variant("cuda", "cuda", "", [BLOCK]), Variant("opencl", "opencl", "", [BLOCK])]
+    return Plugin(
+        name="nbody",
+        unit="pairs",
+        variants=[Variant("reference", "cpu", "NumPy, in double precision"), *kernels],
+        workloads=[Workload("small", {"bodies": 1000}), Workload("large", {"bodies": 16_384})],
+        parameters=[Parameter("bodies", int, minimum=2)],
+    )
+
+
+@hookimpl
+def prepare(workload: Workload) -> Problem:
+    count = workload.params["bodies"]
+    bodies = np.random.default_rng(workload.seed).random((count, 4), np.float32)
+    bodies[:, 3] /= count
+    return Problem({"bodies": bodies}, items=count**2)
+
+
+@hookimpl
+def run_kernel(
+    variant: Variant, problem: Problem, device: hetbench.Accelerator, options: Mapping[str, Any]
+) -> Answer:
+    bodies = problem.arrays["bodies"]
+    if variant.name == "reference":
+        places, masses = bodies[:, :3].T.astype(np.float64, order="C"), bodies[:, 3]
+        gaps = (places - own[:, None] for own in places.T)
+        sums = [gap @ (masses / ((gap**2).sum(axis=0) + SOFTENING) ** 1.5) for gap in gaps]
+        return {"pulls": np.array(sums)}
+    program = device.compile_source(SOURCE, {"SOFTENING": SOFTENING})
+    pulls = device.empty((len(bodies), 3), np.float32)
+    arguments = (device.upload(bodies), np.uint32(len(bodies)), pulls)
+    device.launch(program, "pull", *arguments, threads=len(bodies), block=options["block"])
+    return {"pulls": device.download(pulls)}
+
+
+@hookimpl
+def verify(expected: Answer, actual: Answer) -> str | None:
+    # Pulls are about 1, and some cancel to nearly 0, where only an absolute tolerance is fair.
+    return hetbench.verify_close(expected, actual, rtol=1e-4, atol=1e-5)

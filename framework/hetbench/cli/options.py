@@ -1,0 +1,42 @@
+"""The options that `bench compare` and `bench check` share."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from typer import Option
+
+from hetbench.errors import InputError
+
+PluginName = Annotated[
+    str, Option(metavar="NAME", help="A plugin from `bench list`, an extension, or a .py file.")
+]
+Workloads = Annotated[
+    list[str] | None, Option(metavar="W", help="A workload or a group. Repeatable.")
+]
+Params = Annotated[
+    list[str] | None,
+    Option(
+        "-p",
+        "--param",
+        metavar="KEY=VALUE",
+        help="A workload's parameter or a variant's option. Repeatable. Numbers as 1,2,3 sweep.",
+    ),
+]
+Variants = Annotated[
+    list[str] | None, Option(metavar="V", help="Run only this variant. Repeatable.")
+]
+Timeout = Annotated[
+    float, Option(metavar="S", help="Seconds allowed for a variant's set-up, and for each run.")
+]
+
+
+def parse_params(pairs: Sequence[str]) -> dict[str, str]:
+    params: dict[str, str] = {}
+    for pair in pairs:
+        key, _, value = pair.partition("=")
+        if not key or not value:
+            raise InputError(f"-p takes KEY=VALUE, not {pair!r}")
+        if key in params:
+            raise InputError(f"-p {key} is given twice; to sweep a number, write {key}=1,2,3")
+        params[key] = value
+    return params

@@ -1,0 +1,47 @@
+"""What `check` found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+Check = Literal["declarations", "prepare", "reference", "verify", "variant"]
+Outcome = Literal["passed", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The `message` of a failure says what to change."""
+
+    check: Check
+    outcome: Outcome
+    message: str
+    workload: str | None = None
+
+    def __str__(self) -> str:
+        where = f"{self.workload}: " if self.workload else ""
+        return f"{self.outcome:<8}{self.check:<13}{where}{self.message}"
+
+
+@dataclass(frozen=True, repr=False)
+class Conformance:
+    """It is false if a check failed, and prints as `bench check` does."""
+
+    findings: Sequence[Finding]
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.outcome == "failed"]
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.findings))
+
+    def __repr__(self) -> str:
+        """pytest shows this, cut short, so it holds the failures alone."""
+        return "\n".join(map(str, self.failures)) or "no check failed"

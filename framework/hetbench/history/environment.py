@@ -1,0 +1,38 @@
+"""An asv plugin that adds the environment type `hetbench`, for a plugin's own repository.
+
+Each commit is built and installed as usual. All that it imports, hetbench and PyCUDA included, is
+borrowed from the environment that runs asv, since no package index need have them.
+"""
+
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+from asv.plugins.virtualenv import Virtualenv
+
+
+class Borrowing(Virtualenv):  # type: ignore[misc]
+    tool_name = "hetbench"
+
+    def __init__(self, conf: Any, *arguments: Any) -> None:
+        super().__init__(conf, *arguments)
+        self._executable = sys.executable
+        self._project_folder = Path(conf.repo).resolve()
+
+    def create(self) -> None:
+        """The borrowed folders come after the environment's own, so the commit's build wins."""
+        super().create()
+        site = sysconfig.get_path("purelib", "venv", {"base": self._path})
+        folders = (Path(entry).resolve() for entry in sys.path)
+        lines = [f"{folder}\n" for folder in folders if not self._is_working_tree(folder)]
+        Path(site, "borrowed.pth").write_text("".join(lines))
+
+    def _is_working_tree(self, folder: Path) -> bool:
+        """An editable install must not stand in for what a commit lacks."""
+        is_installed = folder.is_relative_to(Path(sys.prefix).resolve())
+        return folder.is_relative_to(self._project_folder) and not is_installed
+
+    def _install_requirements(self) -> None:
+        if self._requirements:
+            super()._install_requirements()

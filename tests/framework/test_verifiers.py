@@ -1,0 +1,66 @@
+import functools
+
+import numpy as np
+import pytest
+
+from hetbench import verify_close, verify_exact
+from hetbench.conformance.corruption import corruptions
+
+TYPES = ["?", "i1", "u8", "f2", "f4", "f8", "c8", "S3", "i4,f4"]
+
+
+def one(values, dtype=None):
+    return {"y": np.array(values, dtype)}
+
+
+def test_the_first_difference_is_named_and_all_are_counted():
+    assert verify_exact(one([[1, 2], [3, 4]]), one([[1, 2], [0, 9]])) == (
+        "2 of 4 elements of y differ, first at [1, 0]: expected 3, got 0"
+    )
+    assert verify_close(one([1.0, 2, 3]), one([1.001, 2.5, 4]), rtol=0.01) == (
+        "2 of 3 elements of y differ by more than rtol=0.01, atol=0, first at [1]: "
+        "expected 2.0, got 2.5"
+    )
+
+
+@pytest.mark.parametrize(
+    ("expected", "actual", "phrase"),
+    [
+        (one([1.0, 2]), one([1, np.nan]), "got nan"),
+        (one([np.nan]), one([np.nan]), "got nan"),
+        (one([1e-9, 0]), one([0.0, 0]), "all zeros; 1 of 2"),
+        (one([np.inf]), one([-np.inf]), "got -inf"),
+        (one([1.0]), one([np.inf]), "got inf"),
+        (one([10**9]), one([10**9 + 1]), "1 of 1"),
+        (one([1.0]), one([1]), "has the type int64"),
+        (one([1.0, 1.0]), one([1.0]), "has the shape (1,)"),
+        (one([1.0]), {"z": np.ones(1)}, "has the arrays ['z']"),
+    ],
+)
+def test_no_tolerance_lets_these_pass(expected, actual, phrase):
+    assert phrase in verify_close(expected, actual, rtol=1e3, atol=1e3)
+
+
+def test_what_is_close_or_equal_passes():
+    assert verify_close(one([0.1, np.inf, 0]), one([0.1, np.inf, 1e-9], "f4"), atol=1e-8) is None
+    assert verify_close(one([0.0]), one([0.0])) is verify_close(one([]), one([])) is None
+    assert verify_exact(one(np.nan), one(np.nan)) is None
+    assert "has the type" in verify_exact(one([1], "i4"), one([1], "i8"))
+
+
+@pytest.mark.parametrize("tolerance", [-1, np.nan, np.inf])
+def test_a_meaningless_tolerance_is_refused(tolerance):
+    with pytest.raises(ValueError, match="finite"):
+        verify_close(one([1.0]), one([1.0]), atol=tolerance)
+
+
+@pytest.mark.parametrize("verify", [verify_exact, functools.partial(verify_close, rtol=0.01)])
+@pytest.mark.parametrize("dtype", TYPES)
+def test_a_copy_passes_and_every_corruption_fails(verify, dtype):
+    random = np.random.default_rng(0)
+    for _ in range(30):
+        shape = random.integers(1, 4, random.integers(4))
+        answer = one(random.integers(0, 3, shape).astype(dtype))
+        assert verify(answer, one(answer["y"])) is None
+        verdicts = {what: verify(answer, spoilt) for what, spoilt in corruptions(answer)}
+        assert verdicts and all(verdicts.values()), verdicts
