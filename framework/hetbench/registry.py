@@ -185,15 +185,12 @@ def _check_commands(module: HookModule) -> None:
 
 
 def _entry_points() -> list[metadata.EntryPoint]:
-    """By name. Of two with one name, the first holds it, and a built-in plugin is always first."""
-    points = metadata.entry_points(group=ENTRY_POINT_GROUP)
-    names = [point.name for point in points]
-
-    def rank(point: metadata.EntryPoint) -> tuple[str, bool, str]:
-        is_rival = names.count(point.name) > 1 and _package(point) != "hetbench"
-        return point.name, is_rival, point.module
-
-    return list({(point.name, point.module): point for point in sorted(points, key=rank)}.values())
+    """The built-in ones first. Of two that want one name, the first holds it."""
+    points = sorted(
+        metadata.entry_points(group=ENTRY_POINT_GROUP),
+        key=lambda point: (_package(point) != "hetbench", point.name, point.module),
+    )
+    return list({(point.name, point.module): point for point in points}.values())
 
 
 def _package(point: metadata.EntryPoint) -> str:

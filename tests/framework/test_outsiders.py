@@ -5,6 +5,8 @@ import json
 import pytest
 
 import hetbench
+from hetbench.conformance.declared import check_declarations
+from hetbench.registry import load_plugin
 from support import TOYS, assert_refused, bench, install, with_path
 
 PLUGIN = (TOYS / "faulty.py").read_text()
@@ -20,7 +22,7 @@ def run_kernel():
     return {}
 """
 ADDS_PREPARE = "@hookimpl\ndef prepare(): pass\n@hookimpl\ndef run"
-BAD_COMMAND = 'name="faulty", commands={"x": Plugin},'
+BAD_COMMAND = 'name="faulty", commands={"x": 7},'
 BROKEN = {
     "imports": (
         PLUGIN,
@@ -52,7 +54,8 @@ def site(tmp_path_factory):
         (site / f"{name}.py").write_text(text.replace(before, after).replace("NAME", name))
     (site / "sound.py").write_text(EXTENSION.replace("NAME", "sound"))
     (site / "a_rival.py").write_text(PLUGIN.replace('"faulty"', '"motif_pb"'))
-    install(site, "strangers", sound="sound", **{name: name for name in BROKEN})
+    (site / "ahead.py").write_text(PLUGIN.replace('"faulty",', '"alias", commands={"motif": id},'))
+    install(site, "strangers", sound="sound", ahead="ahead", **{name: name for name in BROKEN})
     install(site, "a_rival", motif_pb="a_rival")
     return site
 
@@ -83,6 +86,22 @@ def test_broken_packages_and_a_broken_variant_stop_no_other(site):
     assert ["cpu", "cpu", "verified"] in verdicts, done.stdout + done.stderr
     assert ["sound_cpu", "cpu", "failed"] in verdicts
     assert_refused(bench(*arguments, "--variant=idle_cpu", env=with_path(site)), "idle is broken")
+
+
+def test_a_stranger_takes_no_built_in_command_and_check_says_what_to_rename(site, monkeypatch):
+    assert "FASTA" in bench("motif", "--help", env=with_path(site)).stdout
+    monkeypatch.syspath_prepend(site)
+    name, command = check_declarations(load_plugin("ahead"), "ahead")
+    assert "'alias' and the entry point 'ahead'; make them equal" in name.message
+    assert "motif_pb also has the command motif" in command.message
+    assert "duplicate Variant 'cuda'" in hetbench.check("clashes").failures[0].message
+
+
+def test_a_comparison_of_all_variants_warns_that_some_may_be_missing(site, monkeypatch):
+    monkeypatch.syspath_prepend(site)
+    with pytest.warns(hetbench.InputWarning) as warned, pytest.raises(hetbench.InputError):
+        hetbench.compare("motif_pb", workloads=["absent"])
+    assert any(str(warning.message).startswith("idle is broken") for warning in warned)
 
 
 def test_a_runner_takes_an_added_variant_only_by_name(site, monkeypatch):

@@ -31,9 +31,13 @@ def _installation_faults(plugin: LoadedPlugin, asked_as: str) -> Iterator[str]:
     name = plugin.subject.description.name
     if name != asked_as:
         yield f"describe gives the name {name!r} and the entry point {asked_as!r}; make them equal"
-    for key, installed in installed_plugins().items():
-        if isinstance(installed, PluginError) and key.partition(" (")[0] == asked_as:
-            yield str(installed)
+    commands = {} if plugin.asked_for else plugin.description.commands
+    for key, other in installed_plugins().items():
+        if isinstance(other, PluginError):
+            if key.partition(" (")[0] == asked_as:
+                yield str(other)
+        elif key != asked_as and (shared := sorted(commands.keys() & other.commands.keys())):
+            yield f"{key} also has the command {shared[0]}; rename one of them"
 
 
 def _parameter_faults(plugin: Plugin) -> Iterator[str]:

@@ -25,13 +25,16 @@ class Borrowing(Virtualenv):  # type: ignore[misc]
         super().create()
         site = sysconfig.get_path("purelib", "venv", {"base": self._path})
         folders = (Path(entry).resolve() for entry in sys.path)
-        lines = [f"{folder}\n" for folder in folders if not self._is_working_tree(folder)]
+        lines = [f"{folder}\n" for folder in folders if self._is_borrowed(folder)]
         Path(site, "borrowed.pth").write_text("".join(lines))
 
-    def _is_working_tree(self, folder: Path) -> bool:
-        """An editable install must not stand in for what a commit lacks."""
+    def _is_borrowed(self, folder: Path) -> bool:
+        library = Path(sysconfig.get_path("stdlib")).resolve()
+        if folder in (library, library / "lib-dynload"):
+            return False  # pip hides what a .pth file names from a build, which needs these
+        # An editable install of the project must not stand in for what a commit lacks.
         is_installed = folder.is_relative_to(Path(sys.prefix).resolve())
-        return folder.is_relative_to(self._project_folder) and not is_installed
+        return is_installed or not folder.is_relative_to(self._project_folder)
 
     def _install_requirements(self) -> None:
         if self._requirements:

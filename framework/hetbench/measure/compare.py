@@ -2,12 +2,13 @@
 
 import dataclasses
 import tempfile
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from hetbench.devices.discovery import find_devices
 from hetbench.devices.info import usable_cores
-from hetbench.errors import HetbenchError, InputError
+from hetbench.errors import HetbenchError, InputError, InputWarning
 from hetbench.measure.environment import describe_environment
 from hetbench.measure.plan import (
     plan_cases,
@@ -62,6 +63,9 @@ def compare(
     loaded = load_plugin(plugin)
     description = loaded.description
     chosen = [loaded.variant(name) for name in unique_names(variants)] or description.variants
+    for name in () if variants else loaded.broken:
+        message = f"{name} is broken, so any variant that it adds is left out; see `bench list`"
+        warnings.warn(message, InputWarning, stacklevel=2)
     params, options = split_params(description, chosen, params or {})
     planned = plan_workloads(description, unique_names(workloads), params, int(seed))
     inventory = find_devices() if devices else find_devices(v.backend for v in chosen)

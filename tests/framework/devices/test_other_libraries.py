@@ -1,5 +1,7 @@
 import csv
+import importlib
 import re
+from pathlib import Path
 
 import pytest
 
@@ -19,7 +21,10 @@ UNKNOWN = ("compile", "upload", "kernel", "download")
 @pytest.mark.parametrize("library", ["pyopencl", "pycuda", "cupy", "numba"])
 def test_the_clock_waits_for_a_strangers_queue_and_the_phases_are_unknown(library, tmp_path):
     require("opencl" if library == "pyopencl" else "cuda")
-    pytest.importorskip("numba_cuda" if library == "numba" else library)
+    try:
+        importlib.import_module("numba.cuda.np.arrayobj" if library == "numba" else library)
+    except (ImportError, AttributeError) as error:  # numba-cuda may not fit the installed NumPy
+        pytest.skip(f"{library} does not load: {error}")
     options = {"variants": [library], "quick": True, "caches": ["cold"]}
     hetbench.compare(TOYS / "raw.py", **options).save_json(tmp_path / "run.json")
     run = hetbench.load_run(tmp_path / "run.json")
@@ -57,8 +62,7 @@ def test_a_string_that_does_not_compile_names_its_line_in_the_python_file(accele
         #include "hetbench.h"
         KERNEL void broken(GLOBAL u32 *out) { out[0] = undeclared; }
     """
-    with open(__file__) as own:  # noqa: PTH123
-        line = next(number for number, text in enumerate(own, 1) if "= undeclared;" in text)
+    line = Path(__file__).read_text().partition("= undeclared;")[0].count("\n") + 1
     with pytest.raises(hetbench.DeviceError) as refusal:
         accelerator.compile_source(source, {"UNUSED": 1})
     assert re.search(rf"test_other_libraries\.py[:(]{line}\b.*undeclared", str(refusal.value))
