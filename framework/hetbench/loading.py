@@ -14,7 +14,7 @@ import pluggy
 
 from hetbench import hookspecs
 from hetbench.declarations import Extension, Plugin
-from hetbench.errors import HetbenchError, PluginError
+from hetbench.errors import HetbenchError, PluginError, unknown
 from hetbench.tracebacks import describe_exception
 
 
@@ -51,16 +51,26 @@ def load_origin(origin: str) -> HookModule:
     manager.add_hookspecs(hookspecs)
     try:
         module = _import(origin)
+        _refuse_unknown_arguments(manager, module)
         manager.register(module, name=origin)
         _refuse_unknown_hooks(manager)
         loaded = HookModule(origin, manager.hook.describe(), manager.hook, module)
-    except pluggy.PluginValidationError as error:
-        cause = "; ".join(str(error).splitlines()[1:]) or str(error)
-        raise PluginError(f"{origin} does not load: {cause}") from error
     except (Exception, SystemExit) as error:
         raise PluginError(f"{origin} does not load: {describe_exception(error)}") from error
     _check_contract(loaded)
     return loaded
+
+
+def _refuse_unknown_arguments(manager: pluggy.PluginManager, module: ModuleType) -> None:
+    for hook in hookspecs.HOOKS:
+        if hasattr(module, hook) and manager.parse_hookimpl_opts(module, hook) is not None:
+            known = inspect.signature(getattr(hookspecs, hook)).parameters
+            for name, taken in inspect.signature(getattr(module, hook)).parameters.items():
+                is_needed = (
+                    taken.default is taken.empty and taken.kind is taken.POSITIONAL_OR_KEYWORD
+                )
+                if is_needed and name not in known:
+                    raise PluginError(str(unknown(f"argument of {hook}", name, known)))
 
 
 def _refuse_unknown_hooks(manager: pluggy.PluginManager) -> None:

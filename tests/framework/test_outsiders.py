@@ -33,7 +33,12 @@ BROKEN = {
     "exits": (PLUGIN, "import ctypes", "raise SystemExit('bye')", "SystemExit: bye"),
     "syntax": (PLUGIN, "import ctypes", "import", "SyntaxError: "),
     "misspelt": (PLUGIN, "def verify", "def verfy", "unknown hook 'verfy'; rename it to verify"),
-    "argument": (PLUGIN, "def prepare(workload", "def prepare(load", "'load'"),
+    "argument": (
+        PLUGIN,
+        "def prepare(workload",
+        "def prepare(load",
+        "prepare 'load'; choose from: workload",
+    ),
     "returns": (PLUGIN, "return Plugin(", "return dict(", "describe returned dict, not Plugin"),
     "texts": (PLUGIN, 'Variant(kernel.__name__, "cpu")', "'v'", "needs a list of Variant"),
     "twice": (PLUGIN, "reference, one_wrong", "reference, right", "duplicate Variant 'right'"),

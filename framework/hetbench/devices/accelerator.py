@@ -132,8 +132,9 @@ class Accelerator(Device, ABC):
         for place, argument in enumerate(arguments, 1):
             if not isinstance(argument, Argument):
                 raise TypeError(
-                    f"argument {place} of {name} is a {type(argument).__name__}; pass a Buffer, "
-                    "or a NumPy scalar such as np.uint32(n) so that its width is known"
+                    f"argument {place} of {name} is a {type(argument).__name__}; pass a Buffer "
+                    "from upload or empty, or a NumPy scalar such as np.uint32(n) so that its "
+                    "width is known"
                 )
         if not 1 <= block <= self.max_block:
             raise DeviceError(

@@ -56,6 +56,16 @@ def _current(context: Any) -> Iterator[None]:
         driver.Context.pop()
 
 
+def _kernel(program: Program, name: str) -> Any:
+    try:
+        return program.native.get_function(name)
+    except driver.LogicError as error:
+        raise DeviceError(
+            f"the program has no kernel {name!r} ({error}); check the name, and that it is "
+            'declared KERNEL or extern "C"'
+        ) from None
+
+
 class CudaDevice(Accelerator):
     suffix = ".cu"
 
@@ -141,7 +151,7 @@ class CudaDevice(Accelerator):
     ) -> Any:
         layout = "".join("P" if isinstance(a, Buffer) else a.dtype.char for a in arguments)
         if (name, layout) not in program.kernels:
-            program.kernels[name, layout] = program.native.get_function(name).prepare(layout)
+            program.kernels[name, layout] = _kernel(program, name).prepare(layout)
         values = [a.native if isinstance(a, Buffer) else a for a in arguments]
         call = program.kernels[name, layout].prepared_async_call
         return self._between_events(call, (blocks, 1), (block, 1, 1), self.queue, *values)

@@ -1,6 +1,7 @@
 """OpenCL devices, through PyOpenCL."""
 
 import os
+import re
 import shutil
 import time
 import warnings
@@ -21,6 +22,7 @@ from hetbench.problem import Array
 
 POCL = "Portable Computing Language"
 SIMULATOR = "Oclgrind"
+_WRAPPING = re.compile(r"clBuildProgram failed|Build on <|\(options: ")  # PyOpenCL's, round the log
 
 
 def list_devices() -> list[DeviceInfo]:
@@ -92,6 +94,18 @@ class _Queue(cl.CommandQueue):  # type: ignore[misc]
         super().__exit__(*details)
 
 
+def _kernel(program: Program, name: str, argument_count: int) -> Any:
+    names = program.native.kernel_names.split(";")
+    if name not in names:
+        raise DeviceError(f"the program has no kernel {name!r}; it has: {', '.join(names)}")
+    kernel = cl.Kernel(program.native, name)
+    if kernel.num_args != argument_count:
+        raise DeviceError(
+            f"{name} takes {kernel.num_args} arguments, and is given {argument_count}"
+        )
+    return kernel
+
+
 class OpenClDevice(Accelerator):
     suffix = ".cl"
 
@@ -135,7 +149,8 @@ class OpenClDevice(Accelerator):
                 cache = str(cache_folder("opencl", "other"))
                 return cl.Program(self.context, source).build(cache_dir=cache)
         except cl.RuntimeError as error:
-            message = restore_places(str(error), source)
+            log = [line for line in str(error).splitlines() if line and not _WRAPPING.match(line)]
+            message = restore_places("\n".join(log) or str(error), source)
             raise DeviceError(f"{path} does not compile:\n{message}") from None
 
     def _allocate(self, size: int, flags: int = cl.mem_flags.READ_WRITE) -> Any:
@@ -174,7 +189,7 @@ class OpenClDevice(Accelerator):
         is_first = (name, block) not in program.kernels
         if is_first:
             self.synchronize()
-            program.kernels[name, block] = cl.Kernel(program.native, name)
+            program.kernels[name, block] = _kernel(program, name, len(arguments))
         start = time.perf_counter()
         kernel = program.kernels[name, block]
         for place, argument in enumerate(arguments):

@@ -87,7 +87,10 @@ def _as_answer(answer: object) -> Answer:
         raise BrokenRuleError(f"run_kernel returned {answer!r:.60}, not a dict of NumPy arrays")
     for name, array in answer.items():
         if not isinstance(array, np.ndarray) or array.dtype.hasobject:
-            raise BrokenRuleError(f"run_kernel returned {name!r} as {array!r:.60}, not as an array")
+            raise BrokenRuleError(
+                f"run_kernel returned {name!r} as {type(array).__name__}, not as an array; it must "
+                "be a NumPy array of numbers on the host, such as device.download gives"
+            )
     return answer
 
 

@@ -47,3 +47,14 @@ def test_a_python_number_is_refused_as_an_argument(accelerator):
     buffer = accelerator.empty(1, np.int64)
     with pytest.raises(TypeError, match="argument 2 of square"):
         accelerator.launch(program, "square", buffer, 1, buffer, threads=1, block=1)
+
+
+def test_a_launch_that_cannot_work_says_why(accelerator):
+    program = accelerator.compile_source('#include "hetbench.h"\nKERNEL void idle(u32 count) {}')
+    with pytest.raises(DeviceError, match="has no kernel 'idel'"):
+        accelerator.launch(program, "idel", np.uint32(1), threads=1, block=1)
+    with pytest.raises(DeviceError, match="blocks of 0 threads"):
+        accelerator.launch(program, "idle", np.uint32(1), threads=1, block=0)
+    if accelerator.info.backend == "opencl":  # PyCUDA does not tell a kernel's arguments
+        with pytest.raises(DeviceError, match="takes 1 arguments, and is given 0"):
+            accelerator.launch(program, "idle", threads=1, block=1)
