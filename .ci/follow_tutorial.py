@@ -14,7 +14,7 @@ from pathlib import Path
 
 TUTORIAL = Path(__file__).resolve().parent.parent / "docs/tutorial.md"
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
-NUMBER = re.compile(r"[-+±]?\d[\d,]*(\.\d+)?(e[-+]\d+)?( (s|ms|µs|k|M|G)\b)?")
+NUMBER = re.compile(r"[-+±]?\d+(,\d{3})*(\.\d+)?(e[-+]\d+)?( (s|ms|µs|k|M|G)\b)?")
 END_OF_STEP = "=== shown in the tutorial ==="
 IDENTITY = {"NAME": "test", "EMAIL": "test@example.org"}
 
