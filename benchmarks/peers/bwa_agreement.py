@@ -4,6 +4,7 @@ Usage: bwa_agreement.py REFERENCE [N_READS [VARIANT]]. It exits 1 on any differe
 """
 
 import filecmp
+import itertools
 import re
 import subprocess
 import sys
@@ -50,10 +51,12 @@ def bwa_chains(reference: Path, reads: Path, *options: str) -> tuple[bytes, list
 
 
 def write_fastq(path: Path, reads: Reads) -> None:
+    letters = decode(reads.bases)
+    # Each base has a quality of its own, so that a wrong cut or direction shows.
+    qualities = np.resize(np.arange(35, 76, dtype=np.uint8), len(letters)).tobytes().decode()
     with path.open("w") as stream:
-        for number in range(reads.size):
-            letters = decode(reads.bases[reads.bounds[number] : reads.bounds[number + 1]])
-            stream.write(f"@r{number}\n{letters}\n+\n{'I' * len(letters)}\n")
+        for number, (first, end) in enumerate(itertools.pairwise(reads.bounds.tolist())):
+            stream.write(f"@r{number}\n{letters[first:end]}\n+\n{qualities[first:end]}\n")
 
 
 def check(source: Path, count: int, variant: str, folder: Path) -> dict[str, bool]:

@@ -18,7 +18,7 @@ _cache_folder = functools.cache(numba_cache_folder)
 
 def jit(function: _Function) -> _Function:
     """Compile with numba, free of the GIL, cached on disk by the source of the whole package."""
-    return _compiled(function)
+    return _compiled(function, _nrt=True)  # or it would go without when a `bare` one calls it
 
 
 def bare(function: _Function) -> _Function:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from align_bwamem.problem import CHAIN, MATCH, reads_of
+from align_bwamem.problem import CHAIN, EXTEND, MATCH, reads_of
 from hetbench import Answer, Problem
 
 
@@ -26,6 +26,22 @@ LEVELS = {
         Level(
             "seed",
             {"begin": np.uint32, "position": np.int64, "length": np.uint32, "score": np.uint32},
+        ),
+    ),
+    EXTEND: (
+        Level("read", {"region_count": np.uint32, "repeat_bases": np.uint32}),
+        Level(
+            "region",
+            {
+                "begin": np.int32,  # in the read
+                "end": np.int32,
+                "text_begin": np.int64,
+                "text_end": np.int64,
+                "score": np.int32,  # the best reached, even if the region runs on to the read's end
+                "path_score": np.int32,  # of the region as it stands
+                "band": np.int32,
+                "seed_length": np.int32,
+            },
         ),
     ),
     MATCH: (

@@ -2,22 +2,29 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import hetbench
-from align_bwamem.options import DEFAULTS, PARAMETERS
+from align_bwamem import options
 
 BATCH_BASES = 16_000_000
 
 Reference = Annotated[Path, Argument(metavar="REFERENCE", help="FASTA, plain or compressed.")]
-_HELP = {parameter.name: f"{parameter.summary}." for parameter in PARAMETERS}
 
 
 class Format(StrEnum):
+    sam = "sam"
     chains = "chains"
     smems = "smems"
+
+
+def _bwa_option(name: str) -> Any:
+    parameter = next(known for known in options.PARAMETERS if known.name == name)
+    default = f"{options.DEFAULTS[name]}{' × A' * (name in options.SCALED_BY_MATCH_SCORE)}"
+    summary = f"{parameter.summary[0].upper()}{parameter.summary[1:]} [{default}]."
+    return Option(f"-{name}", metavar="X" if parameter.type is float else "N", help=summary)
 
 
 def index(reference: Reference) -> None:
@@ -32,9 +39,10 @@ def align(
     reads: Annotated[
         Path, Argument(metavar="READS", help="FASTQ or FASTA, plain or compressed; - for stdin.")
     ],
+    mates: Annotated[Path | None, Argument(metavar="", hidden=True)] = None,
     output_format: Annotated[
-        Format, Option("--format", help="Surviving chains, or the text of `bwa fastmap`.")
-    ],
+        Format, Option("--format", help="SAM, surviving chains, or the text of `bwa fastmap`.")
+    ] = Format.sam,
     output: Annotated[
         Path | None, Option("-o", "--output", metavar="FILE", help="Instead of standard output.")
     ] = None,
@@ -48,33 +56,72 @@ def align(
     batch_bases: Annotated[
         int, Option(metavar="N", min=1, max=2**40, help="Bases of reads in memory at a time.")
     ] = BATCH_BASES,
-    shortest_seed: Annotated[int, Option("-k", help=_HELP["k"])] = DEFAULTS["k"],
-    reseed_factor: Annotated[float, Option("-r", help=_HELP["r"])] = DEFAULTS["r"],
-    round3_occurrences: Annotated[int, Option("-y", help=_HELP["y"])] = DEFAULTS["y"],
-    most_located: Annotated[int, Option("-c", help=_HELP["c"])] = DEFAULTS["c"],
-    band: Annotated[int, Option("-w", help=_HELP["w"])] = DEFAULTS["w"],
-    drop_ratio: Annotated[float, Option("-D", help=_HELP["D"])] = DEFAULTS["D"],
-    least_weight: Annotated[int, Option("-W", help=_HELP["W"])] = DEFAULTS["W"],
+    shortest_seed: Annotated[int | None, _bwa_option("k")] = None,
+    band: Annotated[int | None, _bwa_option("w")] = None,
+    z_drop: Annotated[int | None, _bwa_option("d")] = None,
+    reseed_factor: Annotated[float | None, _bwa_option("r")] = None,
+    round3_occurrences: Annotated[int | None, _bwa_option("y")] = None,
+    most_located: Annotated[int | None, _bwa_option("c")] = None,
+    drop_ratio: Annotated[float | None, _bwa_option("D")] = None,
+    least_weight: Annotated[int | None, _bwa_option("W")] = None,
+    match: Annotated[int | None, _bwa_option("A")] = None,
+    mismatch: Annotated[int | None, _bwa_option("B")] = None,
+    gap_open: Annotated[str | None, _bwa_option("O")] = None,
+    gap_extend: Annotated[str | None, _bwa_option("E")] = None,
+    clipping: Annotated[str | None, _bwa_option("L")] = None,
+    least_score: Annotated[
+        int | None,
+        Option("-T", min=0, max=2**31 - 1, metavar="N", help="Least score printed [30 × A]."),
+    ] = None,
+    read_group: Annotated[
+        str | None, Option("-R", metavar="LINE", help=r"Read group, as in '@RG\tID:run1\tSM:x'.")
+    ] = None,
+    mark_splits: Annotated[bool, Option("-M", help="Flag split hits as secondary.")] = False,
+    soft_clips: Annotated[bool, Option("-Y", help="Clip split hits softly.")] = False,
+    print_all: Annotated[bool, Option("-a", help="Print secondary alignments too.")] = False,
+    ignore_alt: Annotated[bool, Option("-j", help="Ignore a .alt file beside the index.")] = False,
 ) -> None:
-    """Seed and chain reads of up to a million bases, exactly as bwa mem 0.7.17 does."""
+    """Align single-end reads of up to a million bases, exactly as bwa mem 0.7.17 does."""
     from align_bwamem.index.files import index_paths
-    from align_bwamem.stream import stream_text
+    from align_bwamem.sam.settings import LEAST_SCORE, SamSettings, read_group_line
+    from align_bwamem.stream import Request, started, stream_text, write_behind
 
-    values = (shortest_seed, reseed_factor, round3_occurrences, most_located, band, drop_ratio)
-    given = zip(PARAMETERS, (*values, least_weight), strict=True)
-    params = {parameter.name: parameter.parse(value) for parameter, value in given}
+    _refuse_unsupported(reference, mates, ignore_alt or output_format == Format.smems)
+    params = options.as_in_bwa(
+        {"k": shortest_seed, "w": band, "d": z_drop, "r": reseed_factor, "y": round3_occurrences}
+        | {"c": most_located, "D": drop_ratio, "W": least_weight, "A": match, "B": mismatch}
+        | {"O": gap_open, "E": gap_extend, "L": clipping}
+    )
+    settings = SamSettings(
+        least_score=LEAST_SCORE * params["A"] if least_score is None else least_score,
+        prints_secondaries=print_all,
+        marks_splits_secondary=mark_splits,
+        clips_softly=soft_clips,
+        read_group="" if read_group is None else read_group_line(read_group),
+    )
     if output:
         source = Path("/dev/stdin") if str(reads) == "-" else reads
         hetbench.check_writable(output, reference, source, *index_paths(reference).values())
     runner = hetbench.Runner("align_bwamem", variant=variant, device=device, threads=threads)
-    texts = stream_text(runner, reference, reads, params, output_format, batch_bases)
-    has_begun = False
+    request = Request(reference, reads, output_format, batch_bases, params, settings)
+    texts = started(stream_text(runner, request))  # an error so far leaves nothing incomplete
     with hetbench.open_output(output) as stream:
         try:
-            for text in texts:
-                stream.write(text.data)
-                has_begun = True
+            write_behind(texts, stream)
         except hetbench.HetbenchError as error:
-            if has_begun and not output:
+            if not output:
                 error.args = (f"{error}; the output is incomplete",)
             raise
+
+
+def _refuse_unsupported(reference: Path, mates: Path | None, ignore_alt: bool) -> None:
+    if mates:
+        raise hetbench.InputError(
+            f"{mates}: paired reads are not supported; give one reads file, or use `bwa mem`"
+        )
+    alt = Path(f"{reference}.alt")
+    if alt.exists() and not ignore_alt:
+        raise hetbench.InputError(
+            f"{alt}: ALT-aware mapping is not supported, so the output would differ from bwa's; "
+            "give -j to treat all contigs alike, as `bwa mem -j` does"
+        )

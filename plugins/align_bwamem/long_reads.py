@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from align_bwamem.options import MATCH_SCORE, Options
+from align_bwamem.options import Options
 from hetbench import Array
 
 
@@ -21,4 +21,4 @@ def _least_scores(options: Options, lengths: Array) -> Array:
     else:
         threshold = 5.5 * np.log(np.maximum(lengths, 2))
     is_long = threshold <= np.float32(0.05) * lengths.astype(np.float32)
-    return np.where(is_long, MATCH_SCORE * threshold + 0.499, 0).astype(np.uint32)
+    return np.where(is_long, options.scoring.match * threshold + 0.499, 0).astype(np.uint32)

@@ -15,24 +15,35 @@ Aligner = Callable[[Problem, Any], Answer]  # the second argument is the variant
 
 MAX_READ_LENGTH = 1_000_000
 # How far a run goes. `match` stops after seeding and look-up, and hands back the match lists.
-MATCH, CHAIN = "match", "chain"
+MATCH, CHAIN, EXTEND = "match", "chain", "extend"
 
 
 class Reads(NamedTuple):
-    """Read i is bases[bounds[i] : bounds[i + 1]], coded, and its name is found likewise."""
+    """Read i is bases[bounds[i] : bounds[i + 1]], coded, and its name is found likewise.
+
+    `qualities` has a letter for each base, or is empty. It is no part of a problem.
+    """
 
     bases: Array
     bounds: Array
     names: Array
     name_bounds: Array
+    qualities: Array = np.empty(0, np.uint8)
 
     @property
     def size(self) -> int:
         return len(self.bounds) - 1
 
+    def part(self, first: int, last: int) -> "Reads":
+        cut = slice(first, last + 1)
+        return self._replace(bounds=self.bounds[cut], name_bounds=self.name_bounds[cut])
+
     def name(self, read: int) -> str:
         raw = self.names[self.name_bounds[read] : self.name_bounds[read + 1]]
         return raw.tobytes().decode(errors="replace")
+
+
+_READ_ARRAYS = Reads._fields[:-1]
 
 
 def make_problem(
@@ -44,14 +55,14 @@ def make_problem(
         "smaller": index.smaller,
         "packed": index.genome.packed,
         "contig_bounds": index.genome.bounds,
-        **reads._asdict(),
+        **{name: getattr(reads, name) for name in _READ_ARRAYS},
     }
     fixed = {"primary": index.primary, "sample_step": index.sample_step, "stage": stage}
     return Problem(arrays, reads.size, {**params, **fixed})
 
 
 def reads_of(problem: Problem) -> Reads:
-    return Reads(*(problem.arrays[name] for name in Reads._fields))
+    return Reads(*(problem.arrays[name] for name in _READ_ARRAYS))
 
 
 def slices(bounds: Array, bases: int) -> Iterator[Array]:

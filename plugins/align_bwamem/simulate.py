@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from align_bwamem.index.genome import Genome
+from align_bwamem.index.genome import Genome, forward_base
 from align_bwamem.problem import Reads
 from hetbench import Array, InputError
 from hetbench.jit import jit
@@ -78,8 +78,7 @@ def _copy_with_errors(
         for offset in range(length):
             chance = random.random()
             position += chance < indels / 2  # a deletion
-            inside = min(position, size - 1)
-            base = int(np.int64(packed[inside >> 2])) >> (6 - 2 * (inside & 3)) & 3
+            base = forward_base(packed, min(position, size - 1))
             if indels / 2 <= chance < indels:  # an insertion
                 base = int(4 * random.random())
             else:

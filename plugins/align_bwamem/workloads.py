@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from align_bwamem import options
-from align_bwamem.problem import MAX_READ_LENGTH, make_problem
+from align_bwamem.problem import CHAIN, EXTEND, MAX_READ_LENGTH, make_problem
 from hetbench import InputError, Parameter, Problem, Workload, available_memory
 
 if TYPE_CHECKING:
     from align_bwamem.index.layout import Index
 
 BYTES_A_READ_BASE = 8  # the reads, the answer and their copies, in this process and in a worker
+_SETTINGS = {"stage": CHAIN, **options.DEFAULTS}
 
 
 def _generated(name: str, genome: int, reads: int, length: int, summary: str) -> Workload:
     params = {"genome_length": genome, "n_reads": reads, "read_length": length}
     errors = {"substitutions": 0.01, "indels": 0.001}
-    return Workload(name, {**params, **errors, **options.DEFAULTS}, summary)
+    return Workload(name, {**params, **errors, **_SETTINGS}, summary)
 
 
 _SIMULATED = {"n_reads": 100_000, "read_length": 150, "substitutions": 0.01, "indels": 0.0}
@@ -28,8 +29,8 @@ WORKLOADS = [
     _generated("reads100", 5_000_000, 200_000, 100, "the paper's shorter reads"),
     _generated("reads250", 5_000_000, 200_000, 250, "the paper's longer reads"),
     _generated("large", 20_000_000, 2_000_000, 150, "enough to fill an H100"),
-    Workload("simulated", {**_SIMULATED, **options.DEFAULTS}, "your genome", needs=("reference",)),
-    Workload("files", options.DEFAULTS, "your genome and reads", needs=("reference", "reads")),
+    Workload("simulated", {**_SIMULATED, **_SETTINGS}, "your genome", needs=("reference",)),
+    Workload("files", _SETTINGS, "your genome and reads", needs=("reference", "reads")),
 ]
 PARAMETERS = [
     Parameter("reference", Path, "FASTA, plain or compressed"),
@@ -39,17 +40,20 @@ PARAMETERS = [
     Parameter("read_length", int, "bases in each", minimum=1, maximum=MAX_READ_LENGTH),
     Parameter("substitutions", float, "substitutions a base", minimum=0, maximum=0.5),
     Parameter("indels", float, "one-base insertions and deletions a base", minimum=0, maximum=0.5),
+    Parameter("stage", str, "how far to go", choices=(CHAIN, EXTEND)),
     *options.PARAMETERS,
 ]
 
 
 def prepare(workload: Workload) -> Problem:
+    from align_bwamem.fastq import CHUNK_BYTES
     from align_bwamem.index.store import find_index
-    from align_bwamem.reads import CHUNK_BYTES, join_reads, read_batches
+    from align_bwamem.reads import join_reads, read_batches
     from align_bwamem.simulate import simulate_reads
 
     params = workload.params
     settings = {name: params[name] for name in options.DEFAULTS}
+    options.from_params(settings)  # to refuse bad ones now
     most_bases = available_memory() // BYTES_A_READ_BASE
     if "reads" in params:
         batches, bases = [], 0
@@ -57,7 +61,8 @@ def prepare(workload: Workload) -> Problem:
             batches.append(batch)
             bases += len(batch.bases)
             _check_size(str(params["reads"]), bases, most_bases)
-        return make_problem(find_index(params["reference"]), join_reads(batches), settings)
+        index = find_index(params["reference"])
+        return make_problem(index, join_reads(batches), settings, params["stage"])
     _check_size("n_reads × read_length", params["n_reads"] * params["read_length"], most_bases)
     if "reference" in params:
         index = find_index(params["reference"])
@@ -68,7 +73,7 @@ def prepare(workload: Workload) -> Problem:
         index.genome,
         *(params[name] for name in ("n_reads", "read_length", "substitutions", "indels")),
     )
-    return make_problem(index, reads, settings)
+    return make_problem(index, reads, settings, params["stage"])
 
 
 def generated_index(seed: int, length: int) -> "Index":

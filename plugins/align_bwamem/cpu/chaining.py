@@ -3,9 +3,10 @@
 import numpy as np
 
 from align_bwamem.cpu import tree
-from align_bwamem.cpu.index import Index, locate, segment_of
+from align_bwamem.cpu.index import Index, locate
 from align_bwamem.cpu.tree import NONE
-from align_bwamem.options import MATCH_SCORE, MAX_GAP, Options
+from align_bwamem.index.genome import interval_of
+from align_bwamem.options import MAX_GAP, Options
 from hetbench import Array
 from hetbench.jit import bare, inline
 
@@ -40,7 +41,7 @@ def chain_read(
         for _ in range(min(match["occurrences"], options.most_located)):
             seed, position = seeds[count], positions[count]
             seed["position"], seed["begin"], seed["length"] = position, match["begin"], length
-            seed["score"], seed["segment"] = MATCH_SCORE * length, segment_of(index, position)
+            seed["score"], seed["segment"] = length, interval_of(index.segments, position)
             seed["next"], seed["last"] = NONE, count
             if position + length <= index.segments[seed["segment"] + 1]:
                 chain = tree.find(nodes, root, position)

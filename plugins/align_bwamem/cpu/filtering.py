@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from align_bwamem import options as settings
 from align_bwamem.cpu.chaining import weigh
 from align_bwamem.cpu.index import Index, text_base
-from align_bwamem.cpu.ranking import sort_by_weight
 from align_bwamem.cpu.tree import NONE
-from align_bwamem.options import LONGEST_PIECE, MAX_GAP, SEED_FLANK, Options
+from align_bwamem.options import LONGEST_PIECE, MAX_GAP, SEED_FLANK, Options, Scoring
+from align_bwamem.ranking import unstable_sort
+from align_bwamem.scoring import pair_score
 from hetbench import Array
 from hetbench.jit import bare, inline
-from hetbench.sequences import AMBIGUOUS
 
 SPAN = np.dtype([(name, np.int32) for name in ("begin", "end", "weight", "has_runner_up")])
 
@@ -23,7 +22,7 @@ def filter_chains(options: Options, seeds: Array, chains: Array, spans: Array, s
         weight = weigh(seeds, chain)
         if weight >= options.least_weight:
             chains[count], count = weight << 32 | chain, count + 1
-    sort_by_weight(chains[:count], stack)
+    unstable_sort(chains[:count], None, stack)
     survivors = known = 0
     for entry in chains[:count]:
         weight, chain = entry >> 32, entry & 0xFFFFFFFF
@@ -52,7 +51,7 @@ def filter_chains(options: Options, seeds: Array, chains: Array, spans: Array, s
 
 @bare
 def score_seeds(
-    index: Index, read: Array, seeds: Array, chain: int, least: int, rows: Array
+    index: Index, scoring: Scoring, read: Array, seeds: Array, chain: int, least: int, rows: Array
 ) -> None:
     """Give a chain's short seeds their local alignment scores, or 0 if that is below `least`."""
     half = index.text_length // 2
@@ -67,27 +66,32 @@ def score_seeds(
         if len(piece) < LONGEST_PIECE and end - first < LONGEST_PIECE:
             first = max(first, index.segments[seed["segment"]])
             end = min(end, index.segments[seed["segment"] + 1])
-            score = _local_score(index, piece, first, end, rows)
+            score = _local_score(index, scoring, piece, first, end, rows)
             seed["score"] = score if score >= least else 0
+        else:
+            seed["score"] = scoring.match * seed["length"]
 
 
 @inline
-def _local_score(index: Index, piece: Array, first: int, end: int, rows: Array) -> int:
+def _local_score(
+    index: Index, scoring: Scoring, piece: Array, first: int, end: int, rows: Array
+) -> int:
     """Smith-Waterman. A row is done in two loops, of which the first vectorises."""
-    opening, best = settings.GAP_OPEN + settings.GAP_EXTEND, 0
+    best = 0
     cells, deletions, partial = rows[0], rows[1], rows[2]
     for column in range(len(piece) + 1):
         cells[column] = deletions[column] = 0
     for position in range(first, end):
         base = text_base(index, position)
         for column in range(len(piece)):
-            pair = settings.MATCH_SCORE if piece[column] == base else -settings.MISMATCH_PENALTY
-            pair = -settings.AMBIGUOUS_PENALTY if piece[column] == AMBIGUOUS else pair
-            deletion = max(deletions[column] - settings.GAP_EXTEND, cells[column + 1] - opening, 0)
+            pair = pair_score(scoring, piece[column], base)
+            deletion = max(deletions[column], cells[column + 1] - scoring.deletion_open)
+            deletion = max(deletion - scoring.deletion_extend, 0)
             deletions[column], partial[column] = deletion, max(cells[column] + pair, deletion)
         insertion = 0
         for column in range(len(piece)):
             cells[column + 1] = max(partial[column], insertion)
-            insertion = max(insertion - settings.GAP_EXTEND, partial[column] - opening)
+            insertion = max(insertion, partial[column] - scoring.insertion_open)
+            insertion -= scoring.insertion_extend
             best = max(best, partial[column])
     return best

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from align_bwamem import tables
+from align_bwamem.index.genome import forward_base
 from hetbench import Array, Device, Problem
 from hetbench.jit import bare, inline, popcount, prefetch
 
@@ -117,20 +118,7 @@ def locate(index: Index, row: int) -> int:
 def text_base(index: Index, position: int) -> int:
     is_reverse = 2 * position >= index.text_length
     forward = index.text_length - 1 - position if is_reverse else position
-    byte = int(np.int64(index.packed[np.uint64(forward >> 2)]))
-    return (byte >> (6 - 2 * (forward & 3)) & 3) ^ 3 * is_reverse
-
-
-@inline
-def segment_of(index: Index, position: int) -> int:
-    segment, beyond = 0, len(index.segments) - 1
-    while beyond - segment > 1:
-        middle = (segment + beyond) >> 1
-        if index.segments[middle] <= position:
-            segment = middle
-        else:
-            beyond = middle
-    return segment
+    return forward_base(index.packed, forward) ^ 3 * is_reverse
 
 
 @bare

@@ -9,13 +9,14 @@ from align_bwamem import answer, options
 from align_bwamem.cpu import index as indexes
 from align_bwamem.cpu import tree
 from align_bwamem.cpu.chaining import SEED, chain_read, locate_all, weigh
+from align_bwamem.cpu.extension import extend_chains
 from align_bwamem.cpu.filtering import SPAN, filter_chains, score_seeds
 from align_bwamem.cpu.index import Index
-from align_bwamem.cpu.ranking import STACK_DEPTH
 from align_bwamem.cpu.seeding import MATCH, find_matches
 from align_bwamem.long_reads import least_seed_scores
 from align_bwamem.options import LONGEST_PIECE, Options
-from align_bwamem.problem import CHAIN, Aligner, slices
+from align_bwamem.problem import CHAIN, EXTEND, Aligner, slices
+from align_bwamem.ranking import STACK_DEPTH
 from hetbench import Answer, Array, Device, Problem
 from hetbench.jit import bare, inline
 
@@ -68,7 +69,10 @@ def align(index: Index, problem: Problem, device: Device) -> Answer:
 
     def run_slice(bounds: Array) -> Answer:
         seeded = _seed(index, settings, bases, bounds)
-        return _chain(index, settings, seeded) if stage == CHAIN else _match_lists(settings, seeded)
+        if stage not in (CHAIN, EXTEND):
+            return _match_lists(settings, seeded)
+        chains = _chain(index, settings, seeded)
+        return chains if stage == CHAIN else extend_chains(index, settings, bases, bounds, chains)
 
     size = min(BASES_A_SLICE, len(bases) // (SLICES_A_THREAD * device.threads) + 1000)
     return answer.join(stage, list(device.map(run_slice, slices(problem.arrays["bounds"], size))))
@@ -144,7 +148,8 @@ def _chain_reads(
         for chain in survivors:
             if seeded.least_scores[read]:
                 bases = seeded.bases[seeded.bounds[read] : seeded.bounds[read + 1]]
-                score_seeds(index, bases, seeds, chain, seeded.least_scores[read], scratch.rows)
+                least = seeded.least_scores[read]
+                score_seeds(index, settings.scoring, bases, seeds, chain, least, scratch.rows)
             end = _write_seeds(seeds, chain, out, written)
             out.seed_count[chains], out.weight[chains] = end - written, weigh(seeds, chain)
             chains, written = chains + 1, end

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,17 +11,28 @@ from align_bwamem.gpu.resident import Argument, make_resident
 from align_bwamem.problem import Aligner
 from hetbench import Accelerator, Answer, Buffer, Problem, UnsupportedError
 
-BLOCKS = BLOCK = 64
-SHARED_ENTRIES = 47  # of 32 bases each, for a thread: a block has 48 KiB
-LONGEST_READ = 32 * (SHARED_ENTRIES - 3)  # three are for the margins
-DEFINES = {"PAPER_BLOCK": BLOCK, "SHARED_ENTRIES": SHARED_ENTRIES}
+SHARED_BYTES, ENTRY_BYTES, ENTRY_BASES = 48 << 10, 16, 32
+MARGIN_ENTRIES = 3
+
+
+def defines(block: int) -> dict[str, int]:
+    # The count is odd, so that threads' copies start in different banks.
+    entries = (SHARED_BYTES // ENTRY_BYTES // block - 1) | 1
+    return {"SEED_BLOCK": block, "SEED_BLOCKS_A_UNIT": 1, "SHARED_ENTRIES": entries}
 
 
 class PaperBatch(Batch):
+    """Extension, which the paper leaves on the CPU, runs in the tuned kernels."""
+
+    def __init__(self, blocks: int, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._blocks = blocks
+
     def run(self) -> Answer:
-        if (longest := np.diff(self.host_bounds).max()) > LONGEST_READ:
+        room = ENTRY_BASES * (defines(self.block)["SHARED_ENTRIES"] - MARGIN_ENTRIES)
+        if (longest := np.diff(self.host_bounds).max()) > room:
             raise UnsupportedError(
-                f"cuda_paper keeps reads in shared memory, which has room for {LONGEST_READ:,} "
+                f"cuda_paper keeps reads in shared memory, which has room for {room:,} "
                 f"bases each, and one read has {longest:,}"
             )
         return super().run()
@@ -33,9 +45,9 @@ class PaperBatch(Batch):
         self._launch_fixed_grid("generate_chains", *self.locating, band, *filtering, nodes)
 
     def _launch_fixed_grid(self, name: str, *arguments: Argument) -> None:
-        program = self.resident.program
-        self.device.launch(program, name, *arguments, threads=BLOCKS * BLOCK, block=BLOCK)
+        self.launch(name, self._blocks * self.block, *arguments, block=self.block)
 
 
-def setup(problem: Problem, device: Accelerator) -> Aligner:
-    return functools.partial(align, PaperBatch, make_resident(problem, device, "paper.cu", DEFINES))
+def setup(problem: Problem, device: Accelerator, blocks: int, block: int) -> Aligner:
+    resident = make_resident(problem, device, "paper.cu", defines(block))
+    return functools.partial(align, functools.partial(PaperBatch, blocks, resident, block))

@@ -11,14 +11,17 @@ from align_bwamem.tables import Layout
 KERNELS = Path(__file__).parent.parent / "kernels"
 
 BLOCK = 128
-SEED_BLOCK = 128
-SEED_BLOCKS_A_UNIT = 12
 SCAN_CHUNK = 64
 # A read's own room for matches. It is several times what an ordinary read needs.
 MATCHES_A_READ, BASES_A_MATCH = 12, 12
 # Reads are binned by the bits of their number of seeds. Those below this bin stay in their order.
 BINS, FIRST_LISTED_BIN = 33, 6
 KEYS_A_NODE = 4  # at least
+# A block that grows seeds has 32 KiB of shared memory, which OpenCL promises: a word a column.
+GROW_BLOCK, GROW_WORDS, WARP = 128, 8192, 32
+CLASS_COLUMNS = 16
+CLASSES = GROW_WORDS // WARP // CLASS_COLUMNS + 1
+LONGEST_GUESSED_READ = 500
 
 STATUS = np.dtype(
     [
@@ -28,6 +31,7 @@ STATUS = np.dtype(
         ("reads_in_bin", "u4", BINS + 1),
     ]
 )
+ROUND = np.dtype([("changes", "u4"), ("requests", "u4"), ("requests_in_bin", "u4", CLASSES**2 + 1)])
 
 
 class Sizes(NamedTuple):
@@ -39,6 +43,9 @@ class Sizes(NamedTuple):
     read_state: int = 24
     ranked: int = 8
     span: int = 16
+    sprout: int = 48
+    survivor: int = 32
+    request: int = 16
 
 
 def sizes(layout: Layout) -> Sizes:
@@ -46,21 +53,21 @@ def sizes(layout: Layout) -> Sizes:
 
 
 def defines(layout: Layout) -> dict[str, int]:
-    scoring = (
-        "MAX_GAP", "MATCH_SCORE", "MISMATCH_PENALTY", "AMBIGUOUS_PENALTY", "GAP_OPEN", "GAP_EXTEND",
-        "SEED_FLANK", "LONGEST_PIECE",
-    )  # fmt: skip
+    fixed = ("MAX_GAP", "AMBIGUOUS_PENALTY", "SEED_FLANK", "LONGEST_PIECE")
     return {
         "WIDE": int(layout.is_wide),
         "SUPERBLOCK_SHIFT": layout.superblock_shift,
-        "SEED_BLOCK": SEED_BLOCK,
-        "SEED_BLOCKS_A_UNIT": SEED_BLOCKS_A_UNIT,
         "SCAN_CHUNK": SCAN_CHUNK,
         "MATCHES_A_READ": MATCHES_A_READ,
         "BASES_A_MATCH": BASES_A_MATCH,
         "BINS": BINS,
         "FIRST_LISTED_BIN": FIRST_LISTED_BIN,
-        **{name: getattr(options, name) for name in scoring},
+        "GROW_BLOCK": GROW_BLOCK,
+        "GROW_WORDS": GROW_WORDS,
+        "CLASS_COLUMNS": CLASS_COLUMNS,
+        "CLASSES": CLASSES,
+        "LONGEST_GUESSED_READ": LONGEST_GUESSED_READ,
+        **{name: getattr(options, name) for name in fixed},
         **{f"{name.upper()}_BYTES": size for name, size in sizes(layout)._asdict().items()},
         "STATUS_BYTES": STATUS.itemsize,
     }

@@ -8,6 +8,10 @@ from align_bwamem.problem import Aligner
 from hetbench import Accelerator, Problem
 
 
-def setup(problem: Problem, device: Accelerator) -> Aligner:
-    resident = make_resident(problem, device, f"tuned{device.suffix}", {})
-    return functools.partial(align, Batch, resident)
+def defines(block: int, unit_threads: int) -> dict[str, int]:
+    return {"SEED_BLOCK": block, "SEED_BLOCKS_A_UNIT": max(unit_threads // block, 1)}
+
+
+def setup(problem: Problem, device: Accelerator, block: int, unit_threads: int) -> Aligner:
+    resident = make_resident(problem, device, f"tuned{device.suffix}", defines(block, unit_threads))
+    return functools.partial(align, functools.partial(Batch, resident, block))

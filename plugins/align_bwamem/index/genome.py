@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hetbench import Array, InputError, InputWarning
-from hetbench.jit import bare
+from hetbench.jit import bare, inline
 from hetbench.sequences import AMBIGUOUS, Record, encode
 
 RANDOM_SEED = 11
@@ -77,6 +77,24 @@ def from_records(source: str, records: Iterable[Record]) -> Genome:
     if not offset:
         raise InputError(f"{source}: holds no sequence, only '>' lines")
     return Genome(contigs, holes, np.frombuffer(packed, np.uint8))
+
+
+@inline
+def forward_base(packed: Array, position: int) -> int:
+    return int(np.int64(packed[np.uint64(position >> 2)])) >> (6 - 2 * (position & 3)) & 3
+
+
+@inline
+def interval_of(bounds: Array, position: int) -> int:
+    """Which of the contigs or segments with these bounds holds a position."""
+    interval, beyond = 0, len(bounds) - 1
+    while beyond - interval > 1:
+        middle = (interval + beyond) >> 1
+        if bounds[middle] <= position:
+            interval = middle
+        else:
+            beyond = middle
+    return interval
 
 
 def _holes(letters: bytes, codes: Array, offset: int) -> list[Hole]:

@@ -5,13 +5,11 @@ import hashlib
 from collections.abc import Callable
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from align_bwamem.index import genome as genomes
 from align_bwamem.index.files import BadIndexError, index_paths, read_index, write_index
 from align_bwamem.index.genome import Genome
 from align_bwamem.index.layout import Index
-from hetbench import InputError, cache_folder, check_writable, show_progress
+from hetbench import InputError, cache_folder, check_writable, hold_lock, show_progress
 from hetbench.sequences import open_unpacked, read_fasta
 
 # An index is compared with its FASTA base by base when that takes no more than a second or so.
@@ -68,16 +66,9 @@ def _build(source: str, read_genome: Callable[[], Genome], prefix: Path) -> None
         write_index(build_index(source, read_genome(), progress), prefix)
 
 
-def _locked(key: str) -> contextlib.AbstractContextManager[object]:
-    """One builder at a time. The system releases the lock of a process that dies."""
-    lock = FileLock(cache_folder("align_bwamem") / f"{key}.lock")
-    with contextlib.suppress(Timeout):
-        return lock.acquire(blocking=False)
-    with show_progress("waiting for another process to finish this index") as progress:
-        while True:
-            progress(0, 1)
-            with contextlib.suppress(Timeout):
-                return lock.acquire(timeout=1)
+def _locked(key: str) -> contextlib.AbstractContextManager[None]:
+    waiting = "waiting for another process to finish this index"
+    return hold_lock(cache_folder("align_bwamem") / f"{key}.lock", waiting)
 
 
 def _checked_against_fasta(index: Index, reference: Path) -> Index:

@@ -49,7 +49,7 @@ DEVICE Read read_of(GLOBAL const uint4 *entries, GLOBAL const u32 *bounds, u32 n
 }
 
 // The read that owns a seed.
-DEVICE u32 owner_of(GLOBAL const u64 *seed_bounds, u32 reads, u32 seed) {
+DEVICE u32 owner_of(GLOBAL const u64 *seed_bounds, u32 reads, u64 seed) {
     u32 read = 0, beyond = reads;
     while (beyond - read > 1) {
         u32 middle = (read + beyond) / 2;

@@ -25,7 +25,7 @@ DEVICE Seed make_seed(const Index *index, Match match, u32 number, u32 most_loca
         position = position_of(index, match.row + (number - match.seeds_before) * stride);
     u32 length = match.end - match.begin, segment = segment_of(index, position);
     if (position + length > index->segments[segment + 1]) segment = NONE;
-    Seed seed = {position, match.begin, length, segment, MATCH_SCORE * length, NONE, number};
+    Seed seed = {position, match.begin, length, segment, length, NONE, number};
     return seed;
 }
 

@@ -8,6 +8,7 @@
 
 #include "chaining.h"
 #include "ranking.h"
+#include "scoring.h"
 
 #define UNSCORED NONE
 
@@ -58,26 +59,24 @@ DEVICE u32 filter_chains(GLOBAL const Seed *seeds, GLOBAL Ranked *chains, u32 co
 
 // The best Smith-Waterman score of a piece of the read, shorter than LONGEST_PIECE, and of the
 // text.
-DEVICE u32 local_score(Read read, u32 begin, u32 end, GLOBAL const uint2 *text, Row first,
-                       Row last) {
-    // A cell's score is in the low byte, and that of a deletion into the cell below in the high.
-    u16 columns[LONGEST_PIECE];
+DEVICE u32 local_score(Scoring scoring, Read read, u32 begin, u32 end, GLOBAL const uint2 *text,
+                       Row first, Row last) {
+    // A cell's score is in the low half, and that of a deletion into the cell below in the high.
+    u32 columns[LONGEST_PIECE];
     i32 best = 0;
     for (u32 column = 0; column < end - begin; column++) columns[column] = 0;
     for (Row position = first; position < last; position++) {
         u32 base = text_base(text, position);
         i32 diagonal = 0, insertion = 0;
         for (u32 column = 0; column < end - begin; column++) {
-            u32 own = read_base(read, begin + column);
-            i32 pair = own == base       ? MATCH_SCORE
-                       : own < AMBIGUOUS ? -MISMATCH_PENALTY
-                                         : -AMBIGUOUS_PENALTY;
-            i32 deletion = columns[column] >> 8, gapped = GREATER(deletion, insertion);
-            i32 cell = GREATER(diagonal + pair, gapped),
-                opened = GREATER(cell - GAP_OPEN, GAP_EXTEND);
-            diagonal = columns[column] & 255;
-            columns[column] = cell | (GREATER(deletion, opened) - GAP_EXTEND) << 8;
-            insertion = GREATER(insertion, opened) - GAP_EXTEND;
+            i32 paired = diagonal + pair_score(scoring, read_base(read, begin + column), base);
+            i32 deletion = columns[column] >> 16;
+            i32 cell = GREATER(paired, GREATER(deletion, insertion));
+            deletion = GREATER(deletion, cell - scoring.deletion_open) - scoring.deletion_extend;
+            diagonal = columns[column] & 0xFFFF;
+            columns[column] = cell | GREATER(deletion, 0) << 16;
+            insertion =
+                GREATER(insertion, cell - scoring.insertion_open) - scoring.insertion_extend;
             best = GREATER(best, cell);
         }
     }
@@ -85,17 +84,18 @@ DEVICE u32 local_score(Read read, u32 begin, u32 end, GLOBAL const uint2 *text, 
 }
 
 // A seed's score with its flanks. A seed too long to need the test keeps its plain score.
-DEVICE u32 flanked_score(const Index *index, Read read, Seed seed, u32 least_score) {
+DEVICE u32 flanked_score(const Index *index, Scoring scoring, Read read, Seed seed,
+                         u32 least_score) {
     u32 begin = GREATER((i32)seed.begin - SEED_FLANK, 0);
     u32 end = LESSER(seed.begin + seed.length + SEED_FLANK, read.length);
     Row middle = index->text_length / 2, strand = seed.position < middle ? 0 : middle;
     Row first = seed.position - LESSER(seed.position - strand, (Row)SEED_FLANK);
     Row last = LESSER(seed.position + seed.length + SEED_FLANK, strand + middle);
     if (end - begin >= LONGEST_PIECE || last - first >= LONGEST_PIECE)
-        return MATCH_SCORE * seed.length;
+        return scoring.match * seed.length;
     first = GREATER(first, index->segments[seed.segment]);
     last = LESSER(last, index->segments[seed.segment + 1]);
-    u32 score = local_score(read, begin, end, index->text, first, last);
+    u32 score = local_score(scoring, read, begin, end, index->text, first, last);
     return score >= least_score ? score : DROPPED;
 }
 

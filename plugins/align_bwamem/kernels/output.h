@@ -1,8 +1,8 @@
-// Gathers the answer into the compact arrays of answer.py, with a thread for each read.
+// Gathers the answer into the compact arrays of answer.py, with a thread for each read or chain.
 #ifndef OUTPUT_H
 #define OUTPUT_H
 
-#include "batch.h"
+#include "extension.h"
 
 // `before` is the prefix sum of the tallies.
 KERNEL void emit_chains(u32 reads, GLOBAL const ReadState *RESTRICT states,
@@ -33,6 +33,44 @@ KERNEL void emit_chains(u32 reads, GLOBAL const ReadState *RESTRICT states,
         }
         seed_counts[first_chain + chain] = written - written_before;
         weights[first_chain + chain] = weigh(seeds, chains[chain].x);
+    }
+}
+
+// For the prefix sum, which needs at least one number: so a zero follows.
+KERNEL void widen_counts(u32 chains, GLOBAL const u32 *RESTRICT counts, GLOBAL u64 *RESTRICT wide) {
+    u32 number = thread_in_grid();
+    if (number <= chains) wide[number] = number < chains ? counts[number] : 0;
+}
+
+// A thread for each read and for each chain. `regions_before` is the prefix sum of the picks.
+KERNEL void emit_regions(u32 reads, GLOBAL const ReadState *RESTRICT states,
+                         GLOBAL const Tally *RESTRICT before,
+                         GLOBAL const u64 *RESTRICT regions_before,
+                         GLOBAL const Survivor *RESTRICT survivors,
+                         GLOBAL const Sprout *RESTRICT sprouts, GLOBAL const u32 *RESTRICT picks,
+                         GLOBAL u32 *RESTRICT region_counts, GLOBAL u32 *RESTRICT repeat_bases,
+                         GLOBAL i32 *RESTRICT begins, GLOBAL i32 *RESTRICT ends,
+                         GLOBAL i64 *RESTRICT text_begins, GLOBAL i64 *RESTRICT text_ends,
+                         GLOBAL i32 *RESTRICT scores, GLOBAL i32 *RESTRICT path_scores,
+                         GLOBAL i32 *RESTRICT bands, GLOBAL i32 *RESTRICT seed_lengths) {
+    u32 number = thread_in_grid();
+    if (number < reads) {
+        region_counts[number] = regions_before[chains_before(before, number + 1)] -
+                                regions_before[chains_before(before, number)];
+        repeat_bases[number] = states[number].repeat_bases;
+    }
+    if (number >= chains_before(before, reads)) return;
+    picks += survivors[number].first;
+    for (u64 place = regions_before[number]; place < regions_before[number + 1]; place++) {
+        Sprout sprout = sprouts[*picks++];
+        begins[place] = sprout.begin - sprout.left;
+        ends[place] = sprout.begin + sprout.length + sprout.right;
+        text_begins[place] = sprout.position - sprout.text_left;
+        text_ends[place] = sprout.position + sprout.length + sprout.text_right;
+        scores[place] = sprout.score;
+        path_scores[place] = sprout.path_score;
+        bands[place] = sprout.band;
+        seed_lengths[place] = sprout.length;
     }
 }
 

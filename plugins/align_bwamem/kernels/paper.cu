@@ -1,14 +1,14 @@
 // The mapping of Hai Ling and others, Information Technology 2018(3), on the tuned variant's
 // device functions.
 //
-// Needs PAPER_BLOCK and SHARED_ENTRIES. Two kernels, each with a fixed grid in which one thread
+// Needs SEED_BLOCK and SHARED_ENTRIES. Two kernels, each with a fixed grid in which one thread
 // takes one read at a time. The read lies in shared memory. The index is read through the texture
 // cache, as `const __restrict__` asks, and its header and the options are arguments, in constant
 // memory.
 #include "stages.h"
 
 KERNEL void collect_intervals(SEEDING_PARAMETERS) {
-    SHARED uint4 copies[PAPER_BLOCK][SHARED_ENTRIES];
+    SHARED uint4 copies[SEED_BLOCK][SHARED_ENTRIES];
     Index index = WHOLE_INDEX;
     SeedOptions options = SEED_OPTIONS;
     uint4 *copy = copies[thread_in_block()];

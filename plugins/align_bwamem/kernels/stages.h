@@ -8,6 +8,7 @@
 #define STAGES_H
 
 #include "batch.h"
+#include "extension.h"
 #include "output.h"
 #include "scan.h"
 
@@ -77,7 +78,7 @@ KERNEL void filter(GLOBAL const u32 *RESTRICT work, u32 threads,
 
 // The long-read filter, with a thread for each seed.
 KERNEL void score_seeds(INDEX_PARAMETERS, GLOBAL const uint4 *RESTRICT entries,
-                        GLOBAL const u32 *RESTRICT bounds, u32 reads,
+                        GLOBAL const u32 *RESTRICT bounds, u32 reads, SCORING_PARAMETERS,
                         GLOBAL const u64 *RESTRICT seed_bounds,
                         GLOBAL const u32 *RESTRICT least_scores, GLOBAL Seed *RESTRICT seeds,
                         GLOBAL u32 *RESTRICT tally_halves) {
@@ -85,8 +86,9 @@ KERNEL void score_seeds(INDEX_PARAMETERS, GLOBAL const uint4 *RESTRICT entries,
     u32 seed = thread_in_grid();
     if (seed >= seed_bounds[reads] || seeds[seed].score != UNSCORED) return;
     u32 read = owner_of(seed_bounds, reads, seed);
-    u32 score =
-        flanked_score(&index, read_of(entries, bounds, read), seeds[seed], least_scores[read]);
+    Scoring scoring = SCORING;
+    u32 score = flanked_score(&index, scoring, read_of(entries, bounds, read), seeds[seed],
+                              least_scores[read]);
     seeds[seed].score = score;
     if (score == DROPPED) fetch_add(tally_halves + 2 * read, ~0u);
 }

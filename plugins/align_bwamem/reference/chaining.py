@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from align_bwamem.options import MATCH_SCORE, MAX_GAP, Options
+from align_bwamem.options import MAX_GAP, Options
 from align_bwamem.reference import tree as trees
 from align_bwamem.reference.fm_index import FmIndex, locate
 from align_bwamem.reference.seeding import Match, rows_to_locate
@@ -40,7 +40,7 @@ def find_seeds(index: FmIndex, segments: Array, options: Options, matches: list[
         for row in rows_to_locate(match, options):
             position = locate(index, row)
             if segment_of(segments, position) == segment_of(segments, position + length - 1):
-                seeds.append(Seed(match.begin, position, length, MATCH_SCORE * length))
+                seeds.append(Seed(match.begin, position, length, length))
     return seeds
 
 

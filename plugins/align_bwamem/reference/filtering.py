@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from align_bwamem import options as settings
-from align_bwamem.options import MAX_GAP, SEED_FLANK, Options
+from align_bwamem.options import MAX_GAP, SEED_FLANK, Options, Scoring
 from align_bwamem.reference.chaining import Chain, Seed, segment_of, weight_of
 from align_bwamem.reference.ranking import unstable_order
 from hetbench import Array
@@ -63,12 +63,14 @@ def filter_seeds(
         first = max(seed.position - SEED_FLANK, strand)
         last = min(seed.position + seed.length + SEED_FLANK, strand + half)
         if max(end - begin, last - first) >= settings.LONGEST_PIECE:
-            kept.append(seed)
+            score = options.scoring.match * seed.length
+            kept.append(Seed(seed.begin, seed.position, seed.length, score))
             continue
         segment = segment_of(segments, seed.position)
         positions = range(max(first, segments[segment]), min(last, segments[segment + 1]))
-        score = local_score(read[begin:end], [text_base(packed, half, at) for at in positions])
-        if score >= int(settings.MATCH_SCORE * threshold + 0.499):
+        text = [text_base(packed, half, at) for at in positions]
+        score = local_score(options.scoring, read[begin:end], text)
+        if score >= int(options.scoring.match * threshold + 0.499):
             kept.append(Seed(seed.begin, seed.position, seed.length, score))
     return kept
 
@@ -81,19 +83,25 @@ def text_base(packed: Array, half: int, position: int) -> int:
 
 
 @jit
-def local_score(piece: Array, text: list[int]) -> int:
+def pair_score(scoring: Scoring, read_base: int, base: int) -> int:
+    if read_base == AMBIGUOUS:
+        return -settings.AMBIGUOUS_PENALTY
+    return scoring.match if read_base == base else -scoring.mismatch
+
+
+@jit
+def local_score(scoring: Scoring, piece: Array, text: list[int]) -> int:
     """The best Smith-Waterman score with affine gaps."""
-    opening = settings.GAP_OPEN + settings.GAP_EXTEND
     cells, deletions = np.zeros(len(piece), np.int64), np.zeros(len(piece), np.int64)
     best = 0
     for base in text:
         diagonal = insertion = 0
         for column in range(len(piece)):
-            pair = settings.MATCH_SCORE if piece[column] == base else -settings.MISMATCH_PENALTY
-            pair = -settings.AMBIGUOUS_PENALTY if piece[column] == AMBIGUOUS else pair
+            pair = pair_score(scoring, piece[column], base)
             cell = max(0, diagonal + pair, deletions[column], insertion)
             diagonal, cells[column] = cells[column], cell
-            deletions[column] = max(deletions[column] - settings.GAP_EXTEND, cell - opening)
-            insertion = max(insertion - settings.GAP_EXTEND, cell - opening)
+            deletions[column] = max(deletions[column], cell - scoring.deletion_open)
+            deletions[column] -= scoring.deletion_extend
+            insertion = max(insertion, cell - scoring.insertion_open) - scoring.insertion_extend
             best = max(best, cell)
     return best

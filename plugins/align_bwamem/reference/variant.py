@@ -4,9 +4,16 @@ import numpy as np
 
 from align_bwamem import answer, options
 from align_bwamem.options import Options
-from align_bwamem.problem import CHAIN, Aligner, slices
+from align_bwamem.problem import CHAIN, EXTEND, Aligner, slices
 from align_bwamem.reference import fm_index
-from align_bwamem.reference.chaining import chain_seeds, find_seeds, segment_bounds, weight_of
+from align_bwamem.reference.chaining import (
+    Chain,
+    chain_seeds,
+    find_seeds,
+    segment_bounds,
+    weight_of,
+)
+from align_bwamem.reference.extension import grow_regions
 from align_bwamem.reference.filtering import filter_chains, filter_seeds
 from align_bwamem.reference.fm_index import FmIndex
 from align_bwamem.reference.seeding import Match, find_matches, rows_to_locate
@@ -26,8 +33,11 @@ def align(problem: Problem, device: Device) -> Answer:
     genome = (arrays["packed"], segment_bounds(arrays["contig_bounds"]))
 
     def run_slice(bounds: Array) -> Answer:
+        tables: tuple[Array, ...]
         if stage == CHAIN:
             tables = all_chains(index, *genome, settings, arrays["bases"], bounds)
+        elif stage == EXTEND:
+            tables = all_regions(index, *genome, settings, arrays["bases"], bounds)
         else:
             tables = all_matches(index, settings, arrays["bases"], bounds)
         return {
@@ -51,18 +61,35 @@ def all_chains(
     for number in range(len(bounds) - 1):
         read = bases[bounds[number] : bounds[number + 1]]
         matches = find_matches(index, settings, read)
-        found = chain_seeds(segments, settings, find_seeds(index, segments, settings, matches))
-        survivors = filter_chains(settings, found)
+        survivors = find_chains(index, packed, segments, settings, read, matches)
         reads.append(len(survivors))
         reads.append(repeat_bases(settings, len(read), matches))
-        for survivor in survivors:
-            chain = filter_seeds(packed, segments, settings, read, survivor)
+        for chain in survivors:
             chains.append(len(chain))
             chains.append(weight_of(chain))
             for seed in chain:
                 for field in seed:
                     seeds.append(field)
     return np.array(reads), np.array(chains), np.array(seeds)
+
+
+@jit
+def all_regions(
+    index: FmIndex, packed: Array, segments: Array, settings: Options, bases: Array, bounds: Array
+) -> tuple[Array, Array]:
+    """The same, for each read and region."""
+    reads, regions = [], []
+    for number in range(len(bounds) - 1):
+        read = bases[bounds[number] : bounds[number + 1]]
+        matches = find_matches(index, settings, read)
+        chains = find_chains(index, packed, segments, settings, read, matches)
+        grown = grow_regions(packed, segments, settings, read, chains)
+        reads.append(len(grown))
+        reads.append(repeat_bases(settings, len(read), matches))
+        for region in grown:
+            for field in region:
+                regions.append(field)
+    return np.array(reads), np.array(regions)
 
 
 @jit
@@ -81,6 +108,20 @@ def all_matches(
             for row in rows:
                 positions.append(fm_index.locate(index, row))
     return np.array(reads), np.array(matches), np.array(positions)
+
+
+@jit
+def find_chains(
+    index: FmIndex,
+    packed: Array,
+    segments: Array,
+    settings: Options,
+    read: Array,
+    matches: list[Match],
+) -> list[Chain]:
+    found = chain_seeds(segments, settings, find_seeds(index, segments, settings, matches))
+    survivors = filter_chains(settings, found)
+    return [filter_seeds(packed, segments, settings, read, chain) for chain in survivors]
 
 
 @jit

@@ -15,6 +15,7 @@ from align_bwamem.index.store import find_index
 from align_bwamem.problem import CHAIN, make_problem
 from align_bwamem.reads import from_letters, join_reads, read_batches
 from align_bwamem.simulate import generate_genome, simulate_reads
+from align_bwamem.stream import Request, stream_text
 from bwa_agreement import write_fastq
 from hetbench.devices.discovery import open_device
 from hetbench.sequences import Record, decode, encode, reverse_complement
@@ -32,6 +33,16 @@ OPTION_SETS = [
     {"y": 400, "c": 1, "r": 9.0},
     {"W": 5},
     {"W": 41, "w": 0},
+    {"W": 9, "A": 3, "B": 5, "O": "2,9", "E": "3,1"},
+]
+SCORING_SETS = [
+    {"w": 1},
+    {"w": 12, "d": 0},
+    {"d": 8, "L": "0,30"},
+    {"B": 1, "O": "1", "L": "0", "k": 14},
+    {"B": 25, "O": "0,3", "E": "1,2", "w": 4},
+    {"A": 2, "B": 3, "O": "9,4", "E": "4,1", "L": "11,2"},
+    {"A": 120, "B": 127, "O": "700", "E": "90", "L": "500", "d": 9000},  # past 16 bits
 ]
 
 
@@ -94,15 +105,45 @@ def bridging(random):
 
 
 def long(random):
-    records = generate_genome(random, 200_000)
-    bases = encode(b"".join(record.letters for record in records))
+    records, bases = genome_and_bases(random, 200_000)
     reads = [one for rate in (0.01, 0.1, 0.3) for one in pieces(random, bases, 12, 1000, rate)]
     chimeras = [np.concatenate(pieces(random, bases, 20, 50, 0.02)) for _ in range(12)]
     return records, reads_of([*reads, *chimeras, bases[:724], bases[:725]])
 
 
-GENERATED = {maker.__name__: maker for maker in (repeat_rich, tandem, bridging, long)}
-NAMES = ["real", *GENERATED]
+def genome_and_bases(random, length):
+    records = generate_genome(random, length)
+    return records, encode(b"".join(record.letters for record in records))
+
+
+def chimeric(random):
+    """Two to four pieces from anywhere, on either strand."""
+    records, bases = genome_and_bases(random, 150_000)
+    sizes = (random.integers(25, 130, random.integers(2, 5)) for _ in range(400))
+    reads = [[pieces(random, bases, 1, size, 0.02)[0] for size in own] for own in sizes]
+    return records, reads_of(list(map(np.concatenate, reads)))
+
+
+def gapped(random):
+    """Gaps and bad stretches of every size, so that bands double and regions join."""
+    records, bases = genome_and_bases(random, 150_000)
+    reads = []
+    for _ in range(400):
+        place, parts = random.integers(len(bases) - 3000), []
+        for size in random.choice([4, 15, 60, 130, 250], random.integers(2, 6)):
+            inserted, deleted = random.choice([0, 0, 0, 1, 2, 5, 12, 40, 85, 120], 2)
+            parts += [
+                bases[place : place + size],
+                random.integers(4, size=inserted, dtype=np.uint8),
+            ]
+            place += size + deleted
+        reads.append(mutate(random, np.concatenate(parts), random.choice([0, 0.02, 0.08])))
+    return records, reads_of(reads)
+
+
+GENERATED = {one.__name__: one for one in (repeat_rich, tandem, bridging, long, chimeric, gapped)}
+NAMES = ["real", "repeat_rich", "tandem", "bridging", "long"]
+ALL_NAMES = ["real", *GENERATED]
 
 
 def write_set(folder, records, reads):
@@ -134,7 +175,9 @@ def run(name, problem):
     """Set a variant up afresh, and run it on poisoned memory."""
     variant = hooks.describe().variant(name)
     device = device_for(variant.backend)
-    state = hooks.setup(variant, problem, device)
+    state = hooks.setup(
+        variant, problem, device, {one.name: one.default for one in variant.options}
+    )
     device.end_setup()
     device.begin_sample(0xF7)
     answer = {key: array.copy() for key, array in hooks.run_kernel(problem, device, state).items()}
@@ -143,6 +186,15 @@ def run(name, problem):
 
 
 _expected = {}
+
+
+def text_of(runner, *request, **settings):
+    texts = stream_text(runner, Request(*request, **settings))
+    return b"".join(piece.tobytes() for pieces in texts for piece in pieces)
+
+
+def without_program(sam):
+    return [line for line in sam.splitlines() if not line.startswith(b"@PG\t")]
 
 
 def expected(problem):

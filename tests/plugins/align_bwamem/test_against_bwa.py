@@ -1,36 +1,21 @@
 """The reference against the bwa program."""
 
-import functools
-
 import numpy as np
 import pytest
 
 from align_bwamem import formats
 from align_bwamem.index.store import find_index
 from align_bwamem.problem import MATCH, reads_of
-from bwa_agreement import bwa_chains, bwa_smems, run
+from align_bwamem.text import contigs_of
+from bwa_agreement import bwa_chains, bwa_smems
 from read_sets import NAMES, OPTION_SETS, expected, read_set
-from support import require_program
-
-
-@pytest.fixture(scope="module")
-def bwa_index(tmp_path_factory):
-    require_program("bwa")
-
-    @functools.cache
-    def prefix_for(name):
-        prefix = tmp_path_factory.mktemp("bwa") / "index"
-        run("bwa", "index", "-p", prefix, read_set(name).reference)
-        return prefix
-
-    return prefix_for
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_smems(bwa_index, name):
     reference, reads = read_set(name)
     problem = read_set(name).problem(MATCH, **formats.SMEM_PARAMS)
-    contigs = formats.contigs_of(find_index(reference).genome)
+    contigs = contigs_of(find_index(reference).genome)
     text = formats.smems_text(reads_of(problem), contigs, expected(problem)).tobytes()
     assert b"\nEM\t" in text
     assert text.splitlines() == bwa_smems(bwa_index(name), reads).splitlines()

@@ -2,31 +2,32 @@
 
 import gzip
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
 
-from align_bwamem import options, reads
-from align_bwamem.stream import stream_text
+from align_bwamem import fastq, reads
 from bwa_agreement import bwa_chains, bwa_smems, run
 from hetbench import InputError, InputWarning, Runner
 from hetbench.sequences import decode
-from read_sets import INPUTS, TUNED, read_set
+from read_sets import INPUTS, TUNED, read_set, text_of, without_program
 from support import assert_refused, bench, require, require_program
 
-FORMATS = ["smems", "chains"]
+FORMATS = ["sam", "smems", "chains"]
 
 
 def text(reads, output_format, reference="ref.fa", batch=10**6, variant="cpu", threads=1):
     runner = Runner("align_bwamem", variant=variant, threads=threads)
-    files = (INPUTS / reference, INPUTS / reads)
-    parts = stream_text(runner, *files, options.DEFAULTS, output_format, batch)
-    return b"".join(part.tobytes() for part in parts)
+    lines = without_program(
+        text_of(runner, INPUTS / reference, INPUTS / reads, output_format, batch)
+    )
+    return b"".join(line + b"\n" for line in lines)
 
 
 def align(reads, *arguments, **settings):
     files = (INPUTS / "ref.fa", reads if reads == "-" else INPUTS / reads)
-    return bench("align", *files, "--variant=cpu", "--format=chains", *arguments, **settings)
+    return bench("align", *files, "--variant=cpu", *arguments, **settings)
 
 
 def by_bwa(tmp_path, reads, output_format, reference="ref.fa"):
@@ -34,7 +35,14 @@ def by_bwa(tmp_path, reads, output_format, reference="ref.fa"):
     run(require_program("bwa"), "index", prefix)
     if output_format == "smems":
         return bwa_smems(prefix, INPUTS / reads)
-    return bwa_chains(prefix, INPUTS / reads)[0]
+    if output_format == "chains":
+        return bwa_chains(prefix, INPUTS / reads)[0]
+    lines = without_program(run("bwa", "mem", prefix, INPUTS / reads))
+    # bwa's own lines are not valid SAM for an empty contig or read.
+    valid = (
+        line.replace(b"\t0\t\t*\t", b"\t0\t*\t*\t") for line in lines if not line.endswith(b"LN:0")
+    )
+    return b"".join(line + b"\n" for line in valid)
 
 
 @pytest.mark.parametrize("output_format", FORMATS)
@@ -45,7 +53,6 @@ def by_bwa(tmp_path, reads, output_format, reference="ref.fa"):
             ("ref", f"{n}.fq")
             for n in ("crlf", "lower", "no_final_newline", "bom", "blank_last_line")
         ),
-        ("ref", "reads_as_fasta.fa"),
         *((reference, "ok.fq") for reference in ("ref_crlf", "ref_lower", "ref_trailing_space")),
     ],
 )
@@ -60,6 +67,7 @@ def test_the_same_as_clean(reference, name, output_format):
     [
         *(("ref", f"{name}.fq") for name in ("ok", "iupac", "short", "long", "polyg", "bridge")),
         *(("ref", f"{name}.fq") for name in ("comment", "slash_1", "accent_name", "empty_read")),
+        ("ref", "reads_as_fasta.fa"),
         *(("ref", f"{name}.fq.gz") for name in ("many", "bgzip")),
         *((reference, "ok.fq") for reference in ("ref_iupac", "ref_empty_contig")),
     ],
@@ -77,7 +85,37 @@ def test_a_dash_is_an_ambiguous_base(tmp_path, output_format):
 
 def test_an_empty_file_gives_no_records_and_a_warning():
     with pytest.warns(InputWarning, match="holds no reads"):
-        assert text("empty_file.fq", "smems") == b""
+        assert {line[:3] for line in text("empty_file.fq", "sam").splitlines()} == {b"@SQ"}
+
+
+@pytest.mark.filterwarnings("ignore::hetbench.InputWarning")
+def test_samtools_accepts_the_sam_of_every_accepted_file(tmp_path):
+    refused = {"multiline", "qual_short", "cut_record", "truncated"}
+    refused |= {"ref_empty", "ref_no_header", "ref_dup_names"}
+    names = [path.name for path in INPUTS.iterdir() if path.name.partition(".")[0] not in refused]
+    assert len(names) > 20
+    for name in names:
+        files = (name, "ok.fq") if name.startswith("ref") else ("ref.fa", name)
+        sam = text_of(
+            Runner("align_bwamem", variant="cpu"), *(INPUTS / n for n in files), "sam", 999
+        )
+        view = [require_program("samtools"), "view", "-"]
+        done = subprocess.run(view, input=sam, capture_output=True, check=False)
+        records = [line for line in sam.splitlines() if not line.startswith(b"@")]
+        assert (done.returncode, done.stderr, done.stdout.splitlines()) == (0, b"", records), name
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"@a\nAC\n+\nII\n@b\nACG\n+\nI\tI\n", "line 5: .* quality that is not a character"),
+        (b"@a\rAC\r+\rII\r", "line 1: lines end in a carriage return alone"),
+    ],
+)
+def test_fastq_that_would_make_bad_sam_is_refused(tmp_path, content, cause):
+    (tmp_path / "in.fq").write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        list(reads.read_batches(tmp_path / "in.fq", 100))
 
 
 @pytest.mark.parametrize(
@@ -97,17 +135,15 @@ def test_a_refused_file_leaves_no_output(tmp_path, name, cause):
 
 def test_a_stream_that_meets_a_bad_record_says_that_it_is_incomplete(tmp_path):
     good = (INPUTS / "ok.fq").read_bytes()
-    (tmp_path / "bad.fq").write_bytes(good * (reads.CHUNK_BYTES // len(good) + 9) + b"junk\n")
+    (tmp_path / "bad.fq").write_bytes(good * (fastq.CHUNK_BYTES // len(good) + 9) + b"junk\n")
     done = align(tmp_path / "bad.fq", "--batch-bases=100000")
     assert_refused(done, "expected a FASTQ record", "the output is incomplete")
     assert done.stdout
 
 
-def test_the_command_takes_standard_input_and_bwas_options():
-    piped = align("-", input=(INPUTS / "ok.fq").read_text())
+def test_the_command_takes_standard_input():
+    piped = align("-", "--format=chains", input=(INPUTS / "ok.fq").read_text())
     assert piped.stdout.encode() == text("ok.fq", "chains")
-    assert align("ok.fq", "-k", "101").stdout == ""
-    assert_refused(align("ok.fq", "-c", "0"), "c must be at least 1")
 
 
 @pytest.mark.parametrize("marker", ["@", ">"])
@@ -120,23 +156,25 @@ def test_a_read_past_the_limit_is_refused(tmp_path, marker):
 @pytest.mark.parametrize("variant", TUNED)
 def test_output_does_not_depend_on_batches_or_threads(variant):
     require(variant)
-    reference, path = read_set("bridging")
+    reference, path = read_set("tandem")
     settings = [(10**6, 1), (7000, 2), (1, 3)]
-    assert len({text(path, "chains", reference, size, variant, n) for size, n in settings}) == 1
+    texts = {text(path, "sam", reference, size, variant, n) for size, n in settings}
+    assert texts == {text(path, "sam", reference, variant="reference")}
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_fastq_is_read_the_same_wherever_chunks_and_batches_end(tmp_path, monkeypatch, seed):
     random = np.random.default_rng(seed)
-    monkeypatch.setattr(reads, "CHUNK_BYTES", int(random.integers(100, 300)))
+    monkeypatch.setattr(fastq, "CHUNK_BYTES", int(random.integers(100, 300)))
     sequences = [decode(random.integers(5, size=size)) for size in random.choice([0, 1, 30], 60)]
-    lines = [f"@r{n} x\n{one}\n+\n{'@' * len(one)}\n" for n, one in enumerate(sequences)]
+    lines = [f"@r{n} x\n{one}\n+\n{one.replace('A', '@')}\n" for n, one in enumerate(sequences)]
     content = ("\n" * (seed % 2)).join(lines).replace("\n", "\r\n" if seed % 3 else "\n")
     (tmp_path / "in.gz").write_bytes(gzip.compress(content.encode()))
     batches = list(reads.read_batches(tmp_path / "in.gz", 200))
     whole = reads.join_reads(batches)
     assert max(len(batch.bases) for batch in batches) < 230
     assert [decode(one) for one in np.split(whole.bases, whole.bounds[1:-1])] == sequences
+    assert whole.qualities.tobytes().decode() == "".join(sequences).replace("A", "@")
     assert [whole.name(n) for n in range(60)] == [f"r{n}" for n in range(60)]
 
 

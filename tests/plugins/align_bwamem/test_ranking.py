@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numba.typed import List
 
-from align_bwamem.cpu.ranking import STACK_DEPTH, sort_by_weight
 from align_bwamem.gpu.program import KERNELS
+from align_bwamem.ranking import STACK_DEPTH, unstable_sort
 from align_bwamem.reference.ranking import unstable_order
 
 
@@ -36,8 +36,15 @@ def test_known_orders(weights, order):
 def test_cpu():
     for weights in arrays():
         entries = weights << 32 | np.arange(len(weights))
-        sort_by_weight(entries, np.empty((STACK_DEPTH, 3), np.int64))
+        unstable_sort(entries, None, np.empty((STACK_DEPTH, 3), np.int64))
         assert (entries & 0xFFFFFFFF).tolist() == by_reference(weights)
+
+
+def test_by_two_keys():
+    for weights in arrays():
+        order, keys = np.arange(len(weights)), np.stack(np.divmod(-weights, 3), 1)
+        unstable_sort(order, keys, np.empty((STACK_DEPTH, 3), np.int64))
+        assert order.tolist() == by_reference(weights)
 
 
 def test_on_a_device(accelerator, tmp_path):

@@ -7,16 +7,18 @@ import pytest
 
 from align_bwamem import hooks, options, tables
 from align_bwamem.cpu import variant as cpu
-from align_bwamem.gpu import batch, program, resident
+from align_bwamem.gpu import launcher, program, resident
 from align_bwamem.index.build import build_index
 from align_bwamem.index.genome import from_records
-from align_bwamem.problem import CHAIN, MATCH, make_problem
+from align_bwamem.problem import CHAIN, EXTEND, MATCH, make_problem
 from align_bwamem.simulate import generate_genome
 from hetbench import DeviceError, UnsupportedError
 from hetbench.sequences import decode, encode, reverse_complement
 from read_sets import (
+    ALL_NAMES,
     NAMES,
     OPTION_SETS,
+    SCORING_SETS,
     TUNED,
     VARIANTS,
     assert_matches_reference,
@@ -35,6 +37,10 @@ ON_DEVICE = VARIANTS[1:]
 def problem_of(records, reads, stage=CHAIN, **params):
     index = build_index("", from_records("", records), lambda *_: None)
     return make_problem(index, reads_of(reads), options.DEFAULTS | params, stage)
+
+
+def at_stage(problem, stage):
+    return dataclasses.replace(problem, params=problem.params | {"stage": stage})
 
 
 def force_layout(monkeypatch, **fields):
@@ -95,7 +101,7 @@ def test_the_references_matches_follow_the_definitions(seed):
 def test_tiny_genomes(variant):
     for seed in range(40):
         records, reads, params = tiny_case(seed)
-        for stage in (MATCH, CHAIN):
+        for stage in (MATCH, CHAIN, EXTEND):
             assert_matches_reference(variant, problem_of(records, reads, stage, **params))
 
 
@@ -104,6 +110,35 @@ def test_tiny_genomes(variant):
 @pytest.mark.parametrize("name", NAMES)
 def test_read_sets(variant, stage, name):
     assert_matches_reference(variant, read_set(name).problem(stage))
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("name", ALL_NAMES)
+def test_regions(variant, name):
+    assert_matches_reference(variant, read_set(name).problem(EXTEND))
+
+
+@pytest.mark.parametrize("variant", TUNED)
+@pytest.mark.parametrize("params", SCORING_SETS, ids=str)
+def test_regions_under_other_scoring(variant, params):
+    for name in ("gapped", "bridging", "tandem"):
+        assert_matches_reference(variant, read_set(name).problem(EXTEND, c=20, **params))
+
+
+@pytest.mark.parametrize("variant", TUNED)
+def test_regions_under_random_scoring(variant):
+    """Short seeds, narrow bands and harsh mismatches make rows shrink and grow again."""
+    random = np.random.default_rng(0)
+    bases = random.choice(np.uint8([0, 0, 0, 1, 2, 3]), 600)
+    reads = [one for rate in (0.1, 0.3) for one in pieces(random, bases, 60, 70, rate)]
+    problem = problem_of(records_of([bases]), reads, EXTEND, k=8, c=5)
+    for _ in range(40):
+        params = {name: int(random.choice([1, 2, 3, 7, 30])) for name in "wdB"}
+        params |= {name: ",".join(map(str, random.integers(6, size=2))) for name in "OL"}
+        params |= {"A": int(random.integers(1, 5)), "E": ",".join(random.choice(list("112"), 2))}
+        assert_matches_reference(
+            variant, dataclasses.replace(problem, params=problem.params | params)
+        )
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -127,6 +162,7 @@ def test_sparse_suffix_arrays_and_wide_rows(variant, layout, monkeypatch):
     force_layout(monkeypatch, **layout)
     for name in NAMES[1:]:
         assert_matches_reference(variant, read_set(name).problem())
+    assert_matches_reference(variant, read_set("bridging").problem(EXTEND))
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -151,8 +187,9 @@ def test_a_batch_too_large_for_memory_is_split_down_to_one_read(variant, monkeyp
     problem = read_set("repeat_rich").problem()
     limit(300_000)
     assert_matches_reference(variant, problem)
+    assert_matches_reference(variant, read_set("long").problem(EXTEND))
     limit(2000)
-    with pytest.raises(batch.TooLargeError, match="one read needs"):
+    with pytest.raises(launcher.TooLargeError, match="one read needs"):
         run(variant, problem)
 
 
@@ -162,6 +199,7 @@ def test_batches_with_nothing_to_find(variant, reads):
     problem = problem_of(tiny_case(1)[0], [encode(read) for read in reads])
     assert expected(problem)["chain_count"].tolist() == [0] * len(reads)
     assert_matches_reference(variant, problem)
+    assert_matches_reference(variant, at_stage(problem, EXTEND))
 
 
 @pytest.fixture(scope="module")
@@ -175,6 +213,7 @@ def very_long():
 def test_a_read_of_120000_bases(variant, very_long):
     assert expected(very_long)["weight"].max() > 20_000
     assert_matches_reference(variant, very_long)
+    assert_matches_reference(variant, at_stage(very_long, EXTEND))
 
 
 def test_the_paper_mapping_declines_a_read_too_long_for_shared_memory(very_long):

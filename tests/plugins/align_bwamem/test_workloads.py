@@ -48,6 +48,7 @@ def test_simulated_reads_come_from_both_strands_of_clear_stretches_with_the_aske
         (["-pgenome_length=30000", "-pn_reads=50"], "small", 50),
         ([REFERENCE, "-pn_reads=40", "-pread_length=75"], "simulated", 40),
         ([REFERENCE, f"-preads={INPUTS / 'ok.fq'}", "-pk=25"], "files", 3),
+        ([REFERENCE, "-pn_reads=40", "-pstage=extend", "-pO=4,5"], "simulated", 40),
     ],
 )
 def test_the_parameters_choose_the_workload(tmp_path, arguments, workload, items):

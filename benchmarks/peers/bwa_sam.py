@@ -1,0 +1,101 @@
+"""FASTQ to SAM beside `bwa mem`, with the same threads, on reads simulated from a genome.
+
+A rate is printed only for SAM that is bwa's, byte for byte apart from @PG. It exits 1 otherwise.
+Start-up is left out: bwa's is its time for one read, and ours ends with a first run of the file.
+"""
+
+import argparse
+import hashlib
+import itertools
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import hetbench
+from align_bwamem.commands import BATCH_BASES
+from align_bwamem.index.files import write_index
+from align_bwamem.index.layout import Index
+from align_bwamem.index.store import find_index
+from align_bwamem.simulate import simulate_reads
+from align_bwamem.stream import Request, stream_text, write_behind
+from bwa_agreement import write_fastq
+
+
+def digest(sam: Path) -> bytes:
+    """The file's, without @PG. The file is removed."""
+    with sam.open("rb") as stream:
+        lines = itertools.takewhile(lambda line: not line.startswith(b"@PG"), stream)
+        head = b"".join(lines)
+        total = hashlib.file_digest(stream, lambda: hashlib.sha256(head))
+    sam.unlink()
+    return total.digest()
+
+
+def time_bwa(prefix: Path, reads: Path, threads: int, sam: Path) -> float:
+    start = time.perf_counter()
+    command = ["bwa", "mem", f"-t{threads}", "-o", str(sam), str(prefix), str(reads)]
+    subprocess.run(command, stderr=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - start
+
+
+def time_ours(runner: hetbench.Runner, index: Index, request: Request, sam: Path) -> float:
+    start = time.perf_counter()
+    with hetbench.open_output(sam) as stream:
+        write_behind(stream_text(runner, request, index), stream)
+    return time.perf_counter() - start
+
+
+def compare(given: argparse.Namespace, folder: Path) -> bool:
+    index, is_same = find_index(given.reference), True
+    prefix, reads, sam = folder / "index", folder / "reads.fq", folder / "out.sam"
+    write_index(index, prefix)
+    request = Request(given.reference, reads, "sam", BATCH_BASES)
+    runners = [
+        hetbench.Runner("align_bwamem", variant=variant, threads=given.threads)
+        for variant in given.variants
+    ]
+    for length in given.lengths:
+        random, seconds = np.random.default_rng(length), []
+        for count in (1, given.reads):
+            made = simulate_reads(random, index.genome, count, length, 0.01, given.indels)
+            write_fastq(reads, made)
+            seconds.append(time_bwa(prefix, reads, given.threads, sam))
+        theirs, expected = seconds[1] - seconds[0], digest(sam)
+        print(f"{length} bases  bwa mem {given.reads / theirs:12,.0f} reads/s", flush=True)
+        for runner in runners:
+            runs = [
+                (time_ours(runner, index, request, sam), digest(sam)) for _ in range(given.runs + 1)
+            ]
+            outcome = "DIFFERENT"
+            if all(own == expected for _, own in runs):
+                outcome = "identical"
+                if given.runs:
+                    ours = statistics.median(taken for taken, _ in runs[1:])
+                    rate, ratio = given.reads / ours, theirs / ours
+                    outcome = f"{rate:12,.0f} reads/s  {ratio:.1f} times bwa, identical"
+            print(f"{length} bases  {runner.variant.name:7} {outcome}", flush=True)
+            is_same &= outcome != "DIFFERENT"
+    return is_same
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("reference", type=Path)
+    parser.add_argument("--variants", nargs="+", default=["cpu"])
+    parser.add_argument("--reads", type=int, default=1_000_000)
+    parser.add_argument("--lengths", type=int, nargs="+", default=[150])
+    parser.add_argument("--indels", type=float, default=0.0, help="one-base gaps a base")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--runs", type=int, default=3, help="timed runs of each variant")
+    with tempfile.TemporaryDirectory() as folder:
+        sys.exit(not compare(parser.parse_args(), Path(folder)))
+
+
+if __name__ == "__main__":
+    main()

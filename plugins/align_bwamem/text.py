@@ -1,0 +1,66 @@
+"""Writing text in compiled code. Each function returns the place after what it has written."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from align_bwamem.index.genome import Genome
+from align_bwamem.problem import Reads
+from hetbench import Array
+from hetbench.jit import bare, inline
+
+NUMBER_BYTES = 21  # at most, with a separator
+TAB, NEWLINE, COMMA, STAR, PLUS, MINUS, ZERO, _NINE, _SLASH = b"\t\n,*+-09/"
+
+
+class Contigs(NamedTuple):
+    bounds: Array
+    names: Array
+    name_bounds: Array
+
+
+def contigs_of(genome: Genome) -> Contigs:
+    names = [contig.name for contig in genome.contigs]
+    joined = np.frombuffer(b"".join(names), np.uint8)
+    return Contigs(genome.bounds, joined, np.cumsum([0, *map(len, names)]))
+
+
+@inline
+def name_range(reads: Reads, read: int) -> tuple[int, int]:
+    """Where a read's name lies, less a final /1 or /2, which bwa mem drops and fastmap does not."""
+    first, end, names = reads.name_bounds[read], reads.name_bounds[read + 1], reads.names
+    has_end = end - first > 2 and names[end - 2] == _SLASH and ZERO <= names[end - 1] <= _NINE
+    return first, end - 2 * has_end
+
+
+@bare
+def put_contig(text: Array, at: int, contigs: Contigs, contig: int) -> int:
+    return put(
+        text, at, contigs.names[contigs.name_bounds[contig] : contigs.name_bounds[contig + 1]]
+    )
+
+
+@inline
+def put(text: Array, at: int, characters: Array | tuple[int, ...]) -> int:
+    for character in characters:
+        text[np.uint64(at)] = character
+        at += 1
+    return at
+
+
+@bare
+def put_digits(text: Array, at: int, number: int | np.int64) -> int:
+    rest, ten, digits = np.uint64(number), np.uint64(10), 1
+    while rest >= ten:
+        rest, digits = rest // ten, digits + 1
+    rest = np.uint64(number)
+    for digit in range(digits):
+        text[np.uint64(at + digits - 1 - digit)] = np.uint64(ZERO) + rest % ten
+        rest //= ten
+    return at + digits
+
+
+@inline
+def put_number(text: Array, at: int, prefix: int, number: int | np.int64) -> int:
+    text[at] = prefix
+    return put_digits(text, at + 1, np.int64(number))
