@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from align_bwamem.cpu import lanes
-from align_bwamem.cpu.index import Index, text_base
+from align_bwamem.cpu.index import Text, text_base
 from align_bwamem.options import AMBIGUOUS_PENALTY, Scoring
 from align_bwamem.scoring import pair_score
 from hetbench import Array
@@ -63,7 +63,7 @@ def make_columns(scoring: Scoring, longest: int) -> Columns:
 
 
 @inline
-def without_gaps(index: Index, scoring: Scoring, read: Array, side: Side) -> tuple[bool, Reach]:
+def without_gaps(text: Text, scoring: Scoring, read: Array, side: Side) -> tuple[bool, Reach]:
     """Whether the diagonal loses less than any gap would, and if so its reach."""
     limit = min(
         scoring.deletion_open + scoring.deletion_extend,
@@ -75,7 +75,7 @@ def without_gaps(index: Index, scoring: Scoring, read: Array, side: Side) -> tup
     score = best = side.start
     done = best_length = 0
     while loss < limit and done < side.length:
-        base = text_base(index, side.text_first + side.step * done)
+        base = text_base(text, side.text_first + side.step * done)
         pair = pair_score(scoring, read[np.uint64(side.first + side.step * done)], base)
         score, loss, done = score + pair, loss + scoring.match - pair, done + 1
         if score > best:
@@ -85,7 +85,7 @@ def without_gaps(index: Index, scoring: Scoring, read: Array, side: Side) -> tup
 
 @bare
 def extend(
-    index: Index, scoring: Scoring, read: Array, side: Side, band: int, columns: Columns
+    text: Text, scoring: Scoring, read: Array, side: Side, band: int, columns: Columns
 ) -> Reach:
     length, cells = side.length, columns.cells[LANES:]
     budget = scoring.match * length + side.clip
@@ -109,7 +109,7 @@ def extend(
         if high > reached + 1:
             cells[high - 2] = max(_top_border(scoring, side, high - 2), 0)
         reached = max(reached, high)
-        base = text_base(index, side.text_first + side.step * row)
+        base = text_base(text, side.text_first + side.step * row)
         peak, peak_columns = _fill_row(scoring, columns, base, low, high)
         border = side.start - scoring.deletion_open - (row + 1) * scoring.deletion_extend
         border = max(border, 0) * (low == 0)

@@ -7,7 +7,7 @@ import numpy as np
 from align_bwamem.answer import LEVELS
 from align_bwamem.cpu import banded
 from align_bwamem.cpu.banded import Columns, Reach, Side
-from align_bwamem.cpu.index import Index
+from align_bwamem.cpu.index import Text
 from align_bwamem.index.genome import interval_of
 from align_bwamem.options import Options
 from align_bwamem.problem import EXTEND
@@ -34,7 +34,7 @@ class _Seed(NamedTuple):
 
 
 def extend_chains(
-    index: Index, options: Options, bases: Array, bounds: Array, chains: Answer
+    text: Text, options: Options, bases: Array, bounds: Array, chains: Answer
 ) -> Answer:
     count = len(chains["score"])
     owners = np.repeat(np.arange(len(chains["seed_count"])), chains["seed_count"])
@@ -44,7 +44,7 @@ def extend_chains(
     region_count = np.empty(len(bounds) - 1, np.uint32)
     columns = banded.make_columns(options.scoring, int(np.diff(bounds).max()))
     listed = _Chains(order, *(chains[name] for name in _Chains._fields[1:]))
-    _extend_reads(index, options, bases, bounds, listed, columns, regions, grown, region_count)
+    _extend_reads(text, options, bases, bounds, listed, columns, regions, grown, region_count)
     regions = regions[: region_count.sum()].copy()
     fields = {name: regions[name] for name in REGION.names or ()}
     return {"region_count": region_count, "repeat_bases": chains["repeat_bases"], **fields}
@@ -52,7 +52,7 @@ def extend_chains(
 
 @bare
 def _extend_reads(
-    index: Index,
+    text: Text,
     options: Options,
     bases: Array,
     bounds: Array,
@@ -68,12 +68,12 @@ def _extend_reads(
         read, first_region = bases[bounds[number] : bounds[number + 1]], made
         for _ in range(chains.chain_count[number]):
             members = chains.order[first_seed : first_seed + chains.seed_count[chain]]
-            window, first_own = _window(index, options, len(read), chains, members), made
+            window, first_own = _window(text, options, len(read), chains, members), made
             for member in members:
                 seed = _seed(chains, member)
                 is_explained = _is_explained(options, len(read), seed, regions[first_region:made])
                 if not is_explained or _is_contested(seed, chains, grown[first_own:made]):
-                    _grow(index, options, read, seed, window, columns, regions[made])
+                    _grow(text, options, read, seed, window, columns, regions[made])
                     grown[made], made = member, made + 1
             chain, first_seed = chain + 1, first_seed + len(members)
         region_count[number] = made - first_region
@@ -92,15 +92,15 @@ def _gap(options: Options, bases: int) -> int:
 
 @inline
 def _window(
-    index: Index, options: Options, length: int, chains: _Chains, members: Array
+    text: Text, options: Options, length: int, chains: _Chains, members: Array
 ) -> tuple[int, int]:
-    first, end, position = index.text_length, 0, 0
+    first, end, position = text.text_length, 0, 0
     for member in members:
         begin, position, size = _seed(chains, member)
         first = min(first, position - begin - _gap(options, begin))
         end = max(end, position + length - begin + _gap(options, length - begin - size))
-    segment = interval_of(index.segments, position)
-    return max(first, index.segments[segment]), min(end, index.segments[segment + 1])
+    segment = interval_of(text.segments, position)
+    return max(first, text.segments[segment]), min(end, text.segments[segment + 1])
 
 
 @inline
@@ -139,7 +139,7 @@ def _is_contested(seed: _Seed, chains: _Chains, grown: Array) -> bool:
 
 @inline
 def _grow(
-    index: Index,
+    text: Text,
     options: Options,
     read: Array,
     seed: _Seed,
@@ -150,10 +150,10 @@ def _grow(
     scoring, end, text_end = options.scoring, seed.begin + seed.length, seed.position + seed.length
     start, room = scoring.match * seed.length, seed.position - window[0]
     side = Side(seed.begin - 1, seed.begin, seed.position - 1, room, -1, start, scoring.left_clip)
-    left, left_band = _extend_side(index, options, read, side, columns)
+    left, left_band = _extend_side(text, options, read, side, columns)
     room = window[1] - text_end
     side = Side(end, len(read) - end, text_end, room, 1, left.best, scoring.right_clip)
-    right, right_band = _extend_side(index, options, read, side, columns)
+    right, right_band = _extend_side(text, options, read, side, columns)
     region["begin"], region["text_begin"] = seed.begin - left.bases, seed.position - left.text_bases
     region["end"], region["text_end"] = end + right.bases, text_end + right.text_bases
     region["score"], region["path_score"] = right.best, start + left.gain + right.gain
@@ -162,13 +162,13 @@ def _grow(
 
 @bare
 def _extend_side(
-    index: Index, options: Options, read: Array, side: Side, columns: Columns
+    text: Text, options: Options, read: Array, side: Side, columns: Columns
 ) -> tuple[Reach, int]:
     """The side's reach, and the widest band tried."""
-    is_plain, reach = banded.without_gaps(index, options.scoring, read, side)
+    is_plain, reach = banded.without_gaps(text, options.scoring, read, side)
     for band in (options.band, 2 * options.band):
         if not is_plain:
-            reach = banded.extend(index, options.scoring, read, side, band, columns)
+            reach = banded.extend(text, options.scoring, read, side, band, columns)
         is_futile = not side.length or (side.step > 0 and reach.best == side.start)
         if is_futile or reach.drift < band // 2 + band // 4:
             break

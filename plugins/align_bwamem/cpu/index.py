@@ -31,6 +31,14 @@ class Index(NamedTuple):
     kmer_length: int
 
 
+class Text(NamedTuple):
+    """What extension needs of an index. Its type is the same however wide the rows are."""
+
+    packed: Array
+    segments: Array
+    text_length: int
+
+
 def build(problem: Problem, device: Device) -> Index:
     layout = tables.choose_layout(problem, device, ROWS_A_KMER)
     text_length, step = int(problem.arrays["smaller"][4]), problem.params["sample_step"]
@@ -115,7 +123,7 @@ def locate(index: Index, row: int) -> int:
 
 
 @inline
-def text_base(index: Index, position: int) -> int:
+def text_base(index: Index | Text, position: int) -> int:
     is_reverse = 2 * position >= index.text_length
     forward = index.text_length - 1 - position if is_reverse else position
     return forward_base(index.packed, forward) ^ 3 * is_reverse

@@ -11,7 +11,7 @@ from align_bwamem.cpu import tree
 from align_bwamem.cpu.chaining import SEED, chain_read, locate_all, weigh
 from align_bwamem.cpu.extension import extend_chains
 from align_bwamem.cpu.filtering import SPAN, filter_chains, score_seeds
-from align_bwamem.cpu.index import Index
+from align_bwamem.cpu.index import Index, Text
 from align_bwamem.cpu.seeding import MATCH, find_matches
 from align_bwamem.long_reads import least_seed_scores
 from align_bwamem.options import LONGEST_PIECE, Options
@@ -65,14 +65,14 @@ def setup(problem: Problem, device: Device) -> Aligner:
 
 def align(index: Index, problem: Problem, device: Device) -> Answer:
     settings, stage = options.from_params(problem.params), problem.params["stage"]
-    bases = problem.arrays["bases"]
+    bases, text = problem.arrays["bases"], Text(index.packed, index.segments, index.text_length)
 
     def run_slice(bounds: Array) -> Answer:
         seeded = _seed(index, settings, bases, bounds)
         if stage not in (CHAIN, EXTEND):
             return _match_lists(settings, seeded)
         chains = _chain(index, settings, seeded)
-        return chains if stage == CHAIN else extend_chains(index, settings, bases, bounds, chains)
+        return chains if stage == CHAIN else extend_chains(text, settings, bases, bounds, chains)
 
     size = min(BASES_A_SLICE, len(bases) // (SLICES_A_THREAD * device.threads) + 1000)
     return answer.join(stage, list(device.map(run_slice, slices(problem.arrays["bounds"], size))))

@@ -39,20 +39,34 @@ def align_globally(
 
     `path` has room for twice the piece's length and one more, or is empty if it is not wanted.
     """
-    if rows == len(piece):
-        score = 0
+    skew, score, count = abs(rows - len(piece)), 0, 1
+    if skew:
+        score, count = _in_band(scoring, piece, packed, first, rows, skew, path)
+    else:
         for offset in range(rows):
             score += pair_score(scoring, piece[offset], forward_base(packed, first + offset))
-        # Any other path has a gap of each kind and a pair less, and loses a tie.
-        gaps = scoring.deletion_open + scoring.deletion_extend
-        gaps += scoring.insertion_open + scoring.insertion_extend
-        if not band or score >= scoring.match * (rows - 1) - gaps:
-            path[:1] = rows << 2 | PAIRED
-            return score, 1
-    skew = abs(rows - len(piece))
+        path[:1] = rows << 2 | PAIRED
+        if not band:
+            return score, count
     affordable = longest_gap(scoring, scoring.match * ((len(piece) + 1) // 2))
-    band = max(skew + 3, min(band, (affordable + skew + 1) // 2))
+    band = max(skew + 3, min(band, (affordable + skew + 1) // 2))  # as bwa has it
+    band = min(band, skew + _furthest_detour(scoring, len(piece), rows, score))
+    if band == skew:
+        return score, count
     return _in_band(scoring, piece, packed, first, rows, band, path)
+
+
+@inline
+def _furthest_detour(scoring: Scoring, length: int, rows: int, score: int) -> int:
+    """How far a path can stray from between the corners' diagonals and still have that score.
+
+    It needs a gap of each kind, and each further diagonal lengthens both and loses a pair.
+    """
+    spare = scoring.match * min(length, rows) - score
+    spare -= scoring.deletion_open + scoring.deletion_extend * max(rows - length, 0)
+    spare -= scoring.insertion_open + scoring.insertion_extend * max(length - rows, 0)
+    spare -= rows == length  # the plain diagonal wins a tie
+    return max(spare, 0) // (scoring.deletion_extend + scoring.insertion_extend + scoring.match)
 
 
 @jit

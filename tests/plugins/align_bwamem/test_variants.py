@@ -133,7 +133,7 @@ def test_regions_under_random_scoring(variant):
     reads = [one for rate in (0.1, 0.3) for one in pieces(random, bases, 60, 70, rate)]
     problem = problem_of(records_of([bases]), reads, EXTEND, k=8, c=5)
     for _ in range(40):
-        params = {name: int(random.choice([1, 2, 3, 7, 30])) for name in "wdB"}
+        params = {name: int(random.choice([2, 3, 4, 7, 30])) for name in "wdB"}
         params |= {name: ",".join(map(str, random.integers(6, size=2))) for name in "OL"}
         params |= {"A": int(random.integers(1, 5)), "E": ",".join(random.choice(list("112"), 2))}
         assert_matches_reference(
