@@ -7,26 +7,39 @@ from typing import Annotated, BinaryIO
 from typer import Argument, Option
 
 import hetbench
-from motif_pb import patterns
-from motif_pb.problem import from_fasta, start_place
+from hetbench import InputError
+from motif_pb import api, patterns
+from motif_pb.discovery import formats
+from motif_pb.discovery.logo import check_logo
+from motif_pb.discovery.settings import (
+    DEFAULT_TOP,
+    Background,
+    Strands,
+    default_mutations,
+    parse_lengths,
+)
+from motif_pb.problem import from_fasta, start_place, warn
 
 LINES_AT_A_TIME = 1 << 16
 
 
-class Strands(StrEnum):
-    both = "both"
-    forward = "forward"
-
-
 class Format(StrEnum):
     table = "table"
+    meme = "meme"
+    jaspar = "jaspar"
+    bed = "bed"
+    json = "json"
     starts = "starts"
 
 
 def motif(
     fasta: Annotated[Path, Argument(metavar="FASTA", help="DNA or RNA, plain or compressed.")],
-    length: Annotated[int, Option("-l", metavar="L", help="The motif's length, 1 to 32.")],
-    mutations: Annotated[int, Option("-k", metavar="K", help="Mutations, 0 to L.")],
+    length: Annotated[
+        str, Option("-l", metavar="L", help="The motif's length, 1 to 32, or a range such as 8-16.")
+    ],
+    mutations: Annotated[
+        int | None, Option("-k", metavar="K", help="Mutations, 0 to L. By default, about L/4.")
+    ] = None,
     variant: Annotated[
         str | None, Option(metavar="V", help="By default, the fastest at hand.")
     ] = None,
@@ -36,26 +49,69 @@ def motif(
     ] = None,
     strands: Annotated[Strands, Option(help="The strands to search.")] = Strands.both,
     output_format: Annotated[
-        Format, Option("--format", help="The motif, or every start's result.")
+        Format, Option("--format", help="The motifs, their sites, or every start's result.")
     ] = Format.table,
     output: Annotated[
         Path | None, Option("-o", "--output", metavar="FILE", help="Instead of standard output.")
     ] = None,
+    top: Annotated[int, Option(metavar="N", help="The most motifs to list.")] = DEFAULT_TOP,
+    background: Annotated[
+        Background, Option(help="Rank against shuffles of the input, or by score alone.")
+    ] = Background.shuffle,
+    control: Annotated[
+        Path | None, Option(metavar="FASTA", help="Rank against these sequences instead.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="The background's seed.")] = 0,
+    sites: Annotated[
+        bool, Option("--sites", help="Follow the table with each sequence's best site.")
+    ] = False,
+    logo: Annotated[
+        Path | None, Option(metavar="FILE", help="Also draw the motifs, as .png or .svg.")
+    ] = None,
 ) -> None:
-    """Find a motif by Pattern Branching, in up to 50 million bases and a million sequences."""
-    if output:
-        hetbench.check_writable(output, fasta)
-    problem = from_fasta(fasta, length, mutations, strands)
+    """Find motifs by Pattern Branching, in up to 50 million bases and a million sequences."""
+    lengths = parse_lengths(length)
+    if output_format == Format.starts and (len(lengths) > 1 or control or logo):
+        raise InputError("--format starts takes one length, and neither --control nor --logo")
+    _check_outputs(output, logo, [fasta, control] if control else [fasta])
     runner = hetbench.Runner("motif_pb", variant=variant, device=device, threads=threads)
     activity = f"searching with {runner.variant.name} on {runner.device.info.name}"
-    with hetbench.show_progress(activity) as progress:
-        answer = runner.run(problem, progress)
-    with hetbench.open_output(output) as stream:
-        if output_format is Format.starts:
+    if output_format == Format.starts:
+        mutations = default_mutations(lengths[0]) if mutations is None else mutations
+        problem = from_fasta(fasta, lengths[0], mutations, strands)
+        with hetbench.show_progress(activity) as progress:
+            answer = runner.run(problem, progress)
+        with hetbench.open_output(output) as stream:
             write_starts(stream, problem, answer)
-        else:
-            found, score = patterns.best(answer, length)
-            stream.write(f"{'motif':{length}}  score\n{found:5}  {score:5}\n".encode())
+        return
+    with hetbench.show_progress(activity) as progress:
+        findings = api.find_motifs(
+            fasta,
+            lengths,
+            mutations,
+            strands=strands,
+            background=background,
+            control=control,
+            seed=seed,
+            top=top,
+            runner=runner,
+            progress=progress,
+        )
+    if findings.stands_out is False and (output or output_format != Format.table):
+        warn(formats.verdict(findings))
+    with hetbench.open_output(output) as stream:
+        stream.write(formats.encoded(api.format_motifs(findings, output_format, sites=sites)))
+    if logo:
+        api.save_logo(findings, logo)
+
+
+def _check_outputs(output: Path | None, logo: Path | None, inputs: list[Path]) -> None:
+    for path in filter(None, (output, logo)):
+        hetbench.check_writable(path, *inputs)
+    if output and logo and output.resolve() == logo.resolve():
+        raise InputError(f"{logo}: is named for both the logo and the output")
+    if logo:
+        check_logo(logo)
 
 
 def write_starts(stream: BinaryIO, problem: hetbench.Problem, answer: hetbench.Answer) -> None:

@@ -27,3 +27,16 @@ def best(answer: Answer, length: int) -> tuple[str, int]:
     """The motif and its score: the lowest score, and of those the first pattern."""
     score = answer["scores"].min()
     return spell(answer["patterns"][answer["scores"] == score].min(), length), int(score)
+
+
+def reverse_complements(patterns: Array, length: int) -> Array:
+    mirrored = np.zeros_like(patterns)
+    for shift in np.arange(0, 2 * length, 2, dtype=np.uint64):
+        mirrored = (mirrored << np.uint64(2)) | ((~patterns >> shift) & np.uint64(3))
+    return mirrored
+
+
+def on_strands(patterns: Array, length: int, strands: str) -> Array:
+    """A row for each pattern: itself and, with both strands, its reverse complement."""
+    mirrored = [reverse_complements(patterns, length)] if strands == "both" else []
+    return np.stack([patterns, *mirrored], axis=1)

@@ -9,8 +9,9 @@ records   uint32  each sequence's ordinal in the input
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -32,32 +33,62 @@ def check_search(length: int, mutations: int) -> None:
         raise InputError(f"k must be from 0 to l, which is {length}, not {mutations}")
 
 
+@dataclass(frozen=True)
+class Fasta:
+    """A file's records: their names, their headers' line numbers and their coded bases."""
+
+    path: Path
+    names: list[str]
+    lines: list[int]
+    sequences: list[Array]
+    is_rna: bool
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        names: list[str] = []
+        lines, sequences, has_u, has_t = [], [], False, False
+        for record in read_fasta(path, max_bases=MAX_BASES):
+            if len(names) == MAX_SEQUENCES:
+                raise InputError(
+                    f"{path}, line {record.line}: past the limit of {MAX_SEQUENCES:,} sequences"
+                )
+            names.append(record.name)
+            lines.append(record.line)
+            sequences.append(encode(record.letters, u_is_t=True))
+            letters = record.letters.upper()
+            has_u, has_t = has_u or b"U" in letters, has_t or b"T" in letters
+        if not any(map(len, sequences)):
+            raise InputError(f"{path}: holds no sequence, only '>' lines")
+        return cls(path, names, lines, sequences, has_u and not has_t)
+
+    def problem(self, length: int, mutations: int, strands: str) -> Problem:
+        try:
+            return from_sequences(self.sequences, length, mutations, strands)
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from None
+
+    def warn_of(self, problem: Problem, strands: str) -> None:
+        """Say what the file's owner may not expect of this problem."""
+        left_out = np.setdiff1d(np.arange(len(self.names)), problem.arrays["records"])
+        if left_out.size:
+            named, others = left_out[:NAMES_IN_A_WARNING], left_out.size - NAMES_IN_A_WARNING
+            listed = [f"{self.names[record]!r} (line {self.lines[record]})" for record in named]
+            more = f" and {others:,} more" if others > 0 else ""
+            warn(
+                f"{self.path}: left out, with no {problem.params['l']} bases in a row: "
+                f"{', '.join(listed)}{more}"
+            )
+        if self.is_rna and strands == "both":
+            warn(
+                f"{self.path}: looks like RNA, yet both strands are searched; see --strands forward"
+            )
+
+
 def from_fasta(path: Path, length: int, mutations: int, strands: str) -> Problem:
     check_search(length, mutations)
-    names: list[str] = []
-    sequences, has_u, has_t = [], False, False
-    for record in read_fasta(path, max_bases=MAX_BASES):
-        if len(names) == MAX_SEQUENCES:
-            raise InputError(
-                f"{path}, line {record.line}: past the limit of {MAX_SEQUENCES:,} sequences"
-            )
-        names.append(f"{record.name!r} (line {record.line})")
-        sequences.append(encode(record.letters, u_is_t=True))
-        letters = record.letters.upper()
-        has_u, has_t = has_u or b"U" in letters, has_t or b"T" in letters
-    if not any(map(len, sequences)):
-        raise InputError(f"{path}: holds no sequence, only '>' lines")
-    try:
-        problem = from_sequences(sequences, length, mutations, strands)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    left_out = np.setdiff1d(np.arange(len(names)), problem.arrays["records"])
-    if left_out.size:
-        listed = [names[record] for record in left_out[:NAMES_IN_A_WARNING]]
-        more = f" and {left_out.size - len(listed):,} more" if left_out.size > len(listed) else ""
-        _warn(f"{path}: left out, with no {length} bases in a row: {', '.join(listed)}{more}")
-    if has_u and not has_t and strands == "both":
-        _warn(f"{path}: looks like RNA, yet both strands are searched; see --strands forward")
+    fasta = Fasta.read(path)
+    problem = fasta.problem(length, mutations, strands)
+    fasta.warn_of(problem, strands)
     return problem
 
 
@@ -70,14 +101,14 @@ def from_sequences(
 ) -> Problem:
     """The problem for coded sequences. Those with no window are left out."""
     check_search(length, mutations)
-    text, bounds = _join([[sequence] for sequence in sequences])
+    text, bounds = join([[sequence] for sequence in sequences])
     windows = window_positions(text, length)
     counts = np.diff(np.searchsorted(windows, bounds))
     records = np.flatnonzero(counts)
     if not records.size:
         raise InputError(f"no sequence has {length} bases in a row from A, C, G and T or U")
     kept = [sequences[record] for record in records.tolist()]
-    text, kept_bounds = _join(
+    text, kept_bounds = join(
         [[one, reverse_complement(one)] if strands == "both" else [one] for one in kept]
     )
     starts = windows + np.repeat(kept_bounds[:-1] - bounds[records], counts[records])
@@ -103,12 +134,12 @@ def start_place(problem: Problem, start: Any) -> tuple[Any, Any]:
     return problem.arrays["records"][sequence], position - problem.arrays["bounds"][sequence]
 
 
-def _join(sequences: Sequence[Sequence[Array]]) -> tuple[Array, Array]:
+def join(sequences: Sequence[Sequence[Array]]) -> tuple[Array, Array]:
     """One text of sequences given as strands, and the sequences' bounds."""
     separator = bytes([AMBIGUOUS])
     pieces = [b"".join(strand.tobytes() + separator for strand in one) for one in sequences]
     return np.frombuffer(b"".join(pieces), np.uint8), np.cumsum([0, *map(len, pieces)])
 
 
-def _warn(message: str) -> None:
+def warn(message: str) -> None:
     warnings.warn(message, InputWarning, stacklevel=3)

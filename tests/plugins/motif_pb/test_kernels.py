@@ -7,17 +7,39 @@ from checkers import CHECKERS, bench_under
 from hetbench.devices.kernel_source import flatten
 from hetbench.devices.nvcc import compile_cubin
 from hetbench.sequences import decode
+from motif_pb import find_motifs, format_motifs
 from motif_pb.gpu import kernel_defines
 from motif_pb.launches import KERNELS
-from support import bench, require_program
+from support import bench, require_program, runner
+
+TALLY = KERNELS / "tally.cu"
 
 
-@pytest.mark.parametrize("path", sorted(KERNELS.glob("*.cu")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted({*KERNELS.glob("*.cu")} - {TALLY}), ids=lambda p: p.name)
 @pytest.mark.parametrize(("length", "sequences"), [(1, 1), (15, 20), (32, 1_000_000)])
 def test_nvcc_compiles(path, length, sequences):
     require_program("nvcc")
     source = flatten(path, kernel_defines(length, sequences, 48 << 10, 1024))
     assert b"branch" in compile_cubin(source, "sm_90", path)
+
+
+def test_nvcc_compiles_the_scoring_kernel():
+    require_program("nvcc")
+    assert b"tally" in compile_cubin(flatten(TALLY, {"STRANDS": 2}), "sm_90", TALLY)
+
+
+@pytest.mark.parametrize("checker", CHECKERS)
+@pytest.mark.filterwarnings("ignore::hetbench.InputWarning")
+def test_no_race_or_stray_access_in_scoring(tmp_path, checker):
+    fasta, control = tmp_path / "in.fa", tmp_path / "control.fa"
+    fasta.write_text(">\nACGTTGCAAG\n>\nGCA\n>\nTTNCAG\n")
+    control.write_text(">\nCATTAGGACCTNAG\n>\nGGATC\n")
+    arguments = ("motif", fasta, "-l3", "-k0", "--control", control)
+    variant = f"--variant={CHECKERS[checker]}_paper"  # its search is the quicker to check
+    output, findings = bench_under(checker, tmp_path, *arguments, variant)
+    assert [line for line in findings if not line.startswith("warning: ")] == []
+    expected = find_motifs(fasta, 3, 0, control=control, runner=runner("motif_pb", "cpu"))
+    assert output == format_motifs(expected)
 
 
 @pytest.mark.parametrize("checker", CHECKERS)

@@ -1,0 +1,1 @@
+"""From the results of a search to ranked motifs, their sites and their files."""

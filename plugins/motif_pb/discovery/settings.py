@@ -1,0 +1,71 @@
+"""What a user asks of `find_motifs`, checked before any work."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from hetbench import InputError
+from motif_pb.problem import check_search
+
+DEFAULT_TOP = 5
+MAX_TOP = 100
+
+
+class Strands(StrEnum):
+    both = "both"
+    forward = "forward"
+
+
+class Background(StrEnum):
+    shuffle = "shuffle"
+    none = "none"
+
+
+def default_mutations(length: int) -> int:
+    """A quarter of the length, to the nearest whole number, with halves rounded down."""
+    return (length + 1) // 4
+
+
+def parse_lengths(length: int | str | range) -> range:
+    if isinstance(length, range):
+        lengths = length
+    elif match := re.fullmatch(r"\s*(-?\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", str(length)):
+        lengths = range(int(match[1]), int(match[2] or match[1]) + 1)
+    else:
+        raise InputError(f"l must be a length or a range, such as 12 or 8-16, not {length!r}")
+    if not lengths or lengths.step != 1:
+        raise InputError(f"a range of l must rise by ones, as 8-16 does, not {length!r}")
+    return lengths
+
+
+@dataclass(frozen=True)
+class Settings:
+    lengths: range
+    mutations: int | None
+    strands: str
+    background: str
+    control: Path | None
+    seed: int
+    top: int
+
+    def __post_init__(self) -> None:
+        for length in self.lengths:
+            check_search(length, self.mutations_at(length))
+        for name, choices in (("strands", Strands), ("background", Background)):
+            if (value := getattr(self, name)) not in list(choices):
+                raise InputError(f"{name} must be {' or '.join(choices)}, not {value!r}")
+        if not 1 <= self.top <= MAX_TOP:
+            raise InputError(f"top must be from 1 to {MAX_TOP}, not {self.top}")
+        if self.seed < 0:
+            raise InputError(f"the seed must not be negative, but is {self.seed}")
+        if self.background == Background.none and self.control:
+            raise InputError("a control is a background; drop --control or --background none")
+        if self.background == Background.none and len(self.lengths) > 1:
+            raise InputError(
+                "scores at different lengths cannot be compared without a background; "
+                "give one length, or drop --background none"
+            )
+
+    def mutations_at(self, length: int) -> int:
+        return default_mutations(length) if self.mutations is None else self.mutations

@@ -1,0 +1,63 @@
+"""Which motifs count as one."""
+
+import numpy as np
+import pytest
+
+from hetbench.sequences import decode
+from motif_pb import Motif, Site, patterns
+from motif_pb.discovery.likeness import unlike
+from motif_pb.discovery.sites import share_sites
+
+
+def are_alike(one, other, strands="both"):
+    first, second = (
+        np.array([int(text.translate(str.maketrans("ACGT", "0123")), 4)], np.uint64)
+        for text in (one, other)
+    )
+    (forms,) = patterns.on_strands(first, len(one), strands)
+    return not unlike(forms, len(one), second, len(other))[0]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        ("CCACACCC", "CACACCCA", True),
+        ("CCACACCC", "GGGTGTGG", True),
+        ("CCACACCC", "TTGCCACGCCCTT", True),
+        ("CCACACCC", "AGATAAGA", False),
+        ("GCCACCAGGGGGCGC", "GGGGGCGCTATTACA", True),
+        ("GCCACCAGGGGGCGC", "GCGCTATTACATTAA", False),
+        ("ACGT" * 8, "CGTA" * 8, True),
+        ("A", "T", True),
+        ("A", "C", False),
+    ],
+)
+def test_examples(one, other, expected):
+    assert are_alike(one, other) == are_alike(other, one) == expected
+
+
+def test_on_one_strand_a_reverse_complement_is_another_motif():
+    assert not are_alike("CCACACCC", "GGGTGTGG", "forward")
+
+
+def test_a_shift_with_one_change_is_alike_and_random_patterns_seldom_are():
+    random, by_chance = np.random.default_rng(0), 0
+    for length in random.integers(8, 33, 300):
+        text, shift = random.integers(4, size=2 * length), random.integers(length // 4 + 1)
+        shifted = text[shift : shift + length].copy()
+        shifted[random.integers(length)] ^= 1
+        assert are_alike(decode(text[:length]), decode(shifted))
+        by_chance += are_alike(decode(text[:length]), decode(text[length:]))
+    assert by_chance < 30
+
+
+def motif_at(places):
+    sites = [Site(n, "", at, at + 10, strand, 0, "A" * 10) for n, (at, strand) in enumerate(places)]
+    return Motif("A" * 10, 2, 0, None, None, None, tuple(sites))
+
+
+def test_motifs_are_one_if_their_sites_overlap_in_one_way():
+    earlier = motif_at([(20, "+"), (20, "-")] * 2)
+    assert share_sites(earlier, motif_at([(28, "+"), (12, "-")] * 2))
+    assert not share_sites(earlier, motif_at([(30, "+"), (10, "-")] * 2))
+    assert not share_sites(earlier, motif_at([(28, "+"), (27, "-"), (15, "+"), (24, "+")]))
