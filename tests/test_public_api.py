@@ -8,7 +8,7 @@ import pytest
 import hetbench
 from support import ROOT
 
-PUBLIC = {*hetbench.__all__, "jit", "sequences", "history"}
+PUBLIC = {*hetbench.__all__, "jit", "lanes", "sequences", "history"}
 SOURCES = [
     *ROOT.glob("plugins/**/*.py"),
     *ROOT.glob("examples/**/*.py"),

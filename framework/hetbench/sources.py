@@ -13,7 +13,7 @@ from hetbench.hookspecs import ENTRY_POINT_GROUP
 
 PACKAGE = Path(__file__).resolve().parent
 # The parts of hetbench that run inside a plugin's own code.
-LIBRARY = (PACKAGE / "jit.py", PACKAGE / "sequences.py")
+LIBRARY = (PACKAGE / "jit.py", PACKAGE / "lanes.py", PACKAGE / "sequences.py")
 _IMPORT = re.compile(rb"^\s*(?:from\s+(\w+)|import\s+(.+))", re.MULTILINE)
 
 

@@ -13,13 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hetbench import Answer, Array, Device, Problem
+from hetbench import Answer, Array, Device, Problem, lanes
 from hetbench.jit import jit, trailing_zeros
 from hetbench.sequences import AMBIGUOUS
-from motif_pb import lanes
-from motif_pb.lanes import LANES
 from motif_pb.problem import MAX_LENGTH, Search
 
+LANES = 64  # bytes at a time
 NO_WINDOW = 64  # added to the distance where no window begins; the sum stays a positive int8
 PAIRS_A_SLICE = 2e9  # at most: a fraction of a second, between reports of progress
 SEQUENCES_A_FLUSH = 127  # each adds at most 2 to a byte
@@ -129,7 +128,9 @@ def branch_all(
         else:
             measure(text, starts[start], slid)
         for place in range(0, text.bounds[-1], LANES):
-            penalised = lanes.add(lanes.load(slid, place), lanes.load(text.penalties, place))
+            penalised = lanes.add(
+                lanes.load(slid, place, LANES), lanes.load(text.penalties, place, LANES)
+            )
             lanes.store(scratch.distances, place, penalised)
         scores[start], patterns[start] = branch(text, starts[start], mutations, scratch)
 
@@ -138,10 +139,10 @@ def branch_all(
 def measure(text: Text, start: int, distances: Array) -> None:
     """The distance from the start to the bases at every position."""
     for place in range(0, text.bounds[-1], LANES):
-        left = lanes.splat(text.length)
+        left = lanes.splat(np.uint8(text.length), LANES)
         for offset in range(text.length):
-            base = lanes.splat(text.bases[start + offset])
-            left = lanes.subtract(left, lanes.equal(lanes.load(text.bases, place + offset), base))
+            base = lanes.splat(np.uint8(text.bases[start + offset]), LANES)
+            left = lanes.add(left, lanes.equal(lanes.load(text.bases, place + offset, LANES), base))
         lanes.store(distances, place, left)
 
 
@@ -149,13 +150,16 @@ def measure(text: Text, start: int, distances: Array) -> None:
 def slide(text: Text, start: int, distances: Array) -> None:
     """The same, given that distances[p] is from the start before to position p - 1."""
     bases, length = text.bases, text.length
-    lost, gained = lanes.splat(bases[start - 1]), lanes.splat(bases[start + length - 1])
+    lost, gained = (
+        lanes.splat(np.uint8(bases[start - 1]), LANES),
+        lanes.splat(np.uint8(bases[start + length - 1]), LANES),
+    )
     for place in range(1, text.bounds[-1], LANES):
         change = lanes.subtract(
-            lanes.equal(lanes.load(bases, place - 1), lost),
-            lanes.equal(lanes.load(bases, place + length - 1), gained),
+            lanes.equal(lanes.load(bases, place + length - 1, LANES), gained),
+            lanes.equal(lanes.load(bases, place - 1, LANES), lost),
         )
-        lanes.store(distances, place, lanes.add(lanes.load(distances, place), change))
+        lanes.store(distances, place, lanes.add(lanes.load(distances, place, LANES), change))
     distances[0] = 0
     for offset in range(length):
         distances[0] += bases[offset] != bases[start + offset]
@@ -191,25 +195,25 @@ def scan(text: Text, scratch: Scratch, position: int, former: int, base: int) ->
     """Change one position of the pattern, fill in its neighbours' gains and return its score."""
     distances, masks, places = scratch.distances, scratch.near_masks, scratch.near_places
     bases, windows, bounds, fresh = text.bases, text.windows, text.bounds, scratch.fresh_gains
-    lost, gained = lanes.splat(former), lanes.splat(base)
+    lost, gained = lanes.splat(np.uint8(former), LANES), lanes.splat(np.uint8(base), LANES)
     own_ac, own_gt = scratch.own[0], scratch.own[1]
     scratch.gains.fill(0)
     total = 0
     for sequence in range(len(bounds) - 1):
-        smallest = lanes.splat(NO_WINDOW)
+        smallest = lanes.splat(np.uint8(NO_WINDOW), LANES)
         for place in range(bounds[sequence], bounds[sequence + 1], LANES):
-            column = lanes.load(bases, place + position)
-            change = lanes.subtract(lanes.equal(column, lost), lanes.equal(column, gained))
-            moved = lanes.add(lanes.load(distances, place), change)
+            column = lanes.load(bases, place + position, LANES)
+            change = lanes.subtract(lanes.equal(column, gained), lanes.equal(column, lost))
+            moved = lanes.add(lanes.load(distances, place, LANES), change)
             lanes.store(distances, place, moved)
             smallest = lanes.minimum(smallest, moved)
         least = lanes.least(smallest)
         total += least
 
         # Which vectors hold near windows is anyone's guess, so neither loop branches on it.
-        limit, count = lanes.splat(least + 2), np.uint64(0)
+        limit, count = lanes.splat(np.uint8(least + 2), LANES), np.uint64(0)
         for place in range(bounds[sequence], bounds[sequence + 1], LANES):
-            mask = lanes.less(lanes.load(distances, place), limit)
+            mask = lanes.to_bits(lanes.less(lanes.load(distances, place, LANES), limit))
             masks[count], places[count] = mask, place
             count += np.uint64(mask != 0)
         near_ac = near_gt = nearest_ac = nearest_gt = entry = np.uint64(0)
@@ -228,8 +232,8 @@ def scan(text: Text, scratch: Scratch, position: int, former: int, base: int) ->
         loose = (nearest_ac & ~own_ac) | (nearest_gt & ~own_gt)
         loose |= (loose << np.uint64(32)) | (loose >> np.uint64(32))
         for half, near, nearest in ((0, near_ac, nearest_ac), (LANES, near_gt, nearest_gt)):
-            gain = lanes.add(lanes.spread(nearest), lanes.spread(near | loose))
-            lanes.store(fresh, half, lanes.add(lanes.load(fresh, half), gain))
+            gain = lanes.add(lanes.from_bits(nearest), lanes.from_bits(near | loose))
+            lanes.store(fresh, half, lanes.add(lanes.load(fresh, half, LANES), gain))
         if sequence % SEQUENCES_A_FLUSH == SEQUENCES_A_FLUSH - 1 or sequence == len(bounds) - 2:
             for neighbour in range(4 * MAX_LENGTH):
                 scratch.gains[neighbour] += fresh[neighbour]

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from align_bwamem.cpu import lanes
 from align_bwamem.cpu.index import Text, text_base
 from align_bwamem.options import AMBIGUOUS_PENALTY, Scoring
 from align_bwamem.scoring import pair_score
-from hetbench import Array
+from hetbench import Array, lanes
 from hetbench.jit import bare, inline
 from hetbench.sequences import AMBIGUOUS
 

@@ -6,13 +6,12 @@ bases at each place in a window, so a window costs one addition for three of its
 
 import numpy as np
 
-from hetbench import Array, Device
+from hetbench import Array, Device, lanes
 from hetbench.jit import bare, popcount
 from hetbench.sequences import AMBIGUOUS
-from motif_pb import lanes
 from motif_pb.discovery.panel import Panel
-from motif_pb.lanes import LANES
 
+LANES = 64  # bytes at a time
 TRIPLETS = 64
 TRIPLET_BITS = 6
 
@@ -51,16 +50,16 @@ def scan(
 ) -> None:
     length, places = counts.shape[2] - 1, len(table) // (TRIPLETS * LANES)
     for sequence in range(len(bins)):
-        smallest, window, in_a_row = lanes.splat(length), 0, 0
+        smallest, window, in_a_row = lanes.splat(np.uint8(length), LANES), 0, 0
         for position in range(np.uint64(bounds[sequence]), np.uint64(bounds[sequence + 1])):
             base = text[position]
             window = window << 2 | base & 3
             in_a_row = 0 if base == AMBIGUOUS else in_a_row + 1
             if in_a_row >= length:
-                distances, rest = lanes.splat(0), window
+                distances, rest = lanes.splat(np.uint8(0), LANES), window
                 for place in range(places):
                     row = place * TRIPLETS + (rest & TRIPLETS - 1)
-                    distances = lanes.add(distances, lanes.load(table, row * LANES))
+                    distances = lanes.add(distances, lanes.load(table, row * LANES, LANES))
                     rest >>= TRIPLET_BITS
                 smallest = lanes.minimum(smallest, distances)
         lanes.store(least, 0, smallest)

@@ -4,6 +4,7 @@ A vector's type is that of its elements and its number of lanes, which must be a
 operation takes two vectors, the second may be a number, which then stands in every lane.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -48,13 +49,9 @@ def _as_vector(context: Any, builder: Any, lanes: _Lanes, kind: Any, value: Any)
     return _shuffle(builder, first, first, [0] * lanes.count)
 
 
-def _compare(builder: Any, lanes: _Lanes, relation: str, left: Any, right: Any) -> Any:
+def _pick(relation: str, builder: Any, lanes: _Lanes, left: Any, right: Any) -> Any:
     compare = builder.icmp_signed if lanes.element.signed else builder.icmp_unsigned
-    return compare(relation, left, right)
-
-
-def _larger(builder: Any, lanes: _Lanes, left: Any, right: Any) -> Any:
-    return builder.select(_compare(builder, lanes, ">", left, right), left, right)
+    return builder.select(compare(relation, left, right), left, right)
 
 
 @intrinsic
@@ -107,7 +104,7 @@ def _binary(operation: Callable[..., Any]) -> Callable[..., Any]:
 def _mask(relation: str) -> Callable[..., Any]:
     return _binary(
         lambda builder, lanes, *pair: builder.sext(
-            _compare(builder, lanes, relation, *pair), lanes.vector()
+            builder.icmp_signed(relation, *pair), lanes.vector()
         )
     )
 
@@ -116,8 +113,9 @@ add = _binary(lambda builder, _, *pair: builder.add(*pair))
 subtract = _binary(lambda builder, _, *pair: builder.sub(*pair))
 multiply = _binary(lambda builder, _, *pair: builder.mul(*pair))
 both = _binary(lambda builder, _, *pair: builder.and_(*pair))
-maximum = _binary(_larger)
-# These give all ones where the relation holds, and zero elsewhere.
+maximum = _binary(functools.partial(_pick, ">"))
+minimum = _binary(functools.partial(_pick, "<"))
+# These give all ones where the relation holds between signed numbers, and zero elsewhere.
 equal, greater, less = map(_mask, ("==", ">", "<"))
 # The second vector moved up a lane, with the last lane of the first below it.
 follow = _binary(
@@ -144,7 +142,7 @@ def running_maximum(_typing: Any, lanes: Any) -> Any:
         while width < lanes.count:
             # In each run of twice the width, the upper half takes in the last of the lower half.
             picks = [n // width * width - 1 if n & width else n for n in range(lanes.count)]
-            value = _larger(builder, lanes, value, _shuffle(builder, value, value, picks))
+            value = _pick(">", builder, lanes, value, _shuffle(builder, value, value, picks))
             width *= 2
         return value
 
@@ -165,4 +163,27 @@ def _reduction(name: str) -> Callable[..., Any]:
     return intrinsic(define)
 
 
-greatest = _reduction("max")
+greatest, least = map(_reduction, ("max", "min"))
+
+
+@intrinsic
+def to_bits(_typing: Any, mask: Any) -> Any:
+    """Bit i is set where lane i of a mask is, for up to 64 lanes."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        flags = builder.icmp_signed("<", arguments[0], mask.vector()(None))
+        return builder.zext(builder.bitcast(flags, ir.IntType(mask.count)), ir.IntType(64))
+
+    return numba.uint64(mask), emit
+
+
+@intrinsic
+def from_bits(_typing: Any, _bits: Any) -> Any:
+    """Bit i of a word, as byte i of 64."""
+    lanes = _Lanes(numba.uint8, 64)
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        flags = builder.bitcast(arguments[0], ir.VectorType(ir.IntType(1), lanes.count))
+        return builder.zext(flags, lanes.vector())
+
+    return lanes(numba.uint64), emit
