@@ -89,6 +89,9 @@ def _check_contract(loaded: HookModule) -> None:
     for hook in ("run_kernel",) if is_extension else hookspecs.REQUIRED:
         if not loaded.implements(hook):
             raise PluginError(f"{origin} lacks the hook {hook}, marked with @hetbench.hookimpl")
+    takes_state = any("state" in one.argnames for one in loaded.hooks.run_kernel.get_hookimpls())
+    if takes_state and hasattr(loaded.module, "setup") and not loaded.implements("setup"):
+        raise PluginError(f"{origin}: run_kernel takes state; mark setup with @hetbench.hookimpl")
     for hook in hookspecs.OWNERS_ONLY if is_extension else ():
         if loaded.implements(hook):
             raise PluginError(f"{origin}: {hook} belongs to the plugin that it extends; remove it")

@@ -107,7 +107,8 @@ def _load_named(name: str) -> HookModule:
         return load_origin(str(Path(name).resolve()))
     points = {point.name: point for point in reversed(_entry_points())}
     if name not in points:
-        raise unknown("plugin", name, sorted(points))
+        advice = "or install yours with `pip install -e .`, or give the path of its .py file"
+        raise InputError(f"{unknown('plugin', name, sorted(points))}; {advice}")
     return load_origin(points[name].module)
 
 

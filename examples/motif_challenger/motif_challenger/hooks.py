@@ -3,7 +3,7 @@
     pip install ./examples/motif_challenger
     bench compare --plugin motif_pb --workload 9.2
 
-`motif_pb.problem` describes the input. The answer has, for each start, the best pattern as a
+docs/motif_pb.md lists the input arrays. The answer has, for each start, the best pattern as a
 uint64 of two bits a base, the first base highest, and its score as an int32.
 """
 

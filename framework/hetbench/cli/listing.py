@@ -2,21 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
 
 from hetbench.declarations import Parameter, Plugin, Workload
-from hetbench.registry import installed_plugins
+from hetbench.registry import installed_plugins, load_plugin
 
 if TYPE_CHECKING:
     from rich.table import Table
 
 
-def command() -> None:
+def command(
+    only: Annotated[
+        str | None, Option("--plugin", metavar="NAME", help="Only this one; a name or a .py file.")
+    ] = None,
+) -> None:
     """List the plugins, with their variants, options, workloads and parameters."""
     from hetbench.report.layout import open_console
 
     console = open_console()
-    for name, plugin in installed_plugins().items():
+    plugins = {only: load_plugin(only).description} if only else installed_plugins()
+    for name, plugin in plugins.items():
         summary = plugin.summary if isinstance(plugin, Plugin) else f"broken: {plugin}"
         console.print(f"{name}: {summary}\n", style="bold")
         for table in _tables(plugin) if isinstance(plugin, Plugin) else ():

@@ -27,7 +27,9 @@ from hetbench.registry import LoadedPlugin
 from hetbench.tracebacks import describe_exception
 from hetbench.verifiers import verify_exact
 
-USE_A_VERIFIER = "compare every array whole, as hetbench.verify_exact and verify_close do"
+USE_A_VERIFIER = (
+    "compare every array whole and `return` the difference, as in `return verify_exact(...)`"
+)
 
 
 class Trial:

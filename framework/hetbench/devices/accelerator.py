@@ -16,6 +16,7 @@ from hetbench.devices.base import Device, Phase, Shape, Span, byte_count
 from hetbench.devices.info import DeviceInfo
 from hetbench.devices.kernel_source import flatten, flatten_text
 from hetbench.devices.pool import Block, Pool
+from hetbench.devices.signatures import check_arguments
 from hetbench.devices.strangers import Strangers
 from hetbench.errors import DeviceError
 from hetbench.problem import Array
@@ -46,6 +47,8 @@ class Program:
 
     native: Any
     kernels: dict[Any, Any] = field(default_factory=dict, repr=False)
+    source: str = field(default="", repr=False)
+    checked: set[str] = field(default_factory=set, repr=False)  # kernels, at their first launch
 
 
 Argument = Buffer | np.generic
@@ -90,7 +93,8 @@ class Accelerator(Device, ABC):
     def _program(self, key: object, path: str | Path, source: Callable[[], str]) -> Program:
         if key not in self._programs:
             start = time.perf_counter()
-            self._programs[key] = Program(self._build(source(), Path(path)))
+            text = source()
+            self._programs[key] = Program(self._build(text, Path(path)), source=text)
             self.compile_seconds += time.perf_counter() - start
         return self._programs[key]
 
@@ -132,10 +136,14 @@ class Accelerator(Device, ABC):
         for place, argument in enumerate(arguments, 1):
             if not isinstance(argument, Argument):
                 raise TypeError(
-                    f"argument {place} of {name} is a {type(argument).__name__}; pass a Buffer "
-                    "from upload or empty, or a NumPy scalar such as np.uint32(n) so that its "
-                    "width is known"
+                    f"argument {place} of {name} has the type {type(argument).__name__}; pass a "
+                    "Buffer from upload or empty, or a NumPy scalar such as np.uint32(n) so that "
+                    "its width is known"
                 )
+        if name not in program.checked:
+            given = [(argument.dtype, isinstance(argument, Buffer)) for argument in arguments]
+            check_arguments(program.source, name, given)
+            program.checked.add(name)
         if not 1 <= block <= self.max_block:
             raise DeviceError(
                 f"{name} asks for blocks of {block:,} threads, and {self.info.name} takes from 1 "

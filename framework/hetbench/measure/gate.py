@@ -1,6 +1,7 @@
 """The correctness gate, which every answer passes before its time counts."""
 
 import itertools
+import reprlib
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -34,6 +35,11 @@ class Gate:
         self._digests = problem.part_digests()
         self._poisons = itertools.cycle(POISONS)
         self.calls = 0
+        if expected is not None and self._accepts_poison(expected):
+            raise BrokenRuleError(
+                "unverifiable, as verify accepts output that was never written; it must `return` "
+                "the difference that it finds, and `bench check` tests that it does"
+            )
 
     def next_poison(self) -> int:
         self.poison = next(self._poisons)
@@ -61,6 +67,18 @@ class Gate:
         if changed := [part for part, digest in self._digests.items() if now.get(part) != digest]:
             raise BrokenRuleError(f"changed its input: {', '.join(changed)}")
 
+    def _accepts_poison(self, expected: Answer) -> bool:
+        poisoned = {
+            name: np.full_like(array, _poison_value(array, self.poison))
+            for name, array in expected.items()
+        }
+        if all(np.array_equal(expected[name], array) for name, array in poisoned.items()):
+            return False
+        try:
+            return self._verify(expected, poisoned) is None
+        except Exception:  # that is not acceptance, and a real answer may fare better
+            return False
+
     def _difference(self, expected: Answer, actual: Answer) -> str | None:
         if expected.keys() != actual.keys():
             return f"returned the arrays {sorted(actual)}; the reference returns {sorted(expected)}"
@@ -72,7 +90,7 @@ class Gate:
         return difference
 
     def _unwritten(self, expected: Answer, actual: Answer) -> str:
-        for name, array in actual.items():
+        for name, array in actual.items() if actual.keys() == expected.keys() else ():
             poison = _poison_value(array, self.poison)
             count = np.count_nonzero(array == poison)
             if expected[name].dtype == array.dtype:
@@ -84,7 +102,8 @@ class Gate:
 
 def _as_answer(answer: object) -> Answer:
     if not isinstance(answer, Mapping) or not answer:
-        raise BrokenRuleError(f"run_kernel returned {answer!r:.60}, not a dict of NumPy arrays")
+        what = "an array" if isinstance(answer, np.ndarray) else reprlib.repr(answer)
+        raise BrokenRuleError(f"run_kernel returned {what}, not a dict of NumPy arrays")
     for name, array in answer.items():
         if not isinstance(array, np.ndarray) or array.dtype.hasobject:
             raise BrokenRuleError(

@@ -70,6 +70,10 @@ FAULTY = {
     "rejects all": ({VERDICT: "return 'no'"}, [("reference", "against its own answer: no")]),
     "no problem": ({'Problem({"x": x}, len(x))': "x"}, [("prepare", "ndarray, not Problem")]),
     "no JSON": ({"len(x))": "1, {'a': x})"}, [("prepare", "JSON values in params")]),
+    "unmarked setup": (
+        {"(variant, problem)": "(variant, problem, state)", "import os": "def setup(): pass"},
+        [("declarations", "mark setup with @hetbench.hookimpl")],
+    ),
     "misspelt": ({"def verify": "def verfy"}, [("declarations", "rename it to verify")]),
 }
 
@@ -102,7 +106,9 @@ def test_the_command(tmp_path):
     ]
     done = bench("check", "--plugin", written(tmp_path, FAULTY["misspelt"][0]))
     assert (done.returncode, done.stdout.split()[0]) == (1, "failed")
-    assert_refused(bench("check", "--plugin", "nope"), "unknown plugin 'nope'")
+    assert_refused(bench("check", "--plugin", "nope"), "unknown plugin 'nope'", "pip install -e")
+    listed = bench("list", "--plugin", written(tmp_path, {})).stdout
+    assert "fast" in listed and "motif_pb" not in listed
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hetbench import DeviceError
+from hetbench import DeviceError, InputWarning
 from hetbench.devices.accelerator import STAGING_PIECE_BYTES
 from support import TOYS
 
@@ -55,6 +55,24 @@ def test_a_launch_that_cannot_work_says_why(accelerator):
         accelerator.launch(program, "idel", np.uint32(1), threads=1, block=1)
     with pytest.raises(DeviceError, match="blocks of 0 threads"):
         accelerator.launch(program, "idle", np.uint32(1), threads=1, block=0)
-    if accelerator.info.backend == "opencl":  # PyCUDA does not tell a kernel's arguments
-        with pytest.raises(DeviceError, match="takes 1 arguments, and is given 0"):
-            accelerator.launch(program, "idle", threads=1, block=1)
+    with pytest.raises(DeviceError, match="takes 1 arguments, and is given 0"):
+        accelerator.launch(program, "idle", threads=1, block=1)
+
+
+def test_a_macro_may_stand_for_several_parameters(accelerator):
+    kernel = "#define BOTH u32 a, u32 b\nKERNEL void pair(u32 n,\n    BOTH) {}"
+    program = accelerator.compile_source(f'#include "hetbench.h"\n{kernel}')
+    accelerator.take_spans()
+    accelerator.launch(program, "pair", *np.uint32([1, 2, 3]), threads=1, block=1)
+    assert [span.name for span in accelerator.take_spans()] == ["pair"]
+
+
+def test_arguments_are_checked_against_a_plain_declaration(accelerator):
+    kernel = "KERNEL void fill(GLOBAL float *RESTRICT out,  // in (metres)\n const u32 n) {}"
+    program = accelerator.compile_source(f'#include "hetbench.h"\n{kernel}')
+    singles, doubles = (accelerator.empty(1, dtype) for dtype in (np.float32, np.float64))
+    for wrong in (np.int64(1), np.float32(1), singles):
+        with pytest.raises(DeviceError, match=r"fill takes n as u32, .* pass np.uint32"):
+            accelerator.launch(program, "fill", singles, wrong, threads=1, block=1)
+    with pytest.warns(InputWarning, match=r"out as float \*, and is given a buffer of float64"):
+        accelerator.launch(program, "fill", doubles, np.int32(1), threads=1, block=1)

@@ -1,9 +1,11 @@
 import json
 import re
 
+import numpy as np
 import pytest
 
 import hetbench
+from hetbench.measure.gate import BrokenRuleError, Gate, WrongAnswerError
 from support import TOYS, bench, require
 
 FAULTS = {
@@ -77,3 +79,16 @@ def test_device_memory_is_poisoned_and_phases_are_recorded(backend):
     assert right.kernels == {"square": right.seconds["kernel"]}
     assert short.status == "wrong"
     assert "1 of 1,000 elements of 'squares' were left unwritten" in short.reason
+
+
+def test_a_verify_that_accepts_anything_verifies_nothing():
+    problem = hetbench.Problem({}, 1)
+    with pytest.raises(BrokenRuleError, match="must `return` the difference"):
+        Gate(problem, {"y": np.arange(3.0)}, lambda expected, actual: None)
+    Gate(problem, {"y": np.empty(0)}, hetbench.verify_exact).judge({"y": np.empty(0)})
+
+
+def test_a_misnamed_array_is_a_wrong_answer():
+    gate = Gate(hetbench.Problem({}, 1), {"out": np.ones(3)}, hetbench.verify_exact)
+    with pytest.raises(WrongAnswerError, match=r"\['res'\]; the reference returns \['out'\]"):
+        gate.judge({"res": np.ones(3)})
