@@ -19,7 +19,7 @@ READS_A_CHUNK, READ_LENGTH = 20_000, 150
 
 def peak_bytes(reference: Path, variant: str, count: int) -> int:
     genome, random = find_index(reference).genome, np.random.default_rng(0)
-    command = [sys.executable, "-m", "hetbench", "align", str(reference), "-", "--format=chains"]
+    command = [sys.executable, "-m", "hetbench", "align", str(reference), "-"]
     with subprocess.Popen(
         [*command, "--variant", variant], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
     ) as bench:
