@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from hetbench import Answer, Array, Problem
+from hetbench import Answer, Array, InputError, Problem
 
 if TYPE_CHECKING:
     from align_bwamem.index.layout import Index
@@ -59,6 +59,22 @@ def make_problem(
     }
     fixed = {"primary": index.primary, "sample_step": index.sample_step, "stage": stage}
     return Problem(arrays, reads.size, {**params, **fixed})
+
+
+def tied_to_index(first: Problem, aligner: Aligner) -> Aligner:
+    """The aligner, refusing a later problem for which its resident tables would be wrong."""
+
+    def identity(problem: Problem) -> tuple[int, ...]:
+        return problem.params["k"], problem.params["primary"], *problem.arrays["smaller"].tolist()
+
+    built_for = identity(first)
+
+    def checked(problem: Problem, device: Any) -> Answer:
+        if identity(problem) != built_for:
+            raise InputError("this variant was set up for another reference or k; use a new Runner")
+        return aligner(problem, device)
+
+    return checked
 
 
 def reads_of(problem: Problem) -> Reads:

@@ -15,7 +15,7 @@ from align_bwamem.cpu.index import Index, Text
 from align_bwamem.cpu.seeding import MATCH, find_matches
 from align_bwamem.long_reads import least_seed_scores
 from align_bwamem.options import LONGEST_PIECE, Options
-from align_bwamem.problem import CHAIN, EXTEND, Aligner, slices
+from align_bwamem.problem import CHAIN, EXTEND, Aligner, slices, tied_to_index
 from align_bwamem.ranking import STACK_DEPTH
 from hetbench import Answer, Array, Device, Problem
 from hetbench.jit import bare, inline
@@ -60,7 +60,7 @@ class Chains(NamedTuple):
 
 
 def setup(problem: Problem, device: Device) -> Aligner:
-    return functools.partial(align, indexes.build(problem, device))
+    return tied_to_index(problem, functools.partial(align, indexes.build(problem, device)))
 
 
 def align(index: Index, problem: Problem, device: Device) -> Answer:

@@ -12,7 +12,7 @@ from align_bwamem.index.build import build_index
 from align_bwamem.index.genome import from_records
 from align_bwamem.problem import CHAIN, EXTEND, MATCH, make_problem
 from align_bwamem.simulate import generate_genome
-from hetbench import DeviceError, UnsupportedError
+from hetbench import DeviceError, InputError, Runner, UnsupportedError
 from hetbench.sequences import decode, encode, reverse_complement
 from read_sets import (
     ALL_NAMES,
@@ -214,6 +214,15 @@ def test_a_read_of_120000_bases(variant, very_long):
     assert expected(very_long)["weight"].max() > 20_000
     assert_matches_reference(variant, very_long)
     assert_matches_reference(variant, at_stage(very_long, EXTEND))
+
+
+def test_resident_tables_serve_only_their_own_reference_and_k():
+    runner = Runner("align_bwamem", variant="cpu")
+    runner.run(read_set("bridging").problem())
+    runner.run(read_set("bridging").problem(w=5))
+    for other in (read_set("tandem").problem(), read_set("bridging").problem(k=3)):
+        with pytest.raises(InputError, match="another reference or k"):
+            runner.run(other)
 
 
 def test_the_paper_mapping_declines_a_read_too_long_for_shared_memory(very_long):
