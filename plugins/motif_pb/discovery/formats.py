@@ -25,7 +25,10 @@ def verdict(findings: Findings) -> str:
     against = "the control" if findings.control else "shuffled copies of the input"
     count = sum(bool(motif.stands_out) for motif in findings.motifs)
     found = {0: "No motif stands", 1: "1 motif stands"}.get(count, f"{count} motifs stand")
-    return f"{found} out from chance, against {against}."
+    hint = " A motif that is itself a simple repeat shows only against a --control."
+    return (
+        f"{found} out from chance, against {against}.{hint * (not count and not findings.control)}"
+    )
 
 
 def table(findings: Findings, sites: bool = False) -> str:
