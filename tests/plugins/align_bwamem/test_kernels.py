@@ -8,8 +8,9 @@ from align_bwamem.tables import Layout
 from checkers import CHECKERS, bench_under
 from hetbench.devices.kernel_source import flatten
 from hetbench.devices.nvcc import compile_cubin
+from in_process import bench_here
 from read_sets import mutate, pieces, reads_of, records_of, without_program, write_set
-from support import bench, require_program
+from support import require_program
 
 
 @pytest.mark.parametrize("path", sorted(program.KERNELS.glob("*.cu")), ids=lambda path: path.name)
@@ -45,5 +46,5 @@ def test_no_race_or_stray_access(tmp_path, checker, variant, output_format):
     arguments = ("align", *files, "-k11", "-W5", "-c20", f"--format={output_format}")
     output, findings = bench_under(checker, tmp_path, *arguments, f"--variant={variant}")
     assert findings == []
-    expected = bench(*arguments, "--variant=cpu").stdout
+    expected = bench_here(*arguments, "--variant=cpu").stdout
     assert without_program(output.encode()) == without_program(expected.encode()) != []

@@ -13,6 +13,7 @@ from align_bwamem.sam.marking import scramble
 from align_bwamem.sam.settings import SamSettings, read_group_line
 from bwa_agreement import run
 from hetbench import InputError, Runner
+from in_process import bench_here
 from read_sets import (
     ALL_NAMES,
     INPUTS,
@@ -24,7 +25,7 @@ from read_sets import (
     text_of,
     without_program,
 )
-from support import BENCH, assert_refused, bench, require
+from support import BENCH, assert_refused, require
 
 GROUP = r"@RG\tID:run 1\tSM:a'b"
 FLAGS = {
@@ -70,7 +71,7 @@ def test_flags(bwa_index, flags):
 def test_the_command_passes_on_every_option(bwa_index, tmp_path):
     flags = "-t2 -k15 -w20 -d30 -r1.2 -y5 -c9 -D0.3 -W17 -A2 -B5 -O7,9 -E2,1 -L3,8 -T75 -M -Y -a"
     arguments, files = (*flags.split(), "-R", GROUP), read_set("chimeric")
-    done = bench("align", *files, "--variant=cpu", "-o", tmp_path / "out.sam", *arguments)
+    done = bench_here("align", *files, "--variant=cpu", "-o", tmp_path / "out.sam", *arguments)
     assert (done.returncode, done.stdout) == (0, "")
     sam = (tmp_path / "out.sam").read_bytes()
     theirs = run("bwa", "mem", *arguments, bwa_index("chimeric"), files.reads)
@@ -114,11 +115,11 @@ def test_a_read_group_that_would_make_bad_sam_is_refused(given):
 
 
 def test_pairs_and_alt_contigs_are_refused(tmp_path):
-    assert_refused(bench("align", *FILES, FILES[1]), "paired reads are not supported")
+    assert_refused(bench_here("align", *FILES, FILES[1]), "paired reads are not supported")
     reference = shutil.copyfile(FILES[0], tmp_path / "ref.fa")
     (tmp_path / "ref.fa.alt").touch()
-    assert_refused(bench("align", reference, FILES[1]), "ref.fa.alt", "ALT-aware", "-j")
-    assert "\tMD:Z:" in bench("align", reference, FILES[1], "-j", "--variant=cpu").stdout
+    assert_refused(bench_here("align", reference, FILES[1]), "ref.fa.alt", "ALT-aware", "-j")
+    assert "\tMD:Z:" in bench_here("align", reference, FILES[1], "-j", "--variant=cpu").stdout
 
 
 def align_into(descriptor):
