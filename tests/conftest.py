@@ -1,9 +1,11 @@
+import contextlib
 import os
 
 import pytest
 
 import hetbench
 from hetbench.devices.discovery import open_device
+from lab import Lab
 from support import inventory, require
 
 
@@ -16,6 +18,15 @@ def pytest_configure(config):
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("HETBENCH_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    """This process is its client."""
+    with contextlib.closing(Lab(tmp_path)) as lab:
+        monkeypatch.setenv("LOGGED_FOLDER", str(tmp_path))
+        monkeypatch.setenv("HETBENCH_CACHE", str(lab.cache("client")))
+        yield lab
 
 
 @pytest.fixture(scope="session", params=["cuda", "opencl"])

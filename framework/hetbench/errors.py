@@ -25,6 +25,10 @@ class DeviceError(HetbenchError):
     """A device cannot do what was asked: compile a kernel, or find the memory."""
 
 
+class ClusterError(HetbenchError):
+    """A cluster went away while it was in use."""
+
+
 class UnsupportedError(InputError):
     """A variant does not take this input, by design. `bench compare` skips it with the reason."""
 

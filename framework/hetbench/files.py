@@ -36,7 +36,7 @@ def check_writable(path: Path, *inputs: Path) -> None:
         raise InputError(f"{path}: is also an input; name another output file")
     if path.is_dir():
         raise InputError(f"{path}: is a folder; name a file")
-    if _is_stream(path):
+    if is_stream(path):
         return
     folder = path.resolve().parent
     if not folder.is_dir():
@@ -50,7 +50,7 @@ def write_whole(path: str | Path) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only if the block ends without an error."""
     path = Path(path)
     check_writable(path)
-    if _is_stream(path):
+    if is_stream(path):
         with path.open("ab") as stream:
             yield stream
         return
@@ -80,7 +80,7 @@ def open_output(path: Path | None) -> Iterator[BinaryIO]:
             yield stream
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """Pipes and devices, such as /dev/stdout, are written in place."""
     is_descriptor = str(path) == "/dev/stdout" or path.parent == Path("/dev/fd")
     return is_descriptor or (path.exists() and not path.is_file())

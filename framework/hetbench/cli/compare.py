@@ -7,7 +7,15 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from hetbench.cli.options import Params, PluginName, Timeout, Variants, Workloads, parse_params
+from hetbench.cli.options import (
+    ClusterAddress,
+    Params,
+    PluginName,
+    Timeout,
+    Variants,
+    Workloads,
+    parse_params,
+)
 from hetbench.errors import HetbenchError, InputError
 from hetbench.files import check_writable
 from hetbench.measure.compare import DEFAULT_TIMEOUT_SECONDS, Interrupted, compare
@@ -42,12 +50,19 @@ def command(
     json: Annotated[Path | None, Option(metavar="FILE", help="Write the result file.")] = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write the rows as CSV.")] = None,
     html: Annotated[Path | None, Option(metavar="FILE", help="Write a report page.")] = None,
+    cluster: ClusterAddress = None,
+    resume: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Continue the interrupted run in this result file."),
+    ] = None,
 ) -> None:
     """Verify a plugin's variants against its reference, and time them."""
     params = parse_params(param or [])
-    outputs = list(filter(None, (json, csv, html)))
+    outputs = list(filter(None, (json or resume, csv, html)))
     for path in outputs:
-        check_writable(path, Path(plugin), *map(Path, params.values()))
+        check_writable(path, Path(plugin), Path(cluster or ""), *map(Path, params.values()))
+    for path in filter(None, (csv, html)):
+        check_writable(path, resume or Path())
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise InputError("--json, --csv and --html must name different files")
     try:
@@ -66,23 +81,24 @@ def command(
                 caches=cache or (),
                 progress=progress,
                 on_row=_warn,
+                cluster=cluster,
+                json=json,
+                resume=resume,
             )
     except (Interrupted, HetbenchError) as stop:
         if stop.run and stop.run.results:
-            _deliver(stop.run, plugin, json, csv, html)
+            _deliver(stop.run, plugin, csv, html)
         raise
-    _deliver(run, plugin, json, csv, html)
+    _deliver(run, plugin, csv, html)
     if not run.ok:
         raise typer.Exit(1)
 
 
-def _deliver(run: Run, label: str, json: Path | None, csv: Path | None, html: Path | None) -> None:
+def _deliver(run: Run, label: str, csv: Path | None, html: Path | None) -> None:
     from hetbench.report.layout import open_console
     from hetbench.report.terminal import print_run
 
     try:
-        if json:
-            run.save_json(json)
         if csv:
             run.save_csv(csv)
         if html:
@@ -93,5 +109,6 @@ def _deliver(run: Run, label: str, json: Path | None, csv: Path | None, html: Pa
 
 def _warn(row: Row) -> None:
     for warning in row.warnings:
-        case = f"{row.workload}, {row.variant_label} on {row.device}"
+        place = f"{row.host}/{row.device}" if row.device_class else row.device
+        case = f"{row.workload}, {row.variant_label} on {place}"
         print(f"warning: {case}: {warning}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""The options that `bench compare` and `bench check` share."""
+"""The options that several commands share."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -27,6 +27,13 @@ Variants = Annotated[
 ]
 Timeout = Annotated[
     float, Option(metavar="S", help="Seconds allowed for a variant's set-up, and for each run.")
+]
+ClusterAddress = Annotated[
+    str | None,
+    Option(
+        metavar="ADDRESS",
+        help="Use a Dask cluster's devices: its scheduler's address or file, or `local`.",
+    ),
 ]
 
 

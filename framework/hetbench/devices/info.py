@@ -62,6 +62,13 @@ def device_label(name: str, is_gpu: bool) -> str:
     return name if is_gpu or name == "cpu" else f"{name} (CPU)"
 
 
+def device_class(device: DeviceInfo) -> str:
+    """Devices of one class are alike enough for either to take a case."""
+    memory = f"{device.memory_bytes / 2**30:.0f} GiB" if device.is_gpu else ""
+    parts = (device.backend, device.model, f"{device.compute_units} units", memory, device.driver)
+    return ", ".join(filter(None, parts))
+
+
 def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))

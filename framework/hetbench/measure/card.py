@@ -29,6 +29,11 @@ def exclusive_use(info: DeviceInfo, on_wait: Callable[[], None]) -> Iterator[Non
         yield
 
 
+def exclusive_host(on_wait: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
+    """Wait until no cluster's run is measuring, or doing other heavy work, on this host."""
+    return hold_lock(LOCK_FOLDER / "hetbench-host.lock", on_wait)
+
+
 class CardWatch:
     """Looks for throttling and other users, and reads the energy. Without NVML it sees nothing."""
 

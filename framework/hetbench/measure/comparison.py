@@ -1,33 +1,30 @@
-"""Schedules the cases of one workload.
+"""Schedules cases of one workload on one host.
 
 Each case is sampled in several fresh processes. The cases take turns in shuffled rounds, so that
 drift falls on all alike. One process runs at a time, so variants need never fit in memory together.
 """
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from hetbench.declarations import REFERENCE, Workload
-from hetbench.measure import reference_cache
+from hetbench.declarations import REFERENCE
+from hetbench.measure.ledger import UNVERIFIABLE
 from hetbench.measure.plan import Case
-from hetbench.measure.prepared import Prepared
 from hetbench.measure.process import VariantError
 from hetbench.measure.sampling import Policy, turns
+from hetbench.measure.site import Site
 from hetbench.measure.summary import Measured
-from hetbench.measure.turn import run_untimed, take_turn
-from hetbench.registry import LoadedPlugin
 from hetbench.results.row import Row
 
 
 @dataclass(frozen=True)
 class Settings:
-    """`on_activity` receives the share of the workload that is done, and what runs."""
+    """With no `threads`, each machine uses the cores that it may."""
 
-    threads: int
+    threads: int | None
     timeout: float
     policy: Policy
-    on_activity: Callable[[float, str], None]
 
 
 @dataclass
@@ -38,46 +35,69 @@ class _Standing:
     processes: list[Measured] = field(default_factory=list)
     seconds_spent: float = 0.0
     verdict: VariantError | None = None
+    is_recorded: bool = False
 
 
 class Comparison:
-    """One workload. `folder` carries its problem to the workers."""
+    """`record` receives rows as they finish.
+
+    `on_activity` receives how many rows' worth is done but not yet recorded, and what runs.
+    """
 
     def __init__(
-        self, plugin: LoadedPlugin, workload: Workload, settings: Settings, folder: Path
+        self,
+        site: Site,
+        settings: Settings,
+        record: Callable[[Sequence[Row]], None],
+        on_activity: Callable[[float, str], None],
     ) -> None:
-        self._name = workload.name
+        self._site = site
         self._settings = settings
+        self._record = record
+        self._on_activity = on_activity
         self._standings: list[_Standing] = []
-        self._report("preparing")
-        self._prepared = Prepared(plugin, workload, settings.threads, folder)
 
     def measure(self, cases: Sequence[Case]) -> None:
-        """The reference, if it is among the cases, comes first."""
-        standings = self._standings = [_Standing(case) for case in cases]
+        """The reference, if it is among the cases, comes first.
+
+        If this is stopped, a case that wanted more processes is recorded as not `finished`.
+        """
+        self._standings = [_Standing(case) for case in cases]
+        try:
+            self._take_turns(self._standings)
+        finally:
+            self._record_rows([one for one in self._standings if one.verdict or one.processes])
+
+    def _take_turns(self, standings: Sequence[_Standing]) -> None:
         for standing in standings:
             if standing.case.skip_reason:
                 standing.verdict = VariantError("skipped", standing.case.skip_reason)
             elif fault := standing.case.variant.fault_in(standing.case.options):
                 standing.verdict = VariantError("failed", fault)
-        reference = standings[0] if cases[0].variant.name == REFERENCE else None
+        reference = standings[0] if standings[0].case.variant.name == REFERENCE else None
         if reference:
             self._take_turn(reference)
-        failure = reference.verdict if reference else self._ensure_answer()
+        failure = (reference.verdict if reference else None) or self._ensure_answer()
         if not failure:
-            self._prepared.describe_answer()
             for number in turns(len(standings), lambda number: self._wants_turn(standings[number])):
+                self._record_rows([one for one in standings if not self._wants_turn(one)])
                 self._take_turn(standings[number])
                 if reference and (failure := reference.verdict):
                     break
         for standing in standings if failure else ():
-            reason = f"unverifiable, as the reference failed: {failure}"
-            standing.verdict = standing.verdict or VariantError("failed", reason)
+            if not standing.verdict:
+                standing.verdict = VariantError("failed", UNVERIFIABLE.format(failure))
+                standing.is_recorded = False
 
-    def rows(self) -> list[Row]:
-        """A row for each case that has a verdict or a finished process."""
-        finished = (one for one in self._standings if one.verdict or one.processes)
-        return [self._prepared.row(one.case, one.verdict or one.processes) for one in finished]
+    def _record_rows(self, standings: Sequence[_Standing]) -> None:
+        new = [one for one in standings if not one.is_recorded]
+        self._record([self._row(one) for one in new])
+        for one in new:
+            one.is_recorded = True
+
+    def _row(self, standing: _Standing) -> Row:
+        row = self._site.row(standing.case, standing.verdict or standing.processes)
+        return dataclasses.replace(row, finished=not self._wants_turn(standing))
 
     def _wants_turn(self, standing: _Standing) -> bool:
         if standing.verdict or not standing.processes:
@@ -87,10 +107,9 @@ class Comparison:
         return self._settings.policy.wants_another_process(done, spent, first_run)
 
     def _take_turn(self, standing: _Standing) -> None:
-        writes = standing.case.variant.name == REFERENCE and not standing.processes
-        job = self._prepared.job(standing.case, writes=writes)
+        policy, timeout = self._settings.policy, self._settings.timeout
         try:
-            turn = take_turn(job, self._settings.policy, self._settings.timeout, self._report)
+            turn = self._site.take_turn(standing.case, policy, timeout, self._report)
         except VariantError as error:
             standing.verdict = error
             return
@@ -99,16 +118,12 @@ class Comparison:
         standing.processes.append(turn.measured)
 
     def _ensure_answer(self) -> VariantError | None:
-        if not reference_cache.is_current(self._prepared.answer_file):
-            try:
-                run_untimed(self._prepared.answer_job(), 1, self._settings.timeout, self._report)
-            except VariantError as error:
-                return error
+        try:
+            self._site.ensure_answer(self._settings.timeout, self._report)
+        except VariantError as error:
+            return error
         return None
 
     def _report(self, activity: str) -> None:
-        most = self._settings.policy.processes
-        done = [
-            len(one.processes) / most if self._wants_turn(one) else 1 for one in self._standings
-        ]
-        self._settings.on_activity(sum(done) / max(len(done), 1), f"{self._name}: {activity}")
+        under_way = sum(len(one.processes) for one in self._standings if self._wants_turn(one))
+        self._on_activity(under_way / self._settings.policy.processes, activity)

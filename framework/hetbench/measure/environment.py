@@ -1,7 +1,6 @@
 """The machine and the software of a run, for the result file."""
 
 import contextlib
-import dataclasses
 import platform
 import subprocess
 from datetime import UTC, datetime
@@ -9,27 +8,26 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from hetbench.devices.info import Inventory
-
 LIBRARIES = ("hetbench", "numpy", "numba", "llvmlite", "pluggy", "pycuda", "pyopencl")
 
 
-def describe_environment(plugin_file: Path, inventory: Inventory) -> dict[str, Any]:
+def describe_machine() -> dict[str, Any]:
     versions = {"python": platform.python_version()}
     for library in LIBRARIES:
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[library] = metadata.version(library)
+    return {"host": platform.node(), "platform": platform.platform(), "versions": versions}
+
+
+def describe_environment(plugin_file: Path) -> dict[str, Any]:
     # A copy installed in a .venv may lie inside a repository that is not its own.
     is_tracked = _git(plugin_file.parent, "ls-files", "--", plugin_file.name)
     commit = _git(plugin_file.parent, "rev-parse", "HEAD") if is_tracked else None
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "host": platform.node(),
-        "platform": platform.platform(),
+        **describe_machine(),
         "commit": commit,
         "dirty": bool(_git(plugin_file.parent, "status", "--porcelain")) if commit else None,
-        "versions": versions,
-        "devices": [dataclasses.asdict(device) for device in inventory.devices],
     }
 
 

@@ -39,7 +39,7 @@ class Prepared:
         self._summary: str | None = None
         self._work: Work | None = None
         start = time.perf_counter()
-        self.problem = prepare_problem(plugin, workload)
+        self._problem: Problem | None = prepare_problem(plugin, workload)
         self._prepare_seconds = time.perf_counter() - start
         try:
             self.problem.save(folder)
@@ -49,7 +49,16 @@ class Prepared:
                 "numbers, and JSON values in params and info"
             ) from None
         self.digest = self.problem.digest()
+        self._items = self.problem.items
         self.answer_file = reference_cache.entry_path(plugin.file, self.digest)
+
+    @property
+    def problem(self) -> Problem:
+        return self._problem or Problem.load(self._folder)
+
+    def unload(self) -> None:
+        """Free the problem's memory. From now on it is read from the folder when it is needed."""
+        self._problem = None
 
     def job(self, case: Case, *, writes: bool = False) -> Job:
         return self._job(case, self._threads_of(case), writes)
@@ -81,7 +90,7 @@ class Prepared:
         if isinstance(outcome, VariantError):
             fields |= {"status": outcome.status, "reason": str(outcome)}
         else:
-            fields |= {"status": "verified", **row_times(outcome, self.problem.items)}
+            fields |= {"status": "verified", **row_times(outcome, self._items)}
             if self._work and case.device:
                 rate = known_ceilings(case.device, self._threads_of(case)).get(self._work.ceiling)
                 fields |= {"ceiling": self._work.ceiling, "work": float(self._work.amount)}
@@ -91,7 +100,7 @@ class Prepared:
             workload=workload.name,
             params={k: str(v) if isinstance(v, Path) else v for k, v in workload.params.items()},
             seed=workload.seed,
-            items=self.problem.items,
+            items=self._items,
             unit=self._plugin.description.unit,
             input_digest=self.digest,
             prepare_seconds=self._prepare_seconds,

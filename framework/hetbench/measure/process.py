@@ -29,6 +29,9 @@ class VariantError(Exception):
         super().__init__(reason)
         self.status = status
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.status, str(self))
+
 
 class WorkerProcess:
     """`timeout` limits each call. `heartbeat` is called now and then while one takes long."""

@@ -51,6 +51,12 @@ def is_current(path: Path) -> bool:
         return False
 
 
+def source_digests(path: Path) -> set[str]:
+    """The fingerprints of the files that computed an entry, on whichever machine."""
+    with zipfile.ZipFile(path) as archive:
+        return set(json.loads(archive.read(_SOURCES)).values())
+
+
 def load(path: Path) -> Answer:
     with np.load(path) as archive:
         answer = {name: archive[name] for name in archive.files if name != _SOURCES}

@@ -40,8 +40,9 @@ def changes_markdown(changes: Sequence[Change]) -> str:
 def _names(change: Change, changes: Sequence[Change]) -> tuple[str, str]:
     row = change.row
     workload = row.workload_label([other.row for other in changes])
-    devices = {other.row.device_label for other in changes if other.row.variant == row.variant}
-    device = f" on {row.device_label}" if row.device and len(devices) > 1 else ""
+    namesakes = [other.row for other in changes if other.row.variant == row.variant]
+    devices = {(other.host, other.device_label) for other in namesakes}
+    device = f" on {row.place_label(namesakes)}" if row.device and len(devices) > 1 else ""
     if not device and row.device_kind == "cpu" and row.device != "cpu":
         device = " (CPU)"
     return f"{row.plugin} {workload}", row.variant_label + device

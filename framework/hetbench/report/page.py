@@ -56,11 +56,14 @@ def _named(runs: Mapping[str, Run]) -> charts.Named:
 
 
 def _hardware(row: Row, runs: Mapping[str, Run]) -> str:
+    rows = [other for run in runs.values() for other in run.results]
+    # A cluster's rows name their host, since like devices in several share one table.
+    hosts = {other.host for other in rows}
+    host = f" in {row.host}" if row.device_class and len(hosts) > 1 else ""
     if row.device_kind == "cpu":
-        return "CPU" if len(runs) == 1 else f"CPU {row.device_name}"
-    rows = (other for run in runs.values() for other in run.results)
+        return ("CPU" if len(runs) == 1 else f"CPU {row.device_name}") + host
     twins = {other.device_id for other in rows if other.device_name == row.device_name}
-    return f"{row.device_name} {row.device_id}" if len(twins) > 1 else f"{row.device_name}"
+    return (f"{row.device_name} {row.device_id}" if len(twins) > 1 else f"{row.device_name}") + host
 
 
 def _grouped(named: charts.Named, key: str) -> Iterator[tuple[str, charts.Named]]:
@@ -76,15 +79,20 @@ def _side_by_side(runs: Mapping[str, Run]) -> Grid | None:
     """`total` with a column for each card. Of two runs on one card, the later is shown."""
     cards: dict[str, dict[tuple[str, str], str]] = {}
     rows = [row for run in runs.values() for row in run.results]
-    several_hosts = len({str(run.environment.get("host")) for run in runs.values()}) > 1
+    hosts = {_host(row, run) for run in runs.values() for row in run.results}
     for run in runs.values():
         for row in (row for row in run.results if row.device_kind == "gpu"):
-            card = _hardware(row, runs) + f" in {run.environment.get('host')}" * several_hosts
+            place = f" in {_host(row, run)}" * (len(hosts) > 1)
+            card = _hardware(row, runs).removesuffix(place) + place
             cell = units.duration(row.total) if row.total else row.status
             cards.setdefault(card, {})[_title(row, rows), row.variant_label] = cell
     cases = dict.fromkeys(case for cells in cards.values() for case in cells)
     lines = [[*case, *(own.get(case, units.NOTHING) for own in cards.values())] for case in cases]
     return Grid(["workload", "variant"], list(cards), lines) if len(cards) > 1 else None
+
+
+def _host(row: Row, run: Run) -> str:
+    return row.host or str(run.environment.get("host"))
 
 
 def _svg(figure: Figure) -> Markup:

@@ -10,6 +10,7 @@ from hetbench.results.run import Run
 from hetbench.results.sweeps import Sweep, sweeps_among
 
 SPLIT = ("upload", "kernel", "download", "init", "compile")
+BORROWED = "*"  # marks a speed-up over a row of another host
 
 
 class Grid(NamedTuple):
@@ -41,10 +42,10 @@ def sections_of(run: Run) -> Iterator[Section]:
             *([first.summary] if first.summary else []),
         ]
         verified = [row for row in rows if row.seconds]
-        grids = [
-            grid for grid in (_verdicts(run, rows), _phases(verified), _use(verified)) if grid.rows
-        ]
-        yield Section(f"{first.plugin} {first.workload}", lines, grids, _notes(rows), rows)
+        grids = [_verdicts(run, rows), _phases(run, verified), _use(run, verified)]
+        grids = [grid for grid in grids if grid.rows]
+        notes = [*_borrowed_baselines(run, verified), *_notes(run, rows)]
+        yield Section(f"{first.plugin} {first.workload}", lines, grids, notes, rows)
 
 
 def _verdicts(run: Run, rows: Sequence[Row]) -> Grid:
@@ -52,6 +53,7 @@ def _verdicts(run: Run, rows: Sequence[Row]) -> Grid:
         speedups = [
             units.factor(run.speedup(row, baseline))
             + _margin(run.speedup(row, baseline), run.speedup_interval(row, baseline))
+            + BORROWED * bool(baseline and baseline.host != row.host)
             for baseline in (run.reference(row), run.best_cpu(row))
         ]
         margin = _margin(row.total, row.interval).strip() or "too few"
@@ -60,21 +62,21 @@ def _verdicts(run: Run, rows: Sequence[Row]) -> Grid:
     return Grid(
         ["variant", "device", "verdict"],
         ["total", "at 95%", f"{rows[0].unit}/s", "vs ref", "vs best CPU"],
-        [[*_names(row), row.status, *(cells(row) if row.seconds else ())] for row in rows],
+        [[*_names(row, run), row.status, *(cells(row) if row.seconds else ())] for row in rows],
     )
 
 
-def _phases(rows: Sequence[Row]) -> Grid:
+def _phases(run: Run, rows: Sequence[Row]) -> Grid:
     def cells(row: Row) -> list[str]:
         seconds = [(row.seconds or {})[phase] for phase in SPLIT]
         times = [units.UNKNOWN if one is None else units.duration(one) for one in seconds]
         return [*times, f"{row.sample_count:,}", str(row.process_count)]
 
     headings = [*SPLIT, "samples", "processes"]
-    return Grid(["variant", "device"], headings, [[*_names(row), *cells(row)] for row in rows])
+    return Grid(["variant", "device"], headings, [[*_names(row, run), *cells(row)] for row in rows])
 
 
-def _use(rows: Sequence[Row]) -> Grid:
+def _use(run: Run, rows: Sequence[Row]) -> Grid:
     """What the variants take of their devices, where that is known."""
     known = [r for r in rows if (r.device_kind == "gpu" and r.peak_device_bytes) or r.ceiling_share]
     headings = (
@@ -85,7 +87,7 @@ def _use(rows: Sequence[Row]) -> Grid:
         headings,
         [
             [
-                *_names(row),
+                *_names(row, run),
                 units.memory(row.peak_device_bytes),
                 units.energy(row.joules_an_item),
                 units.share(row.ceiling_share),
@@ -95,12 +97,27 @@ def _use(rows: Sequence[Row]) -> Grid:
     )
 
 
-def _notes(rows: Sequence[Row]) -> list[str]:
+def _borrowed_baselines(run: Run, rows: Sequence[Row]) -> list[str]:
+    notes = (
+        f"{BORROWED} {column} on {row.host} is over another host's row: "
+        f"{baseline.variant_label} on {baseline.place_label(run.results)}"
+        for column, find in (("vs ref", run.reference), ("vs best CPU", run.best_cpu))
+        for row in rows
+        if (baseline := find(row)) and baseline.host != row.host
+    )
+    return list(dict.fromkeys(notes))
+
+
+def _notes(run: Run, rows: Sequence[Row]) -> list[str]:
     """Why rows have no time, each reason once; then the best of each sweep."""
     variants = defaultdict(list)
     for row in rows:
         if row.reason:
-            variants[row.status, row.reason].append(f"{row.variant} {row.options_label}".strip())
+            name, place = f"{row.variant} {row.options_label}".strip(), _names(row, run)[1]
+            is_of_several_hosts = row.device and place != row.device_label
+            variants[row.status, row.reason].append(
+                name + f" on {place}" * bool(is_of_several_hosts)
+            )
     notes = [
         f"{', '.join(dict.fromkeys(names))} {status}: {reason}"
         for (status, reason), names in variants.items()
@@ -109,13 +126,14 @@ def _notes(rows: Sequence[Row]) -> list[str]:
         notes.append("too few: not enough samples for an interval; --processes 3 takes more")
     if any(row.has_unknown_phases for row in rows):
         notes.append("unknown: the work went through another library; total includes all of it")
-    return notes + [_best_of(sweep) for sweep in sweeps_among(rows)]
+    return notes + [_best_of(run, sweep) for sweep in sweeps_among(rows)]
 
 
-def _best_of(sweep: Sweep) -> str:
+def _best_of(run: Run, sweep: Sweep) -> str:
     best = sweep.best
     cache = "" if best.cache == "warm" else f" ({best.cache})"
-    head = f"best of {best.variant}{cache} on {best.device_label}: {best.options_label}"
+    places = sorted({_names(row, run)[1] for row in sweep.ranked})
+    head = f"best of {best.variant}{cache} on {' and '.join(places)}: {best.options_label}"
     if sweep.margin is None:
         return f"{head}, the only one verified"
     lead = f"{head}; the next, {sweep.ranked[1].options_label}, takes {sweep.margin - 1:.1%} longer"
@@ -128,8 +146,8 @@ def _best_of(sweep: Sweep) -> str:
     return lead
 
 
-def _names(row: Row) -> tuple[str, str]:
-    return row.variant_label, row.device_label or units.NOTHING
+def _names(row: Row, run: Run) -> tuple[str, str]:
+    return row.variant_label, row.place_label(run.results) or units.NOTHING
 
 
 def _margin(value: float | None, interval: tuple[float, float] | None) -> str:

@@ -5,6 +5,7 @@ from rich.text import Text
 
 from hetbench.report import sections
 from hetbench.report.layout import plain_table
+from hetbench.results.row import Row
 from hetbench.results.run import Run
 
 VERDICT_STYLES = {"verified": "green", "wrong": "bold red", "failed": "bold red", "skipped": "dim"}
@@ -13,6 +14,8 @@ VERDICT_STYLES = {"verified": "green", "wrong": "bold red", "failed": "bold red"
 def print_run(console: Console, run: Run) -> None:
     if not console.is_terminal:  # where there is room, a row stays on one line
         console.width += max((len(row.options_label) for row in run.results), default=0)
+        if len(hosts := {row.host or "" for row in run.results}) > 1:
+            console.width += max(map(len, hosts)) + len("/**")
     for section in sections.sections_of(run):
         console.print(section.title, style="bold", end="  ")
         console.print(*section.lines, "", sep="\n", soft_wrap=True)
@@ -23,6 +26,12 @@ def print_run(console: Console, run: Run) -> None:
             console.print(table, "")
         if section.notes:
             console.print(*section.notes, "", sep="\n")
-    for device, model in {row.device_label: row.device_name for row in run.results}.items():
-        if model:
-            console.print(f"{device}: {model}")
+    named = (row for row in run.results if row.device_name)
+    for line in dict.fromkeys(_legend(row, run) for row in named):
+        console.print(line)
+
+
+def _legend(row: Row, run: Run) -> str:
+    place = row.place_label(run.results)
+    host = f", in {row.host}" if row.device_class and place == row.device_label else ""
+    return f"{place}: {row.device_name}{host}"

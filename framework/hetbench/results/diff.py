@@ -87,7 +87,7 @@ def _have_same_options(old: Row, new: Row) -> bool:
 
 
 def _unlikeness(old: Row, new: Row) -> list[bool]:
-    devices = ("device_kind", "device_name", "device_id", "device")
+    devices = ("device_kind", "device_name", "device_class", "host", "device_id", "device")
     keys = ("cache", "workload", "params", *devices, "options")
     return [getattr(old, key) != getattr(new, key) for key in keys]
 
@@ -123,6 +123,8 @@ def _judge(old: Row, new: Row, threshold: float) -> Change:
         notes.append(_advice(old, new, interval))
     if old.device_name != new.device_name:
         notes.append(f"from {old.device_name} to {new.device_name}")
+    if (old.device_class or new.device_class) and old.host and new.host not in (None, old.host):
+        notes.append(f"from host {old.host} to {new.host}")
     if old.threads != new.threads and new.device_kind == "cpu":
         notes.append(f"from {old.threads} to {new.threads} threads")
     notes += [

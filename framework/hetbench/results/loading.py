@@ -67,6 +67,9 @@ def _fault(fields: Any) -> str | None:
     for name, kind in _REQUIRED.items():
         if not isinstance(fields.get(name), kind):
             return name
+    for name in ("host", "device_class"):
+        if not isinstance(fields.get(name), str | None):
+            return name
     options, given = fields.get("options", {}), fields.get("options_given", [])
     if not isinstance(options, dict) or not isinstance(given, list):
         return "options"

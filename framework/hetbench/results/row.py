@@ -1,5 +1,6 @@
 """One variant on one device with one workload."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -28,16 +29,19 @@ class Row:
     provider: str | None = None  # the extension that added the variant
     options: Mapping[str, Any] = field(default_factory=dict)  # all of the variant's, as it ran
     options_given: Sequence[str] = ()  # those that the user set; the rest are its defaults
+    host: str | None = None
     device: str | None = None
     device_name: str | None = None
     device_kind: Literal["cpu", "gpu"] | None = None
     device_id: str | None = None
+    device_class: str | None = None  # on a cluster, the devices of one class share its cases
     threads: int = 1
     cache: str = "warm"
 
     status: Status
     reason: str | None = None
     warnings: Sequence[str] = ()
+    finished: bool = True  # or else it was cut short or lost its worker, and a resume takes it anew
 
     seconds: Mapping[str, float | None] | None = None  # medians by phase; None if unknown
     kernels: Mapping[str, float] | None = None  # medians, by kernel name
@@ -94,6 +98,19 @@ class Row:
     @property
     def device_label(self) -> str | None:
         return self.device and device_label(self.device, self.device_kind == "gpu")
+
+    def place_label(self, rows: Sequence["Row"]) -> str | None:
+        """The device's label, with its host if `rows` are of several."""
+        has_company = any(row.device and row.host not in (None, self.host) for row in rows)
+        if self.host and self.device and has_company:
+            return f"{self.host}/{self.device_label}"
+        return self.device_label
+
+    def as_failed(self, reason: str) -> "Row":
+        """This row without its times."""
+        names = [known.name for known in dataclasses.fields(self)]
+        blank: dict[str, Any] = dict.fromkeys(names[names.index("seconds") :])
+        return dataclasses.replace(self, status="failed", reason=reason, warnings=(), **blank)
 
     def workload_label(self, rows: Sequence["Row"]) -> str:
         """The workload's name, with the settings that tell it from its namesakes among `rows`."""

@@ -37,11 +37,14 @@ class Run:
         return all(row.status in ("verified", "skipped") for row in self.results)
 
     def best_cpu(self, row: Row) -> Row | None:
-        """The fastest verified row that ran on a CPU with the same input, OpenCL included."""
+        """The fastest verified row that ran on a CPU with the same input, OpenCL included.
+
+        It is of another host only if the row's own host did not run that variant and its options.
+        """
         return _fastest(peer for peer in self._peers(row) if peer.device_kind == "cpu")
 
     def reference(self, row: Row) -> Row | None:
-        """The reference's row for the same input, if it was timed."""
+        """The reference's row for the same input, if it was timed; its own host's, if it can."""
         return _fastest(peer for peer in self._peers(row) if peer.variant == REFERENCE)
 
     def sweeps(self) -> list[Sweep]:
@@ -71,16 +74,11 @@ class Run:
 
     def to_dict(self) -> dict[str, Any]:
         """The content of the result file."""
-        results = [dataclasses.asdict(row) for row in self.results]
-        for fields in results:
-            if fields["status"] != "verified":
-                for name in _TIMES:
-                    del fields[name]
         return {
             "format": FORMAT,
             "interrupted": self.interrupted,
             "environment": dict(self.environment),
-            "results": results,
+            "results": [row_fields(row) for row in self.results],
         }
 
     def save_json(self, path: str | Path) -> None:
@@ -97,10 +95,13 @@ class Run:
             stream.write(text.encode(errors="backslashreplace"))
 
     def _peers(self, row: Row) -> list[Row]:
-        return [peer for peer in self.results if peer.total and peer.has_same_input(row)]
+        peers = [peer for peer in self.results if peer.total and peer.has_same_input(row)]
+        at_home = [_what_ran(peer) for peer in peers if peer.host == row.host]
+        return [peer for peer in peers if peer.host == row.host or _what_ran(peer) not in at_home]
 
     def _flat(self, row: Row, options: Sequence[str]) -> dict[str, Any]:
         low, high = row.interval or (None, None)
+        reference, best_cpu = self.reference(row), self.best_cpu(row)
         described = (
             "variant", "device", "device_name", "device_kind", "threads", "cache", "status",
             "reason", "items", "unit", "seed", "input_digest",
@@ -116,16 +117,30 @@ class Run:
             "samples": row.sample_count,
             "processes": row.process_count,
             "throughput": row.throughput,
-            **self._speedups("speedup_over_reference", row, self.reference(row)),
-            **self._speedups("speedup_over_cpu", row, self.best_cpu(row)),
+            **self._speedups("speedup_over_reference", row, reference),
+            **self._speedups("speedup_over_cpu", row, best_cpu),
             **{name: getattr(row, name) for name in _USES},
             "provider": row.provider,
+            "host": row.host,
+            "reference_host": reference.host if reference and row.total else None,
+            "best_cpu_host": best_cpu.host if best_cpu and row.total else None,
             **{f"option_{name}": row.options.get(name) for name in options},
         }
 
     def _speedups(self, name: str, row: Row, baseline: Row | None) -> dict[str, float | None]:
         low, high = self.speedup_interval(row, baseline) or (None, None)
         return {name: self.speedup(row, baseline), f"{name}_low": low, f"{name}_high": high}
+
+
+def row_fields(row: Row) -> dict[str, Any]:
+    """A row as the result file has it."""
+    fields = dataclasses.asdict(row)
+    left_out = () if row.status == "verified" else _TIMES
+    return {name: value for name, value in fields.items() if name not in left_out}
+
+
+def _what_ran(row: Row) -> tuple[object, ...]:
+    return row.variant, row.options, row.device_kind
 
 
 def _is_measure(column: str) -> bool:

@@ -10,7 +10,7 @@ from hetbench.results.statistics import Interval, ratio_interval
 
 @dataclass(frozen=True)
 class Sweep:
-    """One variant on one device with one input, under several options.
+    """One variant with one input under several options, on one device or a cluster's like ones.
 
     `ranked` holds the verified rows, the fastest first.
     """
@@ -48,7 +48,7 @@ def sweeps_among(rows: Sequence[Row]) -> list[Sweep]:
     for row in rows:
         if row.options_given:
             given = (row.plugin, row.workload, repr(row.params), row.input_digest)
-            groups[*given, row.variant, row.device, row.cache].append(row)
+            groups[*given, row.variant, row.device_class or row.device, row.cache].append(row)
     return [
         Sweep(sorted(verified, key=lambda row: row.total or 0))
         for group in groups.values()

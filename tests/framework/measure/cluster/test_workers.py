@@ -1,0 +1,228 @@
+"""Runs on a real scheduler, with workers that are processes of their own."""
+
+import dataclasses
+import itertools
+import json
+import shutil
+import signal
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from distributed import Client
+
+import hetbench
+from hetbench.measure.cluster import dispatch, link, shipment
+from hetbench.measure.versions import Source, own_source
+from support import ROOT, bench, install, is_dead, require, wait_for, with_path
+
+MEASURED = ("seconds", "kernels", "interval", "samples", "prepare_seconds", "warnings")
+PLACE = ("host", "device_class", "ceiling_rate", "joules_an_item")
+
+
+def start(lab, *names, **options):
+    lab.start_scheduler()
+    for name in names:
+        lab.start_worker(name, **options)
+    lab.wait_for_workers()
+
+
+def compare_toy(lab, shift=0, **options):
+    params = {"numbers": lab.numbers, "shift": shift}
+    options = {"quick": True, "cluster": lab.address, **options}
+    return hetbench.compare(lab.toy, params=params, **options)
+
+
+def kill_the_held_worker(lab):
+    process = lab.held()
+    name = process.environ()["LOGGED_WORKER"]
+    process.parent().kill()
+    wait_for(lambda: is_dead(process.pid))
+    return name
+
+
+def assert_rightly_credited(lab, rows):
+    runners = {entry["what"]: entry["who"] for entry in lab.log()}  # the last of each
+    assert {row.variant: row.host for row in rows} == {r.variant: runners[r.variant] for r in rows}
+
+
+def test_both_plugins_give_the_rows_of_a_local_run(lab, monkeypatch):
+    require("opencl")
+    start(lab, "alpha", "beta")
+    inputs = ROOT / "tests" / "plugins"
+    for name in (
+        "motif_pb/inputs/clean.fa",
+        "align_bwamem/inputs/ref.fa",
+        "align_bwamem/inputs/ok.fq",
+    ):
+        shutil.copy(inputs / name, lab.folder / "client")
+    monkeypatch.chdir(lab.folder / "client")  # the workers would not find these paths
+    requests = {
+        "motif_pb": ({"fasta": "clean.fa", "l": 8, "k": 1}, ["reference", "cpu", "opencl"]),
+        "align_bwamem": ({"reference": "ref.fa", "reads": "ok.fq"}, ["reference", "cpu"]),
+    }
+
+    def essence(run):
+        blank = dict.fromkeys([*MEASURED, *PLACE])
+        return [dataclasses.replace(row, **blank) for row in run.results]
+
+    for plugin, (params, variants) in requests.items():
+        options = {"params": params, "variants": variants, "quick": True}
+        spread = hetbench.compare(plugin, cluster=lab.file, json="spread.json", **options)
+        local = hetbench.compare(plugin, json="local.json", **options)
+        assert [row.status for row in spread.results] == ["verified"] * len(variants)
+        assert essence(spread) == essence(local)
+        assert {row.host for row in spread.results} == {"alpha", "beta"}
+        changes = hetbench.diff_runs(*map(hetbench.load_run, ("local.json", "spread.json")))
+        assert [bool(change.ratio) for change in changes] == [True] * len(variants)
+    assert not list(lab.folder.glob("[ab]*/cache/align_bwamem")), "only the client reads inputs"
+    listed = bench("devices", "--cluster", lab.address).stdout
+    assert all(f"{host}/{name}" in listed for host in lab.workers for name in ("cpu", "opencl:0"))
+
+
+def test_two_workers_of_one_host_take_turns_and_get_each_file_once(lab, monkeypatch):
+    lab.start_scheduler()
+    lab.start_worker("one", host="alpha", nanny=True)
+    lab.start_worker("two", host="alpha")
+    lab.wait_for_workers()
+    lab.numbers.write_text(" ".join(map(str, np.random.default_rng(0).integers(99, size=300))))
+    monkeypatch.setattr(shipment, "PIECE_BYTES", 1000)
+    (lab.toy.parent / "kernels").mkdir()
+    for name in ("kernels/square.h", "notes.txt"):
+        (lab.toy.parent / name).touch()
+    pieces, begin = [], link.Link.start
+
+    def spy(self, function, *arguments):
+        pieces.extend([arguments[:2]] * (function.__name__ == "receive"))
+        if function.__name__ == "find_source":  # as on a host with another file system
+            arguments = (dataclasses.replace(arguments[0], file=lab.folder / "no.py"), arguments[1])
+        return begin(self, function, *arguments)
+
+    monkeypatch.setattr(link.Link, "start", spy)
+    with Client(lab.address, set_as_default=False) as client, ThreadPoolExecutor() as pool:
+        # Another user's run, of which the first knows nothing.
+        arguments = lab.toy_arguments("--variant=c", "-pshift=9", "--cluster", lab.address)
+        other = pool.submit(bench, *arguments)
+        run = compare_toy(lab, [1, 2], variants=["a", "b"], cluster=client)
+        assert client.status == "running"
+    assert other.result().returncode == 0
+    assert [(row.host, row.status) for row in run.results] == [("alpha", "verified")] * 4
+    assert len(pieces) == len(set(pieces)) == 3 + 2  # the array, and each workload's parameters
+    sent = {path.name for path in lab.folder.glob("one/cache/sent/**/*.*")}
+    assert {name for name in sent if not name.endswith(".pyc")} == {"logged.py", "square.h"}
+    log = sorted(lab.log(), key=lambda entry: entry["start"])
+    assert {entry["who"] for entry in log if entry["what"] in "ab"} == {"one", "two"}
+    assert all(first["end"] <= second["start"] for first, second in itertools.pairwise(log))
+    assert {entry["trim"] for entry in log} == {None}, "the nanny's settings reached a measurement"
+    assert len(list(lab.folder.glob("client/cache/answers/*.npz"))) == 3
+    wait_for(lambda: not list(lab.folder.glob("*/dask-scratch-space*/*/hetbench-*")))
+
+
+def test_a_killed_workers_case_moves_or_fails_and_is_resumed(lab, monkeypatch):
+    monkeypatch.setattr(dispatch, "REPLACEMENT_SECONDS", 0)
+    start(lab, "alpha", "beta")
+    with ThreadPoolExecutor(1) as pool, pytest.warns(hetbench.InputWarning, match="lost worker"):
+        lab.hold("a")
+        killed = pool.submit(kill_the_held_worker, lab)
+        run = compare_toy(lab, variants=["reference", "a", "b"])
+        assert [(row.variant, row.status) for row in run.results] == [
+            (name, "verified") for name in ("reference", "a", "b")
+        ]
+        assert run.results[0].host == killed.result() != run.results[1].host
+        assert_rightly_credited(lab, run.results)
+
+        lab.hold("c")
+        killed = pool.submit(kill_the_held_worker, lab)
+        kept, lost = compare_toy(lab, variants=["reference", "c"], json=lab.result).results
+    assert (kept.status, lost.status, lost.host) == ("verified", "failed", killed.result())
+    assert "lost worker" in lost.reason and "no worker with a like device" in lost.reason
+
+    lab.start_worker("gamma")
+    lab.wait_for_workers()
+    resumed = compare_toy(lab, variants=["reference", "c"], resume=lab.result)
+    assert resumed.ok and not resumed.interrupted
+    assert [row.host for row in resumed.results] == [kept.host, "gamma"]
+    assert resumed.results[0].samples == kept.samples
+
+
+def test_a_case_that_kills_its_workers_is_given_up_and_the_rest_go_to_a_replacement(lab):
+    start(lab, "alpha", nanny=True)
+    lab.hold("a", times=3)
+    with ThreadPoolExecutor(1) as pool, pytest.warns(hetbench.InputWarning, match="lost worker"):
+        kills = [pool.submit(kill_the_held_worker, lab) for _ in range(2)]
+        given_up, other = compare_toy(lab, variants=["a", "b"]).results
+    assert [kill.result() for kill in kills] == ["alpha"] * 2
+    assert (given_up.status, other.status) == ("failed", "verified")
+    assert "2 workers were lost while they ran it" in given_up.reason
+    assert len(list(lab.folder.glob("hold-*"))) == 1, "Dask ran the task again"
+
+
+def test_a_run_outlives_its_client_and_its_scheduler(lab):
+    start(lab, "alpha")
+    arguments = lab.toy_arguments("--variant=reference", "--variant=a", "--cluster", lab.file)
+
+    def stop_during_a(stop, file_option):
+        lab.hold("a")
+        client = lab.start_bench(*arguments, file_option, lab.result)
+        process = lab.held()
+        stop(client)
+        status = client.wait()
+        wait_for(lambda: is_dead(process.pid))
+        assert "Traceback" not in (lab.folder / "client" / "out").read_text()
+        saved = json.loads(lab.result.read_text())
+        assert saved["interrupted"]
+        return status, saved["results"]
+
+    _, rows = stop_during_a(lambda client: client.kill(), "--json")
+    assert [(row["variant"], row["status"]) for row in rows] == [("reference", "verified")]
+    wait_for(lambda: not list(lab.folder.glob("alpha/dask-scratch-space*/*/hetbench-*")))
+    assert stop_during_a(lambda client: client.send_signal(signal.SIGINT), "--resume") == (
+        130,
+        rows,
+    )
+    assert stop_during_a(lambda _: lab.scheduler.kill(), "--resume") == (1, rows)
+    assert "lost the scheduler" in (lab.folder / "client" / "out").read_text()
+
+    done = bench(*arguments[:-1], "local", "--resume", lab.result)
+    assert done.returncode == 0, done.stderr
+    first, second = json.loads(lab.result.read_text())["results"]
+    assert (first, second["variant"], second["status"]) == (rows[0], "a", "verified")
+    assert "over another host's row: reference on alpha/cpu" in done.stdout
+
+
+def test_workers_with_other_source_are_refused_with_both_versions(lab, monkeypatch):
+    for name in ("client", "alpha", "edited"):
+        package = lab.folder / name / "site" / "logged_package"
+        package.mkdir(parents=True)
+        shutil.copy(lab.toy, package / "__init__.py")
+        (package / "kernel.cl").write_text("// tuned" if name == "edited" else "")
+        install(package.parent, "logged_package", logged="logged_package")
+    forked = lab.folder / "forked" / "site" / "hetbench"
+    shutil.copytree(ROOT / "framework" / "hetbench", forked)
+    (forked / "new.py").touch()
+    lab.start_scheduler()
+    for name in ("edited", "forked"):
+        lab.start_worker(name, PYTHONPATH=with_path(lab.folder / name / "site")["PYTHONPATH"])
+    lab.wait_for_workers()
+    monkeypatch.syspath_prepend(lab.folder / "client" / "site")
+    options = {"params": {"numbers": lab.numbers}, "variants": ["a", "b"], "quick": True}
+    with pytest.raises(hetbench.InputError, match="no worker can be used") as refusal:
+        hetbench.compare("logged", cluster=lab.address, **options)
+    versions = [own_source(), Source.of("hetbench", forked / "__init__.py")] + [
+        Source.of("logged_package", lab.folder / name / "site/logged_package/__init__.py")
+        for name in ("client", "edited")
+    ]
+    assert len({source.label for source in versions}) == 4
+    assert all(source.label in str(refusal.value) for source in versions)
+
+    lab.start_worker("alpha", PYTHONPATH=with_path(lab.folder / "alpha" / "site")["PYTHONPATH"])
+    lab.wait_for_workers()
+    (forked / "new.py").unlink()  # too late for a worker that has loaded it
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        run = hetbench.compare("logged", cluster=lab.address, **options)
+    assert [(row.host, row.status) for row in run.results] == [("alpha", "verified")] * 2
+    assert {entry["who"] for entry in lab.log()} == {"client", "alpha"}
+    refusals = [str(one.message) for one in caught if one.category is hetbench.InputWarning]
+    assert sorted(refusals) == sorted(run.environment["refused"])
+    assert sorted("restart the worker" in text for text in refusals) == [False, True]

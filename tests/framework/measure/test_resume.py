@@ -1,0 +1,102 @@
+import json
+import platform
+
+import pytest
+
+import hetbench
+from hetbench.measure.ledger import Ledger
+from hetbench.measure.plan import Case
+from rows import row
+from support import ROOT, assert_refused, bench
+
+
+def test_a_killed_run_is_resumed_unless_something_has_changed(lab):
+    arguments = lab.toy_arguments("--variant=reference", "--variant=a")
+    lab.hold("a")
+    client = lab.start_bench(*arguments, "--json", lab.result)
+    lab.held()
+    client.kill()
+    client.wait()
+    saved = lab.result.read_bytes()
+    (kept,) = json.loads(saved)["results"]
+    assert hetbench.load_run(lab.result).interrupted
+
+    def assert_noticed(cause, **changes):
+        same = {"params": {"numbers": lab.numbers}, "variants": ["reference", "a"], "quick": True}
+        with pytest.raises(hetbench.InputError, match=f"cannot be resumed, as .*{cause}"):
+            hetbench.compare(lab.toy, resume=lab.result, **same | changes)
+        assert lab.result.read_bytes() == saved
+
+    assert_noticed("--quick: given then, and not given now", quick=False)
+    assert_noticed("--seed: 0 then, and 1 now", seed=1)
+    assert_noticed("--threads", threads=1)
+    assert_noticed("--processes", processes=2)
+    assert_noticed("the variants: a then, and b now", variants=["reference", "b"])
+    assert_noticed("shift=0 then.*shift=1 now", params={"numbers": lab.numbers, "shift": 1})
+    for file, cause in ((lab.numbers, "input of workload file has changed"), (lab.toy, "source")):
+        text = file.read_text()
+        file.write_text(text + "\n9\n")
+        assert_noticed(cause)
+        file.write_text(text)
+
+    for _ in range(2):  # the second time there is nothing left to do
+        assert bench(*arguments, "--resume", lab.result, "--timeout=99").returncode == 0
+    resumed = json.loads(lab.result.read_text())
+    assert not resumed["interrupted"]
+    assert len(resumed["environment"]["resumed"]) == 2
+    first, second = resumed["results"]
+    assert (first, second["status"], second["host"]) == (kept, "verified", platform.node())
+    runs = [entry["what"] for entry in lab.log()]
+    assert runs.count("reference") == runs.count("a") == 7  # one process of each
+
+
+def test_a_row_that_was_cut_short_is_kept_until_it_is_measured_anew(lab):
+    def stop_in_the_second_process(done, total, activity):
+        if done:
+            raise KeyboardInterrupt
+
+    options = {"params": {"numbers": lab.numbers}, "variants": ["reference"], "quick": True}
+    options |= {"processes": 2}
+    with pytest.raises(hetbench.Interrupted):
+        hetbench.compare(lab.toy, json=lab.result, progress=stop_in_the_second_process, **options)
+    (short,) = hetbench.load_run(lab.result).results
+    assert (short.status, short.finished, short.process_count) == ("verified", False, 1)
+    (whole,) = hetbench.compare(lab.toy, resume=lab.result, **options).results
+    assert (whole.finished, whole.process_count) == (True, 2)
+
+
+def test_a_file_that_cannot_be_resumed_is_refused(tmp_path):
+    old = tmp_path / "old.json"
+    old.write_bytes((ROOT / "tests/framework/results/format1.json").read_bytes())
+    for file, cause in ((old, "does not record how it was run"), (tmp_path / "no", "No such file")):
+        with pytest.raises(hetbench.InputError, match=cause):
+            hetbench.compare("motif_pb", resume=file)
+    arguments = ("--resume", old, "--csv", old, "--json", tmp_path / "new.json")
+    assert_refused(bench("compare", "--plugin=motif_pb", *arguments), "is also an input")
+
+
+def ledger(path):
+    cpu = hetbench.DeviceInfo("cpu", "cpu", "", "cpu", False, 1, 1)
+    cases = [Case(hetbench.Variant(name, "cpu"), cpu) for name in ("reference", "a", "b")]
+    return Ledger([hetbench.Workload("w")], cases, {"odd": "[]"}, path=path)
+
+
+def test_a_reference_that_disagrees_with_itself_condemns_rows_from_elsewhere(tmp_path):
+    rows = ledger(tmp_path / "run.json")
+    for one in (row("b", 1.0), row("reference", None), row("a", 1.0)):
+        rows.record([one])
+        assert hetbench.load_run(tmp_path / "run.json") == rows.run(interrupted=True)
+    assert [(one.variant, one.status, one.total) for one in rows.run().results] == [
+        ("reference", "wrong", None),
+        ("a", "failed", None),
+        ("b", "failed", None),
+    ]
+
+
+def test_rows_outlive_a_file_that_cannot_be_written(tmp_path):
+    rows = ledger(tmp_path / "gone" / "run.json")
+    with pytest.warns(hetbench.InputWarning, match="could not be saved"):
+        rows.record([row("a", 1.0)])
+    with pytest.raises(hetbench.InputError, match="does not exist") as refusal:
+        rows.close(interrupted=False)
+    assert refusal.value.run.results == [row("a", 1.0)]
