@@ -24,6 +24,7 @@ def empty_cache(tmp_path, monkeypatch):
 def lab(tmp_path, monkeypatch):
     """This process is its client."""
     with contextlib.closing(Lab(tmp_path)) as lab:
+        monkeypatch.setenv("HETBENCH_LOCKS", str(tmp_path))  # no test waits for another's host
         monkeypatch.setenv("LOGGED_FOLDER", str(tmp_path))
         monkeypatch.setenv("HETBENCH_CACHE", str(lab.cache("client")))
         yield lab

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ from hetbench.locks import hold_lock
 
 # Not under the cache or TMPDIR, which differ between users and jobs that share a card.
 LOCK_FOLDER = Path("/tmp")
+LOCKS_VARIABLE = "HETBENCH_LOCKS"
 LOOK_EVERY_SECONDS = 0.05
 THROTTLES = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x60: "heat", 0x80: "a power brake"}
 
@@ -25,13 +27,17 @@ def exclusive_use(info: DeviceInfo, on_wait: Callable[[], None]) -> Iterator[Non
         yield
         return
     name = hashlib.sha256(info.identity.encode()).hexdigest()[:16]
-    with hold_lock(LOCK_FOLDER / f"hetbench-card-{name}.lock", on_wait):
+    with hold_lock(_lock_file(f"card-{name}"), on_wait):
         yield
 
 
 def exclusive_host(on_wait: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
     """Wait until no cluster's run is measuring, or doing other heavy work, on this host."""
-    return hold_lock(LOCK_FOLDER / "hetbench-host.lock", on_wait)
+    return hold_lock(_lock_file("host"), on_wait)
+
+
+def _lock_file(name: str) -> Path:
+    return Path(os.environ.get(LOCKS_VARIABLE) or LOCK_FOLDER, f"hetbench-{name}.lock")
 
 
 class CardWatch:

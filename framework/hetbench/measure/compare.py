@@ -80,15 +80,8 @@ def compare(
     if processes:
         policy = dataclasses.replace(policy, processes=processes, is_exact=True)
     settings = Settings(int(threads) if threads else None, timeout, policy)
-    order = Order(
-        loaded,
-        chosen,
-        bool(variants),
-        options,
-        unique_names(devices),
-        unique_names(caches),
-        settings,
-    )
+    devices, caches = unique_names(devices), unique_names(caches)
+    order = Order(loaded, chosen, bool(variants), options, devices, caches, settings)
     report = progress or (lambda *_: None)
     earlier = Earlier(resume) if resume else None
 
@@ -105,7 +98,7 @@ def compare(
                 on_row(row)
 
     with _venue(order, cluster, earlier.environment if earlier else {}, on_start) as venue:
-        cases = with_options(with_caches(venue.cases(), order.caches), options)
+        cases = with_options(with_caches(venue.cases(), caches), options)
         environment = describe_environment(loaded.subject.file) | dict(venue.describe())
         environment["request"] = describe_request(order, planned, cases, environment)
         kept: list[Row] = []

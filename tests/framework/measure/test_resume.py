@@ -21,8 +21,9 @@ def test_a_killed_run_is_resumed_unless_something_has_changed(lab):
     (kept,) = json.loads(saved)["results"]
     assert hetbench.load_run(lab.result).interrupted
 
+    same = {"params": {"numbers": lab.numbers}, "variants": ["reference", "a"], "quick": True}
+
     def assert_noticed(cause, **changes):
-        same = {"params": {"numbers": lab.numbers}, "variants": ["reference", "a"], "quick": True}
         with pytest.raises(hetbench.InputError, match=f"cannot be resumed, as .*{cause}"):
             hetbench.compare(lab.toy, resume=lab.result, **same | changes)
         assert lab.result.read_bytes() == saved
@@ -40,7 +41,7 @@ def test_a_killed_run_is_resumed_unless_something_has_changed(lab):
         file.write_text(text)
 
     for _ in range(2):  # the second time there is nothing left to do
-        assert bench(*arguments, "--resume", lab.result, "--timeout=99").returncode == 0
+        assert hetbench.compare(lab.toy, resume=lab.result, timeout=99, **same).ok
     resumed = json.loads(lab.result.read_text())
     assert not resumed["interrupted"]
     assert len(resumed["environment"]["resumed"]) == 2

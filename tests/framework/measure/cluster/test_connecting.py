@@ -22,7 +22,7 @@ def impatient(monkeypatch):
 
 
 def compare(address):
-    return hetbench.compare(TOYS / "faulty.py", variants=["right"], quick=True, cluster=address)
+    return hetbench.compare(TOYS / "faulty.py", variants=["reference"], quick=True, cluster=address)
 
 
 def test_dask_is_needed_only_for_a_cluster():

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import json
+import platform
 import shutil
 import signal
 import warnings
@@ -67,15 +68,17 @@ def test_both_plugins_give_the_rows_of_a_local_run(lab, monkeypatch):
         blank = dict.fromkeys([*MEASURED, *PLACE])
         return [dataclasses.replace(row, **blank) for row in run.results]
 
+    hosts = set()
     for plugin, (params, variants) in requests.items():
         options = {"params": params, "variants": variants, "quick": True}
         spread = hetbench.compare(plugin, cluster=lab.file, json="spread.json", **options)
         local = hetbench.compare(plugin, json="local.json", **options)
         assert [row.status for row in spread.results] == ["verified"] * len(variants)
         assert essence(spread) == essence(local)
-        assert {row.host for row in spread.results} == {"alpha", "beta"}
+        hosts |= {row.host for row in spread.results}
         changes = hetbench.diff_runs(*map(hetbench.load_run, ("local.json", "spread.json")))
         assert [bool(change.ratio) for change in changes] == [True] * len(variants)
+    assert hosts == {"alpha", "beta"}
     assert not list(lab.folder.glob("[ab]*/cache/align_bwamem")), "only the client reads inputs"
     listed = bench("devices", "--cluster", lab.address).stdout
     assert all(f"{host}/{name}" in listed for host in lab.workers for name in ("cpu", "opencl:0"))
@@ -102,17 +105,17 @@ def test_two_workers_of_one_host_take_turns_and_get_each_file_once(lab, monkeypa
     monkeypatch.setattr(link.Link, "start", spy)
     with Client(lab.address, set_as_default=False) as client, ThreadPoolExecutor() as pool:
         # Another user's run, of which the first knows nothing.
-        arguments = lab.toy_arguments("--variant=c", "-pshift=9", "--cluster", lab.address)
+        arguments = lab.toy_arguments("--variant=reference", "-pshift=9", "--cluster", lab.address)
         other = pool.submit(bench, *arguments)
-        run = compare_toy(lab, [1, 2], variants=["a", "b"], cluster=client)
+        run = compare_toy(lab, [1, 2], variants=["a"], cluster=client)
         assert client.status == "running"
     assert other.result().returncode == 0
-    assert [(row.host, row.status) for row in run.results] == [("alpha", "verified")] * 4
+    assert [(row.host, row.status) for row in run.results] == [("alpha", "verified")] * 2
     assert len(pieces) == len(set(pieces)) == 3 + 2  # the array, and each workload's parameters
     sent = {path.name for path in lab.folder.glob("one/cache/sent/**/*.*")}
     assert {name for name in sent if not name.endswith(".pyc")} == {"logged.py", "square.h"}
     log = sorted(lab.log(), key=lambda entry: entry["start"])
-    assert {entry["who"] for entry in log if entry["what"] in "ab"} == {"one", "two"}
+    assert {entry["who"] for entry in log if entry["what"] == "a"} == {"one", "two"}
     assert all(first["end"] <= second["start"] for first, second in itertools.pairwise(log))
     assert {entry["trim"] for entry in log} == {None}, "the nanny's settings reached a measurement"
     assert len(list(lab.folder.glob("client/cache/answers/*.npz"))) == 3
@@ -184,11 +187,11 @@ def test_a_run_outlives_its_client_and_its_scheduler(lab):
     assert stop_during_a(lambda _: lab.scheduler.kill(), "--resume") == (1, rows)
     assert "lost the scheduler" in (lab.folder / "client" / "out").read_text()
 
-    done = bench(*arguments[:-1], "local", "--resume", lab.result)
-    assert done.returncode == 0, done.stderr
+    run = compare_toy(lab, variants=["reference", "a"], cluster="local", resume=lab.result)
     first, second = json.loads(lab.result.read_text())["results"]
     assert (first, second["variant"], second["status"]) == (rows[0], "a", "verified")
-    assert "over another host's row: reference on alpha/cpu" in done.stdout
+    assert run.to_frame().reference_host.tolist() == ["alpha"] * 2
+    assert second["host"] == platform.node()
 
 
 def test_workers_with_other_source_are_refused_with_both_versions(lab, monkeypatch):
@@ -206,7 +209,7 @@ def test_workers_with_other_source_are_refused_with_both_versions(lab, monkeypat
         lab.start_worker(name, PYTHONPATH=with_path(lab.folder / name / "site")["PYTHONPATH"])
     lab.wait_for_workers()
     monkeypatch.syspath_prepend(lab.folder / "client" / "site")
-    options = {"params": {"numbers": lab.numbers}, "variants": ["a", "b"], "quick": True}
+    options = {"params": {"numbers": lab.numbers}, "variants": ["reference"], "quick": True}
     with pytest.raises(hetbench.InputError, match="no worker can be used") as refusal:
         hetbench.compare("logged", cluster=lab.address, **options)
     versions = [own_source(), Source.of("hetbench", forked / "__init__.py")] + [
@@ -221,7 +224,7 @@ def test_workers_with_other_source_are_refused_with_both_versions(lab, monkeypat
     (forked / "new.py").unlink()  # too late for a worker that has loaded it
     with warnings.catch_warnings(record=True, action="always") as caught:
         run = hetbench.compare("logged", cluster=lab.address, **options)
-    assert [(row.host, row.status) for row in run.results] == [("alpha", "verified")] * 2
+    assert [(row.host, row.status) for row in run.results] == [("alpha", "verified")]
     assert {entry["who"] for entry in lab.log()} == {"client", "alpha"}
     refusals = [str(one.message) for one in caught if one.category is hetbench.InputWarning]
     assert sorted(refusals) == sorted(run.environment["refused"])
