@@ -39,7 +39,7 @@ def align(
     reads: Annotated[
         Path, Argument(metavar="READS", help="FASTQ or FASTA, plain or compressed; - for stdin.")
     ],
-    mates: Annotated[Path | None, Argument(metavar="", hidden=True)] = None,
+    mates: Annotated[Path | None, Argument(metavar="MATES", help="Refused: no pairs.")] = None,
     output_format: Annotated[
         Format, Option("--format", help="SAM, surviving chains, or the text of `bwa fastmap`.")
     ] = Format.sam,
