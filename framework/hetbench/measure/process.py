@@ -20,6 +20,10 @@ HEARTBEAT_SECONDS = 1.0
 # A core that sleeps between samples wakes with cold caches, which adds 0.1 ms or more to the next.
 BURST_SECONDS = 0.02
 STANDARD_ERROR = 2
+CRASH_HINTS: dict[int, str] = {
+    signal.SIGKILL: "; the machine may be out of memory",
+    signal.SIGSEGV: "; look for an index past a buffer's end, or an argument of the wrong type",
+}
 
 
 class VariantError(Exception):
@@ -103,5 +107,5 @@ class WorkerProcess:
         code = self._process.wait()
         if code >= 0:
             return f"its process exited with status {code} before it gave an answer"
-        hint = "; the machine may be out of memory" if -code == signal.SIGKILL else ""
+        hint = CRASH_HINTS.get(-code, "")
         return f"crashed with {signal.Signals(-code).name} ({signal.strsignal(-code)}){hint}"

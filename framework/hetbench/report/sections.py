@@ -154,4 +154,5 @@ def _margin(value: float | None, interval: tuple[float, float] | None) -> str:
     """The longer side of an interval, relative to its value."""
     if not value or not interval:
         return ""
-    return " ±" + units.share(max(interval[1] / value - 1, 1 - interval[0] / value, 1e-4))
+    margin = max(interval[1] / value - 1, 1 - interval[0] / value, 1e-4)
+    return f" ±{units.share(margin)}" if margin < 1 else " (noisy)"
