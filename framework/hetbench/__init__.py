@@ -1,6 +1,7 @@
 """hetbench proves a GPU kernel right and says how much faster it really is.
 
-This module, `hetbench.jit`, `hetbench.sequences` and `hetbench.history` are the public API.
+This module, `hetbench.jit`, `hetbench.lanes`, `hetbench.sequences` and `hetbench.history` are the
+public API.
 """
 
 from hetbench.conformance import check

@@ -48,7 +48,7 @@ class Program:
     native: Any
     kernels: dict[Any, Any] = field(default_factory=dict, repr=False)
     source: str = field(default="", repr=False)
-    checked: set[str] = field(default_factory=set, repr=False)  # kernels, at their first launch
+    checked: set[tuple[str, int]] = field(default_factory=set, repr=False)  # launches seen
 
 
 Argument = Buffer | np.generic
@@ -140,10 +140,10 @@ class Accelerator(Device, ABC):
                     "Buffer from upload or empty, or a NumPy scalar such as np.uint32(n) so that "
                     "its width is known"
                 )
-        if name not in program.checked:
+        if (name, len(arguments)) not in program.checked:
             given = [(argument.dtype, isinstance(argument, Buffer)) for argument in arguments]
             check_arguments(program.source, name, given)
-            program.checked.add(name)
+            program.checked.add((name, len(arguments)))
         if not 1 <= block <= self.max_block:
             raise DeviceError(
                 f"{name} asks for blocks of {block:,} threads, and {self.info.name} takes from 1 "
