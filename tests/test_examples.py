@@ -5,7 +5,7 @@ import pytest
 import hetbench
 from hetbench.devices.kernel_source import flatten, flatten_text
 from hetbench.devices.nvcc import compile_cubin
-from hetbench.registry import load_plugin
+from hetbench.plugin.registry import load_plugin
 from support import ROOT, bench, install, require, require_program, with_path
 
 NBODY = ROOT / "examples/nbody.py"

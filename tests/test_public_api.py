@@ -47,7 +47,7 @@ def test_plugins_import_only_the_public_api():
         "from hetbench import registry",
         "from hetbench.jit import _compiled",
         "import hetbench as h; h.sources.PACKAGE",
-        "importlib.import_module('hetbench.files')",
+        "importlib.import_module('hetbench.support.files')",
     ],
 )
 def test_a_private_import_is_found(source):

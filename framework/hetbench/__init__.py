@@ -4,14 +4,35 @@ This module, `hetbench.jit`, `hetbench.lanes`, `hetbench.sequences` and `hetbenc
 public API.
 """
 
+from hetbench.api.compare import Interrupted, compare
+from hetbench.api.runner import Runner
 from hetbench.conformance import check
 from hetbench.conformance.findings import Conformance, Finding
-from hetbench.declarations import Extension, Option, Parameter, Plugin, Variant, Work, Workload
 from hetbench.devices.accelerator import Accelerator, Buffer, Program
-from hetbench.devices.base import Device
+from hetbench.devices.base import Array, Device
 from hetbench.devices.discovery import find_devices
 from hetbench.devices.info import DeviceInfo, Inventory, available_memory
-from hetbench.errors import (
+from hetbench.hookspecs import hookimpl
+from hetbench.plugin.declarations import (
+    Extension,
+    Option,
+    Parameter,
+    Plugin,
+    Variant,
+    Work,
+    Workload,
+)
+from hetbench.plugin.problem import Answer, Problem
+from hetbench.plugin.registry import installed_plugins
+from hetbench.plugin.variant_modules import hooks_for_modules
+from hetbench.plugin.verifiers import verify_close, verify_exact
+from hetbench.report import save_report
+from hetbench.results.diff import Change, diff_runs
+from hetbench.results.loading import load_run
+from hetbench.results.row import Row
+from hetbench.results.run import Run
+from hetbench.results.sweeps import Sweep
+from hetbench.support.errors import (
     DeviceError,
     HetbenchError,
     InputError,
@@ -19,22 +40,9 @@ from hetbench.errors import (
     PluginError,
     UnsupportedError,
 )
-from hetbench.files import cache_folder, check_writable, open_output, write_whole
-from hetbench.hookspecs import hookimpl
-from hetbench.locks import hold_lock
-from hetbench.measure.compare import Interrupted, compare
-from hetbench.problem import Answer, Array, Problem
-from hetbench.progress import show_progress
-from hetbench.registry import installed_plugins
-from hetbench.report import save_report
-from hetbench.results.diff import Change, diff_runs
-from hetbench.results.loading import load_run
-from hetbench.results.row import Row
-from hetbench.results.run import Run
-from hetbench.results.sweeps import Sweep
-from hetbench.runner import Runner
-from hetbench.variant_modules import hooks_for_modules
-from hetbench.verifiers import verify_close, verify_exact
+from hetbench.support.files import cache_folder, check_writable, open_output, write_whole
+from hetbench.support.locks import hold_lock
+from hetbench.support.progress import show_progress
 
 __all__ = [
     "Accelerator",

@@ -6,9 +6,9 @@ from typing import Any
 
 import pluggy
 
-from hetbench.declarations import Extension, Plugin, Variant, Work, Workload
 from hetbench.devices.base import Device
-from hetbench.problem import Answer, Problem
+from hetbench.plugin.declarations import Extension, Plugin, Variant, Work, Workload
+from hetbench.plugin.problem import Answer, Problem
 
 hookspec = pluggy.HookspecMarker("hetbench")
 hookimpl = pluggy.HookimplMarker("hetbench")

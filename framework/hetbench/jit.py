@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import extending
 from numba.core import cgutils
 
-from hetbench.sources import numba_cache_folder
+from hetbench.plugin.sources import numba_cache_folder
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _cache_folder = functools.cache(numba_cache_folder)

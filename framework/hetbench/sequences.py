@@ -12,8 +12,8 @@ from typing import BinaryIO, cast
 import numpy as np
 from xopen import xopen
 
-from hetbench.errors import InputError
-from hetbench.problem import Array
+from hetbench.devices.base import Array
+from hetbench.support.errors import InputError
 
 BASES = "ACGT"
 AMBIGUOUS = 4

@@ -2,7 +2,8 @@ import threading
 
 import pytest
 
-from hetbench import hold_lock, locks, progress
+from hetbench import hold_lock
+from hetbench.support import locks, progress
 
 
 def test_a_wait_is_shown_as_progress_and_a_free_lock_shows_nothing(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 
 import hetbench
 from hetbench.conformance.declared import check_declarations
-from hetbench.registry import load_plugin
+from hetbench.plugin.registry import load_plugin
 from support import TOYS, assert_refused, bench, install, with_path
 
 PLUGIN = (TOYS / "faulty.py").read_text()

@@ -1,7 +1,7 @@
 import pytest
 
 from hetbench import PluginError
-from hetbench.registry import load_plugin
+from hetbench.plugin.registry import load_plugin
 from support import TOYS
 
 

@@ -8,7 +8,7 @@ import pytest
 from hetbench import InputError
 from hetbench.devices.kernel_source import flatten
 from hetbench.devices.nvcc import compile_cubin
-from hetbench.registry import load_plugin
+from hetbench.plugin.registry import load_plugin
 from hetbench.scaffold import write_plugin
 from support import assert_refused, bench, require_program
 

@@ -12,9 +12,9 @@ from typing import Any
 import typer
 
 from hetbench.cli import check, compare, devices, diff, listing, new_plugin, report
-from hetbench.declarations import Plugin
-from hetbench.errors import HetbenchError, InputError, InputWarning, PluginError
-from hetbench.registry import installed_plugins
+from hetbench.plugin.declarations import Plugin
+from hetbench.plugin.registry import installed_plugins
+from hetbench.support.errors import HetbenchError, InputError, InputWarning, PluginError
 
 EXIT_FAILED = 1
 EXIT_BAD_INPUT = 2

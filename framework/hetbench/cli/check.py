@@ -2,10 +2,10 @@
 
 import typer
 
+from hetbench.api.compare import DEFAULT_TIMEOUT_SECONDS
 from hetbench.cli.options import Params, PluginName, Timeout, Variants, Workloads, parse_params
 from hetbench.conformance import check
-from hetbench.measure.compare import DEFAULT_TIMEOUT_SECONDS
-from hetbench.progress import show_progress
+from hetbench.support.progress import show_progress
 
 
 def command(

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from hetbench.api.compare import DEFAULT_TIMEOUT_SECONDS, Interrupted, compare
 from hetbench.cli.options import (
     ClusterAddress,
     Params,
@@ -16,13 +17,12 @@ from hetbench.cli.options import (
     Workloads,
     parse_params,
 )
-from hetbench.errors import HetbenchError, InputError
-from hetbench.files import check_writable
-from hetbench.measure.compare import DEFAULT_TIMEOUT_SECONDS, Interrupted, compare
-from hetbench.progress import show_progress
 from hetbench.report import save_report
 from hetbench.results.row import Row
 from hetbench.results.run import Run
+from hetbench.support.errors import HetbenchError, InputError
+from hetbench.support.files import check_writable
+from hetbench.support.progress import show_progress
 
 
 def command(

@@ -8,8 +8,8 @@ from typer import Option
 
 from hetbench.cli.options import ClusterAddress
 from hetbench.measure.ceilings import UNITS
-from hetbench.progress import show_progress
 from hetbench.report import units
+from hetbench.support.progress import show_progress
 
 if TYPE_CHECKING:
     from rich.table import Table

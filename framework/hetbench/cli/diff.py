@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from hetbench.errors import InputError
-from hetbench.files import check_writable, write_whole
 from hetbench.results.diff import DEFAULT_THRESHOLD, diff_runs
 from hetbench.results.loading import load_run
+from hetbench.support.errors import InputError
+from hetbench.support.files import check_writable, write_whole
 
 
 def command(

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from hetbench.declarations import Parameter, Plugin, Workload
-from hetbench.registry import installed_plugins, load_plugin
+from hetbench.plugin.declarations import Parameter, Plugin, Workload
+from hetbench.plugin.registry import installed_plugins, load_plugin
 
 if TYPE_CHECKING:
     from rich.table import Table

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from hetbench.errors import InputError
+from hetbench.support.errors import InputError
 
 PluginName = Annotated[
     str, Option(metavar="NAME", help="A plugin from `bench list`, an extension, or a .py file.")

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from hetbench.files import check_writable
 from hetbench.report import save_report
 from hetbench.results.loading import load_run
+from hetbench.support.files import check_writable
 
 
 def command(

@@ -4,14 +4,14 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from hetbench.api.compare import DEFAULT_TIMEOUT_SECONDS, check_numbers, unique_names
 from hetbench.conformance.declared import check_declarations
 from hetbench.conformance.findings import Conformance, Finding
-from hetbench.declarations import REFERENCE
 from hetbench.devices.discovery import find_devices
-from hetbench.errors import PluginError
-from hetbench.measure.compare import DEFAULT_TIMEOUT_SECONDS, check_numbers, unique_names
 from hetbench.measure.plan import plan_cases, plan_workloads, split_params, with_options
-from hetbench.registry import load_plugin
+from hetbench.plugin.declarations import REFERENCE
+from hetbench.plugin.registry import load_plugin
+from hetbench.support.errors import PluginError
 
 SMALL = "small"
 

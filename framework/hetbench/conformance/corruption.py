@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hetbench.problem import Answer, Array
+from hetbench.devices.base import Array
+from hetbench.plugin.problem import Answer
 
 
 def corruptions(answer: Answer) -> Iterator[tuple[str, Answer]]:

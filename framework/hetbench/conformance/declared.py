@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hetbench.conformance.findings import Finding
-from hetbench.declarations import Plugin
-from hetbench.errors import InputError, PluginError
-from hetbench.registry import LoadedPlugin, installed_plugins
+from hetbench.plugin.declarations import Plugin
+from hetbench.plugin.registry import LoadedPlugin, installed_plugins
+from hetbench.support.errors import InputError, PluginError
 
 
 def check_declarations(plugin: LoadedPlugin, asked_as: str) -> list[Finding]:

@@ -10,22 +10,22 @@ from pathlib import Path
 
 from hetbench.conformance.corruption import corruptions
 from hetbench.conformance.findings import Check, Finding, Outcome
-from hetbench.declarations import Workload
 from hetbench.devices.discovery import python_command
 from hetbench.devices.info import usable_cores
-from hetbench.errors import PluginError
-from hetbench.loading import load_origin
 from hetbench.measure import reference_cache
-from hetbench.measure.gate import POISONS
 from hetbench.measure.plan import Case
 from hetbench.measure.prepared import Prepared, prepare_problem
 from hetbench.measure.process import VariantError
 from hetbench.measure.turn import run_untimed
-from hetbench.measure.worker import Job
-from hetbench.problem import Answer
-from hetbench.registry import LoadedPlugin
-from hetbench.tracebacks import describe_exception
-from hetbench.verifiers import verify_exact
+from hetbench.plugin.declarations import Workload
+from hetbench.plugin.loading import load_origin
+from hetbench.plugin.problem import Answer
+from hetbench.plugin.registry import LoadedPlugin
+from hetbench.plugin.tracebacks import describe_exception
+from hetbench.plugin.verifiers import verify_exact
+from hetbench.support.errors import PluginError
+from hetbench.worker.gate import POISONS
+from hetbench.worker.main import Job
 
 USE_A_VERIFIER = (
     "compare every array whole and `return` the difference, as in `return verify_exact(...)`"

@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from hetbench.devices.base import Device, Phase, Shape, Span, byte_count
+from hetbench.devices.base import Array, Device, Phase, Shape, Span, byte_count
+from hetbench.devices.foreign_queues import ForeignQueues
 from hetbench.devices.info import DeviceInfo
 from hetbench.devices.kernel_source import flatten, flatten_text
 from hetbench.devices.pool import Block, Pool
 from hetbench.devices.signatures import check_arguments
-from hetbench.devices.strangers import Strangers
-from hetbench.errors import DeviceError
-from hetbench.problem import Array
+from hetbench.support.errors import DeviceError
 
 # One core cannot feed the bus, so large arrays are staged into pinned memory in parallel pieces.
 STAGING_PIECE_BYTES = 4 << 20
@@ -71,7 +70,7 @@ class Accelerator(Device, ABC):
         super().__init__(info, threads)
         self._device_pool: Pool[Any] = Pool(self._allocate, self._fill)
         self._pools.append(self._device_pool)
-        self._strangers = Strangers(info)
+        self._foreign_queues = ForeignQueues(info)
         self._flushed: Any = None
         self._programs: dict[object, Program] = {}
         self._events: list[tuple[Phase, str, Any]] = []

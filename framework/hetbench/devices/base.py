@@ -12,8 +12,8 @@ import numpy.typing as npt
 
 from hetbench.devices.info import DeviceInfo, available_memory
 from hetbench.devices.pool import Pool
-from hetbench.problem import Array
 
+Array = npt.NDArray[Any]
 Shape = int | tuple[int, ...]
 Phase = Literal["upload", "kernel", "download"]
 _Item = TypeVar("_Item")

@@ -11,10 +11,10 @@ import numpy as np
 from pycuda import driver
 
 from hetbench.devices.accelerator import Accelerator, Argument, Buffer, Program
+from hetbench.devices.base import Array
 from hetbench.devices.info import DeviceInfo, pci_address
 from hetbench.devices.nvcc import compile_cubin, find_nvcc
-from hetbench.errors import DeviceError
-from hetbench.problem import Array
+from hetbench.support.errors import DeviceError
 
 
 def list_devices() -> list[DeviceInfo]:
@@ -86,7 +86,7 @@ class CudaDevice(Accelerator):
 
     def synchronize(self) -> None:
         driver.Context.synchronize()  # every stream of the current context, whoever made it
-        if strangers := self._strangers.to_wait_for():
+        if strangers := self._foreign_queues.to_wait_for():
             for context in (self.context, *strangers):
                 with _current(context):
                     driver.Context.synchronize()
@@ -96,15 +96,15 @@ class CudaDevice(Accelerator):
         make, detach = driver.Device.make_context, driver.Context.detach
 
         def make_noted(card: Any, *arguments: Any, **keywords: Any) -> Any:
-            self._strangers.check_place(_identity(card), card.name())
+            self._foreign_queues.check_place(_identity(card), card.name())
             context = make(card, *arguments, **keywords)
-            self._strangers.add(context)
+            self._foreign_queues.add(context)
             return context
 
         def detach_noted(context: Any) -> None:
             with _current(context):
                 driver.Context.synchronize()
-            self._strangers.forget(context)
+            self._foreign_queues.forget(context)
             detach(context)
 
         driver.Device.make_context, driver.Context.detach = make_noted, detach_noted

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from hetbench.devices.base import Device
 from hetbench.devices.info import DeviceInfo, Inventory, cpu_info, usable_cores
-from hetbench.errors import DeviceError
+from hetbench.support.errors import DeviceError
 
 PROBE_TIMEOUT_SECONDS = 120
 _NOT_INSTALLED = {

@@ -6,11 +6,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import psutil
 
-from hetbench.declarations import Backend
-from hetbench.errors import unknown
+from hetbench.support.errors import unknown
+
+Backend = Literal["cpu", "cuda", "opencl"]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from hetbench.errors import DeviceError
+from hetbench.support.errors import DeviceError
 
 INCLUDE_FOLDER = Path(__file__).parent / "include"
 _INCLUDE = re.compile(r'\s*#\s*include\s+"([^"]+)"')

@@ -6,8 +6,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from hetbench.errors import DeviceError
-from hetbench.files import cache_folder, write_whole
+from hetbench.support.errors import DeviceError
+from hetbench.support.files import cache_folder, write_whole
 
 OPTIONS = ("-cubin", "-O3", "-lineinfo", "-std=c++17")
 

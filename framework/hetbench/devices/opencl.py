@@ -13,12 +13,12 @@ import numpy as np
 import pyopencl as cl
 
 from hetbench.devices.accelerator import Accelerator, Argument, Buffer, Program
+from hetbench.devices.base import Array
+from hetbench.devices.foreign_queues import ForeignQueues
 from hetbench.devices.info import DeviceInfo, pci_address
 from hetbench.devices.kernel_source import restore_places
-from hetbench.devices.strangers import Strangers
-from hetbench.errors import DeviceError
-from hetbench.files import cache_folder
-from hetbench.problem import Array
+from hetbench.support.errors import DeviceError
+from hetbench.support.files import cache_folder
 
 POCL = "Portable Computing Language"
 SIMULATOR = "Oclgrind"
@@ -80,7 +80,7 @@ def _describe(native: Any, number: int) -> DeviceInfo:
 class _Queue(cl.CommandQueue):  # type: ignore[misc]
     """Takes the place of PyOpenCL's class, as OpenCL cannot list a device's queues."""
 
-    strangers: ClassVar[Strangers | None] = None
+    strangers: ClassVar[ForeignQueues | None] = None
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
@@ -122,14 +122,14 @@ class OpenClDevice(Accelerator):
         self.max_buffer_bytes = native.max_mem_alloc_size
 
     def synchronize(self) -> None:
-        queues = self._strangers.to_wait_for()
+        queues = self._foreign_queues.to_wait_for()
         for queue in queues:
             queue.flush()  # one queue may wait for what another has not yet sent
         for queue in (self.queue, *queues):
             queue.finish()
 
     def watch_other_libraries(self) -> None:
-        _Queue.strangers = self._strangers
+        _Queue.strangers = self._foreign_queues
         cl.CommandQueue = _Queue
         native = self.queue.device
         place = (

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hetbench.errors import DeviceError, InputWarning
+from hetbench.support.errors import DeviceError, InputWarning
 
 _TYPES = {
     name: np.dtype(dtype)

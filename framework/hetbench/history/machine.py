@@ -13,8 +13,8 @@ from asv.util import UserError
 
 from hetbench.devices.discovery import find_devices
 from hetbench.devices.info import cpu_info
-from hetbench.errors import HetbenchError
 from hetbench.history.card import chosen_card
+from hetbench.support.errors import HetbenchError
 
 
 def describe_machine(name: str | None) -> dict[str, str]:

@@ -14,14 +14,14 @@ from typing import Any, NoReturn
 
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
-from hetbench.declarations import Plugin, Variant, Workload
+from hetbench.api.compare import DEFAULT_TIMEOUT_SECONDS, compare
 from hetbench.devices.discovery import find_devices
-from hetbench.errors import HetbenchError
 from hetbench.history.card import chosen_card
-from hetbench.measure.compare import DEFAULT_TIMEOUT_SECONDS, compare
-from hetbench.registry import installed_plugins, load_plugin
+from hetbench.plugin.declarations import Plugin, Variant, Workload
+from hetbench.plugin.registry import installed_plugins, load_plugin
 from hetbench.results.loading import load_run
 from hetbench.results.row import Row
+from hetbench.support.errors import HetbenchError
 
 WORKLOADS_VARIABLE = "HETBENCH_ASV_WORKLOADS"
 REQUIRE_VARIABLE = "HETBENCH_ASV_REQUIRE"

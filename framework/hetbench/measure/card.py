@@ -11,7 +11,7 @@ from typing import Any
 import pynvml
 
 from hetbench.devices.info import DeviceInfo
-from hetbench.locks import hold_lock
+from hetbench.support.locks import hold_lock
 
 # Not under the cache or TMPDIR, which differ between users and jobs that share a card.
 LOCK_FOLDER = Path("/tmp")

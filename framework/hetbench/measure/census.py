@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
+from hetbench.cluster import Cluster, connect
 from hetbench.devices.discovery import find_devices
 from hetbench.devices.info import DeviceInfo, Inventory, usable_cores
 from hetbench.measure.card import exclusive_use
 from hetbench.measure.ceilings import measure_ceilings
-from hetbench.measure.cluster import Cluster, connect
 
 
 class Counted(NamedTuple):
@@ -32,7 +32,7 @@ def take_census(cluster: "Cluster | None") -> Iterator[list[Counted]]:
         yield [Counted(None, find_devices(), _measure_here)]
         return
     with connect(cluster) as client:
-        from hetbench.measure.cluster.fleet import Fleet
+        from hetbench.cluster.fleet import Fleet
 
         with contextlib.closing(Fleet(client, [], ["cuda", "opencl"], None)) as fleet:
             fleet.assemble(lambda _: None)

@@ -8,14 +8,14 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from hetbench.declarations import REFERENCE
 from hetbench.measure.ledger import UNVERIFIABLE
 from hetbench.measure.plan import Case
 from hetbench.measure.process import VariantError
-from hetbench.measure.sampling import Policy, turns
 from hetbench.measure.site import Site
 from hetbench.measure.summary import Measured
+from hetbench.plugin.declarations import REFERENCE
 from hetbench.results.row import Row
+from hetbench.worker.sampling import Policy, turns
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hetbench.declarations import REFERENCE, Workload
-from hetbench.errors import InputError, InputWarning
-from hetbench.files import is_stream, write_whole
 from hetbench.measure.plan import Case
+from hetbench.plugin.declarations import REFERENCE, Workload
 from hetbench.results.row import Row
 from hetbench.results.run import Run, row_fields
+from hetbench.support.errors import InputError, InputWarning
+from hetbench.support.files import is_stream, write_whole
 
 UNVERIFIABLE = "unverifiable, as the reference failed: {}"
 

@@ -5,9 +5,9 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from hetbench.declarations import REFERENCE, Option, Parameter, Plugin, Variant, Workload
 from hetbench.devices.info import DeviceInfo, Inventory
-from hetbench.errors import InputError, unknown
+from hetbench.plugin.declarations import REFERENCE, Option, Parameter, Plugin, Variant, Workload
+from hetbench.support.errors import InputError, unknown
 
 CACHES = ("warm", "cold")
 

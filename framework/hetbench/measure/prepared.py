@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hetbench.declarations import REFERENCE, Work, Workload
 from hetbench.devices.info import cpu_info
-from hetbench.errors import PluginError
 from hetbench.measure import reference_cache
 from hetbench.measure.ceilings import known_ceilings
 from hetbench.measure.plan import Case
 from hetbench.measure.process import VariantError
 from hetbench.measure.summary import Measured, row_times
-from hetbench.measure.worker import Job
-from hetbench.problem import Problem
-from hetbench.registry import LoadedPlugin
+from hetbench.plugin.declarations import REFERENCE, Work, Workload
+from hetbench.plugin.problem import Problem
+from hetbench.plugin.registry import LoadedPlugin
 from hetbench.results.row import Row
+from hetbench.support.errors import PluginError
+from hetbench.worker.main import Job
 
 
 def prepare_problem(plugin: LoadedPlugin, workload: Workload) -> Problem:

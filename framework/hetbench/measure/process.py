@@ -11,10 +11,10 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from hetbench.devices.discovery import python_command
-from hetbench.measure import worker
-from hetbench.measure.timing import Sample, StartUp
+from hetbench.plugin.sources import numba_cache_folder
 from hetbench.results.row import Status
-from hetbench.sources import numba_cache_folder
+from hetbench.worker import main as worker
+from hetbench.worker.clock import Sample, StartUp
 
 HEARTBEAT_SECONDS = 1.0
 # A core that sleeps between samples wakes with cold caches, which adds 0.1 ms or more to the next.

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hetbench.files import cache_folder, write_whole
-from hetbench.problem import Answer
-from hetbench.sources import fingerprint
+from hetbench.plugin.problem import Answer
+from hetbench.plugin.sources import fingerprint
+from hetbench.support.files import cache_folder, write_whole
 
 _SOURCES = "__sources__"
 

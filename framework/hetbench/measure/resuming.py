@@ -5,18 +5,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from hetbench.declarations import Workload
 from hetbench.devices.info import cpu_info, device_class
-from hetbench.errors import InputError
 from hetbench.measure.ledger import input_key
 from hetbench.measure.plan import Case, with_options
 from hetbench.measure.prepared import prepare_problem
-from hetbench.measure.sampling import QUICK
 from hetbench.measure.venue import Order
 from hetbench.measure.versions import own_source, plugin_sources
-from hetbench.registry import LoadedPlugin
+from hetbench.plugin.declarations import Workload
+from hetbench.plugin.registry import LoadedPlugin
 from hetbench.results.loading import load_run
 from hetbench.results.row import Row
+from hetbench.support.errors import InputError
+from hetbench.worker.sampling import QUICK
 
 ADVICE = "repeat that run's command with its files, or start anew without --resume"
 

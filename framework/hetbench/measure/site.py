@@ -5,15 +5,15 @@ import platform
 from collections.abc import Sequence
 from typing import Protocol
 
-from hetbench.declarations import REFERENCE
 from hetbench.measure import reference_cache
 from hetbench.measure.plan import Case
 from hetbench.measure.prepared import Prepared
 from hetbench.measure.process import VariantError
-from hetbench.measure.sampling import Policy
 from hetbench.measure.summary import Measured
 from hetbench.measure.turn import Report, Turn, run_untimed, take_turn
+from hetbench.plugin.declarations import REFERENCE
 from hetbench.results.row import Row
+from hetbench.worker.sampling import Policy
 
 
 class Site(Protocol):

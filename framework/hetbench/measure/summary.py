@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hetbench.measure.timing import Sample, StartUp
 from hetbench.results.row import PHASES
 from hetbench.results.statistics import time_interval, typical
+from hetbench.worker.clock import Sample, StartUp
 
 # Events and wall time come from different clocks, so allow them a little disagreement.
 CLOCK_SLACK = 1.05

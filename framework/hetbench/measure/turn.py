@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from hetbench.measure.card import CardWatch, exclusive_use
 from hetbench.measure.process import WorkerProcess
-from hetbench.measure.sampling import Policy, collect
 from hetbench.measure.summary import Measured
-from hetbench.measure.timing import Sample
-from hetbench.measure.worker import Job
+from hetbench.worker.clock import Sample
+from hetbench.worker.main import Job
+from hetbench.worker.sampling import Policy, collect
 
 Report = Callable[[str], None]  # is told what is going on, now and then
 

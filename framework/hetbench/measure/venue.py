@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from hetbench.declarations import Variant, Workload
 from hetbench.devices.discovery import find_devices
 from hetbench.devices.info import usable_cores
 from hetbench.measure.comparison import Comparison, Settings
@@ -15,7 +14,8 @@ from hetbench.measure.ledger import Ledger
 from hetbench.measure.plan import Case, plan_cases
 from hetbench.measure.prepared import Prepared
 from hetbench.measure.site import Here
-from hetbench.registry import LoadedPlugin
+from hetbench.plugin.declarations import Variant, Workload
+from hetbench.plugin.registry import LoadedPlugin
 
 
 class Order(NamedTuple):

@@ -7,10 +7,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import Self
 
-from hetbench.declarations import Variant
 from hetbench.hookspecs import ENTRY_POINT_GROUP
-from hetbench.registry import LoadedPlugin
-from hetbench.sources import PACKAGE, fingerprint
+from hetbench.plugin.declarations import Variant
+from hetbench.plugin.registry import LoadedPlugin
+from hetbench.plugin.sources import PACKAGE, fingerprint
 
 KERNEL_SUFFIXES = (".c", ".cl", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".inc", ".ptx")
 

@@ -9,11 +9,11 @@ import matplotlib as mpl
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from hetbench.files import write_whole
 from hetbench.report import charts, units
 from hetbench.report.sections import Grid, sections_of
 from hetbench.results.row import Row
 from hetbench.results.run import Run
+from hetbench.support.files import write_whole
 
 
 def write_page(runs: Mapping[str, Run], path: str | Path) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from hetbench.errors import InputError
 from hetbench.results.row import Row
 from hetbench.results.run import Run
 from hetbench.results.statistics import Interval, ratio_interval
+from hetbench.support.errors import InputError
 
 DEFAULT_THRESHOLD = 0.05
 # A diff has many rows and can fail a build, so it asks for more than the table's 95%.

@@ -6,9 +6,9 @@ import math
 from pathlib import Path
 from typing import Any, get_args
 
-from hetbench.errors import InputError
 from hetbench.results.row import PHASES, Row, Status
 from hetbench.results.run import FORMAT, Run
+from hetbench.support.errors import InputError
 
 _ROW_FIELDS = {field.name for field in dataclasses.fields(Row)}
 _REQUIRED = {

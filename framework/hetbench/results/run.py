@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hetbench.declarations import REFERENCE
-from hetbench.files import write_whole
+from hetbench.plugin.declarations import REFERENCE
 from hetbench.results.row import PHASES, Row
 from hetbench.results.statistics import Interval, ratio_interval
 from hetbench.results.sweeps import Sweep, sweeps_among
+from hetbench.support.files import write_whole
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 from string import Template
 
-from hetbench.errors import InputError
-from hetbench.registry import installed_plugins
+from hetbench.plugin.registry import installed_plugins
+from hetbench.support.errors import InputError
 
 TEMPLATE = Path(__file__).parent / "template"
 OWN_FOLDERS = ("benchmarks", "src", "tests")

@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 import hetbench
-from hetbench.devices.strangers import Strangers
-from hetbench.measure.sampling import QUICK, collect
+from hetbench.devices.foreign_queues import ForeignQueues
 from hetbench.measure.summary import Measured
-from hetbench.measure.timing import Sample, StartUp
 from hetbench.report import charts
 from hetbench.report.sections import sections_of
+from hetbench.worker.clock import Sample, StartUp
+from hetbench.worker.sampling import QUICK, collect
 from rows import row
 from support import TOYS, inventory, require
 
@@ -54,7 +54,7 @@ def test_a_first_run_that_may_hide_compiling_is_never_the_sample():
 
 def test_a_queue_on_another_device_is_refused():
     with pytest.raises(hetbench.DeviceError, match=r"opened a GPU .* being timed on cpu"):
-        Strangers(inventory().named("cpu")).check_place("0000:01:00", "a GPU")
+        ForeignQueues(inventory().named("cpu")).check_place("0000:01:00", "a GPU")
 
 
 def test_a_string_that_does_not_compile_names_its_line_in_the_python_file(accelerator):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import hetbench
-from hetbench.measure.gate import BrokenRuleError, Gate, WrongAnswerError
+from hetbench.worker.gate import BrokenRuleError, Gate, WrongAnswerError
 from support import TOYS, bench, require
 
 FAULTS = {

@@ -6,7 +6,7 @@ import hetbench
 from hetbench import InputError, Inventory, Option, Plugin, PluginError, Variant, Workload
 from hetbench.devices.info import cpu_info
 from hetbench.measure.plan import plan_cases, with_options
-from hetbench.registry import load_plugin
+from hetbench.plugin.registry import load_plugin
 from support import TOYS, bench, require
 
 TUNABLE = TOYS / "tunable.py"

@@ -3,10 +3,10 @@ import itertools
 
 import pytest
 
-from hetbench.measure.sampling import QUICK, THOROUGH, collect, turns
 from hetbench.measure.summary import Measured, row_times
-from hetbench.measure.timing import Sample, StartUp
 from hetbench.results.statistics import median_interval
+from hetbench.worker.clock import Sample, StartUp
+from hetbench.worker.sampling import QUICK, THOROUGH, collect, turns
 
 
 def sample(total, kernel=None, compiling=0.0):

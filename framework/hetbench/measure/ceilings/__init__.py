@@ -13,10 +13,10 @@ from hetbench.devices.accelerator import Accelerator
 from hetbench.devices.base import Device
 from hetbench.devices.discovery import open_device, python_command
 from hetbench.devices.info import DeviceInfo
-from hetbench.errors import DeviceError
-from hetbench.files import cache_folder, write_whole
-from hetbench.measure.timing import time_sample
-from hetbench.sources import fingerprint
+from hetbench.plugin.sources import fingerprint
+from hetbench.support.errors import DeviceError
+from hetbench.support.files import cache_folder, write_whole
+from hetbench.worker.clock import time_sample
 
 # What each ceiling counts a second.
 UNITS = {

@@ -5,9 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hetbench.devices.base import Device
+from hetbench.devices.base import Array, Device
 from hetbench.jit import bare, popcount
-from hetbench.problem import Array
 
 TABLE_BYTES, CACHED_BYTES, BLOCK_BYTES = 256 << 20, 8 << 20, 32
 CHASES, CHASE_STEPS = 32, 30_000  # a thread keeps that many reads in flight

@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 import hetbench
-from hetbench.measure import cluster
-from hetbench.measure.cluster import fleet
+from hetbench import cluster
+from hetbench.cluster import fleet
 from support import TOYS, assert_refused, require_program
 
 MAIN = "from hetbench.cli import main; main()"

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from hetbench import DeviceInfo, InputError, Inventory, Variant
-from hetbench.measure.cluster.board import Board, class_of
-from hetbench.measure.cluster.hosts import Host
-from hetbench.measure.cluster.planning import plan_cluster
+from hetbench.cluster.board import Board, class_of
+from hetbench.cluster.hosts import Host
+from hetbench.cluster.planning import plan_cluster
 from hetbench.measure.plan import Case
 
 CPU = DeviceInfo("cpu", "cpu", "EPYC", "cpu", False, 8, 1 << 36)

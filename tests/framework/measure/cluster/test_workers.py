@@ -14,7 +14,7 @@ import pytest
 from distributed import Client
 
 import hetbench
-from hetbench.measure.cluster import dispatch, link, shipment
+from hetbench.cluster import dispatch, link, shipment
 from hetbench.measure.versions import Source, own_source
 from support import ROOT, bench, install, is_dead, require, wait_for, with_path
 

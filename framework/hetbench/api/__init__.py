@@ -1,0 +1,1 @@
+"""The Python entry points that run a plugin: `compare` and `Runner`."""

@@ -1,0 +1,81 @@
+"""Runs one variant in this process, ungated and untimed, for a plugin's own commands."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from hetbench.devices.discovery import find_devices, open_device
+from hetbench.devices.info import DeviceInfo
+from hetbench.plugin.declarations import REFERENCE, Plugin, Variant
+from hetbench.plugin.problem import Answer, Problem
+from hetbench.plugin.registry import load_plugin
+from hetbench.support.errors import InputError
+
+
+class Runner:
+    """A variant on a device. With neither named, it takes the fastest at hand.
+
+    The variant is set up with the first problem, and that state serves the later ones.
+    """
+
+    def __init__(
+        self,
+        plugin: str | Path,
+        *,
+        variant: str | None = None,
+        device: str | None = None,
+        threads: int | None = None,
+        options: Mapping[str, object] | None = None,
+    ) -> None:
+        # Nothing is verified here, so an extension's variant runs only if it is asked for.
+        loaded = load_plugin(plugin, with_extensions=False)
+        if variant and all(variant != own.name for own in loaded.description.variants):
+            loaded = load_plugin(plugin)
+            loaded.variant(variant)
+        self.variant, info = _choose(loaded.description, variant, device)
+        self._hooks = loaded.provider(self.variant).hooks
+        self.options = self.variant.defaults | {
+            name: self.variant.option(name).parameter.parse(value)
+            for name, value in (options or {}).items()
+        }
+        self.device = open_device(info, threads)
+        self._is_set_up = False
+        self._state: Any = None
+
+    def run(
+        self, problem: Problem, progress: Callable[[float, float], None] | None = None
+    ) -> Answer:
+        """The answer. Its arrays are overwritten by the next run."""
+        arguments = {"variant": self.variant, "problem": problem, "device": self.device}
+        if not self._is_set_up:
+            self._state = self._hooks.setup(**arguments, options=self.options)
+            self.device.end_setup()
+            self._is_set_up = True
+        self.device.on_progress = progress
+        self.device.begin_sample()
+        answer: Answer = self._hooks.run_kernel(
+            **arguments, options=self.options, state=self._state
+        )
+        return answer
+
+
+def _choose(plugin: Plugin, variant: str | None, device: str | None) -> tuple[Variant, DeviceInfo]:
+    variants = [plugin.variant(variant)] if variant else list(plugin.variants)
+    inventory = find_devices() if device else find_devices(v.backend for v in variants)
+    pairs = [
+        (candidate, info)
+        for candidate in variants
+        for info in (
+            [inventory.named(device)] if device else inventory.preferred(candidate.backend)
+        )
+        if info.backend == candidate.backend
+    ]
+    if not pairs and device:
+        raise InputError(f"{variant or plugin.name} does not run on {device}")
+    if not pairs:
+        raise InputError(f"{variant} has no device: {inventory.missing[variants[0].backend]}")
+    # A GPU, else native CPU code, else OpenCL on a CPU; ties go to the first declared.
+    return min(
+        pairs,
+        key=lambda pair: (pair[0].name == REFERENCE, not pair[1].is_gpu, pair[1].backend != "cpu"),
+    )

@@ -1,0 +1,228 @@
+"""What a plugin says about itself in `describe`."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar, get_args
+
+from hetbench.devices.info import Backend
+from hetbench.support.errors import InputError, PluginError, unknown
+
+REFERENCE = "reference"
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A setting of a workload, given as `-p name=value`. `type` is int, float, str or Path."""
+
+    name: str
+    type: type
+    summary: str = ""
+    choices: Sequence[Any] = ()
+    minimum: float | None = None
+    maximum: float | None = None
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.type in (int, float)
+
+    def parse(self, value: object) -> Any:
+        """Return `value` in this parameter's type, or raise `InputError`."""
+        text = str(value)
+        try:
+            parsed = self.type(text)
+        except ValueError:
+            kind = "a whole number" if self.type is int else "a number"
+            raise InputError(f"{self.name} must be {kind}, not {text!r}") from None
+        if self.choices and parsed not in self.choices:
+            raise unknown(f"value of {self.name}", text, map(str, self.choices))
+        if self.type is float and not math.isfinite(parsed):
+            raise InputError(f"{self.name} must be a finite number, not {text}")
+        if self.minimum is not None and parsed < self.minimum:
+            raise InputError(f"{self.name} must be at least {self.minimum:,}, not {text}")
+        if self.maximum is not None and parsed > self.maximum:
+            raise InputError(f"{self.name} must be at most {self.maximum:,}, not {text}")
+        return parsed
+
+
+@dataclass(frozen=True)
+class Option:
+    """A setting of a variant that changes its speed and never its answer, such as a block size.
+
+    It is given as `-p name=value`, and has the type of its default: int, float or str.
+    """
+
+    name: str
+    default: Any
+    summary: str = ""
+    choices: Sequence[Any] = ()
+    minimum: float | None = None
+    maximum: float | None = None
+
+    def __post_init__(self) -> None:
+        if type(self.default) not in (int, float, str):
+            raise PluginError(f"the default of option {self.name} must be an int, float or str")
+
+    @property
+    def parameter(self) -> Parameter:
+        limits = (self.choices, self.minimum, self.maximum)
+        return Parameter(self.name, type(self.default), self.summary, *limits)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One implementation of a plugin's kernel. The one named `reference` judges the others.
+
+    The host fills in `provider`, the name of the extension that added the variant.
+    """
+
+    name: str
+    backend: Backend
+    summary: str = ""
+    options: Sequence[Option] = field(default=(), compare=False)
+    provider: str | None = field(default=None, compare=False, kw_only=True)
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {option.name: option.default for option in self.options}
+
+    def option(self, name: str) -> Option:
+        return _find(f"option of {self.name}", name, {known.name: known for known in self.options})
+
+    def fault_in(self, options: Mapping[str, object]) -> str | None:
+        """Why the declarations rule out these values, if they do."""
+        try:
+            for name, value in options.items():
+                self.option(name).parameter.parse(value)
+        except InputError as error:
+            return str(error)
+        return None
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A named input.
+
+    It accepts the parameters in `params`, which holds their defaults, and those in `needs`, which
+    the user must give. `prepare` receives it with `params` and `seed` filled in.
+    """
+
+    name: str
+    params: Mapping[str, Any] = field(default_factory=dict)
+    summary: str = ""
+    needs: Sequence[str] = ()
+    seed: int = 0
+
+    def accepts(self, parameter: str) -> bool:
+        return parameter in self.params or parameter in self.needs
+
+
+@dataclass(frozen=True)
+class Work:
+    """The work that a problem needs, in the unit of a ceiling from `bench devices --measure`."""
+
+    ceiling: Literal["copy", "random_read", "cached_read", "popcount"]
+    amount: float
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """A plugin's description.
+
+    The first workload is the default. List the variants of one back end fastest first. `unit` is
+    the plural of what `Problem.items` counts. `groups` names sets of workloads. `commands` are
+    Typer command functions that `bench` offers under the given names.
+    """
+
+    name: str
+    variants: Sequence[Variant]
+    workloads: Sequence[Workload]
+    summary: str = ""
+    unit: str = "items"
+    parameters: Sequence[Parameter] = ()
+    groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    commands: Mapping[str, Callable[..., None]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        _check_variants(self.name, self.variants)
+        _check_members(self.name, self.workloads, Workload)
+        _check_members(self.name, self.parameters, Parameter)
+        if not any(v.name == REFERENCE and v.backend == "cpu" for v in self.variants):
+            raise PluginError(f"{self.name} declares no Variant({REFERENCE!r}, 'cpu')")
+        if self.variant(REFERENCE).options:
+            raise PluginError(f"the {REFERENCE} takes no options, as its answer is cached")
+        if not self.workloads:
+            raise PluginError(f"{self.name} declares no workload")
+        declared = {parameter.name for parameter in self.parameters}
+        for workload in self.workloads:
+            if missing := sorted({*workload.params, *workload.needs} - declared):
+                raise PluginError(f"workload {workload.name} uses undeclared parameters {missing}")
+        for variant in self.variants:
+            if shared := sorted(declared & variant.defaults.keys()):
+                raise PluginError(
+                    f"{shared[0]} names a parameter and an option of {variant.name}; rename one"
+                )
+        for group, members in self.groups.items():
+            if missing := sorted({*members} - {workload.name for workload in self.workloads}):
+                raise PluginError(f"group {group} lists undeclared workloads {missing}")
+
+    def variant(self, name: str) -> Variant:
+        return _find("variant", name, {variant.name: variant for variant in self.variants})
+
+    def parameter(self, name: str) -> Parameter:
+        return _find("parameter", name, {known.name: known for known in self.parameters})
+
+    def workloads_named(self, name: str) -> list[Workload]:
+        """The workload of that name, or the members of that group."""
+        by_name = {workload.name: workload for workload in self.workloads}
+        members = _find("workload", name, {**{key: [key] for key in by_name}, **self.groups})
+        return [by_name[member] for member in members]
+
+
+@dataclass(frozen=True)
+class Extension:
+    """What `describe` returns in a package that adds variants to someone else's plugin.
+
+    `plugin` is that plugin's name, or the path of its `.py` file from this module's folder.
+    """
+
+    name: str
+    plugin: str
+    variants: Sequence[Variant]
+
+    def __post_init__(self) -> None:
+        _check_variants(self.name, self.variants)
+        if not isinstance(self.plugin, str) or not self.variants:
+            raise PluginError(f"{self.name} must name a plugin, and declare a variant for it")
+
+
+def _check_variants(owner: str, variants: Sequence[Variant]) -> None:
+    if not isinstance(owner, str):
+        raise PluginError(f"the name {owner!r} is not text")
+    _check_members(owner, variants, Variant)
+    for variant in variants:
+        if variant.backend not in get_args(Backend):
+            raise PluginError(
+                f"variant {variant.name} has the back end {variant.backend!r}; "
+                f"choose from: {', '.join(get_args(Backend))}"
+            )
+        _check_members(f"variant {variant.name}", variant.options, Option)
+        if fault := variant.fault_in(variant.defaults):
+            raise PluginError(f"variant {variant.name} has a default past its limits: {fault}")
+
+
+def _check_members(owner: str, members: Iterable[Any], kind: type) -> None:
+    for member in members if isinstance(members, Iterable) else [None]:
+        if not isinstance(member, kind):
+            raise PluginError(f"{owner} needs a list of {kind.__name__}, not {members!r:.60}")
+    for name, count in Counter(member.name for member in members).items():
+        if count > 1:
+            raise PluginError(f"{owner} has the duplicate {kind.__name__} {name!r}; rename one")
+
+
+def _find(kind: str, name: str, known: Mapping[str, _T]) -> _T:
+    if name not in known:
+        raise unknown(kind, name, known)
+    return known[name]

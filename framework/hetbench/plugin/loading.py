@@ -1,0 +1,110 @@
+"""Imports one module of hooks, and refuses with the cause what breaks the contract."""
+
+import difflib
+import importlib
+import importlib.util
+import inspect
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pluggy
+
+from hetbench import hookspecs
+from hetbench.plugin.declarations import Extension, Plugin
+from hetbench.plugin.tracebacks import describe_exception
+from hetbench.support.errors import HetbenchError, PluginError, unknown
+
+
+@dataclass(frozen=True)
+class HookModule:
+    """`origin`, a module's name or a file's path, loads it again."""
+
+    origin: str
+    description: Plugin | Extension
+    hooks: pluggy.HookRelay
+    module: ModuleType
+
+    @property
+    def file(self) -> Path:
+        return Path(inspect.getfile(self.module)).resolve()
+
+    def implements(self, hook: str) -> bool:
+        return bool(getattr(self.hooks, hook).get_hookimpls())
+
+    def call(self, hook: str, **arguments: object) -> Any:
+        """Call a hook in this process. A bug in it becomes a `PluginError` with its place."""
+        try:
+            return getattr(self.hooks, hook)(**arguments)
+        except (HetbenchError, OSError):
+            raise
+        except Exception as error:
+            name = self.description.name
+            raise PluginError(f"{hook} of {name} {describe_exception(error)}") from error
+
+
+def load_origin(origin: str) -> HookModule:
+    # A manager for each module: a hook call then reaches its owner alone.
+    manager = pluggy.PluginManager("hetbench")
+    manager.add_hookspecs(hookspecs)
+    try:
+        module = _import(origin)
+        _refuse_unknown_arguments(manager, module)
+        manager.register(module, name=origin)
+        _refuse_unknown_hooks(manager)
+        loaded = HookModule(origin, manager.hook.describe(), manager.hook, module)
+    except (Exception, SystemExit) as error:
+        raise PluginError(f"{origin} does not load: {describe_exception(error)}") from error
+    _check_contract(loaded)
+    return loaded
+
+
+def _refuse_unknown_arguments(manager: pluggy.PluginManager, module: ModuleType) -> None:
+    for hook in hookspecs.HOOKS:
+        if hasattr(module, hook) and manager.parse_hookimpl_opts(module, hook) is not None:
+            known = inspect.signature(getattr(hookspecs, hook)).parameters
+            for name, taken in inspect.signature(getattr(module, hook)).parameters.items():
+                is_needed = (
+                    taken.default is taken.empty and taken.kind is taken.POSITIONAL_OR_KEYWORD
+                )
+                if is_needed and name not in known:
+                    raise PluginError(str(unknown(f"argument of {hook}", name, known)))
+
+
+def _refuse_unknown_hooks(manager: pluggy.PluginManager) -> None:
+    for name, caller in vars(manager.hook).items():
+        if name not in hookspecs.HOOKS and not all(i.optionalhook for i in caller.get_hookimpls()):
+            close = difflib.get_close_matches(name, hookspecs.HOOKS, 1) or hookspecs.HOOKS
+            raise PluginError(f"unknown hook {name!r}; rename it to {' or '.join(close)}")
+
+
+def _check_contract(loaded: HookModule) -> None:
+    origin, description = loaded.origin, loaded.description
+    if loaded.implements("describe") and not isinstance(description, Plugin | Extension):
+        kind = type(description).__name__
+        raise PluginError(f"{origin}: describe returned {kind}, not Plugin or Extension")
+    is_extension = isinstance(description, Extension)
+    for hook in ("run_kernel",) if is_extension else hookspecs.REQUIRED:
+        if not loaded.implements(hook):
+            raise PluginError(f"{origin} lacks the hook {hook}, marked with @hetbench.hookimpl")
+    takes_state = any("state" in one.argnames for one in loaded.hooks.run_kernel.get_hookimpls())
+    if takes_state and hasattr(loaded.module, "setup") and not loaded.implements("setup"):
+        raise PluginError(f"{origin}: run_kernel takes state; mark setup with @hetbench.hookimpl")
+    for hook in hookspecs.OWNERS_ONLY if is_extension else ():
+        if loaded.implements(hook):
+            raise PluginError(f"{origin}: {hook} belongs to the plugin that it extends; remove it")
+
+
+def _import(origin: str) -> ModuleType:
+    if not origin.endswith(".py"):
+        return importlib.import_module(origin)
+    path = Path(origin)
+    spec = importlib.util.spec_from_file_location(f"hetbench_plugin_{path.stem}", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    # Like a script, it may import its neighbours.
+    sys.path[:] = dict.fromkeys([str(path.parent), *sys.path])
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,1 @@
+"""Errors, files, locks, progress and subprocesses, which every other folder may import."""

@@ -1,0 +1,118 @@
+"""The correctness gate, which every answer passes before its time counts."""
+
+import itertools
+import reprlib
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from hetbench.devices.base import Array
+from hetbench.plugin.problem import Answer, Problem
+from hetbench.support.errors import HetbenchError
+
+# Repeated, each byte is a huge number as an integer and as a float. They take turns, so that
+# unwritten output cannot pass twice even where one of them is the right answer.
+POISONS = (0xF7, 0x7B)
+
+Verify = Callable[[Answer, Answer], str | None]
+
+
+class WrongAnswerError(HetbenchError):
+    """The variant ran, and its answer is not the reference's."""
+
+
+class BrokenRuleError(HetbenchError):
+    """The variant changed its input, or returned something that is no answer."""
+
+
+class Gate:
+    """Judges the answers of one variant. With no `expected`, the first answer sets the standard."""
+
+    def __init__(self, problem: Problem, expected: Answer | None, verify: Verify) -> None:
+        self.expected = expected
+        self.poison = POISONS[0]
+        self._problem = problem
+        self._verify = verify
+        self._digests = problem.part_digests()
+        self._poisons = itertools.cycle(POISONS)
+        self.calls = 0
+        if expected is not None and self._accepts_poison(expected):
+            raise BrokenRuleError(
+                "unverifiable, as verify accepts output that was never written; it must `return` "
+                "the difference that it finds, and `bench check` tests that it does"
+            )
+
+    def next_poison(self) -> int:
+        self.poison = next(self._poisons)
+        return self.poison
+
+    def judge(self, answer: object) -> None:
+        """Check a whole answer, then spoil it so that it cannot be handed in again."""
+        self.calls += 1
+        arrays = _as_answer(answer)
+        if self.expected is None:
+            self.expected = {name: array.copy() for name, array in arrays.items()}
+        difference = self._difference(self.expected, arrays)
+        if self.calls == 1 or difference is not None:
+            self.check_input()
+        if difference is not None:
+            when = "" if self.calls == 1 else f"right at first, but wrong on call {self.calls}: "
+            raise WrongAnswerError(when + difference + self._unwritten(self.expected, arrays))
+        # This also keeps right answers out of memory that np.empty may hand out next.
+        for array in arrays.values():
+            if array.flags.writeable:
+                array[...] = _poison_value(array, self.poison)
+
+    def check_input(self) -> None:
+        now = self._problem.part_digests()
+        if changed := [part for part, digest in self._digests.items() if now.get(part) != digest]:
+            raise BrokenRuleError(f"changed its input: {', '.join(changed)}")
+
+    def _accepts_poison(self, expected: Answer) -> bool:
+        poisoned = {
+            name: np.full_like(array, _poison_value(array, self.poison))
+            for name, array in expected.items()
+        }
+        if all(np.array_equal(expected[name], array) for name, array in poisoned.items()):
+            return False
+        try:
+            return self._verify(expected, poisoned) is None
+        except Exception:  # that is not acceptance, and a real answer may fare better
+            return False
+
+    def _difference(self, expected: Answer, actual: Answer) -> str | None:
+        if expected.keys() != actual.keys():
+            return f"returned the arrays {sorted(actual)}; the reference returns {sorted(expected)}"
+        difference = self._verify(expected, actual)
+        if not isinstance(difference, str | None):
+            raise BrokenRuleError(
+                f"verify returned {difference!r}; it must return None or describe the difference"
+            )
+        return difference
+
+    def _unwritten(self, expected: Answer, actual: Answer) -> str:
+        for name, array in actual.items() if actual.keys() == expected.keys() else ():
+            poison = _poison_value(array, self.poison)
+            count = np.count_nonzero(array == poison)
+            if expected[name].dtype == array.dtype:
+                count -= np.count_nonzero(expected[name] == poison)
+            if count > 0:
+                return f" ({count:,} of {array.size:,} elements of {name!r} were left unwritten)"
+        return ""
+
+
+def _as_answer(answer: object) -> Answer:
+    if not isinstance(answer, Mapping) or not answer:
+        what = "an array" if isinstance(answer, np.ndarray) else reprlib.repr(answer)
+        raise BrokenRuleError(f"run_kernel returned {what}, not a dict of NumPy arrays")
+    for name, array in answer.items():
+        if not isinstance(array, np.ndarray) or array.dtype.hasobject:
+            raise BrokenRuleError(
+                f"run_kernel returned {name!r} as {type(array).__name__}, not as an array; it must "
+                "be a NumPy array of numbers on the host, such as device.download gives"
+            )
+    return answer
+
+
+def _poison_value(like: Array, poison: int) -> Array:
+    return np.full(like.itemsize, poison, np.uint8).view(like.dtype).reshape(())
