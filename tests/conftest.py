@@ -5,7 +5,7 @@ import pytest
 
 import hetbench
 from hetbench.devices.discovery import open_device
-from lab import Lab
+from loopback import LoopbackCluster
 from support import inventory, require
 
 
@@ -21,13 +21,13 @@ def empty_cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def lab(tmp_path, monkeypatch):
-    """This process is its client."""
-    with contextlib.closing(Lab(tmp_path)) as lab:
-        monkeypatch.setenv("HETBENCH_LOCKS", str(tmp_path))  # no test waits for another's host
+def loopback(tmp_path, monkeypatch):
+    """A cluster that has not been started yet, with this process as its client."""
+    with contextlib.closing(LoopbackCluster(tmp_path)) as loopback:
+        monkeypatch.setenv("HETBENCH_LOCKS", str(tmp_path))  # tests do not share a host lock
         monkeypatch.setenv("LOGGED_FOLDER", str(tmp_path))
-        monkeypatch.setenv("HETBENCH_CACHE", str(lab.cache("client")))
-        yield lab
+        monkeypatch.setenv("HETBENCH_CACHE", str(loopback.cache("client")))
+        yield loopback
 
 
 @pytest.fixture(scope="session", params=["cuda", "opencl"])

@@ -11,7 +11,7 @@ from unittest import mock
 from hetbench import cli
 
 
-def bench_here(*arguments):
+def bench_in_process(*arguments):
     """Like `support.bench`. An error that would print a traceback is raised."""
     output, errors = (io.TextIOWrapper(io.BytesIO(), write_through=True) for _ in range(2))
     command = ["bench", *map(str, arguments)]

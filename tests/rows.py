@@ -1,4 +1,4 @@
-"""Rows made up for tests of what is done with results."""
+"""Synthetic rows for the tests of results and reports."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from hetbench.results.row import PHASES
 
 
 def row(variant, total, kind="cpu", spread=0.0, processes=5, seed=0, **fields):
-    """A verified row with processes scattered about `total`, or with no total a wrong one."""
+    """A verified row with processes scattered about `total`, or a wrong row if that is None."""
     described = {
         "plugin": "p",
         "workload": "w",

@@ -36,7 +36,7 @@ def wait_for(condition):
         if condition():
             return
         time.sleep(0.05)
-    pytest.fail("it never happened")
+    pytest.fail("the condition did not become true within a minute")
 
 
 def is_dead(pid):

@@ -1,4 +1,4 @@
-"""The built-in plugins and the examples use only what a stranger may."""
+"""The built-in plugins and the examples use only the public API."""
 
 import ast
 import re
@@ -42,7 +42,7 @@ def test_plugins_import_only_the_public_api():
 @pytest.mark.parametrize(
     "source",
     [
-        "import hetbench.measure.gate",
+        "import hetbench.worker.gate",
         "def late():\n    from hetbench.devices.base import Device",
         "from hetbench import registry",
         "from hetbench.jit import _compiled",

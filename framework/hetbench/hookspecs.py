@@ -31,7 +31,7 @@ def prepare(workload: Workload) -> Problem:
 
 @hookspec(firstresult=True)
 def setup(variant: Variant, problem: Problem, device: Device, options: Mapping[str, Any]) -> Any:
-    """Optional. Build the variant's state, once a process; timed as `init` and `compile`.
+    """Optional. Build the variant's state, once per process; timed as `init` and `compile`.
 
     State holds what a user would reuse for the next input, such as compiled kernels or a genome's
     index. It never holds the input itself, or anything computed from it. `options` has a value
@@ -53,7 +53,7 @@ def verify(problem: Problem, expected: Answer, actual: Answer) -> str | None:
 
 @hookspec(firstresult=True)
 def summarize(problem: Problem, answer: Answer) -> str | None:
-    """Optional. Say in a line what the reference's answer means, for the head of the table."""
+    """Optional. Describe the reference's answer in one line, which is shown above the table."""
 
 
 @hookspec(firstresult=True)

@@ -1,4 +1,4 @@
-"""numba for plugins: a cache that never serves stale code, and the instructions that it lacks."""
+"""numba for plugins: a disk cache that never serves stale code, and intrinsics that numba lacks."""
 
 import functools
 from collections.abc import Callable
@@ -17,20 +17,21 @@ _cache_folder = functools.cache(numba_cache_folder)
 
 
 def jit(function: _Function) -> _Function:
-    """Compile with numba, free of the GIL, cached on disk by the source of the whole package."""
-    return _compiled(function, _nrt=True)  # or it would go without when a `bare` one calls it
+    """Compile with numba, releasing the GIL. The cache key covers the whole package's source."""
+    # Unless it is explicit, a function inherits `_nrt=False` from a `bare` caller.
+    return _compiled(function, _nrt=True)
 
 
 def bare(function: _Function) -> _Function:
-    """`jit` for a function that allocates no array, and so need not count references to any.
+    """`jit` without reference counting, for a function that allocates no array.
 
-    In a loop that passes tuples of arrays around, that counting can take most of the time.
+    In a loop that passes tuples of arrays around, reference counting can take most of the time.
     """
     return _compiled(function, _nrt=False)
 
 
 def inline(function: _Function) -> _Function:
-    """`bare` for a small function that only compiled code calls, and into which it is merged."""
+    """`bare` for a small function that is inlined into its callers. Python cannot call it."""
     return _compiled(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
@@ -45,7 +46,7 @@ def _compiled(function: _Function, **options: bool) -> _Function:
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
-    """`numba.extending.intrinsic`, with a type."""
+    """`numba.extending.intrinsic`, with a type annotation."""
     return cast(Callable[..., Any], extending.intrinsic(definition))
 
 
@@ -72,7 +73,7 @@ def trailing_zeros(_typing: Any, word: Any) -> Any:
 
 @intrinsic
 def prefetch(_typing: Any, array: Any, _index: Any) -> Any:
-    """Start fetching the cache line of a contiguous array's element, counted as if it were flat."""
+    """Prefetch the cache line of an element of a contiguous array, given its flat index."""
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
@@ -80,6 +81,6 @@ def prefetch(_typing: Any, array: Any, _index: Any) -> Any:
         flag = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, flag(0), flag(3), flag(1)])  # to read, keep, data
+        builder.call(function, [address, flag(0), flag(3), flag(1)])  # read, all cache levels, data
 
     return numba.void(array, numba.int64), emit

@@ -1,7 +1,7 @@
 """Vectors of integers for numba. LLVM maps them to the CPU's widest registers.
 
 A vector's type is that of its elements and its number of lanes, which must be a constant. Where an
-operation takes two vectors, the second may be a number, which then stands in every lane.
+operation takes two vectors, the second may be a number, which is then broadcast to every lane.
 """
 
 import functools
@@ -56,7 +56,7 @@ def _pick(relation: str, builder: Any, lanes: _Lanes, left: Any, right: Any) -> 
 
 @intrinsic
 def load(_typing: Any, array: Any, _index: Any, count: Any) -> Any:
-    """array[index : index + count], unchecked."""
+    """The vector array[index : index + count], with no bounds check."""
     if not isinstance(count, numba.types.IntegerLiteral):
         return None
     lanes = _Lanes(array.dtype, count.literal_value)
@@ -70,6 +70,8 @@ def load(_typing: Any, array: Any, _index: Any, count: Any) -> Any:
 
 @intrinsic
 def store(_typing: Any, array: Any, _index: Any, lanes: Any) -> Any:
+    """Write a vector to the array from `index` on, with no bounds check."""
+
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         address = _address(context, builder, lanes, array, *arguments[:2])
         builder.store(arguments[2], address, align=1)
@@ -79,7 +81,7 @@ def store(_typing: Any, array: Any, _index: Any, lanes: Any) -> Any:
 
 @intrinsic
 def splat(_typing: Any, number: Any, count: Any) -> Any:
-    """A number in every lane, in its own type."""
+    """A vector with the number in every lane."""
     if not isinstance(count, numba.types.IntegerLiteral):
         return None
     lanes = _Lanes(number, count.literal_value)
@@ -117,7 +119,7 @@ maximum = _binary(functools.partial(_pick, ">"))
 minimum = _binary(functools.partial(_pick, "<"))
 # These give all ones where the relation holds between signed numbers, and zero elsewhere.
 equal, greater, less = map(_mask, ("==", ">", "<"))
-# The second vector moved up a lane, with the last lane of the first below it.
+# The second vector shifted up by one lane, with the first vector's last lane shifted in.
 follow = _binary(
     lambda builder, lanes, below, above: _shuffle(
         builder, below, above, [*range(lanes.count - 1, 2 * lanes.count - 1)]
@@ -127,6 +129,8 @@ follow = _binary(
 
 @intrinsic
 def last_everywhere(_typing: Any, lanes: Any) -> Any:
+    """The last lane, broadcast to every lane."""
+
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return _shuffle(builder, arguments[0], arguments[0], [lanes.count - 1] * lanes.count)
 
@@ -135,7 +139,7 @@ def last_everywhere(_typing: Any, lanes: Any) -> Any:
 
 @intrinsic
 def running_maximum(_typing: Any, lanes: Any) -> Any:
-    """In each lane, the greatest up to it."""
+    """The inclusive prefix maximum over the lanes."""
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         value, width = arguments[0], 1
@@ -179,7 +183,7 @@ def to_bits(_typing: Any, mask: Any) -> Any:
 
 @intrinsic
 def from_bits(_typing: Any, _bits: Any) -> Any:
-    """Bit i of a word, as byte i of 64."""
+    """A vector of 64 bytes in which byte i is bit i of the word."""
     lanes = _Lanes(numba.uint8, 64)
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:

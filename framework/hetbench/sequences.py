@@ -1,4 +1,4 @@
-"""Reading FASTA and coding bases, for plugins that work on DNA."""
+"""Reading FASTA and encoding bases, for plugins that work on DNA."""
 
 import io
 import math
@@ -21,7 +21,8 @@ AMBIGUOUS = 4
 _BUFFER_BYTES = 1 << 16
 _NUCLEOTIDE_SYMBOLS = b"ACGTURYSWKMBDHVNXacgturyswkmbdhvnx-.*"
 _NOT_A_SYMBOL = re.compile(r"[^A-Za-z.*-]")
-# A third of a protein's letters are no nucleotide code. A slip or two in DNA is only ambiguous.
+# A record is refused as protein if this share of its letters, and at least this many, are not
+# IUPAC nucleotide codes. In a protein about a third are not; a typo in DNA counts as ambiguous.
 _PROTEIN_SHARE = 0.1
 _PROTEIN_LETTERS = 3
 
@@ -111,7 +112,7 @@ def _records(
             bases += len(body[-1])
             if bases - bases_before > max_length:
                 raise InputError(
-                    f"{path}, line {header_line}: past the limit of {max_length:,} bases a record"
+                    f"{path}, line {header_line}: past the limit of {max_length:,} bases per record"
                 )
             if bases > max_bases:
                 raise InputError(f"{path}, line {number}: past the limit of {max_bases:,} bases")
@@ -127,13 +128,13 @@ def _records(
 
 def _record(path: str | Path, header: str, line: int, body: list[str]) -> Record:
     record = Record(header, "".join(body).encode(errors="replace"), line)
-    foreign = record.letters.translate(None, _NUCLEOTIDE_SYMBOLS)
-    if foreign and not foreign.isalpha():
+    non_nucleotides = record.letters.translate(None, _NUCLEOTIDE_SYMBOLS)
+    if non_nucleotides and not non_nucleotides.isalpha():
         for number, text in enumerate(body, line + 1):
             if match := _NOT_A_SYMBOL.search(text):
                 raise InputError(f"{path}, line {number}: {match[0]!r} is not a base")
-    if len(foreign) >= max(_PROTEIN_LETTERS, _PROTEIN_SHARE * len(record.letters)):
-        examples = ", ".join(sorted(set(foreign.decode().upper())))
+    if len(non_nucleotides) >= max(_PROTEIN_LETTERS, _PROTEIN_SHARE * len(record.letters)):
+        examples = ", ".join(sorted(set(non_nucleotides.decode().upper())))
         raise InputError(
             f"{path}, line {line}: record {record.name!r} is not DNA or RNA; it holds {examples}"
         )

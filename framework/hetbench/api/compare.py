@@ -5,22 +5,23 @@ import dataclasses
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
+from hetbench.cluster.connection import Cluster, connect
+from hetbench.measure import plan
+from hetbench.measure.checkpoint import Checkpoint
 from hetbench.measure.environment import describe_environment
-from hetbench.measure.plan import plan_workloads, split_params, with_caches, with_options
+from hetbench.measure.executor import Executor, Listener
+from hetbench.measure.local import LocalExecutor
+from hetbench.measure.plan import DEFAULT_TIMEOUT_SECONDS, Request, unique_names
+from hetbench.measure.process import Report
+from hetbench.measure.resume import ResumedRun, describe_request
 from hetbench.plugin.declarations import Workload
 from hetbench.plugin.registry import load_plugin
 from hetbench.results.row import Row
 from hetbench.results.run import Run
-from hetbench.support.errors import HetbenchError, InputError, InputWarning
+from hetbench.support.errors import HetbenchError, InputWarning
 from hetbench.support.files import check_writable
-
-if TYPE_CHECKING:
-    from hetbench.cluster import Cluster
-    from hetbench.measure.venue import Order, Venue
-
-DEFAULT_TIMEOUT_SECONDS = 3600.0
+from hetbench.worker.sampling import QUICK, THOROUGH
 
 
 class Interrupted(KeyboardInterrupt):
@@ -52,105 +53,107 @@ def compare(
 ) -> Run:
     """Verify and time a plugin's variants. The arguments are those of `bench compare`.
 
-    `params` holds the workload's parameters and the variants' options, and a list as a value is a
-    sweep. `progress` receives the rows done, the rows in all and the current activity, and `on_row`
-    each finished row. `cluster` may also be a Dask `Client`. The file `json`, or else `resume`, is
-    written whenever a row finishes. Bad usage or input raises `InputError`; a variant that is wrong
-    or fails is a row with that status.
+    `params` holds the workload's parameters and the variants' options; a list as a value is a
+    sweep. `progress` receives the rows done, the rows planned and the current activity. `on_row`
+    receives each finished row. `cluster` may also be a Dask `Client`. The file `json`, or else
+    `resume`, is rewritten whenever a row finishes. Bad usage or input raises `InputError`. A
+    variant that is wrong or fails raises nothing: its row has that status.
     """
-    # These bring in NVML and more, which `import hetbench` should not wait for.
-    from hetbench.measure.comparison import Settings
-    from hetbench.measure.ledger import Ledger
-    from hetbench.measure.resuming import Earlier, describe_request
-    from hetbench.measure.venue import Listener, Order
-    from hetbench.worker.sampling import QUICK, THOROUGH
-
-    check_numbers(threads, processes, seed, timeout)
-    if output := json or resume:
-        check_writable(Path(output))
+    plan.check_numbers(threads, processes, seed, timeout)
+    output = Path(name) if (name := json or resume) else None
+    if output:
+        check_writable(output)
     loaded = load_plugin(plugin)
     description = loaded.description
     chosen = [loaded.variant(name) for name in unique_names(variants)] or description.variants
     for name in () if variants else loaded.broken:
         message = f"{name} is broken, so any variant that it adds is left out; see `bench list`"
         warnings.warn(message, InputWarning, stacklevel=2)
-    params, options = split_params(description, chosen, params or {})
-    planned = plan_workloads(description, unique_names(workloads), params, int(seed))
+    params, options = plan.split_params(description, chosen, params or {})
     policy = QUICK if quick else THOROUGH
     if processes:
-        policy = dataclasses.replace(policy, processes=processes, is_exact=True)
-    settings = Settings(int(threads) if threads else None, timeout, policy)
-    devices, caches = unique_names(devices), unique_names(caches)
-    order = Order(loaded, chosen, bool(variants), options, devices, caches, settings)
-    report = progress or (lambda *_: None)
-    earlier = Earlier(resume) if resume else None
-
-    def on_start(activity: str) -> None:
-        report(0, 1, activity)
-
-    def on_activity(under_way: float, activity: str) -> None:
-        done, total = ledger.progress()
-        report(done + under_way, total, activity)
-
-    def on_workload(workload: Workload) -> None:
-        for row in ledger.rows_of(workload):
-            if on_row:
-                on_row(row)
-
-    with _venue(order, cluster, earlier.environment if earlier else {}, on_start) as venue:
-        cases = with_options(with_caches(venue.cases(), caches), options)
-        environment = describe_environment(loaded.subject.file) | dict(venue.describe())
-        environment["request"] = describe_request(order, planned, cases, environment)
-        kept: list[Row] = []
-        if earlier:
-            earlier.check_request(environment["request"])
-            with venue.working_here():
-                kept = earlier.rows(loaded, planned, on_start)
-            environment |= earlier.history()
-        ledger = Ledger(planned, cases, environment, kept, Path(output) if output else None)
-        is_whole = False
-        try:
-            venue.measure(ledger, Listener(on_activity, on_workload))
-            is_whole = True
-        except KeyboardInterrupt:
-            raise Interrupted(ledger.run(interrupted=True)) from None
-        except HetbenchError as error:
-            error.run = ledger.run(interrupted=True)
-            raise
-        finally:
-            run = ledger.close(interrupted=not is_whole)
-    return run
+        policy = dataclasses.replace(policy, processes=processes, exact_processes=True)
+    request = Request(
+        plugin=loaded,
+        workloads=plan.plan_workloads(description, unique_names(workloads), params, int(seed)),
+        variants=chosen,
+        named=bool(variants),
+        options=options,
+        devices=unique_names(devices),
+        caches=unique_names(caches),
+        threads=int(threads) if threads else None,
+        timeout=timeout,
+        policy=policy,
+    )
+    resumed = ResumedRun(resume) if resume else None
+    show = progress or (lambda *_: None)
+    with _open_executor(request, cluster, resumed, lambda text: show(0, 1, text)) as executor:
+        checkpoint = _start_checkpoint(executor, resumed, output, lambda text: show(0, 1, text))
+        return _measure(executor, checkpoint, show, on_row or (lambda _: None))
 
 
 @contextlib.contextmanager
-def _venue(
-    order: "Order",
-    cluster: "Cluster | None",
-    earlier: Mapping[str, Any],
-    report: Callable[[str], None],
-) -> Iterator["Venue"]:
-    from hetbench.cluster import connect
-    from hetbench.measure.venue import ThisMachine
-
+def _open_executor(
+    request: Request, cluster: "Cluster | None", resumed: ResumedRun | None, report: Report
+) -> Iterator[Executor]:
     if cluster is None:
-        yield ThisMachine(order)
+        yield LocalExecutor(request)
         return
     with connect(cluster) as client:
-        from hetbench.cluster.venue import on_cluster
+        from hetbench.cluster.executor import DaskExecutor  # imports Dask, which is optional
+        from hetbench.cluster.pool import WorkerPool
 
-        with on_cluster(client, order, earlier, report) as venue:
-            yield venue
+        sources = request.plugin.sources(request.variants)
+        pool = WorkerPool(client, sources, request.backends, request.threads)
+        with contextlib.closing(pool):
+            pool.wait_for_workers(report)
+            resumed_hosts = resumed.environment.get("hosts", ()) if resumed else ()
+            yield DaskExecutor(request, pool, resumed_hosts)
 
 
-def unique_names(names: Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+def _start_checkpoint(
+    executor: Executor, resumed: ResumedRun | None, output: Path | None, report: Report
+) -> Checkpoint:
+    """Plan the cases, and start the checkpoint with any rows of the resumed run."""
+    request = executor.request
+    cases = plan.with_caches(executor.plan_cases(), request.caches)
+    cases = plan.with_options(cases, request.options)
+    environment = describe_environment(request.plugin.requested.file) | dict(executor.describe())
+    environment["request"] = describe_request(request, cases, environment)
+    rows: list[Row] = []
+    if resumed:
+        resumed.check_request(environment["request"])
+        with executor.pause_measuring():
+            rows = resumed.reusable_rows(request, report)
+        environment |= resumed.timestamps()
+    return Checkpoint(request.workloads, cases, environment, rows, output)
 
 
-def check_numbers(threads: int | None, processes: int | None, seed: int, timeout: float) -> None:
-    for name, count in (("threads", threads), ("processes", processes)):
-        if count is not None and count < 1:
-            raise InputError(f"{name} must be at least 1, not {count}")
-    if seed < 0:
-        raise InputError(f"seed must be at least 0, not {seed}")
-    if not timeout > 0:
-        raise InputError(f"timeout must be more than 0 seconds, not {timeout:g}")
+def _measure(
+    executor: Executor,
+    checkpoint: Checkpoint,
+    progress: Callable[[float, float, str], None],
+    on_row: Callable[[Row], None],
+) -> Run:
+    """Measure the pending cases. Whatever stops that, the finished rows are saved."""
+
+    def on_activity(rows_in_progress: float, activity: str) -> None:
+        done, planned = checkpoint.progress()
+        progress(done + rows_in_progress, planned, activity)
+
+    def on_workload_done(workload: Workload) -> None:
+        for row in checkpoint.rows_of(workload):
+            on_row(row)
+
+    is_complete = False
+    try:
+        executor.measure(checkpoint, Listener(on_activity, on_workload_done))
+        is_complete = True
+    except KeyboardInterrupt:
+        raise Interrupted(checkpoint.to_run(interrupted=True)) from None
+    except HetbenchError as error:
+        error.run = checkpoint.to_run(interrupted=True)
+        raise
+    finally:
+        run = checkpoint.close(interrupted=not is_complete)
+    return run

@@ -1,4 +1,4 @@
-"""Runs one variant in this process, ungated and untimed, for a plugin's own commands."""
+"""Runs one variant in this process, unverified and untimed, for a plugin's own commands."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -13,9 +13,9 @@ from hetbench.support.errors import InputError
 
 
 class Runner:
-    """A variant on a device. With neither named, it takes the fastest at hand.
+    """One variant on one device. If neither is named, the fastest available pair is used.
 
-    The variant is set up with the first problem, and that state serves the later ones.
+    The variant's `setup` gets the first problem, and its state is reused for later problems.
     """
 
     def __init__(
@@ -45,7 +45,7 @@ class Runner:
     def run(
         self, problem: Problem, progress: Callable[[float, float], None] | None = None
     ) -> Answer:
-        """The answer. Its arrays are overwritten by the next run."""
+        """Compute the answer. Its arrays are overwritten by the next run."""
         arguments = {"variant": self.variant, "problem": problem, "device": self.device}
         if not self._is_set_up:
             self._state = self._hooks.setup(**arguments, options=self.options)
@@ -74,7 +74,7 @@ def _choose(plugin: Plugin, variant: str | None, device: str | None) -> tuple[Va
         raise InputError(f"{variant or plugin.name} does not run on {device}")
     if not pairs:
         raise InputError(f"{variant} has no device: {inventory.missing[variants[0].backend]}")
-    # A GPU, else native CPU code, else OpenCL on a CPU; ties go to the first declared.
+    # Prefer a GPU, then native CPU code, then OpenCL on a CPU. Ties go to the first declared.
     return min(
         pairs,
         key=lambda pair: (pair[0].name == REFERENCE, not pair[1].is_gpu, pair[1].backend != "cpu"),

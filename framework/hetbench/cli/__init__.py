@@ -1,4 +1,4 @@
-"""The `bench` command. Each command parses, calls the API and prints."""
+"""The `bench` command. Each subcommand parses its arguments, calls the API and prints."""
 
 import contextlib
 import functools
@@ -11,7 +11,7 @@ from typing import Any
 
 import typer
 
-from hetbench.cli import check, compare, devices, diff, listing, new_plugin, report
+from hetbench.cli import authoring, compare, devices, listing, result_files
 from hetbench.plugin.declarations import Plugin
 from hetbench.plugin.registry import installed_plugins
 from hetbench.support.errors import HetbenchError, InputError, InputWarning, PluginError
@@ -35,10 +35,10 @@ def main() -> None:
         "list": listing.command,
         "devices": devices.command,
         "compare": compare.command,
-        "diff": diff.command,
-        "report": report.command,
-        "new-plugin": new_plugin.command,
-        "check": check.command,
+        "diff": result_files.diff,
+        "report": result_files.report,
+        "new-plugin": authoring.new_plugin,
+        "check": authoring.check,
     }
     for plugin in installed_plugins().values():
         if isinstance(plugin, Plugin):
@@ -48,7 +48,7 @@ def main() -> None:
     warnings.simplefilter("default", InputWarning)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it, too, cleans up
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
     app(prog_name="bench")
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from hetbench.api.compare import DEFAULT_TIMEOUT_SECONDS, Interrupted, compare
+from hetbench.api.compare import Interrupted, compare
 from hetbench.cli.options import (
     ClusterAddress,
     Params,
@@ -17,6 +17,7 @@ from hetbench.cli.options import (
     Workloads,
     parse_params,
 )
+from hetbench.measure.plan import DEFAULT_TIMEOUT_SECONDS
 from hetbench.report import save_report
 from hetbench.results.row import Row
 from hetbench.results.run import Run
@@ -39,9 +40,11 @@ def command(
     ] = None,
     seed: Annotated[int, Option(metavar="N", help="The seed of generated workloads.")] = 0,
     timeout: Timeout = DEFAULT_TIMEOUT_SECONDS,
-    quick: Annotated[bool, Option("--quick", help="Take few samples; verify in full.")] = False,
+    quick: Annotated[
+        bool, Option("--quick", help="Take few samples. Each is still verified.")
+    ] = False,
     processes: Annotated[
-        int | None, Option(metavar="N", help="Fresh processes for each row, whatever they cost.")
+        int | None, Option(metavar="N", help="Fresh processes per row, however slow they are.")
     ] = None,
     cache: Annotated[
         list[str] | None,
@@ -80,23 +83,22 @@ def command(
                 processes=processes,
                 caches=cache or (),
                 progress=progress,
-                on_row=_warn,
+                on_row=_print_warnings,
                 cluster=cluster,
                 json=json,
                 resume=resume,
             )
     except (Interrupted, HetbenchError) as stop:
         if stop.run and stop.run.results:
-            _deliver(stop.run, plugin, csv, html)
+            _write_and_print(stop.run, plugin, csv, html)
         raise
-    _deliver(run, plugin, csv, html)
+    _write_and_print(run, plugin, csv, html)
     if not run.ok:
         raise typer.Exit(1)
 
 
-def _deliver(run: Run, label: str, csv: Path | None, html: Path | None) -> None:
-    from hetbench.report.layout import open_console
-    from hetbench.report.terminal import print_run
+def _write_and_print(run: Run, label: str, csv: Path | None, html: Path | None) -> None:
+    from hetbench.report.terminal import open_console, print_run
 
     try:
         if csv:
@@ -107,7 +109,7 @@ def _deliver(run: Run, label: str, csv: Path | None, html: Path | None) -> None:
         print_run(open_console(), run)
 
 
-def _warn(row: Row) -> None:
+def _print_warnings(row: Row) -> None:
     for warning in row.warnings:
         place = f"{row.host}/{row.device}" if row.device_class else row.device
         case = f"{row.workload}, {row.variant_label} on {place}"

@@ -1,20 +1,22 @@
 """`bench devices`."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from hetbench.cli.options import ClusterAddress
-from hetbench.measure.ceilings import UNITS
+from hetbench.cluster.connection import connect
+from hetbench.devices.discovery import find_devices
+from hetbench.devices.info import Inventory
+from hetbench.measure.ceilings import UNITS, measure_ceilings
 from hetbench.report import units
 from hetbench.support.progress import show_progress
 
 if TYPE_CHECKING:
     from rich.table import Table
-
-    from hetbench.measure.census import Counted
 
 
 def command(
@@ -24,30 +26,46 @@ def command(
     cluster: ClusterAddress = None,
 ) -> None:
     """List the devices found, and say what a missing back end needs."""
-    from hetbench.measure.census import take_census
-    from hetbench.report.layout import open_console
+    from hetbench.report.terminal import open_console
 
-    with take_census(cluster) as hosts:
-        console = open_console()
+    console = open_console()
+    with contextlib.ExitStack() as stack:
+        # Both are by host name. Without a cluster, the only name is empty.
+        inventories: dict[str, Inventory]
+        measurers: dict[str, Callable[..., Mapping[str, float]]]
+        if cluster is None:
+            inventories, measurers = {"": find_devices()}, {"": measure_ceilings}
+        else:
+            client = stack.enter_context(connect(cluster))
+            from hetbench.cluster.pool import WorkerPool  # imports Dask, which is optional
+
+            pool = WorkerPool(client, [], ["cuda", "opencl"], None)
+            stack.callback(pool.close)
+            pool.wait_for_workers(lambda _: None)
+            inventories = {host.name: host.inventory() for host in pool.hosts}
+            measurers = {host.name: host.measure_ceilings for host in pool.hosts}
         if not console.is_terminal:
-            console.width += max(len(host.qualified("")) for host in hosts)
-        console.print(_devices(hosts))
-        for host in hosts:
-            for backend, reason in host.inventory.missing.items():
-                place = f" on {host.name}" if host.name else ""
-                console.print(f"\nno {backend} device{place}: {reason}")
-        for host in hosts if measure else ():
-            console.print("", _ceilings(host))
+            console.width += max(len(_qualified(host, "")) for host in inventories)
+        console.print(_devices(inventories))
+        for host, inventory in inventories.items():
+            for backend, reason in inventory.missing.items():
+                console.print(f"\nno {backend} device{host and f' on {host}'}: {reason}")
+        for host, inventory in inventories.items() if measure else ():
+            console.print("", _ceilings(host, inventory, measurers[host]))
 
 
-def _devices(hosts: Sequence["Counted"]) -> "Table":
-    from hetbench.report.layout import plain_table
+def _qualified(host: str, device: str) -> str:
+    return f"{host}/{device}" if host else device
+
+
+def _devices(inventories: Mapping[str, Inventory]) -> "Table":
+    from hetbench.report.terminal import plain_table
 
     table = plain_table(["device", "kind", "model", "identity", "driver"], ["units", "memory"])
-    for host in hosts:
-        for device in host.inventory.devices:
+    for host, inventory in inventories.items():
+        for device in inventory.devices:
             table.add_row(
-                host.qualified(device.name),
+                _qualified(host, device.name),
                 "GPU" if device.is_gpu else "CPU",
                 device.model,
                 device.identity,
@@ -58,17 +76,20 @@ def _devices(hosts: Sequence["Counted"]) -> "Table":
     return table
 
 
-def _ceilings(host: "Counted") -> "Table":
-    from hetbench.report.layout import plain_table
+def _ceilings(
+    host: str, inventory: Inventory, measure: Callable[..., Mapping[str, float]]
+) -> "Table":
+    from hetbench.report.terminal import plain_table
 
-    devices = host.inventory.devices
+    devices = inventory.devices
     rates: list[Mapping[str, float]] = []
     with show_progress("measuring") as progress:
         for device in devices:
-            progress(len(rates), len(devices), f"measuring {host.qualified(device.name)}")
-            waiting = f"waiting for another run to leave {device.name}"
-            rates.append(host.measure(device, partial(progress, len(rates), None, waiting)))
-    table = plain_table(["ceiling", "a second"], [host.qualified(one.label) for one in devices])
+            progress(len(rates), len(devices), f"measuring {_qualified(host, device.name)}")
+            waiting = f"waiting for another run on {device.name}"
+            rates.append(measure(device, partial(progress, len(rates), None, waiting)))
+    labels = [_qualified(host, device.label) for device in devices]
+    table = plain_table(["ceiling", "per second"], labels)
     for name, unit in UNITS.items():
         table.add_row(name, unit, *(units.count(own.get(name)) for own in rates))
     return table

@@ -19,7 +19,7 @@ def command(
     ] = None,
 ) -> None:
     """List the plugins, with their variants, options, workloads and parameters."""
-    from hetbench.report.layout import open_console
+    from hetbench.report.terminal import open_console
 
     console = open_console()
     plugins = {only: load_plugin(only).description} if only else installed_plugins()
@@ -31,22 +31,22 @@ def command(
 
 
 def _tables(plugin: Plugin) -> Iterator["Table"]:
-    from hetbench.report.layout import plain_table
+    from hetbench.report.terminal import plain_table
 
     variants = plain_table(["variant", "back end", ""])
     for variant in plugin.variants:
         source = f"(from {variant.provider})" if variant.provider else ""
         variants.add_row(variant.name, variant.backend, f"{variant.summary} {source}".strip())
     yield variants
-    takers = defaultdict(list)
+    variants_with = defaultdict(list)
     for variant in plugin.variants:
         for option in variant.options:
             setting = f"{option.name}={option.default}"
-            takers[setting, _values(option.parameter), option.summary].append(variant.name)
+            variants_with[setting, _values(option.parameter), option.summary].append(variant.name)
     options = plain_table(["option", "of", "values", ""])
-    for (setting, values, summary), names in takers.items():
+    for (setting, values, summary), names in variants_with.items():
         options.add_row(setting, ", ".join(names), values, summary)
-    if takers:
+    if variants_with:
         yield options
     workloads = plain_table(["workload", "parameters", ""])
     for number, workload in enumerate(plugin.workloads):

@@ -1,225 +1,203 @@
-"""A run on a cluster. Each host has a thread, which measures one batch after another."""
+"""The main loop of a cluster run. It gives each idle host a batch, and handles lost workers."""
 
 import collections
-import dataclasses
-import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from concurrent import futures
+from dataclasses import dataclass, field
 
-from hetbench.cluster.board import MOST_LOSSES, Batch, Board, class_of
-from hetbench.cluster.fleet import Fleet
-from hetbench.cluster.hosts import Host, Seat, chosen_on, devices_in
-from hetbench.cluster.link import LOOK_EVERY_SECONDS, StoppedError, WorkerLostError
-from hetbench.cluster.shipment import Shipment
-from hetbench.cluster.visit import Visit
+from hetbench.cluster.plan import chosen_on
+from hetbench.cluster.pool import Host, RemoteSlot, WorkerPool, in_background
+from hetbench.cluster.remote import POLL_SECONDS, WorkerLostError
+from hetbench.cluster.staging import StagedWorkload
+from hetbench.cluster.work_queue import MAX_LOSSES, Batch, WorkQueue, class_of
 from hetbench.devices.info import DeviceInfo, device_class
-from hetbench.measure.comparison import Comparison
-from hetbench.measure.ledger import Ledger
-from hetbench.measure.plan import Case
+from hetbench.measure.checkpoint import Checkpoint
+from hetbench.measure.executor import Executor, Listener
+from hetbench.measure.plan import Case, DeviceSlot
 from hetbench.measure.process import VariantError
-from hetbench.measure.venue import Listener, Order
-from hetbench.plugin.sources import fingerprint, source_files
-from hetbench.results.row import Row
+from hetbench.measure.rounds import RoundScheduler
+from hetbench.measure.rows import build_row
+from hetbench.plugin.sources import fingerprints_around
 
-# Long enough for Dask's nanny to replace a worker that died.
+# How long cases wait for a device of their class: enough for Dask's nanny to restart a worker.
 REPLACEMENT_SECONDS = 15.0
-# For a thread to record its rows. One that is inside the plugin's `prepare` is not waited for.
-PARTING_SECONDS = 3.0
+# How long a stopped run waits for its batches to record their rows. `prepare` may take longer.
+SHUTDOWN_SECONDS = 3.0
+
+
+@dataclass(eq=False)
+class _RunningBatch:
+    batch: Batch
+    host: Host | None  # with None, no host can run these cases, and they are recorded as failed
+    slots: dict[Case, RemoteSlot] = field(default_factory=dict)
+    scheduler: RoundScheduler | None = None
+    rows_in_progress: float = 0.0
+    activity: str = "preparing"
 
 
 class Dispatcher:
-    """The caller's thread watches the fleet and tells the listener, and raises what others did."""
+    """Each batch runs in a thread of its own. Only the caller's thread uses the work queue."""
 
     def __init__(
-        self, fleet: Fleet, order: Order, ledger: Ledger, describe: Callable[[], Mapping[str, Any]]
+        self,
+        executor: Executor,
+        pool: WorkerPool,
+        open_workloads: dict[int, StagedWorkload],
+        checkpoint: Checkpoint,
     ) -> None:
-        self._fleet = fleet
-        self._order = order
-        self._ledger = ledger
-        self._describe = describe
-        self._fingerprints = {file: fingerprint([file]) for file in source_files(order.plugin.file)}
-        self._changed = threading.Condition()  # guards the board
-        self._board = Board([ledger.wanted(workload) for workload in ledger.workloads])
-        self._shipments: dict[int, Shipment] = {}
-        self._threads: dict[Host | None, threading.Thread] = {}
-        self._errors: list[BaseException] = []
-        self._activities: dict[Host, tuple[float, str]] = {}
-        self._uses: collections.Counter[Seat] = collections.Counter()
-        self._absent_since: dict[str | None, float] = {}
-        self._last_seats: dict[tuple[int, Case], tuple[Host, Seat]] = {}
+        self._executor = executor
+        self._pool = pool
+        self._open_workloads = open_workloads
+        self._checkpoint = checkpoint
+        self._workloads = checkpoint.workloads
+        self._fingerprints = fingerprints_around(executor.request.plugin.file)
+        self._queue = WorkQueue([checkpoint.pending(workload) for workload in self._workloads])
+        self._running: dict[futures.Future[None], _RunningBatch] = {}
+        self._uses: collections.Counter[RemoteSlot] = collections.Counter()
+        self._last_slots: dict[tuple[int, Case], RemoteSlot] = {}
+        self._absent_since: dict[str | None, float] = {}  # by class of device
 
     def run(self, listener: Listener) -> None:
-        left = list(range(len(self._ledger.workloads)))
+        left = list(range(len(self._workloads)))
         try:
-            self._start(None)
             while left:
-                self._fleet.refresh()
-                self._ledger.environment = {**self._ledger.environment, **self._describe()}
-                for host in self._fleet.hosts:
-                    self._start(host)
-                shares, activities = zip(
-                    *self._activities.values() or [(0, "waiting")], strict=True
-                )
-                listener.on_activity(sum(shares), "; ".join(activities))
-                with self._changed:
-                    if not any(map(self._board.is_done, left)):
-                        self._changed.wait(LOOK_EVERY_SECONDS)
-                    done = list(filter(self._board.is_done, left))
-                if self._errors:
-                    raise self._errors[0]
-                for number in done:
+                self._pool.refresh()
+                environment = self._checkpoint.environment
+                self._checkpoint.environment = {**environment, **self._executor.describe()}
+                self._start_batches()
+                self._report(listener)
+                if self._running:
+                    self._collect_batches()
+                elif not any(map(self._queue.is_done, left)):
+                    time.sleep(POLL_SECONDS)
+                for number in list(filter(self._queue.is_done, left)):
                     left.remove(number)
-                    if shipment := self._shipments.pop(number, None):
-                        shipment.close()
-                    listener.on_workload(self._ledger.workloads[number])
+                    if staged := self._open_workloads.pop(number, None):
+                        staged.close()
+                    listener.on_workload_done(self._workloads[number])
         finally:
-            self._end()
+            self._pool.close()
+            futures.wait(self._running, SHUTDOWN_SECONDS)
+            for staged in list(self._open_workloads.values()):
+                staged.close()
             for number in left:
-                listener.on_workload(self._ledger.workloads[number])
+                listener.on_workload_done(self._workloads[number])
 
-    def _end(self) -> None:
-        self._fleet.stop.set()
-        with self._changed:
-            self._changed.notify_all()
-        deadline = time.monotonic() + PARTING_SECONDS
-        for thread in self._threads.values():
-            thread.join(max(deadline - time.monotonic(), 0))
-        for shipment in list(self._shipments.values()):
-            shipment.close()
-
-    def _start(self, host: Host | None) -> None:
-        """The thread of no host fails the cases that none can take."""
-        if host not in self._threads:
-            self._threads[host] = threading.Thread(target=self._serve, args=[host], daemon=True)
-            self._threads[host].start()
-
-    def _serve(self, host: Host | None) -> None:
-        try:
-            while True:
-                with self._changed:
-                    while not (batch := self._claim(host)):
-                        self._changed.wait(LOOK_EVERY_SECONDS)
-                unfinished = self._measure(host, batch) if host else self._fail(batch)
-                with self._changed:
-                    self._board.release(batch, unfinished)
-                    self._changed.notify_all()
-        except StoppedError:
-            return
-        except BaseException as error:
-            self._errors.append(error)
-
-    def _claim(self, host: Host | None) -> Batch | None:
-        self._fleet.check_running()
-        classes = {
-            one.name: own
-            for one in self._fleet.hosts
-            if (own := {device_class(seat.device) for seat in self._seats(one)})
-        }
-        if host:
-            return self._board.claim(host.name, classes) if host.name in classes else None
+    def _start_batches(self) -> None:
+        for number, staged in list(self._open_workloads.items()):
+            if staged.is_summarized:
+                self._queue.mark_answered(number)
+        slots = {host: own for host in self._pool.hosts if (own := self._usable_slots(host))}
+        classes = {h.name: {device_class(slot.device) for slot in own} for h, own in slots.items()}
+        busy = {running.host for running in self._running.values()}
+        for host in slots:
+            if host not in busy and (batch := self._queue.claim(host.name, classes)):
+                running = _RunningBatch(batch, host, self._assign_slots(batch, slots[host]))
+                self._running[in_background(self._measure, running)] = running
+        # A case with no device, of class None, needs only a host to name in its row.
         present = {name for own in classes.values() for name in (*own, None)}
         now = time.monotonic()
-        self._absent_since = {
-            name: self._absent_since.get(name, now)
-            for name in self._board.classes_waiting() - present
-        }
-        late = [n for n, since in self._absent_since.items() if now - since > REPLACEMENT_SECONDS]
-        return None if self._fleet.is_admitting else self._board.claim_stranded(late)
+        absent = self._queue.classes_waiting() - present
+        self._absent_since = {name: self._absent_since.get(name, now) for name in absent}
+        overdue = [name for name in absent if now - self._absent_since[name] > REPLACEMENT_SECONDS]
+        may_fail = None not in busy and not self._pool.being_admitted
+        if may_fail and (batch := self._queue.claim_classes(overdue)):
+            self._running[in_background(self._fail, batch)] = _RunningBatch(batch, None)
 
-    def _seats(self, host: Host) -> list[Seat]:
-        chosen = chosen_on(host.name, host.devices(), self._order.devices)
-        return [seat for seat in host.seats if seat.shown in chosen and not seat.member.link.fault]
+    def _usable_slots(self, host: Host) -> list[RemoteSlot]:
+        chosen = chosen_on(host.name, host.inventory(), self._executor.request.devices)
+        return [slot for slot in host.slots if slot.device in chosen and not slot.worker.fault]
 
-    def _measure(self, host: Host, batch: Batch) -> Sequence[Case]:
-        """Return the cases that a lost worker left unfinished."""
-        workload = self._ledger.workloads[batch.workload]
+    def _assign_slots(self, batch: Batch, slots: Sequence[RemoteSlot]) -> dict[Case, RemoteSlot]:
+        """Give each case the least used slot of its class."""
+        for case in batch.cases:
+            suitable = [slot for slot in slots if class_of(case) in (None, slot.device_class)]
+            slot = self._last_slots[batch.workload, case] = min(
+                suitable, key=self._uses.__getitem__
+            )
+            self._uses[slot] += bool(case.device)
+        return {case: self._last_slots[batch.workload, case] for case in batch.cases}
 
-        def on_activity(under_way: float, activity: str) -> None:
-            self._activities[host] = under_way, f"{workload.name}: {activity}"
+    def _report(self, listener: Listener) -> None:
+        active = [running for running in self._running.values() if running.host]
+        texts = [f"{self._workloads[one.batch.workload].name}: {one.activity}" for one in active]
+        rows_in_progress = sum(running.rows_in_progress for running in active)
+        listener.on_activity(rows_in_progress, "; ".join(texts) or "waiting")
 
-        def on_answer() -> None:
-            with self._changed:
-                self._board.answered(batch.workload)
-                self._changed.notify_all()
+    def _collect_batches(self) -> None:
+        """Wait briefly, and release the batches that have ended. Raise any error but a loss."""
+        for future in futures.wait(self._running, POLL_SECONDS, futures.FIRST_COMPLETED).done:
+            running = self._running.pop(future)
+            unfinished: Sequence[Case] = ()
+            try:
+                future.result()
+            except WorkerLostError as error:
+                unfinished = self._handle_loss(running, error)
+            self._queue.release(running.batch, unfinished)
 
-        on_activity(0, "preparing")
-        shipment = self._shipment(batch.workload)
-        if not (seats := self._take_seats(host, batch)):
-            del self._activities[host]
-            return batch.cases
-        keep = {digest for one in list(self._shipments.values()) for digest in one.files.values()}
-        visit = Visit(self._fleet, host, shipment, seats, keep, on_answer)
-        try:
-            comparison = Comparison(visit, self._order.settings, self._ledger.record, on_activity)
-            comparison.measure(batch.cases)
-        except WorkerLostError:
-            return self._after_loss(batch.workload, shipment, visit.running)
-        finally:
-            del self._activities[host]
-        return ()
+    def _measure(self, running: _RunningBatch) -> None:
+        def on_activity(rows_in_progress: float, activity: str) -> None:
+            running.rows_in_progress, running.activity = rows_in_progress, activity
 
-    def _after_loss(self, number: int, shipment: Shipment, running: Case | None) -> Sequence[Case]:
-        unfinished = self._ledger.wanted(self._ledger.workloads[number])
-        suspect = running if shipment.has_answer else None
-        with self._changed:
-            if not (running and self._board.is_fatal(number, suspect)):
-                return unfinished
-        given_up = [suspect] if suspect else unfinished
-        cause = (
-            f"{MOST_LOSSES} workers were lost while they ran {'it' if suspect else 'the reference'}"
+        number = running.batch.workload
+        if number not in self._open_workloads:
+            self._open_workloads[number] = self._prepare(number)
+        running.scheduler = RoundScheduler(
+            self._executor,
+            self._open_workloads[number],
+            running.slots,
+            self._checkpoint,
+            on_activity,
         )
-        self._ledger.record([self._lost_row(number, shipment, case, cause) for case in given_up])
+        running.scheduler.run()
+
+    def _fail(self, batch: Batch) -> None:
+        if not (staged := self._open_workloads.get(batch.workload)):
+            staged = self._prepare(batch.workload)
+            staged.close()  # the rows need its digest and its size, but none of its files
+        self._record_lost(staged, batch, "no worker with such a device is left")
+
+    def _prepare(self, number: int) -> StagedWorkload:
+        with self._executor.pause_measuring():
+            plugin = self._executor.request.plugin
+            return StagedWorkload(plugin, self._workloads[number], self._fingerprints)
+
+    def _handle_loss(self, running: _RunningBatch, error: WorkerLostError) -> list[Case]:
+        """Fail the case that keeps killing workers, if any. Return the cases to try again."""
+        assert running.scheduler
+        number = running.batch.workload
+        staged = self._open_workloads[number]
+        unfinished = self._checkpoint.pending(self._workloads[number])
+        suspect = running.scheduler.current_case if staged.has_answer else None
+        if not (error.was_measuring and self._queue.count_loss(number, suspect)):
+            return unfinished
+        given_up = [suspect] if suspect else unfinished
+        what = "it" if suspect else "the reference"
+        cause = f"{MAX_LOSSES} workers were lost while they ran {what}"
+        self._record_lost(staged, Batch(number, given_up), cause)
         return [case for case in unfinished if case not in given_up]
 
-    def _take_seats(self, host: Host, batch: Batch) -> dict[Case, Seat] | None:
-        """Like devices take the cases in rotation. None if one has gone since the claim."""
-        seats, live = {}, self._seats(host)
+    def _record_lost(self, staged: StagedWorkload, batch: Batch, cause: str) -> None:
+        """Record failed rows that `--resume` will measure. Each names the slot that it last had."""
+        rows = []
         for case in batch.cases:
-            like = [one for one in live if class_of(case) in (None, device_class(one.device))]
-            if not like:
-                return None
-            seats[case] = min(like, key=self._uses.__getitem__)
-            self._uses[seats[case]] += bool(case.device)
-            self._last_seats[batch.workload, case] = host, seats[case]
-        return seats
+            slot, reason = self._last_slots.get((batch.workload, case)), cause
+            if slot and (fault := slot.worker.fault):
+                reason = f"lost worker {slot.worker.address} on {slot.host}, as {fault}; {cause}"
+            error = VariantError("failed", f"{reason}; --resume tries it again")
+            if case.skip_reason:
+                error = VariantError("skipped", case.skip_reason)
+            rows.append(
+                build_row(staged, case, slot or self._any_slot(case), error, finished=False)
+            )
+        self._checkpoint.record(rows)
 
-    def _shipment(self, number: int) -> Shipment:
-        if number not in self._shipments:
-            with self._fleet.working_here():
-                if number not in self._shipments:
-                    self._shipments[number] = self._prepare(number)
-        return self._shipments[number]
-
-    def _prepare(self, number: int) -> Shipment:
-        return Shipment(self._order.plugin, self._ledger.workloads[number], self._fingerprints)
-
-    def _fail(self, batch: Batch) -> Sequence[Case]:
-        number, cause = batch.workload, "no worker with a like device is left"
-        if not (shipment := self._shipments.get(number)):
-            with self._fleet.working_here():
-                shipment = self._prepare(number)
-            shipment.close()  # rows need none of its files, and its turn may be far off
-        self._ledger.record([self._lost_row(number, shipment, case, cause) for case in batch.cases])
-        return ()
-
-    def _lost_row(self, number: int, shipment: Shipment, case: Case, cause: str) -> Row:
-        """It names the device that last had the case or, if none did, one that would have."""
-        host, device = self._owner(case)
-        if last := self._last_seats.get((number, case)):
-            host, device, link = last[0].name, case.device and last[1].shown, last[1].member.link
-            if link.fault:
-                cause = f"lost worker {link.address} on {host}, as {link.fault}; {cause}"
-        error = VariantError("failed", f"{cause}; --resume tries it again")
-        if case.skip_reason:
-            error = VariantError("skipped", case.skip_reason)
-        row = shipment.prepared.row(case._replace(device=device), error)
-        return dataclasses.replace(row, host=host, device_class=class_of(case), finished=False)
-
-    def _owner(self, case: Case) -> tuple[str, DeviceInfo | None]:
+    def _any_slot(self, case: Case) -> DeviceSlot:
+        """A device that could have run the case, for the row of a case that never had a slot."""
         return next(
-            (host["host"], case.device and device)
-            for host in self._ledger.environment["hosts"]
-            for device in devices_in(host)
+            DeviceSlot(host["host"], device, 1, {}, class_of(case))
+            for host in self._checkpoint.environment["hosts"]
+            for device in (DeviceInfo(**fields) for fields in host["devices"])
             if class_of(case) in (None, device_class(device))
         )

@@ -1,4 +1,4 @@
-"""What a Dask worker does for a client. It imports no plugin, and opens no device."""
+"""The functions that a Dask worker runs for a client. They import no plugin and open no device."""
 
 import contextlib
 import importlib
@@ -8,6 +8,7 @@ import platform
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,106 +17,120 @@ import dask
 import distributed
 import psutil
 
-from hetbench.cluster.store import Store, sent_folder
+from hetbench.cluster.staging import FileStore
 from hetbench.devices.discovery import find_devices
 from hetbench.devices.info import DeviceInfo, Inventory, usable_cores
-from hetbench.measure.card import exclusive_host, exclusive_use
-from hetbench.measure.ceilings import known_ceilings, measure_ceilings
+from hetbench.measure import ceilings, process
 from hetbench.measure.environment import describe_machine
-from hetbench.measure.process import VariantError
-from hetbench.measure.versions import Source, own_source
+from hetbench.measure.locks import lock_host
+from hetbench.plugin.sources import Source, hetbench_source
 from hetbench.support.errors import HetbenchError
+from hetbench.support.files import cache_folder, write_whole
+from hetbench.worker.main import Job, ProcessResult
 
-LOOK_EVERY_SECONDS = 0.5
-# The code that this process runs, whatever becomes of the files.
-LOADED = own_source()
+POLL_SECONDS = 0.5
+# The version of hetbench that this process loaded. The files may change later.
+LOADED = hetbench_source()
+_lease_key: ContextVar[str] = ContextVar("lease_key")  # of the client that the current task is for
 
 
-class Survey(NamedTuple):
+class WorkerDetails(NamedTuple):
     machine: Mapping[str, Any]
     inventory: Inventory
     threads: int
-    ceilings: Mapping[str, Mapping[str, float]]  # by device
+    ceilings: Mapping[str, Mapping[str, float]]  # by device name
 
 
 def greet() -> dict[str, Any]:
-    """Clients of every version call this, so it keeps its name and answers in plain data."""
+    """Identify this worker. Clients of every version call it, so keep its name and its keys."""
     worker = distributed.get_worker()
     return {
         "hetbench": LOADED.label,
         "is_stale": not LOADED.is_unchanged(),
         "id": worker.id,
         "host": platform.node(),
-        "kernel": running_kernel(),
+        "boot_id": boot_id(),
         "folder": worker.local_directory,
     }
 
 
-def running_kernel() -> str:
-    """Tells machines apart as names cannot: the containers on one machine share it."""
-    boot = Path("/proc/sys/kernel/random/boot_id")
-    return boot.read_text().strip() if boot.exists() else platform.node()
+def boot_id() -> str:
+    """Identifies the physical machine. Unlike a host name, all containers on it share this."""
+    file = Path("/proc/sys/kernel/random/boot_id")
+    return file.read_text().strip() if file.exists() else platform.node()
 
 
-def serve(worker_id: str, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
-    """Dask runs a lost task again on a new worker with the old address, which we do not want."""
-    if distributed.get_worker().id != worker_id:
-        raise HetbenchError("it was restarted")
-    # Each host has its own lock. Waiting for it in one of Dask's threads could block its holder.
+def run_leased(lease_key: str, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+    """Call the function for the client that holds the lease. Every call but `greet` comes here."""
+    _lease_key.set(lease_key)
+    _check_lease()
+    # Leave Dask's thread pool: a task that waits there for the host lock could block its holder.
     distributed.secede()
     return function(*arguments)
 
 
-def hold(store: Store) -> None:
-    """Remove the store once this task is cancelled, which the end of its client does too."""
-    while not _is_cancelled():
-        time.sleep(LOOK_EVERY_SECONDS)
+def remove_after_run(store: FileStore) -> None:
+    while _has_lease():
+        time.sleep(POLL_SECONDS)
     shutil.rmtree(store.folder, ignore_errors=True)
 
 
+def describe_worker(backends: Sequence[str], threads: int | None) -> WorkerDetails:
+    with _exclusive_host():
+        inventory = find_devices(backends)
+    threads = threads or usable_cores()
+    rates = {device.name: ceilings.cached_ceilings(device, threads) for device in inventory.devices}
+    return WorkerDetails(describe_machine(), inventory, threads, rates)
+
+
 def find_source(wanted: Source, relative: str) -> Source | None:
-    """This worker's copy. A file is sought at its own path, then among those that were sent."""
+    """This worker's copy of a plugin. A file is sought at its own path, then among those sent."""
     if not wanted.is_file:
         file = _module_file(wanted.origin)
         return Source.of(wanted.origin, file) if file else None
-    files = filter(Path.is_file, (wanted.file, sent_folder(wanted.digest) / relative))
+    files = filter(Path.is_file, (wanted.file, _sent_folder(wanted.digest) / relative))
     copies = (Source.of(str(file.resolve()), file.resolve()) for file in files)
     return next((copy for copy in copies if copy.digest == wanted.digest), None)
 
 
-def survey(backends: Sequence[str], threads: int | None) -> Survey:
-    with _host():
-        inventory = find_devices(backends)
-    threads = threads or usable_cores()
-    ceilings = {device.name: known_ceilings(device, threads) for device in inventory.devices}
-    return Survey(describe_machine(), inventory, threads, ceilings)
+def receive_source(digest: str, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        path = _sent_folder(digest) / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with write_whole(path) as stream:
+            stream.write(content)
 
 
-def run_job(sources: Sequence[Source], function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call `take_turn` or `run_untimed`. A `VariantError` is the result, and no fault of ours."""
-    with _host(), _unchanged([LOADED, *sources]):
+def run_process(job: Job, sources: Sequence[Source]) -> ProcessResult | process.VariantError:
+    """Run the job. A `VariantError` is returned: raising it would blame the worker."""
+    with _exclusive_host():
+        _check_unchanged([LOADED, *sources])
         try:
-            return function(*arguments, lambda _: _check_wanted())
-        except VariantError as error:
+            outcome: ProcessResult | process.VariantError
+            outcome = process.run_process(job, lambda _: _check_lease())
+        except process.VariantError as error:
             if error.status == "failed":
-                # A job manager that ends a worker signals its children too, which is no verdict.
-                time.sleep(LOOK_EVERY_SECONDS)
-            _check_wanted()
-            return error
+                # A job manager that ends a worker signals its children too. Wait to see whether
+                # that is the cause, so that the variant is not blamed.
+                time.sleep(POLL_SECONDS)
+            _check_lease()
+            outcome = error
+        _check_unchanged([LOADED, *sources])
+        return outcome
 
 
-def ceilings_of(device: DeviceInfo) -> Mapping[str, float]:
-    with _host(), exclusive_use(device, _check_wanted):
-        return measure_ceilings(device, usable_cores())
+def measure_ceilings(device: DeviceInfo) -> Mapping[str, float]:
+    with _exclusive_host():
+        return ceilings.measure_ceilings(device, _check_lease)
 
 
 @contextlib.contextmanager
-def _host() -> Iterator[None]:
-    """The host to ourselves, in the environment that the user started the worker in.
+def _exclusive_host() -> Iterator[None]:
+    """Hold the host lock, with the environment variables that the user gave the worker.
 
     Dask's nanny adds variables that give BLAS one thread and slow malloc, which would change times.
     """
-    with exclusive_host(_check_wanted):
+    with lock_host(_check_lease):
         added: set[str] = set()
         if distributed.get_worker().nanny:
             added = set(dask.config.get("distributed.nanny.pre-spawn-environ"))
@@ -127,33 +142,31 @@ def _host() -> Iterator[None]:
             os.environ.update(hidden)
 
 
-@contextlib.contextmanager
-def _unchanged(sources: Sequence[Source]) -> Iterator[None]:
-    def check() -> None:
-        for source in sources:
-            if not source.is_unchanged():
-                raise HetbenchError(f"its source of {source.name} changed during the run")
-
-    check()
-    yield
-    check()
+def _check_unchanged(sources: Sequence[Source]) -> None:
+    for source in sources:
+        if not source.is_unchanged():
+            raise HetbenchError(f"its source of {source.name} changed during the run")
 
 
-def _is_cancelled() -> bool:
+def _has_lease() -> bool:
     worker = distributed.get_worker()
-    task = worker.state.tasks.get(worker.get_current_task())
     is_closing = worker.status.name in ("closing", "closed", "failed")
-    return is_closing or task is None or task.state == "cancelled"
+    return not is_closing and _lease_key.get() in worker.data
 
 
-def _check_wanted() -> None:
-    """Dask cannot stop a running task, so ours look. The error ends the measuring process."""
-    if _is_cancelled():
-        raise HetbenchError("it is shutting down, or its client has gone")
+def _check_lease() -> None:
+    """Dask cannot stop a running task, so ours poll. The error also ends the measured process."""
+    if not _has_lease():
+        raise HetbenchError("it is shutting down or was restarted, or its client has gone")
+
+
+def _sent_folder(digest: str) -> Path:
+    """The folder of a plugin that was sent as files. It is kept, so its compiled code is reused."""
+    return cache_folder("sent", digest[:24])
 
 
 def _module_file(name: str) -> Path | None:
-    """Without importing the packages above it, as `find_spec` alone would."""
+    """Locate a module without importing the packages above it, as `find_spec` alone would."""
     importlib.invalidate_caches()
     top, *rest = name.split(".")
     spec = importlib.util.find_spec(top)

@@ -4,16 +4,16 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from hetbench.api.compare import DEFAULT_TIMEOUT_SECONDS, check_numbers, unique_names
-from hetbench.conformance.declared import check_declarations
+from hetbench.conformance.declaration_checks import check_declarations
 from hetbench.conformance.findings import Conformance, Finding
+from hetbench.conformance.workload_checks import WorkloadChecks
 from hetbench.devices.discovery import find_devices
-from hetbench.measure.plan import plan_cases, plan_workloads, split_params, with_options
+from hetbench.measure import plan
 from hetbench.plugin.declarations import REFERENCE
 from hetbench.plugin.registry import load_plugin
 from hetbench.support.errors import PluginError
 
-SMALL = "small"
+SMALL = "small"  # the workload or group that is checked by default, if the plugin has one
 
 
 def check(
@@ -22,15 +22,15 @@ def check(
     workloads: Sequence[str] = (),
     params: Mapping[str, object] | None = None,
     variants: Sequence[str] = (),
-    timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    timeout: float = plan.DEFAULT_TIMEOUT_SECONDS,
     on_activity: Callable[[str], None] = lambda _: None,
 ) -> Conformance:
     """Check a plugin, or an extension's variants. The arguments are those of `bench check`.
 
     In a test: `report = hetbench.check("name")`, then `assert report.ok, report`.
     """
-    check_numbers(None, None, 0, timeout)
-    names = unique_names(workloads), unique_names(variants)
+    plan.check_numbers(None, None, 0, timeout)
+    names = plan.unique_names(workloads), plan.unique_names(variants)
     return Conformance(list(_findings(plugin, *names, params or {}, timeout, on_activity)))
 
 
@@ -42,8 +42,6 @@ def _findings(
     timeout: float,
     on_activity: Callable[[str], None],
 ) -> Iterator[Finding]:
-    from hetbench.conformance.trial import Trial  # it brings in NVML and more
-
     try:
         plugin = load_plugin(name, with_extensions=False)
     except PluginError as error:
@@ -51,14 +49,16 @@ def _findings(
         return
     yield from check_declarations(plugin, str(name))
     description = plugin.description
-    chosen = [plugin.variant(one) for one in variants] or plugin.subject.description.variants
-    params, options = split_params(description, chosen, params)
+    chosen = [plugin.variant(one) for one in variants] or plugin.requested.description.variants
+    params, options = plan.split_params(description, chosen, params)
     has_small = SMALL in {*description.groups, *(one.name for one in description.workloads)}
     workloads = workloads or [SMALL] * (has_small and not params)
-    planned = plan_workloads(description, workloads, params, seed=0)
+    planned = plan.plan_workloads(description, workloads, params, seed=0)
     chosen = [description.variant(one.name) for one in chosen if one.name != REFERENCE]
     inventory = find_devices(variant.backend for variant in chosen)
-    cases = with_options(plan_cases(chosen, inventory, [], named=bool(variants)), options)
+    cases = plan.plan_cases(chosen, inventory, [], named=bool(variants))
+    cases = plan.with_options(cases, options)
     for workload in planned:
         with tempfile.TemporaryDirectory(prefix="hetbench-") as folder:
-            yield from Trial(plugin, workload, Path(folder), timeout, on_activity).run(cases)
+            checks = WorkloadChecks(plugin, workload, Path(folder), timeout, on_activity)
+            yield from checks.run(cases)

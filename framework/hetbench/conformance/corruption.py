@@ -9,13 +9,13 @@ from hetbench.plugin.problem import Answer
 
 
 def corruptions(answer: Answer) -> Iterator[tuple[str, Answer]]:
-    """Each has one array spoilt, and comes with the words for what was done."""
+    """Yield a description and an answer for each way of corrupting one of the arrays."""
     for name, array in answer.items():
-        for what, spoilt in _spoilt(array) if array.size else ():
-            yield f"{name!r} {what}", {**answer, name: spoilt}
+        for what, corrupted in _corrupted(array) if array.size else ():
+            yield f"{name!r} {what}", {**answer, name: corrupted}
 
 
-def _spoilt(array: Array) -> Iterator[tuple[str, Array]]:
+def _corrupted(array: Array) -> Iterator[tuple[str, Array]]:
     places = {0: "first", array.size // 2: "middle", array.size - 1: "last"}
     for place, word in places.items():
         yield f"with its {word} element changed", _changed(array, place)
@@ -30,16 +30,14 @@ def _spoilt(array: Array) -> Iterator[tuple[str, Array]]:
 
 
 def _changed(array: Array, place: int) -> Array:
-    """An integer changes by one, and a floating-point number by more than any fair tolerance."""
+    """A copy with one element changed: an integer by one, and a float by far more than rounding."""
     changed = array.copy()
     element = changed.reshape(-1)[place : place + 1]
     if array.dtype.kind not in "fc":
         element.view(np.uint8)[0] ^= 1
     elif np.isfinite(element[0]):
         largest = np.abs(array[np.isfinite(array)]).max() or 1
-        element += (
-            -largest if element[0].real > 0 else largest
-        )  # towards zero, so never overflowing
+        element += -largest if element[0].real > 0 else largest  # towards zero, so no overflow
     else:
         element[0] = 0
     return changed

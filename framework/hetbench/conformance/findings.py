@@ -10,7 +10,7 @@ Outcome = Literal["passed", "failed", "skipped"]
 
 @dataclass(frozen=True)
 class Finding:
-    """The `message` of a failure says what to change."""
+    """The outcome of one check. If it failed, `message` says what to change."""
 
     check: Check
     outcome: Outcome
@@ -24,7 +24,7 @@ class Finding:
 
 @dataclass(frozen=True, repr=False)
 class Conformance:
-    """It is false if a check failed, and prints as `bench check` does."""
+    """All the findings. It is false if a check failed, and prints as `bench check` does."""
 
     findings: Sequence[Finding]
 
@@ -43,5 +43,5 @@ class Conformance:
         return "\n".join(map(str, self.findings))
 
     def __repr__(self) -> str:
-        """pytest shows this, cut short, so it holds the failures alone."""
+        """Only the failures, since pytest truncates the repr that it shows."""
         return "\n".join(map(str, self.failures)) or "no check failed"

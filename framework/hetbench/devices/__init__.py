@@ -1,1 +1,1 @@
-"""The devices that variants run on, which record what is done with them."""
+"""The devices that variants run on. Each records the transfers and kernels that it runs."""

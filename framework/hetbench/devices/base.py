@@ -1,4 +1,4 @@
-"""What every device offers a plugin. On its own, this is the `cpu` device."""
+"""The base class of all devices, which is also the `cpu` device."""
 
 import math
 import time
@@ -29,7 +29,7 @@ class Span(NamedTuple):
 
 
 class Device:
-    """Plugins never read a clock: they work through a device, which records what they do."""
+    """What a variant runs on. It records the time of each step, so plugins never read a clock."""
 
     def __init__(self, info: DeviceInfo, threads: int) -> None:
         self.info = info
@@ -42,7 +42,7 @@ class Device:
         self._spans: list[Span] = []
 
     def host_array(self, shape: Shape, dtype: npt.DTypeLike) -> Array:
-        """Unwritten host memory from the pool, valid until the next sample; pinned on a GPU."""
+        """An uninitialised host array, valid until the next sample. For a GPU it is pinned."""
         size = byte_count(shape, dtype)
         return self._host_pool.take(size).memory[:size].view(dtype).reshape(shape)
 
@@ -63,43 +63,45 @@ class Device:
         self._spans.append(Span("kernel", name, time.perf_counter() - start))
 
     def progress(self, done: float, total: float) -> None:
-        """Say how much of a long run has been issued. It costs nothing unless someone watches."""
+        """Report how much of a long run has been issued. Without a progress bar, do nothing."""
         if self.on_progress:
             self.synchronize()
             self.on_progress(done, total)
 
     def free_bytes(self) -> int:
-        """The memory that this device can still give, as far as its driver tells."""
+        """The free memory of this device, as far as its driver reports it."""
         return available_memory()
 
     def synchronize(self) -> None:
         """Wait until the whole device is idle."""
 
+    # The methods from here on are called by the harness, and not by plugins.
+
     def watch_other_libraries(self) -> None:
-        """For the host: from now on, `synchronize` covers queues that a variant makes itself."""
+        """Make `synchronize` also wait for the queues that a variant creates from now on."""
 
     def end_setup(self) -> None:
-        """For the host: memory taken so far stays resident, and is never recycled."""
+        """Keep the memory allocated so far resident: it is never recycled between samples."""
         self.take_spans()
         for pool in self._pools:
             pool.keep_taken()
 
     def begin_sample(self, poison: int | None = None) -> None:
-        """For the host: take back the last sample's memory, and fill it with the poison byte."""
+        """Recycle the previous sample's memory, and fill it with the poison byte."""
         self.take_spans()
         for pool in self._pools:
             pool.recycle(poison)
         self.synchronize()
 
     def flush_cache(self) -> None:
-        """For the host: leave nothing of the last sample in a GPU's cache."""
+        """Evict the previous sample's data from a GPU's cache."""
 
     def peak_bytes(self) -> int | None:
-        """For the host: the most device memory that was held at once."""
+        """The most device memory that was allocated at once."""
         return None
 
     def take_spans(self) -> list[Span]:
-        """For the host: the steps recorded since the last call."""
+        """Return the steps recorded since the last call, and forget them."""
         spans, self._spans = self._spans, []
         return spans
 

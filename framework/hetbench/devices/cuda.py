@@ -27,28 +27,28 @@ def list_devices() -> list[DeviceInfo]:
 
 
 def _describe(number: int) -> DeviceInfo:
-    card = driver.Device(number)
+    gpu = driver.Device(number)
     version = driver.get_driver_version()
     return DeviceInfo(
         name=f"cuda:{number}",
         backend="cuda",
-        model=card.name(),
-        identity=_identity(card),
+        model=gpu.name(),
+        identity=_identity(gpu),
         is_gpu=True,
-        compute_units=card.multiprocessor_count,
-        memory_bytes=card.total_memory(),
+        compute_units=gpu.multiprocessor_count,
+        memory_bytes=gpu.total_memory(),
         driver=f"CUDA {version // 1000}.{version % 1000 // 10}",
     )
 
 
-def _identity(card: Any) -> str:
+def _identity(gpu: Any) -> str:
     # Device.pci_bus_id is a method, which hides the attribute of that name.
-    bus = int(card.get_attribute(driver.device_attribute.PCI_BUS_ID))
-    return pci_address(card.pci_domain_id, bus, card.pci_device_id)
+    bus = int(gpu.get_attribute(driver.device_attribute.PCI_BUS_ID))
+    return pci_address(gpu.pci_domain_id, bus, gpu.pci_device_id)
 
 
 @contextmanager
-def _current(context: Any) -> Iterator[None]:
+def _made_current(context: Any) -> Iterator[None]:
     context.push()
     try:
         yield
@@ -72,46 +72,46 @@ class CudaDevice(Accelerator):
     def __init__(self, info: DeviceInfo, threads: int) -> None:
         super().__init__(info, threads)
         driver.init()
-        card = driver.Device(int(info.name.partition(":")[2]))
+        gpu = driver.Device(int(info.name.partition(":")[2]))
         # The primary context is the one that other CUDA libraries in the process use too.
-        self.context = card.retain_primary_context()
+        self.context = gpu.retain_primary_context()
         self.context.push()
         atexit.register(driver.Context.pop)
         self.queue = driver.Stream()
-        self.max_block = card.max_threads_per_block
-        self.max_shared_bytes = card.max_shared_memory_per_block
+        self.max_block = gpu.max_threads_per_block
+        self.max_shared_bytes = gpu.max_shared_memory_per_block
         self.max_buffer_bytes = info.memory_bytes
-        self._architecture = "sm_{}{}".format(*card.compute_capability())
+        self._architecture = "sm_{}{}".format(*gpu.compute_capability())
         self._spare_events: list[tuple[Any, Any]] = []
 
     def synchronize(self) -> None:
         driver.Context.synchronize()  # every stream of the current context, whoever made it
-        if strangers := self._foreign_queues.to_wait_for():
-            for context in (self.context, *strangers):
-                with _current(context):
+        if foreign_contexts := self._foreign_queues.to_wait_for():
+            for context in (self.context, *foreign_contexts):
+                with _made_current(context):
                     driver.Context.synchronize()
 
     def watch_other_libraries(self) -> None:
-        """CuPy and numba share the primary context. Raw PyCUDA makes its own, so note each."""
+        """Track the contexts that raw PyCUDA code creates. CuPy and numba use the primary one."""
         make, detach = driver.Device.make_context, driver.Context.detach
 
-        def make_noted(card: Any, *arguments: Any, **keywords: Any) -> Any:
-            self._foreign_queues.check_place(_identity(card), card.name())
-            context = make(card, *arguments, **keywords)
+        def make_tracked(gpu: Any, *arguments: Any, **keywords: Any) -> Any:
+            self._foreign_queues.check_device(_identity(gpu), gpu.name())
+            context = make(gpu, *arguments, **keywords)
             self._foreign_queues.add(context)
             return context
 
-        def detach_noted(context: Any) -> None:
-            with _current(context):
+        def detach_tracked(context: Any) -> None:
+            with _made_current(context):
                 driver.Context.synchronize()
             self._foreign_queues.forget(context)
             detach(context)
 
-        driver.Device.make_context, driver.Context.detach = make_noted, detach_noted
+        driver.Device.make_context, driver.Context.detach = make_tracked, detach_tracked
         os.environ["CUDA_DEVICE"] = self.info.name.partition(":")[2]  # for `pycuda.autoinit`
 
     def flush_cache(self) -> None:
-        with _current(self.context):
+        with _made_current(self.context):
             super().flush_cache()
 
     def free_bytes(self) -> int:

@@ -1,21 +1,18 @@
 """Finds devices and opens them.
 
-Each back end is probed in a process of its own: a driver that crashes then costs only its own
-devices, and the caller holds no GPU context while others are timed.
+Each back end is probed in a subprocess. A driver that crashes then loses only its own devices, and
+the parent holds no GPU context while worker processes are timed.
 """
 
-import dataclasses
 import importlib
-import json
-import os
 import subprocess
-import sys
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from hetbench.devices.base import Device
 from hetbench.devices.info import DeviceInfo, Inventory, cpu_info, usable_cores
 from hetbench.support.errors import DeviceError
+from hetbench.support.subprocesses import SubprocessFailedError, call_in_subprocess
 
 PROBE_TIMEOUT_SECONDS = 120
 _NOT_INSTALLED = {
@@ -35,7 +32,7 @@ def find_devices(backends: Iterable[str] = ("cuda", "opencl")) -> Inventory:
     wanted = sorted(set(backends) - {"cpu"})
     devices, missing = [cpu_info()], {}
     with ThreadPoolExecutor() as executor:
-        for backend, found in zip(wanted, executor.map(_probe_apart, wanted), strict=True):
+        for backend, found in zip(wanted, executor.map(_probe, wanted), strict=True):
             if isinstance(found, str):
                 missing[backend] = found
             else:
@@ -56,42 +53,21 @@ def open_device(info: DeviceInfo, threads: int | None = None) -> Device:
     return Device(info, threads)
 
 
-def python_command(module: str, function: str) -> tuple[list[str], dict[str, str]]:
-    """The command and environment that call a function in a fresh process with our imports."""
-    command = [sys.executable, "-P", "-c", f"from {module} import {function}; {function}()"]
-    path = os.pathsep.join(entry or os.curdir for entry in sys.path)
-    return command, {**os.environ, "PYTHONPATH": path}
-
-
-def print_probe() -> None:
-    """The probing process: print the devices of one back end as JSON, or why there are none."""
-    backend = sys.argv[1]
+def _probe(backend: str) -> list[DeviceInfo] | str:
+    """A back end's devices, or the reason why it has none."""
     try:
-        devices = importlib.import_module(f"hetbench.devices.{backend}").list_devices()
-        found = [dataclasses.asdict(device) for device in devices] or _NO_DEVICE[backend]
-    except ImportError as error:
-        found = _NOT_INSTALLED[backend].format(error=error)
-    except DeviceError as error:
-        found = str(error)
-    print(json.dumps(found))
-
-
-def _probe_apart(backend: str) -> list[DeviceInfo] | str:
-    command, environment = python_command(__name__, print_probe.__name__)
-    try:
-        done = subprocess.run(
-            [*command, backend],
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=PROBE_TIMEOUT_SECONDS,
-            check=False,
-        )
+        return call_in_subprocess(_list_devices, backend, timeout=PROBE_TIMEOUT_SECONDS)
     except subprocess.TimeoutExpired:
         return f"the {backend} driver gave no answer in {PROBE_TIMEOUT_SECONDS} s"
-    if done.returncode:
-        cause = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
-        return f"the {backend} driver failed while listing its devices: {cause}"
-    found = json.loads(done.stdout.splitlines()[-1])
-    return found if isinstance(found, str) else [DeviceInfo(**fields) for fields in found]
+    except SubprocessFailedError as error:
+        return f"the {backend} driver failed while listing its devices: {error}"
+
+
+def _list_devices(backend: str) -> list[DeviceInfo] | str:
+    try:
+        devices = importlib.import_module(f"hetbench.devices.{backend}").list_devices()
+    except ImportError as error:
+        return _NOT_INSTALLED[backend].format(error=error)
+    except DeviceError as error:
+        return str(error)
+    return devices or _NO_DEVICE[backend]

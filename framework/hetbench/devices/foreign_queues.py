@@ -8,26 +8,31 @@ from hetbench.support.errors import DeviceError
 
 
 class ForeignQueues:
-    """Each is held until it has been waited for once, and then while its maker keeps it."""
+    """The set of foreign queues to wait for.
+
+    A new queue is referenced strongly until the next wait, so that work on a queue which the
+    variant has already dropped is still timed. After that, the reference is weak.
+    """
 
     def __init__(self, info: DeviceInfo) -> None:
         self._info = info
         self._new: list[Any] = []
         self._known: weakref.WeakSet[Any] = weakref.WeakSet()
 
-    def check_place(self, identity: str, model: str) -> None:
+    def check_device(self, identity: str, model: str) -> None:
+        """Refuse a queue on any physical device but the one being timed."""
         if identity != self._info.identity:
             raise DeviceError(
                 f"opened {model} ({identity}), but is being timed on {self._info.name}; "
                 "use device.context, or the same device"
             )
 
-    def add(self, stranger: Any) -> None:
-        self._new.append(stranger)
-        self._known.add(stranger)
+    def add(self, queue: Any) -> None:
+        self._new.append(queue)
+        self._known.add(queue)
 
-    def forget(self, stranger: Any) -> None:
-        self._known.discard(stranger)
+    def forget(self, queue: Any) -> None:
+        self._known.discard(queue)
 
     def to_wait_for(self) -> list[Any]:
         alive = list(self._known) if self._known else []

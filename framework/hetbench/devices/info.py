@@ -19,7 +19,7 @@ Backend = Literal["cpu", "cuda", "opencl"]
 class DeviceInfo:
     """A device as one back end sees it.
 
-    `name` is `cpu`, `cuda:0` or `opencl:0`. `identity` is a card's PCI address, or `cpu`, and is
+    `name` is `cpu`, `cuda:0` or `opencl:0`. `identity` is a GPU's PCI address, or `cpu`, and is
     the same through every back end. `compute_units` counts cores or multiprocessors.
     """
 
@@ -39,7 +39,7 @@ class DeviceInfo:
 
 @dataclass(frozen=True)
 class Inventory:
-    """The devices found and, for each back end that has none, why and what mends it."""
+    """The devices found and, for each back end that has none, the reason and the remedy."""
 
     devices: Sequence[DeviceInfo]
     missing: Mapping[str, str] = field(default_factory=dict)
@@ -60,12 +60,12 @@ class Inventory:
 
 
 def device_label(name: str, is_gpu: bool) -> str:
-    """OpenCL on a CPU is marked as such wherever it is shown."""
+    """A device's name as tables show it. OpenCL on a CPU is marked as such."""
     return name if is_gpu or name == "cpu" else f"{name} (CPU)"
 
 
 def device_class(device: DeviceInfo) -> str:
-    """Devices of one class are alike enough for either to take a case."""
+    """A description shared by interchangeable devices: a cluster runs a case on any of them."""
     memory = f"{device.memory_bytes / 2**30:.0f} GiB" if device.is_gpu else ""
     parts = (device.backend, device.model, f"{device.compute_units} units", memory, device.driver)
     return ", ".join(filter(None, parts))
@@ -78,7 +78,7 @@ def usable_cores() -> int:
 
 
 def available_memory() -> int:
-    """The bytes of host memory that can be had without swapping, within a container's limit."""
+    """The bytes of host memory that are available without swapping, within a container's limit."""
     limit = Path("/sys/fs/cgroup/memory.max")
     text = limit.read_text().strip() if limit.exists() else "max"
     available: int = psutil.virtual_memory().available

@@ -16,13 +16,14 @@ from hetbench.devices.accelerator import Accelerator, Argument, Buffer, Program
 from hetbench.devices.base import Array
 from hetbench.devices.foreign_queues import ForeignQueues
 from hetbench.devices.info import DeviceInfo, pci_address
-from hetbench.devices.kernel_source import restore_places
+from hetbench.devices.kernel_source import restore_locations
 from hetbench.support.errors import DeviceError
 from hetbench.support.files import cache_folder
 
 POCL = "Portable Computing Language"
 SIMULATOR = "Oclgrind"
-_WRAPPING = re.compile(r"clBuildProgram failed|Build on <|\(options: ")  # PyOpenCL's, round the log
+# The lines that PyOpenCL adds around a compiler's log.
+_WRAPPING = re.compile(r"clBuildProgram failed|Build on <|\(options: ")
 
 
 def list_devices() -> list[DeviceInfo]:
@@ -39,15 +40,24 @@ def _devices() -> list[tuple[DeviceInfo, Any]]:
     except cl.LogicError:
         platforms = []
     natives = [native for platform in platforms for native in platform.get_devices()]
-    usable = [n for n in natives if n.platform.name != POCL or shutil.which("ld")]
+    usable = [native for native in natives if not _why_unusable(native)]
     if natives and not usable:
-        raise DeviceError("PoCL needs the linker ld; install binutils")
+        raise DeviceError(_why_unusable(natives[0]))
     usable.sort(key=lambda native: (native.platform.name == SIMULATOR, not _is_gpu(native)))
     found: dict[str, tuple[DeviceInfo, Any]] = {}
     for native in usable:
         info = _describe(native, len(found))
         found.setdefault(info.identity, (info, native))
     return list(found.values())
+
+
+def _why_unusable(native: Any) -> str | None:
+    """The reason that a listed device could build no kernel, if there is one."""
+    if native.platform.name != POCL:
+        return None
+    if native.version.endswith("-generic") and "x86_64" in native.version:
+        return "this PoCL is older than the CPU; install a newer one, such as pocl-opencl-icd"
+    return None if shutil.which("ld") else "PoCL needs the linker ld; install binutils"
 
 
 def _is_gpu(native: Any) -> bool:
@@ -77,20 +87,20 @@ def _describe(native: Any, number: int) -> DeviceInfo:
     )
 
 
-class _Queue(cl.CommandQueue):  # type: ignore[misc]
-    """Takes the place of PyOpenCL's class, as OpenCL cannot list a device's queues."""
+class _TrackedQueue(cl.CommandQueue):  # type: ignore[misc]
+    """Replaces `pyopencl.CommandQueue`, because OpenCL cannot list a device's queues."""
 
-    strangers: ClassVar[ForeignQueues | None] = None
+    foreign_queues: ClassVar[ForeignQueues | None] = None
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
-        if self.strangers:
-            self.strangers.check_place(_identity(self.device), self.device.name)
-            self.strangers.add(self)
+        if self.foreign_queues:
+            self.foreign_queues.check_device(_identity(self.device), self.device.name)
+            self.foreign_queues.add(self)
 
     def __exit__(self, *details: Any) -> None:
-        if self.strangers:
-            self.strangers.forget(self)  # leaving its block finishes a queue for good
+        if self.foreign_queues:
+            self.foreign_queues.forget(self)  # PyOpenCL finishes and releases it here
         super().__exit__(*details)
 
 
@@ -111,12 +121,12 @@ class OpenClDevice(Accelerator):
 
     def __init__(self, info: DeviceInfo, threads: int) -> None:
         super().__init__(info, threads)
-        # PoCL gets as many threads as the cpu variants. The second name is that of PoCL 4 on.
+        # PoCL gets as many threads as the cpu variants. PoCL 4 renamed the variable.
         os.environ["POCL_MAX_PTHREAD_COUNT"] = os.environ["POCL_CPU_MAX_CU_COUNT"] = str(threads)
         native = next(native for found, native in _devices() if found.name == info.name)
         self.context = cl.Context([native])
         profiling = cl.command_queue_properties.PROFILING_ENABLE
-        self.queue = _Queue(self.context, properties=profiling)
+        self.queue = _TrackedQueue(self.context, properties=profiling)
         self.max_block = native.max_work_group_size
         self.max_shared_bytes = native.local_mem_size
         self.max_buffer_bytes = native.max_mem_alloc_size
@@ -129,17 +139,17 @@ class OpenClDevice(Accelerator):
             queue.finish()
 
     def watch_other_libraries(self) -> None:
-        _Queue.strangers = self._foreign_queues
-        cl.CommandQueue = _Queue
+        _TrackedQueue.foreign_queues = self._foreign_queues
+        cl.CommandQueue = _TrackedQueue
         native = self.queue.device
-        place = (
+        indexes = (
             cl.get_platforms().index(native.platform),
             native.platform.get_devices().index(native),
         )
-        os.environ["PYOPENCL_CTX"] = "{}:{}".format(*place)  # what `create_some_context` opens
+        os.environ["PYOPENCL_CTX"] = "{}:{}".format(*indexes)  # what `create_some_context` opens
 
     def free_bytes(self) -> int:
-        # OpenCL tells only a device's size.
+        # OpenCL reports a device's total memory, but not how much is free.
         size = self.info.memory_bytes
         return size if self.info.is_gpu else min(size, super().free_bytes())
 
@@ -150,7 +160,7 @@ class OpenClDevice(Accelerator):
                 return cl.Program(self.context, source).build(cache_dir=cache)
         except cl.RuntimeError as error:
             log = [line for line in str(error).splitlines() if line and not _WRAPPING.match(line)]
-            message = restore_places("\n".join(log) or str(error), source)
+            message = restore_locations("\n".join(log) or str(error), source)
             raise DeviceError(f"{path} does not compile:\n{message}") from None
 
     def _allocate(self, size: int, flags: int = cl.mem_flags.READ_WRITE) -> Any:
@@ -158,7 +168,7 @@ class OpenClDevice(Accelerator):
             return cl.Buffer(self.context, flags, size)
         except cl.Error as error:
             raise DeviceError(
-                f"{self.info.name} cannot give a buffer of {size:,} bytes; "
+                f"{self.info.name} cannot allocate a buffer of {size:,} bytes; "
                 f"its largest is {self.max_buffer_bytes:,} ({error})"
             ) from None
 
@@ -192,8 +202,8 @@ class OpenClDevice(Accelerator):
             program.kernels[name, block] = _kernel(program, name, len(arguments))
         start = time.perf_counter()
         kernel = program.kernels[name, block]
-        for place, argument in enumerate(arguments):
-            kernel.set_arg(place, argument.native if isinstance(argument, Buffer) else argument)
+        for index, argument in enumerate(arguments):
+            kernel.set_arg(index, argument.native if isinstance(argument, Buffer) else argument)
         event = cl.enqueue_nd_range_kernel(self.queue, kernel, (blocks * block,), (block,))
         if is_first:
             # PoCL finishes compiling only when it learns the block size.

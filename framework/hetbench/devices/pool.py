@@ -10,13 +10,13 @@ from typing import Generic, TypeVar
 Memory = TypeVar("Memory")
 
 # A free block serves any request that fills at least this share of it.
-LEAST_FILL = 0.5
+MIN_FILL = 0.5
 _SIZE = operator.attrgetter("size")
 
 
 @dataclass
 class Usage:
-    """The bytes in a pool's blocks that are still alive, wherever they are held."""
+    """The bytes of a pool's live blocks, including those that the pool no longer tracks."""
 
     now: int = 0
     peak: int = 0
@@ -37,7 +37,7 @@ class Block(Generic[Memory]):
 
 
 class Pool(Generic[Memory]):
-    """Every block that `take` returns holds poison, so that unwritten output shows."""
+    """Reusable blocks, each filled with a poison byte so that unwritten output is detected."""
 
     def __init__(
         self, allocate: Callable[[int], Memory], fill: Callable[[Memory, int, int], None]
@@ -51,18 +51,18 @@ class Pool(Generic[Memory]):
 
     def take(self, size: int) -> Block[Memory]:
         size = max(size, 1)
-        place = bisect.bisect_left(self._free, size, key=_SIZE)
-        if place < len(self._free) and size >= LEAST_FILL * self._free[place].size:
-            block = self._free.pop(place)
+        index = bisect.bisect_left(self._free, size, key=_SIZE)
+        if index < len(self._free) and size >= MIN_FILL * self._free[index].size:
+            block = self._free.pop(index)
         else:
             block = Block(self._allocate(size), size, self.usage)
-            self._spoil(block)
+            self._fill_with_poison(block)
         self._taken.append(block)
         return block
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """Let go of what is taken inside this block, so that each is freed with its last user."""
+        """Do not recycle the blocks taken in this scope: each is freed with its last reference."""
         before = len(self._taken)
         try:
             yield
@@ -70,15 +70,15 @@ class Pool(Generic[Memory]):
             del self._taken[before:]
 
     def keep_taken(self) -> None:
-        """Give up the blocks now in use: each lives on as long as its user holds it."""
+        """Stop tracking the blocks now in use: each is freed with its last reference."""
         self._taken = []
 
     def recycle(self, poison: int | None) -> None:
-        """Take back the blocks in use, and let go of those that the last sample did not need."""
+        """Take back the blocks in use, and free those that the previous sample did not use."""
         self._free, self._taken, self._poison = sorted(self._taken, key=_SIZE), [], poison
         for block in self._free:
-            self._spoil(block)
+            self._fill_with_poison(block)
 
-    def _spoil(self, block: Block[Memory]) -> None:
+    def _fill_with_poison(self, block: Block[Memory]) -> None:
         if self._poison is not None:
             self._fill(block.memory, block.size, self._poison)

@@ -1,4 +1,4 @@
-"""The one GPU that an asv run measures, and keeps a history for."""
+"""Chooses the GPU that an asv run measures. Each GPU has a history of its own."""
 
 import os
 

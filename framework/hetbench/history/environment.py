@@ -1,7 +1,7 @@
 """An asv plugin that adds the environment type `hetbench`, for a plugin's own repository.
 
-Each commit is built and installed as usual. All that it imports, hetbench and PyCUDA included, is
-borrowed from the environment that runs asv, since no package index need have them.
+Each commit is built and installed as usual. Its dependencies, hetbench and PyCUDA included, are
+imported from the environment that runs asv, since they may not be in any package index.
 """
 
 import sys
@@ -21,7 +21,7 @@ class Borrowing(Virtualenv):  # type: ignore[misc]
         self._project_folder = Path(conf.repo).resolve()
 
     def create(self) -> None:
-        """The borrowed folders come after the environment's own, so the commit's build wins."""
+        """Create the environment, with our `sys.path` after its own so that the commit wins."""
         super().create()
         site = sysconfig.get_path("purelib", "venv", {"base": self._path})
         folders = (Path(entry).resolve() for entry in sys.path)

@@ -1,4 +1,4 @@
-"""An asv plugin that makes the host plus its GPU the machine, with no prompt.
+"""An asv plugin that names asv's machine after the host and its GPU, without prompting.
 
 Under the host's name alone, a run on a second GPU would overwrite the first one's results. This
 uses asv's internals, which is why asv is pinned.
@@ -18,7 +18,7 @@ from hetbench.support.errors import HetbenchError
 
 
 def describe_machine(name: str | None) -> dict[str, str]:
-    """asv draws a new line when any of these changes, so none is a version or a free amount."""
+    """asv's machine fields. A change in any starts a new series, so no version is among them."""
     try:
         card = chosen_card(find_devices())
     except HetbenchError as error:
@@ -39,7 +39,7 @@ def describe_machine(name: str | None) -> dict[str, str]:
 
 
 def setup() -> None:
-    """asv calls this when it loads the plugin. `--machine` then stands in for the host's name."""
+    """asv calls this when it loads the plugin. `--machine` then replaces the host's name."""
     load = Machine.load
 
     def load_described(machine_name: str | None = None, **options: Any) -> Any:

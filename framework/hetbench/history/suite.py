@@ -1,8 +1,8 @@
 """asv benchmarks, generated from the installed plugins.
 
-A class for each plugin, variant and workload has those in its name, since asv passes parameters by
-position, and a new variant would shift them. The name also has a digest of the workload's
-definition, so a commit that defines it otherwise is skipped and not mislabelled.
+There is one class per plugin, variant and workload, with those in its name. They are not asv
+parameters, since asv passes those by position, and a new variant would shift them. The name also
+has a digest of the workload's definition, so a commit that defines it differently is skipped.
 """
 
 import hashlib
@@ -14,9 +14,10 @@ from typing import Any, NoReturn
 
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
-from hetbench.api.compare import DEFAULT_TIMEOUT_SECONDS, compare
+from hetbench.api.compare import compare
 from hetbench.devices.discovery import find_devices
 from hetbench.history.card import chosen_card
+from hetbench.measure.plan import DEFAULT_TIMEOUT_SECONDS
 from hetbench.plugin.declarations import Plugin, Variant, Workload
 from hetbench.plugin.registry import installed_plugins, load_plugin
 from hetbench.results.loading import load_run
@@ -27,15 +28,15 @@ WORKLOADS_VARIABLE = "HETBENCH_ASV_WORKLOADS"
 REQUIRE_VARIABLE = "HETBENCH_ASV_REQUIRE"
 PROCESSES_VARIABLE = "HETBENCH_ASV_PROCESSES"
 TRACKERS = ("track_total", "track_kernel", "track_peak_device_memory")
-SAMPLES_A_PROCESS = 20  # at most, so that each process has the same say
+MAX_SAMPLES_PER_PROCESS = 20  # asv gets the same number from each, so all have equal weight
 
 
 def generate(module: str) -> dict[str, type]:
-    """The benchmark classes for the globals of the suite's module of that name."""
+    """The benchmark classes of all installed plugins, for the globals of the named module."""
     classes: dict[str, type] = {}
     for name, plugin in installed_plugins().items():
         if not isinstance(plugin, Plugin):
-            raise plugin  # its benchmarks would otherwise vanish without a word
+            raise plugin  # its benchmarks would otherwise be left out silently
         classes |= _classes(module, name, plugin, plugin.variants)
     return classes
 
@@ -43,48 +44,48 @@ def generate(module: str) -> dict[str, type]:
 def add_benchmarks(namespace: dict[str, Any], name: str) -> None:
     """Fill a suite's `globals()` with the variants of one installed plugin or extension."""
     loaded = load_plugin(name, with_extensions=False)
-    variants = loaded.subject.description.variants
+    variants = loaded.requested.description.variants
     namespace |= _classes(namespace["__name__"], name, loaded.description, variants)
-    namespace["__getattr__"] = _stand_in
+    namespace["__getattr__"] = _skipping_class
 
 
 def _classes(
     module: str, name: str, plugin: Plugin, variants: Sequence[Variant]
 ) -> dict[str, type]:
     classes = {}
-    for workload in _tracked(plugin):
+    for workload in _tracked_workloads(plugin):
         definition = repr((sorted(workload.params.items()), workload.seed))
         version = hashlib.sha256(definition.encode()).hexdigest()[:6]
         for variant in variants:
             words = (name, variant.name, workload.name, version)
             title = "__".join(re.sub(r"\W", "_", word) for word in words)
             members = _benchmarks(title, name, variant, workload, version)
-            classes[title] = type(title, (_Shared,), {"__module__": module, **members})
+            classes[title] = type(title, (_Benchmark,), {"__module__": module, **members})
     return classes
 
 
-def _stand_in(title: str) -> type:
-    """asv asks every commit for the latest one's benchmarks. Those that it lacks skip."""
+def _skipping_class(title: str) -> type:
+    """A class that skips: asv asks every commit for the newest commit's benchmarks."""
     if title.startswith("_") or "__" not in title:
         raise AttributeError(title)
     skipping = dict.fromkeys(TRACKERS, lambda *_: _skip(f"this commit has no {title}"))
-    return type(title, (_Shared,), skipping)
+    return type(title, (_Benchmark,), skipping)
 
 
 def _skip(reason: str) -> NoReturn:
     raise SkipNotImplemented(reason)
 
 
-class _Shared:
-    timeout = 2 * DEFAULT_TIMEOUT_SECONDS  # hetbench's own limit comes first, with its message
+class _Benchmark:
+    timeout = 2 * DEFAULT_TIMEOUT_SECONDS  # so that hetbench's own timeout fires first
 
     def setup_cache(self) -> str:
-        """A folder that asv keeps for one commit's run. A case's metrics share its result there."""
+        """Return the folder that asv keeps for one commit. A case's trackers share a file there."""
         return str(Path.cwd())
 
 
-def _tracked(plugin: Plugin) -> Iterator[Workload]:
-    wanted = set(_listed(WORKLOADS_VARIABLE))
+def _tracked_workloads(plugin: Plugin) -> Iterator[Workload]:
+    wanted = set(_names_in(WORKLOADS_VARIABLE))
     wanted.update(*(members for group, members in plugin.groups.items() if group in wanted))
     for number, workload in enumerate(plugin.workloads):
         if not workload.needs and (number == 0 or wanted & {workload.name, "all"}):
@@ -116,9 +117,9 @@ def _peak_bytes(row: Row) -> int:
 
 
 def _samples(row: Row, phase: str) -> dict[str, Any]:
-    """The form for which asv computes an interval, a significance test and steps."""
+    """A phase's samples, in the form from which asv computes intervals and detects steps."""
     processes = (row.samples or {}).get(phase) or _skip(f"{phase} is unknown")
-    count = min(SAMPLES_A_PROCESS, *map(len, processes))
+    count = min(MAX_SAMPLES_PER_PROCESS, *map(len, processes))
     chosen = [own[place * len(own) // count] for own in processes for place in range(count)]
     return {"samples": chosen, "number": 1}
 
@@ -142,7 +143,7 @@ def _verified_row(path: Path, plugin: str, variant: Variant, workload: Workload)
 
 
 def _devices(variant: Variant) -> list[str]:
-    """The chosen card through this variant's back end. With no card, any device will do."""
+    """The tracked GPU's name in this variant's back end. With no GPU, any of its devices."""
     if variant.backend == "cpu":
         return []
     inventory = find_devices()
@@ -151,10 +152,10 @@ def _devices(variant: Variant) -> list[str]:
         if device.backend == variant.backend and (not card or device.identity == card.identity):
             return [device.name]
     reason = inventory.missing.get(variant.backend, "it does not reach the chosen device")
-    if variant.backend in _listed(REQUIRE_VARIABLE):
+    if variant.backend in _names_in(REQUIRE_VARIABLE):
         raise HetbenchError(f"{REQUIRE_VARIABLE} asks for {variant.backend}, but {reason}")
     raise SkipNotImplemented(f"{variant.backend}: {reason}")
 
 
-def _listed(variable: str) -> list[str]:
+def _names_in(variable: str) -> list[str]:
     return os.environ.get(variable, "").replace(",", " ").split()

@@ -20,7 +20,7 @@ def describe_machine() -> dict[str, Any]:
 
 
 def describe_environment(plugin_file: Path) -> dict[str, Any]:
-    # A copy installed in a .venv may lie inside a repository that is not its own.
+    # An untracked plugin, such as one installed in a .venv, may be inside an unrelated repository.
     is_tracked = _git(plugin_file.parent, "ls-files", "--", plugin_file.name)
     commit = _git(plugin_file.parent, "rev-parse", "HEAD") if is_tracked else None
     return {

@@ -3,21 +3,46 @@
 import dataclasses
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from hetbench.devices.info import DeviceInfo, Inventory
 from hetbench.plugin.declarations import REFERENCE, Option, Parameter, Plugin, Variant, Workload
+from hetbench.plugin.registry import LoadedPlugin
 from hetbench.support.errors import InputError, unknown
+from hetbench.worker.sampling import Policy
 
 CACHES = ("warm", "cold")
+DEFAULT_TIMEOUT_SECONDS = 3600.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What the user asked to measure, and how."""
+
+    plugin: LoadedPlugin
+    workloads: Sequence[Workload]  # one for each point of a sweep
+    variants: Sequence[Variant]
+    named: bool  # the user named the variants, so each must have a device
+    options: Mapping[str, object]
+    devices: Sequence[str]
+    caches: Sequence[str]
+    threads: int | None  # with None, each machine uses all its usable cores
+    timeout: float
+    policy: Policy
+
+    @property
+    def backends(self) -> list[str]:
+        """The back ends whose devices must be listed."""
+        return ["cuda", "opencl"] if self.devices else [one.backend for one in self.variants]
 
 
 class Case(NamedTuple):
-    """A variant with its device or, if there is none, the reason."""
+    """A variant with a device and a set of options. It gets one row for each workload."""
 
     variant: Variant
     device: DeviceInfo | None
-    skip_reason: str | None = None
+    skip_reason: str | None = None  # why there is no device
     cache: str = "warm"
     given: tuple[tuple[str, Any], ...] = ()  # the options that the user set, with their values
 
@@ -25,19 +50,52 @@ class Case(NamedTuple):
     def options(self) -> dict[str, Any]:
         return {**self.variant.defaults, **dict(self.given)}
 
+    @property
+    def is_reference(self) -> bool:
+        return self.variant.name == REFERENCE
+
+    def timed_threads(self, available: int) -> int:
+        """The threads that it is timed with: the reference is the sequential baseline."""
+        return 1 if self.is_reference else available
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceSlot:
+    """Where a case runs: one device of one host. All of a row's processes use the same slot."""
+
+    host: str
+    device: DeviceInfo
+    threads: int  # the CPU threads that a variant may use there
+    ceilings: Mapping[str, float]
+    device_class: str | None = None  # only on a cluster
+
+
+def unique_names(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+def check_numbers(threads: int | None, processes: int | None, seed: int, timeout: float) -> None:
+    for name, count in (("threads", threads), ("processes", processes)):
+        if count is not None and count < 1:
+            raise InputError(f"{name} must be at least 1, not {count}")
+    if seed < 0:
+        raise InputError(f"seed must be at least 0, not {seed}")
+    if not timeout > 0:
+        raise InputError(f"timeout must be more than 0 seconds, not {timeout:g}")
+
 
 def split_params(
     plugin: Plugin, variants: Sequence[Variant], params: Mapping[str, object]
 ) -> tuple[dict[str, object], dict[str, object]]:
-    """Tell the workload's parameters from the options of the chosen variants."""
+    """Split the `-p` values into the workload's parameters and the variants' options."""
     names = dict.fromkeys(parameter.name for parameter in plugin.parameters)
     for key in params:
-        takers = [variant.name for variant in plugin.variants if key in variant.defaults]
-        if key not in names and not takers:
+        owners = [variant.name for variant in plugin.variants if key in variant.defaults]
+        if key not in names and not owners:
             options = dict.fromkeys(name for one in plugin.variants for name in one.defaults)
             raise unknown("parameter", key, names | options)
-        if takers and not any(key in variant.defaults for variant in variants):
-            raise InputError(f"{key} is an option of {', '.join(takers)}; name one with --variant")
+        if owners and not any(key in variant.defaults for variant in variants):
+            raise InputError(f"{key} is an option of {', '.join(owners)}; name one with --variant")
     return (
         {key: value for key, value in params.items() if key in names},
         {key: value for key, value in params.items() if key not in names},
@@ -67,8 +125,8 @@ def plan_cases(
 ) -> list[Case]:
     """Pair variants with devices, the reference first.
 
-    Naming devices narrows the accelerators only: the CPU variants stay, as the baselines. A variant
-    that was `named` must have a device.
+    `device_names` restricts only the accelerators: the CPU variants still run, as the baselines. If
+    the user `named` the variants, each must have a device.
     """
     chosen = [inventory.named(name) for name in dict.fromkeys(device_names)]
     cases = []
@@ -87,7 +145,7 @@ def plan_cases(
 
 
 def with_caches(cases: Sequence[Case], caches: Sequence[str]) -> list[Case]:
-    """Each case on a GPU, once for each state of the cache. A CPU's is always warm."""
+    """Repeat each GPU case for each cache state. A CPU's cache is always warm."""
     for cache in caches:
         if cache not in CACHES:
             raise unknown("cache", cache, CACHES)
@@ -99,9 +157,9 @@ def with_caches(cases: Sequence[Case], caches: Sequence[str]) -> list[Case]:
 
 
 def with_options(cases: Sequence[Case], options: Mapping[str, object]) -> list[Case]:
-    """Each case once for each combination of the values of the options that its variant has.
+    """Repeat each case for each combination of the values given for its variant's options.
 
-    A value of the wrong type is bad usage. One past the option's limits fails its own row, later.
+    A value of the wrong type is bad usage. A value past the option's limits fails only its row.
     """
     swept = []
     for case in cases:
@@ -116,19 +174,19 @@ def with_options(cases: Sequence[Case], options: Mapping[str, object]) -> list[C
 
 
 def _option_values(option: Option, value: object) -> list[Any]:
-    several = value.split(",") if option.choices and isinstance(value, str) else value
-    return _values(Parameter(option.name, type(option.default)), several)
+    values = value.split(",") if option.choices and isinstance(value, str) else value
+    return _values(Parameter(option.name, type(option.default)), values)
 
 
 def _values(parameter: Parameter, value: object) -> list[Any]:
-    several: Sequence[object] = [value]
+    values: Sequence[object] = [value]
     if isinstance(value, Iterable) and not isinstance(value, str):
-        several = list(value)
+        values = list(value)
     elif parameter.is_numeric and isinstance(value, str):
-        several = value.split(",")
-    if not several:
+        values = value.split(",")
+    if not values:
         raise InputError(f"{parameter.name} has no value")
-    return list(dict.fromkeys(parameter.parse(one) for one in several))
+    return list(dict.fromkeys(parameter.parse(one) for one in values))
 
 
 def _default_workload(plugin: Plugin, given: Sequence[str]) -> Workload:
@@ -145,10 +203,10 @@ def _default_workload(plugin: Plugin, given: Sequence[str]) -> Workload:
 def _check_parameters(plugin: Plugin, workload: Workload, given: Sequence[str]) -> None:
     for key in given:
         if not workload.accepts(key):
-            takers = ", ".join(other.name for other in plugin.workloads if other.accepts(key))
+            owners = ", ".join(other.name for other in plugin.workloads if other.accepts(key))
             raise InputError(
                 f"workload {workload.name} does not take {key}; its parameters are "
-                f"{', '.join([*workload.needs, *workload.params])}, and {key} belongs to {takers}"
+                f"{', '.join([*workload.needs, *workload.params])}, and {key} belongs to {owners}"
             )
     if missing := [key for key in workload.needs if key not in given]:
         flags = " ".join(f"-p {key}=..." for key in missing)

@@ -89,10 +89,12 @@ class Variant:
         return {option.name: option.default for option in self.options}
 
     def option(self, name: str) -> Option:
-        return _find(f"option of {self.name}", name, {known.name: known for known in self.options})
+        return _look_up(
+            f"option of {self.name}", name, {known.name: known for known in self.options}
+        )
 
     def fault_in(self, options: Mapping[str, object]) -> str | None:
-        """Why the declarations rule out these values, if they do."""
+        """The reason why these option values are not allowed, or None if they are."""
         try:
             for name, value in options.items():
                 self.option(name).parameter.parse(value)
@@ -105,8 +107,8 @@ class Variant:
 class Workload:
     """A named input.
 
-    It accepts the parameters in `params`, which holds their defaults, and those in `needs`, which
-    the user must give. `prepare` receives it with `params` and `seed` filled in.
+    A workload accepts the parameters in `params`, which holds their defaults, and those in `needs`,
+    which the user must give. `prepare` receives it with `params` and `seed` filled in.
     """
 
     name: str
@@ -169,15 +171,15 @@ class Plugin:
                 raise PluginError(f"group {group} lists undeclared workloads {missing}")
 
     def variant(self, name: str) -> Variant:
-        return _find("variant", name, {variant.name: variant for variant in self.variants})
+        return _look_up("variant", name, {variant.name: variant for variant in self.variants})
 
     def parameter(self, name: str) -> Parameter:
-        return _find("parameter", name, {known.name: known for known in self.parameters})
+        return _look_up("parameter", name, {known.name: known for known in self.parameters})
 
     def workloads_named(self, name: str) -> list[Workload]:
         """The workload of that name, or the members of that group."""
         by_name = {workload.name: workload for workload in self.workloads}
-        members = _find("workload", name, {**{key: [key] for key in by_name}, **self.groups})
+        members = _look_up("workload", name, {**{key: [key] for key in by_name}, **self.groups})
         return [by_name[member] for member in members]
 
 
@@ -222,7 +224,7 @@ def _check_members(owner: str, members: Iterable[Any], kind: type) -> None:
             raise PluginError(f"{owner} has the duplicate {kind.__name__} {name!r}; rename one")
 
 
-def _find(kind: str, name: str, known: Mapping[str, _T]) -> _T:
+def _look_up(kind: str, name: str, known: Mapping[str, _T]) -> _T:
     if name not in known:
         raise unknown(kind, name, known)
     return known[name]

@@ -1,10 +1,11 @@
-"""Imports one module of hooks, and refuses with the cause what breaks the contract."""
+"""Imports one module of hooks, and explains how it breaks the contract if it does."""
 
 import difflib
 import importlib
 import importlib.util
 import inspect
 import sys
+import traceback
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -14,15 +15,15 @@ import pluggy
 
 from hetbench import hookspecs
 from hetbench.plugin.declarations import Extension, Plugin
-from hetbench.plugin.tracebacks import describe_exception
+from hetbench.plugin.sources import PACKAGE
 from hetbench.support.errors import HetbenchError, PluginError, unknown
 
 
 @dataclass(frozen=True)
 class HookModule:
-    """`origin`, a module's name or a file's path, loads it again."""
+    """A loaded module of hooks: a plugin's or an extension's."""
 
-    origin: str
+    origin: str  # the module's name or its file's path, from which another process loads it
     description: Plugin | Extension
     hooks: pluggy.HookRelay
     module: ModuleType
@@ -35,7 +36,7 @@ class HookModule:
         return bool(getattr(self.hooks, hook).get_hookimpls())
 
     def call(self, hook: str, **arguments: object) -> Any:
-        """Call a hook in this process. A bug in it becomes a `PluginError` with its place."""
+        """Call a hook in this process. Its exception becomes a `PluginError` with file and line."""
         try:
             return getattr(self.hooks, hook)(**arguments)
         except (HetbenchError, OSError):
@@ -46,7 +47,7 @@ class HookModule:
 
 
 def load_origin(origin: str) -> HookModule:
-    # A manager for each module: a hook call then reaches its owner alone.
+    # pluggy sends a hook call to every registered plugin, so each module gets its own manager.
     manager = pluggy.PluginManager("hetbench")
     manager.add_hookspecs(hookspecs)
     try:
@@ -61,15 +62,31 @@ def load_origin(origin: str) -> HookModule:
     return loaded
 
 
+def describe_exception(error: BaseException) -> str:
+    """An exception in one line, with the innermost file and line of the plugin's own code."""
+    if isinstance(error, HetbenchError):
+        return str(error)
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith("<")
+        and not Path(frame.filename).resolve().is_relative_to(PACKAGE)
+        and not {"pluggy", "importlib"} & set(Path(frame.filename).parts)
+    ]
+    # The outermost frame left is the hook. Frames in other folders are libraries that it called.
+    own = [f for f in frames if Path(f.filename).parent == Path(frames[0].filename).parent]
+    location = f" ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else ""
+    text = f"raised {type(error).__name__}: {error}{location}"
+    return f"{text}; a variant must not change its input" if "read-only" in text else text
+
+
 def _refuse_unknown_arguments(manager: pluggy.PluginManager, module: ModuleType) -> None:
     for hook in hookspecs.HOOKS:
         if hasattr(module, hook) and manager.parse_hookimpl_opts(module, hook) is not None:
             known = inspect.signature(getattr(hookspecs, hook)).parameters
-            for name, taken in inspect.signature(getattr(module, hook)).parameters.items():
-                is_needed = (
-                    taken.default is taken.empty and taken.kind is taken.POSITIONAL_OR_KEYWORD
-                )
-                if is_needed and name not in known:
+            for name, argument in inspect.signature(getattr(module, hook)).parameters.items():
+                is_positional = argument.kind is argument.POSITIONAL_OR_KEYWORD
+                if is_positional and argument.default is argument.empty and name not in known:
                     raise PluginError(str(unknown(f"argument of {hook}", name, known)))
 
 
@@ -104,7 +121,7 @@ def _import(origin: str) -> ModuleType:
     spec = importlib.util.spec_from_file_location(f"hetbench_plugin_{path.stem}", path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    # Like a script, it may import its neighbours.
+    # Like a script, it may import the modules beside it.
     sys.path[:] = dict.fromkeys([str(path.parent), *sys.path])
     spec.loader.exec_module(module)
     return module

@@ -1,7 +1,8 @@
-"""What goes into a kernel and what comes out."""
+"""A variant's input (`Problem`) and output (`Answer`), and their files."""
 
 import hashlib
 import json
+import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +12,11 @@ from typing import Any, Self
 import numpy as np
 
 from hetbench.devices.base import Array
+from hetbench.support.files import write_whole
 
 Answer = Mapping[str, Array]
+
+_SOURCES = "__sources__"  # the member of an answer file that lists its source files
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +41,7 @@ class Problem:
         object.__setattr__(self, "items", int(self.items))
 
     def part_digests(self) -> dict[str, str]:
-        """A SHA-256 sum for each thing that the answer depends on, by a name fit for a message."""
+        """The SHA-256 digest of each array and of `params`. Messages quote the keys."""
         parts = {f"array {name!r}": _array_digest(array) for name, array in self.arrays.items()}
         return {**parts, "params": _json_digest(dict(self.params))}
 
@@ -56,6 +60,29 @@ class Problem:
         names, items, params, info = json.loads((folder / "problem.json").read_text())
         arrays = {name: np.load(folder / f"{number}.npy") for number, name in enumerate(names)}
         return cls(arrays, items, params, info)
+
+
+def save_answer(path: Path, answer: Answer, sources: Mapping[Path, str]) -> None:
+    """Write an `.npz` file, with the fingerprints of the source files that computed the answer."""
+    with write_whole(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr(_SOURCES, json.dumps({str(file): sources[file] for file in sources}))
+        for name, array in answer.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def load_answer(path: Path) -> Answer:
+    with np.load(path) as archive:
+        answer = {name: archive[name] for name in archive.files if name != _SOURCES}
+    for array in answer.values():
+        array.flags.writeable = False
+    return answer
+
+
+def answer_sources(path: Path) -> dict[Path, str]:
+    """The fingerprints that `save_answer` stored."""
+    with zipfile.ZipFile(path) as archive:
+        return {Path(file): digest for file, digest in json.loads(archive.read(_SOURCES)).items()}
 
 
 def _array_digest(array: Array) -> str:

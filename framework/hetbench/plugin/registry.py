@@ -1,7 +1,7 @@
-"""Finds plugins, by entry point or by path, and gives each the variants that others add to it."""
+"""Finds plugins, by entry point or by path, and merges in their extensions' variants."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -12,6 +12,7 @@ import pluggy
 from hetbench.hookspecs import ENTRY_POINT_GROUP
 from hetbench.plugin.declarations import Extension, Plugin, Variant
 from hetbench.plugin.loading import HookModule, load_origin
+from hetbench.plugin.sources import Source
 from hetbench.support.errors import InputError, PluginError, unknown
 
 
@@ -19,11 +20,11 @@ from hetbench.support.errors import InputError, PluginError, unknown
 class LoadedPlugin:
     """A plugin whose `description` includes the variants that extensions add."""
 
-    owner: HookModule
+    owner: HookModule  # the plugin's own module
     description: Plugin
-    added: Mapping[str, HookModule] = field(default_factory=dict)  # by variant
-    asked_for: HookModule | None = None  # the extension by whose name or path it was loaded
-    broken: Mapping[str, PluginError] = field(default_factory=dict)  # any might have added more
+    added: Mapping[str, HookModule] = field(default_factory=dict)  # extensions, by variant name
+    named_extension: HookModule | None = None  # set if `--plugin` named an extension
+    broken: Mapping[str, PluginError] = field(default_factory=dict)  # packages that do not load
 
     @property
     def origin(self) -> str:
@@ -38,9 +39,9 @@ class LoadedPlugin:
         return self.owner.hooks
 
     @property
-    def subject(self) -> HookModule:
-        """The module that the user named."""
-        return self.asked_for or self.owner
+    def requested(self) -> HookModule:
+        """The module that the user named: the plugin's own, or an extension."""
+        return self.named_extension or self.owner
 
     def variant(self, name: str) -> Variant:
         try:
@@ -52,6 +53,11 @@ class LoadedPlugin:
     def provider(self, variant: Variant) -> HookModule:
         """The module whose `setup` and `run_kernel` serve a variant."""
         return self.added.get(variant.name, self.owner)
+
+    def sources(self, variants: Sequence[Variant]) -> list[Source]:
+        """The plugin's source, then that of each extension that provides one of the variants."""
+        modules = {one.origin: one for one in [self.owner, *map(self.provider, variants)]}
+        return [Source.of(origin, module.file) for origin, module in modules.items()]
 
     def extended(self, module: HookModule) -> Self:
         extension = module.description
@@ -68,21 +74,22 @@ class LoadedPlugin:
 def load_plugin(name: str | Path, *, with_extensions: bool = True) -> LoadedPlugin:
     """Load an installed plugin by its name, or a `.py` file by its path.
 
-    An extension gives the plugin that it extends. `with_extensions` adds all installed ones.
+    If `name` is an extension, the plugin that it extends is loaded with it. `with_extensions` also
+    adds the variants of all installed extensions.
     """
     named = _load_named(str(name))
     if isinstance(named.description, Plugin):
         plugin = LoadedPlugin(named, named.description)
     else:
         owner = _owner(named, named.description)
-        plugin = dataclasses.replace(owner.extended(named), asked_for=named)
+        plugin = dataclasses.replace(owner.extended(named), named_extension=named)
     return _with_extensions(plugin, _load_installed()) if with_extensions else plugin
 
 
 def installed_plugins() -> dict[str, Plugin | PluginError]:
     """Each installed plugin's description, or the error that keeps it from loading.
 
-    An extension's variants are in the description of its plugin. It has an entry only if broken.
+    An extension's variants are in its plugin's description. Only a broken extension has an entry.
     """
     modules = _load_installed()
     plugins: dict[str, Plugin | PluginError] = {}
@@ -133,7 +140,7 @@ def _with_extensions(
         elif (
             isinstance(module.description, Extension)
             and module.description.plugin == plugin.description.name
-            and module.description.name != plugin.subject.description.name
+            and module.description.name != plugin.requested.description.name
         ):
             try:
                 plugin = plugin.extended(module)
@@ -170,7 +177,7 @@ def _refuse_duplicate(
 
 
 def _check_commands(module: HookModule) -> None:
-    """Typer builds all commands at once, so one that it cannot build would stop `bench`."""
+    """Refuse a command that Typer cannot build, which would otherwise break all of `bench`."""
     commands = module.description.commands if isinstance(module.description, Plugin) else {}
     for name, command in commands.items():
         import typer
@@ -186,7 +193,7 @@ def _check_commands(module: HookModule) -> None:
 
 
 def _entry_points() -> list[metadata.EntryPoint]:
-    """The built-in ones first. Of two that want one name, the first holds it."""
+    """hetbench's entry points, the built-in ones first: of two with one name, the first wins."""
     points = sorted(
         metadata.entry_points(group=ENTRY_POINT_GROUP),
         key=lambda point: (_package(point) != "hetbench", point.name, point.module),

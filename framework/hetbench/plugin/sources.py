@@ -1,12 +1,19 @@
-"""Fingerprints of Python source, which key the caches of compiled code and of answers."""
+"""Fingerprints of source files.
+
+They key the caches of compiled code and of reference answers, and they show whether a cluster's
+worker or a resumed run has the same code.
+"""
 
 import functools
 import hashlib
 import importlib.util
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+from typing import Self
 
 from hetbench.hookspecs import ENTRY_POINT_GROUP
 from hetbench.support.files import cache_folder
@@ -14,17 +21,8 @@ from hetbench.support.files import cache_folder
 PACKAGE = Path(__file__).resolve().parent.parent
 # The parts of hetbench that run inside a plugin's own code.
 LIBRARY = (PACKAGE / "jit.py", PACKAGE / "lanes.py", PACKAGE / "sequences.py")
+KERNEL_SUFFIXES = (".c", ".cl", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".inc", ".ptx")
 _IMPORT = re.compile(rb"^\s*(?:from\s+(\w+)|import\s+(.+))", re.MULTILINE)
-
-
-def source_files(module_file: Path) -> list[Path]:
-    """The source of a module's top-level package or, for a lone module, of its folder."""
-    folder = module_file.resolve().parent
-    if not (folder / "__init__.py").exists():
-        return [*sorted(folder.glob("*.py")), *LIBRARY]
-    while (folder.parent / "__init__.py").exists():
-        folder = folder.parent
-    return [*sorted(folder.rglob("*.py")), *LIBRARY]
 
 
 def fingerprint(files: Iterable[Path]) -> str:
@@ -34,22 +32,109 @@ def fingerprint(files: Iterable[Path]) -> str:
     return digest.hexdigest()
 
 
+def python_files(module_file: Path) -> list[Path]:
+    """The Python files of a module's top-level package (or else its folder), and `LIBRARY`."""
+    package = _top_package(module_file.resolve())
+    own = package.rglob("*.py") if package else module_file.resolve().parent.glob("*.py")
+    return [*sorted(own), *LIBRARY]
+
+
+def fingerprints_around(module_file: Path) -> dict[Path, str]:
+    """The fingerprint of each of the module's `python_files`."""
+    return {file: fingerprint([file]) for file in python_files(module_file)}
+
+
+def only_imported(fingerprints: Mapping[Path, str]) -> dict[Path, str]:
+    """The fingerprints of those files that this process has imported."""
+    names = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
+    imported = {Path(name).resolve() for name in names if isinstance(name, str)}
+    return {file: digest for file, digest in fingerprints.items() if file in imported}
+
+
 def numba_cache_folder(module_file: Path) -> Path:
-    """numba misses a change to a callee in another file, so any edit gets a new folder."""
-    own = source_files(module_file)
+    """A cache folder that changes with any edit, since numba misses edits in a callee's file."""
+    own = python_files(module_file)
     files = dict.fromkeys([*own, *_imported_plugins(own)])
     return cache_folder("numba", fingerprint(files)[:24])
 
 
+@dataclass(frozen=True)
+class Source:
+    """The version of a module: its release number, and a digest of its `code_files`."""
+
+    origin: str  # the module's name, or the path of a `.py` file
+    file: Path
+    version: str | None
+    digest: str
+
+    @classmethod
+    def of(cls, origin: str, file: Path) -> Self:
+        points = metadata.entry_points(group=ENTRY_POINT_GROUP)
+        versions = (p.dist.version for p in points if p.dist and origin in (p.module, p.dist.name))
+        return cls(origin, file, next(versions, None), _code_digest(file))
+
+    @property
+    def is_file(self) -> bool:
+        return self.origin.endswith(".py")
+
+    @property
+    def name(self) -> str:
+        return self.file.name if self.is_file else self.origin.partition(".")[0]
+
+    @property
+    def label(self) -> str:
+        return " ".join(filter(None, (self.name, self.version, f"(source {self.digest[:12]})")))
+
+    def is_unchanged(self) -> bool:
+        return _code_digest(self.file) == self.digest
+
+
+def hetbench_source() -> Source:
+    return Source.of("hetbench", PACKAGE / "__init__.py")
+
+
+def code_files(module_file: Path) -> dict[str, Path]:
+    """A module's Python and kernel files, by their paths from the folder that imports search.
+
+    For a module in a package, they are all of the top-level package's. For a lone module, they are
+    the files and packages in its folder, and the kernels one folder down.
+    """
+    root = module_file.parent
+    if package := _top_package(module_file):
+        root, files = package.parent, list(package.rglob("*"))
+    elif root.name in ("site-packages", "dist-packages"):
+        files = [module_file]
+    else:
+        files = [*root.glob("*"), *(f for f in root.glob("*/*") if f.suffix in KERNEL_SUFFIXES)]
+        files += [file for init in root.glob("*/__init__.py") for file in init.parent.rglob("*")]
+    code = (file for file in files if file.suffix in (".py", *KERNEL_SUFFIXES) and file.is_file())
+    named = sorted((file.relative_to(root).as_posix(), file) for file in code)
+    return {name: file for name, file in named if "/." not in f"/{name}" or file == module_file}
+
+
+def _code_digest(module_file: Path) -> str:
+    files = code_files(module_file)
+    return hashlib.sha256(ascii([*files, fingerprint(files.values())]).encode()).hexdigest()
+
+
+def _top_package(module_file: Path) -> Path | None:
+    package = None
+    for folder in module_file.parents:
+        if not (folder / "__init__.py").exists():
+            break
+        package = folder
+    return package
+
+
 def _imported_plugins(files: Iterable[Path]) -> list[Path]:
-    """The source of the installed plugins that these files import, as an extension's may."""
+    """The Python files of the installed plugins that these files import, as an extension may."""
     lines = (
         line for file in files if file.is_file() for line in _IMPORT.findall(file.read_bytes())
     )
     imported = {name.decode() for line in lines for name in re.findall(rb"\w+", b"".join(line))}
     specs = map(importlib.util.find_spec, sorted(imported & _plugin_packages()))
     origins = [Path(spec.origin) for spec in specs if spec and spec.origin]
-    return [file for origin in origins for file in source_files(origin)]
+    return [file for origin in origins for file in python_files(origin)]
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""Ready bodies for the `verify` hook. Each names the first difference, and counts them all."""
+"""Comparisons for the `verify` hook. Each describes the first difference, and counts them all."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ from hetbench.plugin.problem import Answer
 
 def verify_exact(expected: Answer, actual: Answer) -> str | None:
     """Every array must have the reference's type, shape and values."""
-    return _first_fault(expected, actual, _exact_fault)
+    return _first_difference(expected, actual, _exact_difference)
 
 
 def verify_close(
@@ -24,9 +24,9 @@ def verify_close(
     if not (0 <= rtol < np.inf and 0 <= atol < np.inf):
         raise ValueError(f"rtol and atol must be finite and not negative: {rtol}, {atol}")
 
-    def fault(name: str, right: Array, given: Array) -> str | None:
+    def compare(name: str, right: Array, given: Array) -> str | None:
         if right.dtype.kind not in "fc" or given.dtype.kind != right.dtype.kind:
-            return _exact_fault(name, right, given)
+            return _exact_difference(name, right, given)
         precise = np.result_type(right, given, np.float64)  # so that no difference overflows
         with np.errstate(all="ignore"):
             is_close = np.isclose(given.astype(precise), right.astype(precise), rtol, atol)
@@ -35,23 +35,23 @@ def verify_close(
             return f"{name} is all zeros; {found or _describe(name, right, given, right != 0)}"
         return found
 
-    return _first_fault(expected, actual, fault)
+    return _first_difference(expected, actual, compare)
 
 
-def _first_fault(
-    expected: Answer, actual: Answer, fault: Callable[[str, Array, Array], str | None]
+def _first_difference(
+    expected: Answer, actual: Answer, compare: Callable[[str, Array, Array], str | None]
 ) -> str | None:
     if expected.keys() != actual.keys():
         return f"has the arrays {sorted(actual)}, expected {sorted(expected)}"
     for name, right in expected.items():
         if actual[name].shape != right.shape:
             return f"{name} has the shape {actual[name].shape}, expected {right.shape}"
-        if found := fault(name, right, actual[name]):
+        if found := compare(name, right, actual[name]):
             return found
     return None
 
 
-def _exact_fault(name: str, right: Array, given: Array) -> str | None:
+def _exact_difference(name: str, right: Array, given: Array) -> str | None:
     if given.dtype != right.dtype:
         return f"{name} has the type {given.dtype}, expected {right.dtype}"
     differs = right != given

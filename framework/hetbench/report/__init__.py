@@ -1,4 +1,4 @@
-"""Runs, plugins and devices as people read them."""
+"""Runs and diffs as terminal tables, Markdown and an HTML page."""
 
 from collections.abc import Mapping
 from pathlib import Path

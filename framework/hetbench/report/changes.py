@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from hetbench.report import units
-from hetbench.report.layout import plain_table
+from hetbench.report.terminal import plain_table
 from hetbench.results.diff import CONFIDENCE, Change
 
 TEXT_COLUMNS = ("workload", "variant", "verdict", "moved")
@@ -40,9 +40,9 @@ def changes_markdown(changes: Sequence[Change]) -> str:
 def _names(change: Change, changes: Sequence[Change]) -> tuple[str, str]:
     row = change.row
     workload = row.workload_label([other.row for other in changes])
-    namesakes = [other.row for other in changes if other.row.variant == row.variant]
-    devices = {(other.host, other.device_label) for other in namesakes}
-    device = f" on {row.place_label(namesakes)}" if row.device and len(devices) > 1 else ""
+    same_variant = [other.row for other in changes if other.row.variant == row.variant]
+    devices = {(other.host, other.device_label) for other in same_variant}
+    device = f" on {row.place_label(same_variant)}" if row.device and len(devices) > 1 else ""
     if not device and row.device_kind == "cpu" and row.device != "cpu":
         device = " (CPU)"
     return f"{row.plugin} {workload}", row.variant_label + device
@@ -66,5 +66,5 @@ def _tally(changes: Sequence[Change]) -> str:
 
 
 def _escape(text: str) -> str:
-    """Markdown reads a character reference as its character, and never as markup."""
+    """Write Markdown's special characters as HTML character references, so they stay text."""
     return re.sub(r"[\\`*_\[\]<>|&~$@#!\r\n]|:(?=\S)", lambda mark: f"&#{ord(mark[0])};", text)

@@ -13,7 +13,8 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from hetbench.report import units
 from hetbench.results.row import Row
 
-# Names are text, even with a dollar sign; and the browser draws them, in whatever script.
+# A dollar sign in a name does not start a formula. Text stays text in the SVG, so that the
+# browser's fonts draw any script.
 STYLE = {
     "text.parse_math": False,
     "svg.fonttype": "none",
@@ -22,7 +23,7 @@ STYLE = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
-WIDTH_INCHES, INCHES_A_BAR = 9.5, 0.3
+WIDTH_INCHES, INCHES_PER_BAR = 9.5, 0.3
 MARKERS = "osD^vP*X"
 _AS_DURATION = FuncFormatter(lambda seconds, _: units.duration(seconds) if seconds else "0")
 
@@ -56,7 +57,7 @@ def times_by_workload(rows: Named) -> Figure:
 
 
 def start_up(rows: Named) -> Figure:
-    """The median over the workloads."""
+    """Each series' `init` and `compile` times, as the median over its workloads."""
     names = list(dict.fromkeys(name for name, _ in rows))
     parts = {
         phase: [
@@ -65,15 +66,15 @@ def start_up(rows: Named) -> Figure:
         ]
         for phase in ("init", "compile")
     }
-    unseen = {name for name, row in rows if (row.seconds or {})["compile"] is None}
-    labels = [name + f", compile {units.UNKNOWN}" * (name in unseen) for name in names]
+    unknown = {name for name, row in rows if (row.seconds or {})["compile"] is None}
+    labels = [name + f", compile {units.UNKNOWN}" * (name in unknown) for name in names]
     figure, axes = _stacked(labels, parts)
     axes.xaxis.set_major_formatter(_AS_DURATION)
     return figure
 
 
 def phases(rows: Named) -> Figure:
-    """Shares, as the variants' times differ by orders of magnitude."""
+    """Each row's phases as shares of its total, since totals differ by orders of magnitude."""
     splits = [_split(row) for _, row in rows]
     named, last = (
         dict.fromkeys(part for split in splits for part in split),
@@ -90,8 +91,8 @@ def phases(rows: Named) -> Figure:
 
 
 def spread(rows: Named) -> Figure:
-    """A line of samples for each process."""
-    figure, axes = _figure(0.8 + 1.4 * INCHES_A_BAR * len(rows))
+    """The samples of each row, with a line of dots for each process."""
+    figure, axes = _figure(0.8 + 1.4 * INCHES_PER_BAR * len(rows))
     for place, (_, row) in enumerate(rows):
         processes = (row.samples or {})["total"]
         for number, samples in enumerate(processes):
@@ -127,7 +128,7 @@ def _split(row: Row) -> dict[str, float]:
 
 
 def _stacked(names: Sequence[str], parts: dict[str, list[float]]) -> tuple[Figure, Axes]:
-    figure, axes = _figure(0.7 + max(INCHES_A_BAR * len(names), 0.19 * len(parts)))
+    figure, axes = _figure(0.7 + max(INCHES_PER_BAR * len(names), 0.19 * len(parts)))
     left, palette = np.zeros(len(names)), mpl.colormaps["tab20" if len(parts) > 10 else "tab10"]
     for number, (part, values) in enumerate(parts.items()):
         axes.barh(range(len(names)), values, left=left, label=part, color=palette(number % 20))

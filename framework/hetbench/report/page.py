@@ -44,7 +44,7 @@ def write_page(runs: Mapping[str, Run], path: str | Path) -> None:
 
 
 def _named(runs: Mapping[str, Run]) -> charts.Named:
-    """A series takes its run's label only where two runs would otherwise share a point."""
+    """The verified rows with their series' names, which name the run only if they must."""
     labelled = [(label, row) for label, run in runs.items() for row in run.results if row.total]
     names = [f"{row.variant_label} on {_hardware(row, runs)}" for _, row in labelled]
     points = [(name, row.input_digest) for name, (_, row) in zip(names, labelled, strict=True)]
@@ -57,13 +57,15 @@ def _named(runs: Mapping[str, Run]) -> charts.Named:
 
 def _hardware(row: Row, runs: Mapping[str, Run]) -> str:
     rows = [other for run in runs.values() for other in run.results]
-    # A cluster's rows name their host, since like devices in several share one table.
+    # A cluster's rows name their host, since several hosts may have the same model of device.
     hosts = {other.host for other in rows}
     host = f" in {row.host}" if row.device_class and len(hosts) > 1 else ""
     if row.device_kind == "cpu":
         return ("CPU" if len(runs) == 1 else f"CPU {row.device_name}") + host
-    twins = {other.device_id for other in rows if other.device_name == row.device_name}
-    return (f"{row.device_name} {row.device_id}" if len(twins) > 1 else f"{row.device_name}") + host
+    same_model = {other.device_id for other in rows if other.device_name == row.device_name}
+    return (
+        f"{row.device_name} {row.device_id}" if len(same_model) > 1 else f"{row.device_name}"
+    ) + host
 
 
 def _grouped(named: charts.Named, key: str) -> Iterator[tuple[str, charts.Named]]:
@@ -76,19 +78,19 @@ def _title(row: Row, rows: list[Row]) -> str:
 
 
 def _side_by_side(runs: Mapping[str, Run]) -> Grid | None:
-    """`total` with a column for each card. Of two runs on one card, the later is shown."""
-    cards: dict[str, dict[tuple[str, str], str]] = {}
+    """A table of `total` with a column per GPU. Of two runs on one GPU, the later is shown."""
+    gpus: dict[str, dict[tuple[str, str], str]] = {}
     rows = [row for run in runs.values() for row in run.results]
     hosts = {_host(row, run) for run in runs.values() for row in run.results}
     for run in runs.values():
         for row in (row for row in run.results if row.device_kind == "gpu"):
             place = f" in {_host(row, run)}" * (len(hosts) > 1)
-            card = _hardware(row, runs).removesuffix(place) + place
+            gpu = _hardware(row, runs).removesuffix(place) + place
             cell = units.duration(row.total) if row.total else row.status
-            cards.setdefault(card, {})[_title(row, rows), row.variant_label] = cell
-    cases = dict.fromkeys(case for cells in cards.values() for case in cells)
-    lines = [[*case, *(own.get(case, units.NOTHING) for own in cards.values())] for case in cases]
-    return Grid(["workload", "variant"], list(cards), lines) if len(cards) > 1 else None
+            gpus.setdefault(gpu, {})[_title(row, rows), row.variant_label] = cell
+    cases = dict.fromkeys(case for cells in gpus.values() for case in cells)
+    lines = [[*case, *(own.get(case, units.NOTHING) for own in gpus.values())] for case in cases]
+    return Grid(["workload", "variant"], list(gpus), lines) if len(gpus) > 1 else None
 
 
 def _host(row: Row, run: Run) -> str:

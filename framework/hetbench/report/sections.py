@@ -10,7 +10,7 @@ from hetbench.results.run import Run
 from hetbench.results.sweeps import Sweep, sweeps_among
 
 SPLIT = ("upload", "kernel", "download", "init", "compile")
-BORROWED = "*"  # marks a speed-up over a row of another host
+OTHER_HOST = "*"  # marks a speed-up over a row of another host
 
 
 class Grid(NamedTuple):
@@ -20,7 +20,7 @@ class Grid(NamedTuple):
 
 
 class Section(NamedTuple):
-    """One workload. The first grid has the verdicts."""
+    """One workload's tables and notes. The first grid has the verdicts."""
 
     title: str
     lines: Sequence[str]
@@ -42,9 +42,9 @@ def sections_of(run: Run) -> Iterator[Section]:
             *([first.summary] if first.summary else []),
         ]
         verified = [row for row in rows if row.seconds]
-        grids = [_verdicts(run, rows), _phases(run, verified), _use(run, verified)]
+        grids = [_verdicts(run, rows), _phases(run, verified), _resources(run, verified)]
         grids = [grid for grid in grids if grid.rows]
-        notes = [*_borrowed_baselines(run, verified), *_notes(run, rows)]
+        notes = [*_other_host_notes(run, verified), *_notes(run, rows)]
         yield Section(f"{first.plugin} {first.workload}", lines, grids, notes, rows)
 
 
@@ -53,7 +53,7 @@ def _verdicts(run: Run, rows: Sequence[Row]) -> Grid:
         speedups = [
             units.factor(run.speedup(row, baseline))
             + _margin(run.speedup(row, baseline), run.speedup_interval(row, baseline))
-            + BORROWED * bool(baseline and baseline.host != row.host)
+            + OTHER_HOST * bool(baseline and baseline.host != row.host)
             for baseline in (run.reference(row), run.best_cpu(row))
         ]
         margin = _margin(row.total, row.interval).strip() or "too few"
@@ -76,11 +76,11 @@ def _phases(run: Run, rows: Sequence[Row]) -> Grid:
     return Grid(["variant", "device"], headings, [[*_names(row, run), *cells(row)] for row in rows])
 
 
-def _use(run: Run, rows: Sequence[Row]) -> Grid:
-    """What the variants take of their devices, where that is known."""
+def _resources(run: Run, rows: Sequence[Row]) -> Grid:
+    """Each row's memory, energy and share of the device's ceiling, where they are known."""
     known = [r for r in rows if (r.device_kind == "gpu" and r.peak_device_bytes) or r.ceiling_share]
     headings = (
-        ["peak memory", "energy an item", f"of {rows[0].ceiling or 'the'} ceiling"] if rows else []
+        ["peak memory", "energy per item", f"of {rows[0].ceiling or 'the'} ceiling"] if rows else []
     )
     return Grid(
         ["variant", "device"],
@@ -97,9 +97,9 @@ def _use(run: Run, rows: Sequence[Row]) -> Grid:
     )
 
 
-def _borrowed_baselines(run: Run, rows: Sequence[Row]) -> list[str]:
+def _other_host_notes(run: Run, rows: Sequence[Row]) -> list[str]:
     notes = (
-        f"{BORROWED} {column} on {row.host} is over another host's row: "
+        f"{OTHER_HOST} {column} on {row.host} is over another host's row: "
         f"{baseline.variant_label} on {baseline.place_label(run.results)}"
         for column, find in (("vs ref", run.reference), ("vs best CPU", run.best_cpu))
         for row in rows
@@ -109,15 +109,13 @@ def _borrowed_baselines(run: Run, rows: Sequence[Row]) -> list[str]:
 
 
 def _notes(run: Run, rows: Sequence[Row]) -> list[str]:
-    """Why rows have no time, each reason once; then the best of each sweep."""
+    """The notes under a table: why rows have no time, then the best options of each sweep."""
     variants = defaultdict(list)
     for row in rows:
         if row.reason:
             name, place = f"{row.variant} {row.options_label}".strip(), _names(row, run)[1]
-            is_of_several_hosts = row.device and place != row.device_label
-            variants[row.status, row.reason].append(
-                name + f" on {place}" * bool(is_of_several_hosts)
-            )
+            names_its_host = row.device and place != row.device_label
+            variants[row.status, row.reason].append(name + f" on {place}" * bool(names_its_host))
     notes = [
         f"{', '.join(dict.fromkeys(names))} {status}: {reason}"
         for (status, reason), names in variants.items()

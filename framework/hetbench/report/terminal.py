@@ -1,17 +1,39 @@
-"""A run as tables: for each workload the verdicts and speed-ups, then where the time went."""
+"""Terminal output: the console, the style of all tables, and the tables of a run."""
+
+from collections.abc import Sequence
 
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from hetbench.report import sections
-from hetbench.report.layout import plain_table
 from hetbench.results.row import Row
 from hetbench.results.run import Run
 
+PIPED_WIDTH = 100
 VERDICT_STYLES = {"verified": "green", "wrong": "bold red", "failed": "bold red", "skipped": "dim"}
 
 
+def open_console() -> Console:
+    """A console on standard output. Names come from users, so nothing in them is read as markup."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = PIPED_WIDTH
+    return console
+
+
+def plain_table(text_columns: Sequence[str], number_columns: Sequence[str] = ()) -> Table:
+    """A table with no rules, whose cells fold and are never cut."""
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in text_columns:
+        table.add_column(heading, overflow="fold")
+    for heading in number_columns:
+        table.add_column(heading, justify="right", overflow="fold")
+    return table
+
+
 def print_run(console: Console, run: Run) -> None:
+    """For each workload, print the verdicts and speed-ups, and then where the time went."""
     if not console.is_terminal:  # where there is room, a row stays on one line
         console.width += max((len(row.options_label) for row in run.results), default=0)
         if len(hosts := {row.host or "" for row in run.results}) > 1:

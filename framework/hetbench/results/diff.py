@@ -1,4 +1,4 @@
-"""Verdicts between two runs."""
+"""Pairs the rows of two runs, and says of each pair whether it became faster or slower."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -11,9 +11,9 @@ from hetbench.results.statistics import Interval, ratio_interval
 from hetbench.support.errors import InputError
 
 DEFAULT_THRESHOLD = 0.05
-# A diff has many rows and can fail a build, so it asks for more than the table's 95%.
+# A diff has many rows and can fail a build, so its intervals are wider than the tables' 95%.
 CONFIDENCE = 0.99
-MOST_ADVISED_PROCESSES = 100
+MAX_ADVISED_PROCESSES = 100
 
 Verdict = Literal[
     "same", "faster", "slower", "inconclusive", "broken", "mended", "unverified", "unpaired"
@@ -22,7 +22,7 @@ Verdict = Literal[
 
 @dataclass(frozen=True)
 class Change:
-    """What became of a row. `ratio` is the new `total` over the old, so above 1 is slower."""
+    """How a row differs between two runs. `ratio` is new `total` over old: above 1 is slower."""
 
     old: Row | None
     new: Row | None
@@ -49,20 +49,20 @@ def diff_runs(old: Run, new: Run, threshold: float = DEFAULT_THRESHOLD) -> list[
         raise InputError(f"threshold must be 0 or more, not {threshold:.0%}")
     partners = dict(_pairs(old.results, new.results))
     changes = [
-        _judge(old.results[partners[place]], row, threshold)
-        if place in partners
+        _judge(old.results[partners[index]], row, threshold)
+        if index in partners
         else Change(None, row, "unpaired", note=_why_unpaired(row, old, "new"))
-        for place, row in enumerate(new.results)
+        for index, row in enumerate(new.results)
     ]
-    left = [row for place, row in enumerate(old.results) if place not in partners.values()]
+    left = [row for index, row in enumerate(old.results) if index not in partners.values()]
     return changes + [Change(r, None, "unpaired", note=_why_unpaired(r, new, "old")) for r in left]
 
 
 def _pairs(old: Sequence[Row], new: Sequence[Row]) -> Iterator[tuple[int, int]]:
-    """Places in `new` and in `old`, with the most alike devices paired first."""
+    """Pairs of an index in `new` and one in `old`. The most similar devices pair first."""
     candidates = [
-        (_unlikeness(before, after), new_place, old_place)
-        for (old_place, before), (new_place, after) in itertools.product(
+        (_pairing_cost(before, after), new_index, old_index)
+        for (old_index, before), (new_index, after) in itertools.product(
             enumerate(old), enumerate(new)
         )
         if (before.plugin, before.variant, before.input_digest)
@@ -71,36 +71,36 @@ def _pairs(old: Sequence[Row], new: Sequence[Row]) -> Iterator[tuple[int, int]]:
         and _have_same_options(before, after)
     ]
     used_new, used_old = set(), set()
-    for _, new_place, old_place in sorted(candidates):
-        if new_place not in used_new and old_place not in used_old:
-            used_new.add(new_place)
-            used_old.add(old_place)
-            yield new_place, old_place
+    for _, new_index, old_index in sorted(candidates):
+        if new_index not in used_new and old_index not in used_old:
+            used_new.add(new_index)
+            used_old.add(old_index)
+            yield new_index, old_index
 
 
 def _have_same_options(old: Row, new: Row) -> bool:
-    """In all that a user set. A default that changed is a change to judge, like any other."""
+    """Whether the options that a user set are equal. Rows whose defaults differ still pair."""
     if not (old.device and new.device):
         return True  # a variant with no device has one row for its whole sweep
     given = {*old.options_given, *new.options_given}
     return all(old.options.get(name) == new.options.get(name) for name in given)
 
 
-def _unlikeness(old: Row, new: Row) -> list[bool]:
+def _pairing_cost(old: Row, new: Row) -> list[bool]:
     devices = ("device_kind", "device_name", "device_class", "host", "device_id", "device")
     keys = ("cache", "workload", "params", *devices, "options")
     return [getattr(old, key) != getattr(new, key) for key in keys]
 
 
 def _why_unpaired(row: Row, other: Run, side: str) -> str:
-    namesakes = [
+    same_name = [
         one
         for one in other.results
         if (one.plugin, one.workload, one.variant) == (row.plugin, row.workload, row.variant)
     ]
-    if namesakes and all(one.input_digest != row.input_digest for one in namesakes):
+    if same_name and all(one.input_digest != row.input_digest for one in same_name):
         return "the inputs differ between the runs; use the same parameters, seed and files"
-    if namesakes and not any(_have_same_options(one, row) for one in namesakes):
+    if same_name and not any(_have_same_options(one, row) for one in same_name):
         return f"only the {side} run has these options"
     return f"only in the {side} run"
 
@@ -139,7 +139,7 @@ def _judge(old: Row, new: Row, threshold: float) -> Change:
 def _advice(old: Row, new: Row, interval: Interval | None) -> str:
     # Four times the processes more than halve the interval.
     done = min(old.process_count, new.process_count)
-    advised = min(4 * done, MOST_ADVISED_PROCESSES) if interval else 5
+    advised = min(4 * done, MAX_ADVISED_PROCESSES) if interval else 5
     cause = "the interval is too wide" if interval else "one process gives no interval"
     options = "".join(f" -p {name}={new.options[name]}" for name in new.options_given)
     return (
@@ -149,6 +149,8 @@ def _advice(old: Row, new: Row, interval: Interval | None) -> str:
 
 
 def _moved(old: Row, new: Row) -> str:
+    """The phase, or the named kernel, whose time changed most."""
+
     def parts(row: Row) -> dict[str, float]:
         seconds = row.seconds or {}
         split = {phase: seconds.get(phase) or 0 for phase in ("upload", "kernel", "download")}

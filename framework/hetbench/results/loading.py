@@ -1,4 +1,4 @@
-"""Reads a result file, and refuses with the cause what is not one."""
+"""Reads and validates a result file."""
 
 import dataclasses
 import json
@@ -39,8 +39,8 @@ def load_run(path: str | Path) -> Run:
         )
     rows = []
     for number, fields in enumerate(content["results"], 1):
-        if fault := _fault(fields):
-            raise InputError(f"{path}: result {number} has no valid {fault!r}")
+        if invalid := _invalid_field(fields):
+            raise InputError(f"{path}: result {number} has no valid {invalid!r}")
         rows.append(_row(fields))
     environment = content.get("environment")
     environment = environment if isinstance(environment, dict) else {}
@@ -61,7 +61,7 @@ def _row(fields: dict[str, Any]) -> Row:
     return Row(**known)
 
 
-def _fault(fields: Any) -> str | None:
+def _invalid_field(fields: Any) -> str | None:
     """The first field that is missing or malformed."""
     fields = fields if isinstance(fields, dict) else {}
     for name, kind in _REQUIRED.items():

@@ -1,4 +1,4 @@
-"""One variant on one device with one workload."""
+"""The result of one variant on one device with one workload."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -27,29 +27,29 @@ class Row:
 
     variant: str
     provider: str | None = None  # the extension that added the variant
-    options: Mapping[str, Any] = field(default_factory=dict)  # all of the variant's, as it ran
-    options_given: Sequence[str] = ()  # those that the user set; the rest are its defaults
+    options: Mapping[str, Any] = field(default_factory=dict)  # every option's value in this run
+    options_given: Sequence[str] = ()  # the options that the user set
     host: str | None = None
     device: str | None = None
     device_name: str | None = None
     device_kind: Literal["cpu", "gpu"] | None = None
     device_id: str | None = None
-    device_class: str | None = None  # on a cluster, the devices of one class share its cases
+    device_class: str | None = None  # on a cluster: names the interchangeable devices
     threads: int = 1
     cache: str = "warm"
 
     status: Status
     reason: str | None = None
     warnings: Sequence[str] = ()
-    finished: bool = True  # or else it was cut short or lost its worker, and a resume takes it anew
+    finished: bool = True  # False if interrupted or its worker was lost: --resume measures it again
 
     seconds: Mapping[str, float | None] | None = None  # medians by phase; None if unknown
     kernels: Mapping[str, float] | None = None  # medians, by kernel name
     peak_device_bytes: int | None = None
     joules_an_item: float | None = None
-    ceiling: str | None = None  # in whose unit `work` is declared
+    ceiling: str | None = None  # the hardware ceiling whose unit `work` is in
     work: float | None = None
-    ceiling_rate: float | None = None  # a second, if it was measured
+    ceiling_rate: float | None = None  # work per second, if the ceiling was measured
     interval: tuple[float, float] | None = None  # of the median of `total`, at 95%
     samples: Mapping[str, Sequence[Sequence[float]]] | None = field(default=None, repr=False)
 
@@ -63,7 +63,7 @@ class Row:
 
     @property
     def throughput(self) -> float | None:
-        """Items a second."""
+        """Items per second."""
         return self.items / self.total if self.total else None
 
     @property
@@ -72,7 +72,7 @@ class Row:
 
     @property
     def ceiling_share(self) -> float | None:
-        """The declared work a second of `kernel`, over the device's ceiling."""
+        """The declared work per second of `kernel`, as a share of the device's ceiling."""
         kernel = (self.seconds or {}).get("kernel")
         return (
             self.work / kernel / self.ceiling_rate
@@ -91,7 +91,7 @@ class Row:
 
     @property
     def has_unknown_phases(self) -> bool:
-        """Whether some of its work went through another library, where no event records it."""
+        """Whether some work went through another library, so that no event timed its phases."""
         seconds = self.seconds or {}
         return any(seconds.get(phase, 0) is None for phase in ("upload", "kernel", "download"))
 
@@ -100,28 +100,28 @@ class Row:
         return self.device and device_label(self.device, self.device_kind == "gpu")
 
     def place_label(self, rows: Sequence["Row"]) -> str | None:
-        """The device's label, with its host if `rows` are of several."""
-        has_company = any(row.device and row.host not in (None, self.host) for row in rows)
-        if self.host and self.device and has_company:
+        """The device's label, with its host if `rows` come from several hosts."""
+        has_other_hosts = any(row.device and row.host not in (None, self.host) for row in rows)
+        if self.host and self.device and has_other_hosts:
             return f"{self.host}/{self.device_label}"
         return self.device_label
 
     def as_failed(self, reason: str) -> "Row":
-        """This row without its times."""
+        """A copy of this row with the status `failed`, and without its times."""
         names = [known.name for known in dataclasses.fields(self)]
         blank: dict[str, Any] = dict.fromkeys(names[names.index("seconds") :])
         return dataclasses.replace(self, status="failed", reason=reason, warnings=(), **blank)
 
     def workload_label(self, rows: Sequence["Row"]) -> str:
-        """The workload's name, with the settings that tell it from its namesakes among `rows`."""
+        """The workload's name, with the parameters that differ among `rows` of that name."""
         own = {**self.params, "seed": self.seed}
         others = [
             {**row.params, "seed": row.seed}
             for row in rows
             if (row.plugin, row.workload) == (self.plugin, self.workload)
         ]
-        telling = [key for key in own if any(other.get(key) != own[key] for other in others)]
-        return " ".join([self.workload, *(f"{key}={own[key]}" for key in telling)])
+        differing = [key for key in own if any(other.get(key) != own[key] for other in others)]
+        return " ".join([self.workload, *(f"{key}={own[key]}" for key in differing)])
 
     def has_same_input(self, other: "Row") -> bool:
         return all(

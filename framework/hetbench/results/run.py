@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 _TIMES = ("seconds", "kernels", "interval", "samples")
-_USES = ("peak_device_bytes", "joules_an_item", "ceiling_share")
+_RESOURCES = ("peak_device_bytes", "joules_an_item", "ceiling_share")
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -39,16 +39,17 @@ class Run:
     def best_cpu(self, row: Row) -> Row | None:
         """The fastest verified row that ran on a CPU with the same input, OpenCL included.
 
-        It is of another host only if the row's own host did not run that variant and its options.
+        On a cluster, another host's row counts only if the row's own host did not run that variant
+        with those options.
         """
         return _fastest(peer for peer in self._peers(row) if peer.device_kind == "cpu")
 
     def reference(self, row: Row) -> Row | None:
-        """The reference's row for the same input, if it was timed; its own host's, if it can."""
+        """The reference's timed row for the same input, from the row's own host if possible."""
         return _fastest(peer for peer in self._peers(row) if peer.variant == REFERENCE)
 
     def sweeps(self) -> list[Sweep]:
-        """For each variant whose options were swept, its rows from the fastest."""
+        """A `Sweep` for each variant that ran with several values of its options."""
         return sweeps_among(self.results)
 
     @staticmethod
@@ -57,13 +58,13 @@ class Run:
 
     @staticmethod
     def speedup_interval(row: Row, baseline: Row | None) -> Interval | None:
-        """At 95%. None unless both rows were sampled in several processes."""
+        """The speed-up's 95% interval. None unless both rows were sampled in several processes."""
         if baseline is row or not (baseline and baseline.samples and row.samples):
             return None
         return ratio_interval(baseline.samples["total"], row.samples["total"])
 
     def to_frame(self) -> "pd.DataFrame":
-        """A line for each row, with times in seconds. A row that is not verified has none."""
+        """The rows as a DataFrame, with times in seconds. Only verified rows have times."""
         import pandas as pd
 
         options = list(dict.fromkeys(name for row in self.results for name in row.options))
@@ -96,8 +97,10 @@ class Run:
 
     def _peers(self, row: Row) -> list[Row]:
         peers = [peer for peer in self.results if peer.total and peer.has_same_input(row)]
-        at_home = [_what_ran(peer) for peer in peers if peer.host == row.host]
-        return [peer for peer in peers if peer.host == row.host or _what_ran(peer) not in at_home]
+        on_own_host = [_what_ran(peer) for peer in peers if peer.host == row.host]
+        return [
+            peer for peer in peers if peer.host == row.host or _what_ran(peer) not in on_own_host
+        ]
 
     def _flat(self, row: Row, options: Sequence[str]) -> dict[str, Any]:
         low, high = row.interval or (None, None)
@@ -119,7 +122,7 @@ class Run:
             "throughput": row.throughput,
             **self._speedups("speedup_over_reference", row, reference),
             **self._speedups("speedup_over_cpu", row, best_cpu),
-            **{name: getattr(row, name) for name in _USES},
+            **{name: getattr(row, name) for name in _RESOURCES},
             "provider": row.provider,
             "host": row.host,
             "reference_host": reference.host if reference and row.total else None,
@@ -133,7 +136,7 @@ class Run:
 
 
 def row_fields(row: Row) -> dict[str, Any]:
-    """A row as the result file has it."""
+    """A row as the result file stores it."""
     fields = dataclasses.asdict(row)
     left_out = () if row.status == "verified" else _TIMES
     return {name: value for name, value in fields.items() if name not in left_out}
@@ -144,7 +147,9 @@ def _what_ran(row: Row) -> tuple[object, ...]:
 
 
 def _is_measure(column: str) -> bool:
-    return column in (*PHASES, *_USES) or column.startswith(("total_", "throughput", "speedup_"))
+    return column in (*PHASES, *_RESOURCES) or column.startswith(
+        ("total_", "throughput", "speedup_")
+    )
 
 
 def _fastest(rows: Iterable[Row]) -> Row | None:

@@ -1,51 +1,53 @@
 """Intervals for times and for their ratios.
 
-Samples from one process resemble each other, so the evidence is the processes' medians. Their
-logarithms get Student's interval, and a ratio gets Welch's.
+Samples from one process are correlated, so each process counts as one observation: its median. A
+time gets Student's t interval on the logarithms of those medians, and a ratio gets Welch's.
 """
 
-import functools
 import math
 from collections.abc import Sequence
 from statistics import fmean, median, variance
 
-import numpy as np
-
 CONFIDENCE = 0.95
 
 Interval = tuple[float, float]
-Processes = Sequence[Sequence[float]]  # the samples of each
+Processes = Sequence[Sequence[float]]  # the samples of each process
 
 
-def typical(processes: Processes) -> float:
-    """The median of the processes' medians."""
+def median_of_medians(processes: Processes) -> float:
     return median(map(median, processes))
 
 
 def time_interval(processes: Processes) -> Interval | None:
-    """With one process, it is that of the median within it; None if that has too few samples."""
+    """The interval of `median_of_medians`. With one process, it is `median_interval`."""
     if len(processes) == 1:
         return median_interval(processes[0])
     logs = _logs(processes)
-    margin = _quantile(len(logs) - 1, CONFIDENCE) * math.sqrt(variance(logs) / len(logs))
-    return _around(typical(processes), fmean(logs), margin)
+    margin = _t_quantile(len(logs) - 1, CONFIDENCE) * math.sqrt(variance(logs) / len(logs))
+    return _exp_interval(median_of_medians(processes), fmean(logs), margin)
 
 
 def ratio_interval(
     top: Processes, bottom: Processes, confidence: float = CONFIDENCE
 ) -> Interval | None:
-    """The interval of typical(top) / typical(bottom), or None if either has only one process."""
+    """The interval of the time `top` over the time `bottom`; None if either has one process."""
     if min(len(top), len(bottom)) < 2:
         return None
     sides = [_logs(top), _logs(bottom)]
     errors = [variance(logs) / len(logs) for logs in sides]
     spread = sum(error**2 / (len(logs) - 1) for error, logs in zip(errors, sides, strict=True))
-    margin = _quantile(sum(errors) ** 2 / spread, confidence) * sum(errors) ** 0.5 if spread else 0
-    return _around(typical(top) / typical(bottom), fmean(sides[0]) - fmean(sides[1]), margin)
+    margin = (
+        _t_quantile(sum(errors) ** 2 / spread, confidence) * sum(errors) ** 0.5 if spread else 0
+    )
+    return _exp_interval(
+        median_of_medians(top) / median_of_medians(bottom),
+        fmean(sides[0]) - fmean(sides[1]),
+        margin,
+    )
 
 
 def median_interval(samples: Sequence[float]) -> Interval | None:
-    """The pair of samples that encloses the true median, or None with fewer than six."""
+    """The distribution-free interval of the median, or None with fewer than six samples."""
     rank = _lower_rank(len(samples))
     if rank < 0:
         return None
@@ -57,21 +59,27 @@ def _logs(processes: Processes) -> list[float]:
     return [math.log(median(samples)) for samples in processes]
 
 
-def _around(estimate: float, centre: float, margin: float) -> Interval:
-    """An interval of logarithms, widened if need be to hold the figure that is shown with it."""
+def _exp_interval(estimate: float, centre: float, margin: float) -> Interval:
+    """exp(centre ± margin), widened if necessary to contain the estimate that is shown with it."""
     return min(math.exp(centre - margin), estimate), max(math.exp(centre + margin), estimate)
 
 
-def _quantile(freedom: float, confidence: float) -> float:
+def _t_quantile(degrees_of_freedom: float, confidence: float) -> float:
     from scipy.special import stdtrit
 
-    return float(stdtrit(freedom, (1 + confidence) / 2))
+    return float(stdtrit(degrees_of_freedom, (1 + confidence) / 2))
 
 
-@functools.cache
 def _lower_rank(count: int) -> int:
-    """The greatest rank r for which at most r samples lie below the median only rarely."""
-    from scipy.special import bdtr
+    """The 0-based rank of the sample that is the lower end of the median's interval, or -1.
 
-    tails = bdtr(np.arange(count), count, 0.5)
-    return int(np.count_nonzero(tails <= (1 - CONFIDENCE) / 2)) - 1
+    The number of samples below the true median is binomial(count, 1/2). The rank is the greatest r
+    with P(that number <= r) within one tail. Workers call this, so it avoids importing scipy.
+    """
+    limit = 2**count // round(2 / (1 - CONFIDENCE))
+    rank, ways, cumulative = -1, 1, 1  # `ways` is comb(count, rank + 1)
+    while cumulative <= limit:
+        rank += 1
+        ways = ways * (count - rank) // (rank + 1)
+        cumulative += ways
+    return rank

@@ -10,7 +10,7 @@ from hetbench.results.statistics import Interval, ratio_interval
 
 @dataclass(frozen=True)
 class Sweep:
-    """One variant with one input under several options, on one device or a cluster's like ones.
+    """One variant's rows for one input and several option values, on one device or class of them.
 
     `ranked` holds the verified rows, the fastest first.
     """
@@ -29,7 +29,7 @@ class Sweep:
 
     @property
     def interval(self) -> Interval | None:
-        """Of the margin, at 95%. None unless both rows were sampled in several processes."""
+        """The margin's 95% interval. None unless both rows were sampled in several processes."""
         return self._interval(self.ranked[1]) if self.ranked[1:] else None
 
     @property

@@ -5,9 +5,9 @@ from typing import Any
 
 
 class HetbenchError(Exception):
-    """Base of the errors whose message is enough, with no traceback.
+    """Base of the errors that are shown as a message, with no traceback.
 
-    If one stops `compare`, its `run` is a `Run` of the rows that were finished.
+    If the error stops `compare`, `run` is a `Run` of the rows that were finished.
     """
 
     run: Any = None

@@ -71,7 +71,7 @@ def write_whole(path: str | Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def open_output(path: Path | None) -> Iterator[BinaryIO]:
-    """Where a command's data goes: a file written whole, or with no path, standard output."""
+    """Open a command's output: `path` through `write_whole`, or else standard output."""
     if path is None:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
@@ -81,6 +81,6 @@ def open_output(path: Path | None) -> Iterator[BinaryIO]:
 
 
 def is_stream(path: Path) -> bool:
-    """Pipes and devices, such as /dev/stdout, are written in place."""
+    """Whether the path is a pipe or a device, such as /dev/stdout, which is written in place."""
     is_descriptor = str(path) == "/dev/stdout" or path.parent == Path("/dev/fd")
     return is_descriptor or (path.exists() and not path.is_file())

@@ -14,8 +14,8 @@ WAIT_SECONDS = 1.0
 def hold_lock(path: Path, waiting: str | Callable[[], None]) -> Iterator[None]:
     """Hold a lock file for the block. The system releases the lock of a process that dies.
 
-    While another holds it, `waiting` is shown as progress or, if it is a function, called each
-    second.
+    While another process holds it, `waiting` is shown as progress or, if it is a function, called
+    each second.
     """
     from filelock import FileLock, Timeout
 

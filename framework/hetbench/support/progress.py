@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import rich.progress
 
-# In a log, work that ends sooner than this leaves no line.
+# Without a terminal, a line is printed this often, so shorter work prints nothing.
 LOG_EVERY_SECONDS = 5.0
 
 
 class Progress:
-    """One task's progress. Call it with the work done and the work in all, if that is known."""
+    """One task's progress. Call it with the work done and, if it is known, the total."""
 
     def __init__(self, display: "rich.progress.Progress", activity: str) -> None:
         self._display = display

@@ -1,4 +1,4 @@
-"""The clock: times a variant's start-up and its samples, with compilation set apart."""
+"""The clock: times a variant's start-up and its samples, and counts compilation separately."""
 
 import sys
 import time
@@ -15,15 +15,17 @@ _Result = TypeVar("_Result")
 
 @dataclass(frozen=True)
 class StartUp:
+    """The seconds that a process spends before its first run."""
+
     init: float
     compile: float
 
 
 @dataclass(frozen=True)
 class Sample:
-    """One run, in seconds. `compile` is what the run spent compiling, and is not in `total`.
+    """The times of one run, in seconds. `compile` is not part of `total`.
 
-    `unknown` names the phases that an accelerator did not see, as another library did them.
+    `unknown` names the phases that have no device events, because another library did that work.
     """
 
     total: float
@@ -31,12 +33,12 @@ class Sample:
     upload: float
     download: float
     compile: float
-    kernels: dict[str, float]
+    kernels: dict[str, float]  # by kernel name
     unknown: tuple[str, ...] = ()
 
     @property
     def may_hide_compiling(self) -> bool:
-        """Another library compiles unseen, and often on its first call."""
+        """Whether another library ran the kernels. Its compiling cannot be told from its work."""
         return "kernel" in self.unknown
 
 
@@ -49,7 +51,7 @@ def time_setup(
     device: Device, setup: Callable[[], _Result], opening_seconds: float
 ) -> tuple[_Result, StartUp]:
     start = time.perf_counter()
-    with _counting_jit(device):
+    with _timing_numba(device):
         state = setup()
     device.end_setup()
     init = opening_seconds + time.perf_counter() - start - device.compile_seconds
@@ -59,7 +61,7 @@ def time_setup(
 def time_sample(device: Device, run: Callable[[], _Result]) -> tuple[_Result, Sample]:
     """Time `run`, from an idle device to an idle device."""
     compiled_before = device.compile_seconds
-    with _counting_jit(device):
+    with _timing_numba(device):
         start = time.perf_counter()
         result = run()
         device.synchronize()
@@ -79,8 +81,8 @@ def time_sample(device: Device, run: Callable[[], _Result]) -> tuple[_Result, Sa
 
 
 @contextmanager
-def _counting_jit(device: Device) -> Iterator[None]:
-    """Add the time that numba spends compiling, or loading its cache, to the device's count."""
+def _timing_numba(device: Device) -> Iterator[None]:
+    """Add the time that numba spends compiling, or loading its cache, to `compile_seconds`."""
     if device.info.backend != "cpu" and "numba" not in sys.modules:
         yield
         return

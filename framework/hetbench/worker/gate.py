@@ -10,8 +10,8 @@ from hetbench.devices.base import Array
 from hetbench.plugin.problem import Answer, Problem
 from hetbench.support.errors import HetbenchError
 
-# Repeated, each byte is a huge number as an integer and as a float. They take turns, so that
-# unwritten output cannot pass twice even where one of them is the right answer.
+# The bytes that fill output memory before a run. Either one, repeated, reads as a huge integer or
+# float. Runs alternate between them, so unwritten output fails even if one is the right answer.
 POISONS = (0xF7, 0x7B)
 
 Verify = Callable[[Answer, Answer], str | None]
@@ -21,12 +21,15 @@ class WrongAnswerError(HetbenchError):
     """The variant ran, and its answer is not the reference's."""
 
 
-class BrokenRuleError(HetbenchError):
-    """The variant changed its input, or returned something that is no answer."""
+class ContractError(HetbenchError):
+    """The plugin broke the contract, such as by changing its input or returning no arrays."""
 
 
 class Gate:
-    """Judges the answers of one variant. With no `expected`, the first answer sets the standard."""
+    """Checks each answer of one variant against the reference's, which is `expected`.
+
+    For the reference itself, `expected` is None, and later answers must match its first.
+    """
 
     def __init__(self, problem: Problem, expected: Answer | None, verify: Verify) -> None:
         self.expected = expected
@@ -35,9 +38,9 @@ class Gate:
         self._verify = verify
         self._digests = problem.part_digests()
         self._poisons = itertools.cycle(POISONS)
-        self.calls = 0
+        self.runs = 0
         if expected is not None and self._accepts_poison(expected):
-            raise BrokenRuleError(
+            raise ContractError(
                 "unverifiable, as verify accepts output that was never written; it must `return` "
                 "the difference that it finds, and `bench check` tests that it does"
             )
@@ -46,27 +49,28 @@ class Gate:
         self.poison = next(self._poisons)
         return self.poison
 
-    def judge(self, answer: object) -> None:
-        """Check a whole answer, then spoil it so that it cannot be handed in again."""
-        self.calls += 1
+    def check_answer(self, answer: object) -> None:
+        """Verify a whole answer, then poison its arrays so that they cannot be returned again."""
+        self.runs += 1
         arrays = _as_answer(answer)
         if self.expected is None:
             self.expected = {name: array.copy() for name, array in arrays.items()}
         difference = self._difference(self.expected, arrays)
-        if self.calls == 1 or difference is not None:
+        if self.runs == 1 or difference is not None:
             self.check_input()
         if difference is not None:
-            when = "" if self.calls == 1 else f"right at first, but wrong on call {self.calls}: "
-            raise WrongAnswerError(when + difference + self._unwritten(self.expected, arrays))
+            when = "" if self.runs == 1 else f"right at first, but wrong on call {self.runs}: "
+            raise WrongAnswerError(when + difference + self._unwritten_note(self.expected, arrays))
         # This also keeps right answers out of memory that np.empty may hand out next.
         for array in arrays.values():
             if array.flags.writeable:
                 array[...] = _poison_value(array, self.poison)
 
     def check_input(self) -> None:
+        """Raise if the problem's arrays or parameters have changed."""
         now = self._problem.part_digests()
         if changed := [part for part, digest in self._digests.items() if now.get(part) != digest]:
-            raise BrokenRuleError(f"changed its input: {', '.join(changed)}")
+            raise ContractError(f"changed its input: {', '.join(changed)}")
 
     def _accepts_poison(self, expected: Answer) -> bool:
         poisoned = {
@@ -77,7 +81,7 @@ class Gate:
             return False
         try:
             return self._verify(expected, poisoned) is None
-        except Exception:  # that is not acceptance, and a real answer may fare better
+        except Exception:  # `verify` may cope with real answers and not with poison
             return False
 
     def _difference(self, expected: Answer, actual: Answer) -> str | None:
@@ -85,12 +89,12 @@ class Gate:
             return f"returned the arrays {sorted(actual)}; the reference returns {sorted(expected)}"
         difference = self._verify(expected, actual)
         if not isinstance(difference, str | None):
-            raise BrokenRuleError(
+            raise ContractError(
                 f"verify returned {difference!r}; it must return None or describe the difference"
             )
         return difference
 
-    def _unwritten(self, expected: Answer, actual: Answer) -> str:
+    def _unwritten_note(self, expected: Answer, actual: Answer) -> str:
         for name, array in actual.items() if actual.keys() == expected.keys() else ():
             poison = _poison_value(array, self.poison)
             count = np.count_nonzero(array == poison)
@@ -104,10 +108,10 @@ class Gate:
 def _as_answer(answer: object) -> Answer:
     if not isinstance(answer, Mapping) or not answer:
         what = "an array" if isinstance(answer, np.ndarray) else reprlib.repr(answer)
-        raise BrokenRuleError(f"run_kernel returned {what}, not a dict of NumPy arrays")
+        raise ContractError(f"run_kernel returned {what}, not a dict of NumPy arrays")
     for name, array in answer.items():
         if not isinstance(array, np.ndarray) or array.dtype.hasobject:
-            raise BrokenRuleError(
+            raise ContractError(
                 f"run_kernel returned {name!r} as {type(array).__name__}, not as an array; it must "
                 "be a NumPy array of numbers on the host, such as device.download gives"
             )

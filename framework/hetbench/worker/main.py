@@ -1,4 +1,4 @@
-"""The process in which one variant runs. It serves calls to `Session` until it is stopped."""
+"""The worker process: it receives one `Job`, runs it, and sends back a `ProcessResult`."""
 
 import ctypes
 import faulthandler
@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -15,120 +15,148 @@ from typing import Any
 
 from hetbench.devices.discovery import open_device
 from hetbench.devices.info import DeviceInfo
-from hetbench.measure import reference_cache
-from hetbench.plugin.loading import load_origin
-from hetbench.plugin.problem import Answer, Problem
-from hetbench.plugin.sources import fingerprint, source_files
-from hetbench.plugin.tracebacks import describe_exception
+from hetbench.plugin.loading import describe_exception, load_origin
+from hetbench.plugin.problem import Answer, Problem, load_answer, save_answer
+from hetbench.plugin.sources import fingerprints_around, only_imported
 from hetbench.support.errors import UnsupportedError
 from hetbench.worker.clock import Sample, StartUp, time_opening, time_sample, time_setup
 from hetbench.worker.gate import Gate, WrongAnswerError
+from hetbench.worker.gpu_monitor import GpuMonitor
+from hetbench.worker.sampling import Policy, collect_samples
 
-PR_SET_PDEATHSIG = 1
+PR_SET_PDEATHSIG = 1  # from <sys/prctl.h>
+# A message wakes the parent, which could disturb the next sample, so few are sent.
+HEARTBEAT_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
 class Job:
-    """`answer_file` holds the reference's answer, unless this job is the one that `writes` it.
+    """All that a worker process needs to run one variant on one device.
 
-    `origin` is the plugin's module, and `variant_origin` the one that declared the variant.
+    An origin is a module's name or a `.py` file's path. The variant's origin differs from the
+    plugin's if an extension added the variant.
     """
 
-    origin: str
-    origin_file: Path
+    plugin_origin: str
+    plugin_file: Path
     variant_origin: str
     variant_file: Path
     variant: str
     options: Mapping[str, Any]
     device: DeviceInfo
     threads: int
-    is_cold: bool
+    cold_cache: bool
     problem_folder: Path
-    answer_file: Path
-    writes: bool
+    answer_file: Path  # the reference's answer
+    writes_answer: bool  # this job is the reference, and writes `answer_file` instead of reading it
+    timeout: float  # seconds for the set-up, and for each run
+    policy: Policy | None  # with None, the job is only verified, in `untimed_runs` runs
+    untimed_runs: int = 1
 
 
-class Session:
-    """A variant that is set up on its device, behind the gate."""
+@dataclass(frozen=True)
+class ProcessResult:
+    """What one worker process measured. Every one of its runs passed the gate."""
 
-    def start(self, job: Job) -> StartUp:
-        self._job = job
-        # Taken before any import, so that an edit during the run cannot claim this answer.
-        self._sources = {file: fingerprint([file]) for file in source_files(job.origin_file)}
-        # Opened before any import too, so that it sees the queues that a module makes as it loads.
-        self._device, opening = time_opening(lambda: open_device(job.device, job.threads))
-        self._device.watch_other_libraries()
-        owner = load_origin(job.origin)
-        provider = owner if job.variant_origin == job.origin else load_origin(job.variant_origin)
-        self._owner_hooks, self._hooks = owner.hooks, provider.hooks
-        self._problem = Problem.load(job.problem_folder)
-        expected = None if job.writes else reference_cache.load(job.answer_file)
-        self._gate = Gate(self._problem, expected, self._verify)
-        self._arguments: dict[str, Any] = {
-            "variant": next(v for v in provider.description.variants if v.name == job.variant),
-            "problem": self._problem,
-            "device": self._device,
-            "options": MappingProxyType(job.options),
-        }
-        state, start_up = time_setup(
-            self._device, lambda: self._hooks.setup(**self._arguments), opening
-        )
-        self._arguments["state"] = state
-        return start_up
+    start_up: StartUp
+    warm_up: Sequence[Sample]
+    samples: Sequence[Sample]
+    peak_bytes: int | None = None  # of device memory
+    joules: float | None = None  # the GPU's energy over all `runs`, which took `sampling_seconds`
+    runs: int = 0
+    sampling_seconds: float = 0.0
+    warnings: Sequence[tuple[str, str]] = ()  # each a kind and its text
+    process_seconds: float = 0.0  # the life of the whole process, which the parent fills in
 
-    def burst(self, seconds: float) -> list[Sample]:
-        """Samples back to back, at least one, for about so long."""
-        end = time.monotonic() + seconds
-        samples = [self._sample()]
-        while time.monotonic() < end:
-            samples.append(self._sample())
-        return samples
+    @property
+    def first_run_seconds(self) -> float:
+        """The time of the first run that includes no compilation."""
+        runs = [*self.warm_up, *self.samples]
+        return runs[1 if runs[0].may_hide_compiling else 0].total
 
-    def _sample(self) -> Sample:
-        self._device.begin_sample(self._gate.next_poison())
-        if self._job.is_cold:
-            self._device.flush_cache()
-        answer, sample = time_sample(
-            self._device, lambda: self._hooks.run_kernel(**self._arguments)
-        )
-        self._gate.judge(answer)
+
+def run_job(job: Job, heartbeat: Callable[[], None]) -> ProcessResult:
+    """Set the variant up and sample it. `heartbeat` is called after the set-up and each run."""
+    # Fingerprinted before the plugin is imported, so that a file edited during the run is not
+    # recorded as the source of this answer.
+    fingerprints = fingerprints_around(job.plugin_file)
+    # Opened before the import too, to see any queues that the plugin creates while it loads.
+    device, opening_seconds = time_opening(lambda: open_device(job.device, job.threads))
+    device.watch_other_libraries()
+    plugin = load_origin(job.plugin_origin)
+    is_extension = job.variant_origin != job.plugin_origin
+    provider = load_origin(job.variant_origin) if is_extension else plugin
+    problem = Problem.load(job.problem_folder)
+
+    def verify(expected: Answer, actual: Answer) -> Any:
+        return plugin.hooks.verify(problem=problem, expected=expected, actual=actual)
+
+    gate = Gate(problem, None if job.writes_answer else load_answer(job.answer_file), verify)
+    arguments = {
+        "variant": next(one for one in provider.description.variants if one.name == job.variant),
+        "problem": problem,
+        "device": device,
+        "options": MappingProxyType(job.options),
+    }
+    arguments["state"], start_up = time_setup(
+        device, lambda: provider.hooks.setup(**arguments), opening_seconds
+    )
+    monitor = GpuMonitor(job.device)
+    heartbeat()
+
+    def run_once() -> Sample:
+        device.begin_sample(gate.next_poison())
+        if job.cold_cache:
+            device.flush_cache()
+        answer, sample = time_sample(device, lambda: provider.hooks.run_kernel(**arguments))
+        gate.check_answer(answer)
+        monitor.poll()
+        heartbeat()
         return sample
 
-    def finish(self) -> tuple[int | None, int]:
-        """Return the peak of device memory, and the number of runs."""
-        self._gate.check_input()
-        if self._job.writes and self._gate.expected is not None:
-            used = reference_cache.imported_among(list(self._sources))
-            fingerprints = {file: self._sources[file] for file in used}
-            reference_cache.store(self._job.answer_file, self._gate.expected, fingerprints)
-        return self._device.peak_bytes(), self._gate.calls
+    start = time.monotonic()
+    if job.policy:
+        warm_up, samples = collect_samples(run_once, job.policy)
+    else:
+        warm_up, samples = [run_once() for _ in range(job.untimed_runs)], []
+    seconds, joules = time.monotonic() - start, monitor.joules_used()
+    gate.check_input()
+    if job.writes_answer and gate.expected is not None:
+        save_answer(job.answer_file, gate.expected, only_imported(fingerprints))
+    warnings = list(monitor.warnings.items())
+    return ProcessResult(
+        start_up, warm_up, samples, device.peak_bytes(), joules, gate.runs, seconds, warnings
+    )
 
-    def _verify(self, expected: Answer, actual: Answer) -> Any:
-        return self._owner_hooks.verify(problem=self._problem, expected=expected, actual=actual)
 
+def main() -> None:
+    """Run the job that the parent sends, and reply with (status, result or reason).
 
-def serve() -> None:
-    """Answer each (method, arguments) with (status, result or reason)."""
+    Until then, ("running", None) tells the parent that a step has ended, and restarts the timeout.
+    """
     descriptor, parent = map(int, sys.argv[1:])
     _die_with(parent)
     faulthandler.enable()
     os.set_inheritable(descriptor, False)
-    connection, session = Connection(descriptor), Session()
-    while True:
-        try:
-            method, arguments = connection.recv()
-        except EOFError:
-            return
-        try:
-            reply = ("ok", getattr(session, method)(*arguments))
-        except WrongAnswerError as error:
-            reply = ("wrong", str(error))
-        except UnsupportedError as error:
-            reply = ("skipped", str(error))
-        except Exception as error:
-            reply = ("failed", describe_exception(error))
-        sys.stdout.flush()
-        connection.send(reply)
+    connection, last_heartbeat = Connection(descriptor), time.monotonic()
+
+    def heartbeat() -> None:
+        nonlocal last_heartbeat
+        if time.monotonic() - last_heartbeat >= HEARTBEAT_SECONDS:
+            connection.send(("running", None))
+            last_heartbeat = time.monotonic()
+
+    try:
+        reply: tuple[str, object] = ("verified", run_job(connection.recv(), heartbeat))
+    except WrongAnswerError as error:
+        reply = ("wrong", str(error))
+    except UnsupportedError as error:
+        reply = ("skipped", str(error))
+    except Exception as error:
+        reply = ("failed", describe_exception(error))
+    sys.stdout.flush()
+    connection.send(reply)
+    signal.pause()  # until the parent kills us: a driver's exit handlers can hang or print
 
 
 def _die_with(parent: int) -> None:

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from in_process import bench_here
+from in_process import bench_in_process
 from support import TOYS, assert_refused, bench, inventory, require
 
 MOTIF = ("compare", "--plugin", "motif_pb")
@@ -34,7 +34,7 @@ MOTIF = ("compare", "--plugin", "motif_pb")
     ],
 )
 def test_bad_usage_is_refused_with_the_cause(arguments, phrases):
-    assert_refused(bench_here(*arguments), *phrases)
+    assert_refused(bench_in_process(*arguments), *phrases)
 
 
 def test_a_comparison_of_every_variant(tmp_path):

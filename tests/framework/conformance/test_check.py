@@ -50,7 +50,7 @@ FAULTY = {
             ("prepare", "a second call gave another array 'x'; draw random numbers from"),
             ("reference", "two runs disagree: 50 of 50 elements"),
             ("verify", "accepts 'y' with its middle element changed (and 3 more of 6); compare"),
-            ("variant", "fast on cpu: differs; mend the variant"),
+            ("variant", "fast on cpu: differs; fix the variant"),
         ],
     ),
     "hashed, raising and blind to NaN": (

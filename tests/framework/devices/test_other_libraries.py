@@ -7,11 +7,11 @@ import pytest
 
 import hetbench
 from hetbench.devices.foreign_queues import ForeignQueues
-from hetbench.measure.summary import Measured
 from hetbench.report import charts
 from hetbench.report.sections import sections_of
 from hetbench.worker.clock import Sample, StartUp
-from hetbench.worker.sampling import QUICK, collect
+from hetbench.worker.main import ProcessResult
+from hetbench.worker.sampling import QUICK, collect_samples
 from rows import row
 from support import TOYS, inventory, require
 
@@ -19,7 +19,7 @@ UNKNOWN = ("compile", "upload", "kernel", "download")
 
 
 @pytest.mark.parametrize("library", ["pyopencl", "pycuda", "cupy", "numba"])
-def test_the_clock_waits_for_a_strangers_queue_and_the_phases_are_unknown(library, tmp_path):
+def test_the_clock_waits_for_a_foreign_queue_and_the_phases_are_unknown(library, tmp_path):
     require("opencl" if library == "pyopencl" else "cuda")
     try:
         importlib.import_module("numba.cuda.np.arrayobj" if library == "numba" else library)
@@ -47,14 +47,16 @@ def test_the_clock_waits_for_a_strangers_queue_and_the_phases_are_unknown(librar
 
 def test_a_first_run_that_may_hide_compiling_is_never_the_sample():
     totals = iter([9.0, *[0.001] * 20])
-    warm_up, samples = collect(lambda: Sample(next(totals), 0, 0, 0, 0, {}, ("kernel",)), QUICK)
+    warm_up, samples = collect_samples(
+        lambda: Sample(next(totals), 0, 0, 0, 0, {}, ("kernel",)), QUICK
+    )
     assert {sample.total for sample in samples} == {0.001}
-    assert Measured(StartUp(0, 0), warm_up, samples).first_run_seconds == 0.001
+    assert ProcessResult(StartUp(0, 0), warm_up, samples).first_run_seconds == 0.001
 
 
 def test_a_queue_on_another_device_is_refused():
     with pytest.raises(hetbench.DeviceError, match=r"opened a GPU .* being timed on cpu"):
-        ForeignQueues(inventory().named("cpu")).check_place("0000:01:00", "a GPU")
+        ForeignQueues(inventory().named("cpu")).check_device("0000:01:00", "a GPU")
 
 
 def test_a_string_that_does_not_compile_names_its_line_in_the_python_file(accelerator):

@@ -165,7 +165,7 @@ def test_continuous_fails_on_a_slowdown_from_samples_and_a_back_end_can_be_requi
     assert "HETBENCH_ASV_REQUIRE asks for cuda" in done.stdout
 
 
-def test_two_cards_keep_separate_histories_on_one_site(project):
+def test_two_gpus_keep_separate_histories_on_one_site(project):
     fakes = project.folder / "fakes"
     (fakes / "pycuda").mkdir(parents=True)
     (fakes / "pycuda/__init__.py").touch()

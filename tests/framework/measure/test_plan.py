@@ -7,9 +7,9 @@ from hetbench.measure.plan import plan_cases, plan_workloads, with_caches
 
 MOTIF = installed_plugins()["motif_pb"]
 CPU = DeviceInfo("cpu", "cpu", "a CPU", "cpu", False, 2, 1)
-CARD = DeviceInfo("opencl:0", "opencl", "a GPU", "0000:01:00", True, 9, 1)
+GPU = DeviceInfo("opencl:0", "opencl", "a GPU", "0000:01:00", True, 9, 1)
 POCL = DeviceInfo("opencl:1", "opencl", "a CPU", "cpu", False, 2, 1)
-INVENTORY = Inventory([CPU, CARD, POCL], {"cuda": "install it"})
+INVENTORY = Inventory([CPU, GPU, POCL], {"cuda": "install it"})
 
 
 def placed(names, devices=(), named=False):

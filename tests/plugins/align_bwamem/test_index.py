@@ -12,7 +12,7 @@ from align_bwamem.index.files import SUFFIXES, index_paths
 from align_bwamem.index.store import find_index, index_reference
 from bwa_agreement import run
 from hetbench import InputError
-from in_process import bench_here
+from in_process import bench_in_process
 from read_sets import INPUTS, NAMES, read_set
 from support import BENCH, assert_refused, require_program
 
@@ -80,7 +80,7 @@ def test_files_equal_bwas_at_any_length(tmp_path, length):
 )
 def test_a_bad_reference_is_refused_and_leaves_no_file(tmp_path, name, cause):
     path = copy(INPUTS / f"{name}.fa", tmp_path)
-    assert_refused(bench_here("index", path), f"{name}.fa", cause)
+    assert_refused(bench_in_process("index", path), f"{name}.fa", cause)
     assert list(tmp_path.iterdir()) == [path]
 
 
@@ -112,7 +112,7 @@ def test_a_large_fasta_must_at_least_begin_with_the_indexed_name(reference, monk
 
 
 def test_a_folder_is_refused():
-    assert_refused(bench_here("index", "."), "not a regular file")
+    assert_refused(bench_in_process("index", "."), "not a regular file")
 
 
 def test_an_index_of_other_sequences_is_refused_whatever_its_age(reference, other):

@@ -11,7 +11,7 @@ from align_bwamem import fastq, reads
 from bwa_agreement import bwa_chains, bwa_smems, run
 from hetbench import InputError, InputWarning, Runner
 from hetbench.sequences import decode
-from in_process import bench_here
+from in_process import bench_in_process
 from read_sets import INPUTS, TUNED, read_set, text_of, without_program
 from support import assert_refused, bench, require, require_program
 
@@ -131,7 +131,7 @@ def test_fastq_that_would_make_bad_sam_is_refused(tmp_path, content, cause):
 )
 def test_a_refused_file_leaves_no_output(tmp_path, name, cause):
     arguments = (INPUTS / "ref.fa", INPUTS / name, "--variant=cpu", "-o", tmp_path / "out")
-    assert_refused(bench_here("align", *arguments), name, cause)
+    assert_refused(bench_in_process("align", *arguments), name, cause)
     assert not list(tmp_path.iterdir())
 
 

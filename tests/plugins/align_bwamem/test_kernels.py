@@ -8,7 +8,7 @@ from align_bwamem.tables import Layout
 from checkers import CHECKERS, bench_under
 from hetbench.devices.kernel_source import flatten
 from hetbench.devices.nvcc import compile_cubin
-from in_process import bench_here
+from in_process import bench_in_process
 from read_sets import mutate, pieces, reads_of, records_of, without_program, write_set
 from support import require_program
 
@@ -46,5 +46,5 @@ def test_no_race_or_stray_access(tmp_path, checker, variant, output_format):
     arguments = ("align", *files, "-k11", "-W5", "-c20", f"--format={output_format}")
     output, findings = bench_under(checker, tmp_path, *arguments, f"--variant={variant}")
     assert findings == []
-    expected = bench_here(*arguments, "--variant=cpu").stdout
+    expected = bench_in_process(*arguments, "--variant=cpu").stdout
     assert without_program(output.encode()) == without_program(expected.encode()) != []

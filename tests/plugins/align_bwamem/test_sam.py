@@ -13,7 +13,7 @@ from align_bwamem.sam.marking import scramble
 from align_bwamem.sam.settings import SamSettings, read_group_line
 from bwa_agreement import run
 from hetbench import InputError, Runner
-from in_process import bench_here
+from in_process import bench_in_process
 from read_sets import (
     ALL_NAMES,
     INPUTS,
@@ -71,7 +71,9 @@ def test_flags(bwa_index, flags):
 def test_the_command_passes_on_every_option(bwa_index, tmp_path):
     flags = "-t2 -k15 -w20 -d30 -r1.2 -y5 -c9 -D0.3 -W17 -A2 -B5 -O7,9 -E2,1 -L3,8 -T75 -M -Y -a"
     arguments, files = (*flags.split(), "-R", GROUP), read_set("chimeric")
-    done = bench_here("align", *files, "--variant=cpu", "-o", tmp_path / "out.sam", *arguments)
+    done = bench_in_process(
+        "align", *files, "--variant=cpu", "-o", tmp_path / "out.sam", *arguments
+    )
     assert (done.returncode, done.stdout) == (0, "")
     sam = (tmp_path / "out.sam").read_bytes()
     theirs = run("bwa", "mem", *arguments, bwa_index("chimeric"), files.reads)
@@ -115,11 +117,11 @@ def test_a_read_group_that_would_make_bad_sam_is_refused(given):
 
 
 def test_pairs_and_alt_contigs_are_refused(tmp_path):
-    assert_refused(bench_here("align", *FILES, FILES[1]), "paired reads are not supported")
+    assert_refused(bench_in_process("align", *FILES, FILES[1]), "paired reads are not supported")
     reference = shutil.copyfile(FILES[0], tmp_path / "ref.fa")
     (tmp_path / "ref.fa.alt").touch()
-    assert_refused(bench_here("align", reference, FILES[1]), "ref.fa.alt", "ALT-aware", "-j")
-    assert "\tMD:Z:" in bench_here("align", reference, FILES[1], "-j", "--variant=cpu").stdout
+    assert_refused(bench_in_process("align", reference, FILES[1]), "ref.fa.alt", "ALT-aware", "-j")
+    assert "\tMD:Z:" in bench_in_process("align", reference, FILES[1], "-j", "--variant=cpu").stdout
 
 
 def align_into(descriptor):

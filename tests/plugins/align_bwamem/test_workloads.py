@@ -8,7 +8,7 @@ from align_bwamem import workloads
 from align_bwamem.index.genome import from_records
 from align_bwamem.simulate import simulate_reads
 from hetbench.sequences import decode, reverse_complement
-from in_process import bench_here
+from in_process import bench_in_process
 from read_sets import INPUTS, records_of
 from support import assert_refused, bench
 
@@ -67,4 +67,4 @@ def test_the_parameters_choose_the_workload(tmp_path, arguments, workload, items
     ],
 )
 def test_impossible_workloads_are_refused(arguments, cause):
-    assert_refused(bench_here(*COMPARE, *arguments), cause)
+    assert_refused(bench_in_process(*COMPARE, *arguments), cause)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from hetbench import InputError
-from in_process import bench_here
+from in_process import bench_in_process
 from motif_pb import problem
 from support import BENCH, assert_refused
 
@@ -20,7 +20,7 @@ SAME_AS_CLEAN = [
 
 
 def motif(name, *arguments):
-    return bench_here("motif", INPUTS / f"{name}.fa", "-l10", "-k1", *arguments)
+    return bench_in_process("motif", INPUTS / f"{name}.fa", "-l10", "-k1", *arguments)
 
 
 def starts(name, *arguments):
@@ -84,7 +84,7 @@ def test_bad_settings_are_refused(arguments, cause):
 def test_the_input_is_never_overwritten(tmp_path):
     path = tmp_path / "in.fa"
     path.write_text(">a\nACGT\n")
-    assert_refused(bench_here("motif", path, "-l2", "-k0", "-o", path), "is also an input")
+    assert_refused(bench_in_process("motif", path, "-l2", "-k0", "-o", path), "is also an input")
     assert path.read_text() == ">a\nACGT\n"
 
 

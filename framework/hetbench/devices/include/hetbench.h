@@ -16,7 +16,7 @@ typedef ulong u64;
 typedef long i64;
 
 #define KERNEL __kernel
-#define BOUNDED_KERNEL(block, blocks_a_unit) \
+#define BOUNDED_KERNEL(block, blocks_per_unit) \
     __kernel __attribute__((reqd_work_group_size(block, 1, 1)))
 #define DEVICE static inline __attribute__((always_inline))
 #define GLOBAL __global
@@ -56,8 +56,8 @@ typedef unsigned long long u64;
 typedef long long i64;
 
 #define KERNEL extern "C" __global__
-#define BOUNDED_KERNEL(block, blocks_a_unit) \
-    extern "C" __global__ __launch_bounds__(block, blocks_a_unit)
+#define BOUNDED_KERNEL(block, blocks_per_unit) \
+    extern "C" __global__ __launch_bounds__(block, blocks_per_unit)
 #define DEVICE static __device__ __forceinline__
 #define GLOBAL
 #define LOCAL
@@ -78,7 +78,7 @@ DEVICE u32 leading_zeros64(u64 word) { return __clzll(word); }
 
 #endif
 
-// Makes NVIDIA's compilers hold a 32-bit variable as it is, where they would compute it anew.
+// Makes NVIDIA's compilers keep a 32-bit variable in a register instead of recomputing it.
 #if defined(__CUDACC__) || defined(__NV_CL_C_VERSION)
 #define NVIDIA_PTX
 #define KEEP(variable) asm volatile("" : "+r"(variable))
@@ -86,7 +86,7 @@ DEVICE u32 leading_zeros64(u64 word) { return __clzll(word); }
 #define KEEP(variable)
 #endif
 
-// The index of the highest set bit, of a word that has one.
+// The index of the highest set bit. The word must not be zero.
 DEVICE u32 highest_bit(u32 word) {
 #ifdef NVIDIA_PTX
     u32 index;
@@ -97,7 +97,7 @@ DEVICE u32 highest_bit(u32 word) {
 #endif
 }
 
-// For scalars of any one type. They evaluate an argument twice.
+// The minimum and maximum of two scalars of one type. They evaluate an argument twice.
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define GREATER(a, b) ((a) < (b) ? (b) : (a))
 

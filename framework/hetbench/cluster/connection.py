@@ -1,0 +1,118 @@
+"""Connects to a Dask scheduler. Dask is optional, so it is imported only when this is called."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from hetbench.support.errors import InputError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Cluster: TypeAlias = "str | Path | Client"
+
+LOCAL = "local"
+CONNECT_SECONDS = 5
+
+
+@contextlib.contextmanager
+def connect(cluster: Cluster) -> Iterator["Client"]:
+    """A client for an address, a scheduler file or `local`. A given `Client` is left open."""
+    try:
+        import distributed
+    except ImportError as error:
+        raise InputError(
+            f'--cluster needs Dask ({error}); run `pip install "dask[distributed]"`, or install '
+            'hetbench with its extra: `pip install ".[cluster]"`'
+        ) from None
+    if isinstance(cluster, distributed.Client):
+        if cluster.asynchronous or cluster.status != "running":
+            raise InputError("cluster: the Client must be connected, and not asynchronous")
+        yield cluster
+        return
+    if not isinstance(cluster, str | Path):
+        raise InputError(f"cluster takes an address, a file or a Client, not {cluster!r:.60}")
+    with contextlib.ExitStack() as stack:
+        address = stack.enter_context(_local_cluster()) if cluster == LOCAL else _address(cluster)
+        try:
+            with ThreadPoolExecutor(1) as thread:  # the caller's may already run an event loop
+                thread.submit(asyncio.run, _check_reachable(address)).result()
+            client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, TypeError, ValueError, RuntimeError) as error:
+            cause = error.__cause__ or error
+            raise InputError(
+                f"cannot reach a Dask scheduler at {address}: {str(cause) or 'no answer'}; check "
+                "that `dask scheduler` runs there, and the TLS settings if it has any"
+            ) from None
+        stack.callback(_close, client)
+        yield client
+
+
+def _close(client: "Client") -> None:
+    """Close the client silently: if it is trying to reconnect, Dask logs a traceback."""
+    logger = logging.getLogger("distributed.client")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        client.close()
+    finally:
+        logger.disabled = was_disabled
+
+
+async def _check_reachable(address: str) -> None:
+    """Try the address first, since a `Client` waits for ever on a port that stays silent."""
+    from distributed import Security, comm
+
+    arguments = Security().get_connection_args("client")
+    async with asyncio.timeout(CONNECT_SECONDS + 1):  # Dask's own timeout names the cause
+        await (await comm.connect(address, timeout=CONNECT_SECONDS, **arguments)).close()
+
+
+def _address(cluster: str | Path) -> str:
+    """The scheduler's address. Dask would wait for ever on a missing or truncated file."""
+    if isinstance(cluster, str) and ":" in cluster and not Path(cluster).exists():
+        return cluster
+    try:
+        address = json.loads(Path(cluster).read_bytes())["address"]
+    except OSError as error:
+        raise InputError(
+            f"{cluster}: {error.strerror}; --cluster takes HOST:PORT, a scheduler file or {LOCAL}"
+        ) from None
+    except (ValueError, KeyError, TypeError):
+        address = None
+    if not isinstance(address, str) or not address:
+        raise InputError(f"{cluster}: is not a file of `dask scheduler --scheduler-file`")
+    return address
+
+
+@contextlib.contextmanager
+def _local_cluster() -> Iterator[str]:
+    """Start a scheduler and a worker inside this process, so that they cannot outlive it."""
+    import distributed
+
+    with (
+        tempfile.TemporaryDirectory(prefix="hetbench-") as folder,
+        distributed.LocalCluster(
+            n_workers=1,
+            threads_per_worker=1,
+            processes=False,
+            host="127.0.0.1",
+            protocol="tls://" if distributed.Security().require_encryption else "tcp://",
+            dashboard_address=None,
+            memory_limit=0,
+            local_directory=folder,
+            silence_logs=logging.ERROR,
+        ) as local,
+    ):
+
+        async def stop_http() -> None:  # Dask serves HTTP even with no dashboard
+            for node in (local.scheduler, *local.workers.values()):
+                node.stop_services()
+
+        local.sync(stop_http)
+        yield local.scheduler_address

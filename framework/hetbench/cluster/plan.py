@@ -1,0 +1,43 @@
+"""The cases of a run on a cluster: each variant once on each class of device."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from hetbench.devices.info import Backend, DeviceInfo, Inventory, device_class
+from hetbench.measure.plan import Case, Request, plan_cases
+from hetbench.support.errors import unknown
+
+
+class _DeviceClasses(Inventory):
+    def preferred(self, backend: Backend) -> list[DeviceInfo]:
+        """All of the back end's classes, since `chosen_on` has already chosen for each host."""
+        return [device for device in self.devices if device.backend == backend]
+
+
+def chosen_on(host: str, inventory: Inventory, names: Sequence[str]) -> list[DeviceInfo]:
+    """The devices that a host uses: its CPU, and the named or else the preferred accelerators."""
+    chosen = [*inventory.preferred("cuda"), *inventory.preferred("opencl")]
+    if names:
+        chosen = [one for one in inventory.devices if {one.name, f"{host}/{one.name}"} & {*names}]
+    return [one for one in inventory.devices if one.backend == "cpu" or one in chosen]
+
+
+def plan_cluster(request: Request, hosts: Mapping[str, Inventory]) -> list[Case]:
+    """Each case's device is named for its class, since any device of that class may run it."""
+    short_names = {f"{h}/{one.name}": one.name for h, own in hosts.items() for one in own.devices}
+    for name in request.devices:
+        if name not in short_names and name not in short_names.values():
+            raise unknown("device", name, short_names)
+    classes = {
+        device_class(device): dataclasses.replace(device, name=device_class(device))
+        for host, inventory in hosts.items()
+        for device in chosen_on(host, inventory, request.devices)
+    }
+    reasons = {
+        backend: f"no host has one; on {host}, {reason}"
+        for host, inventory in reversed(list(hosts.items()))
+        for backend, reason in inventory.missing.items()
+    }
+    inventory = _DeviceClasses(list(classes.values()), reasons)
+    named_devices = list(classes) if request.devices else []
+    return plan_cases(request.variants, inventory, named_devices, named=request.named)

@@ -1,0 +1,50 @@
+"""A device's ceilings: its peak rate for each of a few simple operations, kept in the cache."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from hetbench.devices.info import DeviceInfo, usable_cores
+from hetbench.measure.locks import lock_gpu
+from hetbench.plugin.sources import fingerprint
+from hetbench.support.errors import DeviceError
+from hetbench.support.files import cache_folder, write_whole
+from hetbench.support.subprocesses import SubprocessFailedError, call_in_subprocess
+from hetbench.worker import ceilings as probes
+
+# What each ceiling counts per second.
+UNITS = {
+    "copy": "bytes read plus written",
+    "random_read": "dependent 32-byte reads, far beyond the cache",
+    "cached_read": "the same within 8 MiB",
+    "popcount": "32-bit population counts",
+    "upload": "bytes from pinned memory",
+    "download": "bytes to pinned memory",
+}
+
+
+def measure_ceilings(info: DeviceInfo, on_wait: Callable[[], None]) -> Mapping[str, float]:
+    """Measure and cache the rates named in `UNITS`. A CPU has no upload or download."""
+    threads = usable_cores()
+    try:
+        with lock_gpu(info, on_wait):
+            rates = call_in_subprocess(probes.run_probes, info, threads)
+    except SubprocessFailedError as error:
+        raise DeviceError(f"the ceilings of {info.name} could not be measured: {error}") from None
+    with write_whole(_cache_path(info, threads)) as stream:
+        stream.write(json.dumps(rates).encode())
+    return rates
+
+
+def cached_ceilings(info: DeviceInfo, threads: int) -> Mapping[str, float]:
+    """The rates that were last measured, or an empty mapping."""
+    path = _cache_path(info, threads)
+    rates: dict[str, float] = json.loads(path.read_bytes()) if path.exists() else {}
+    return rates
+
+
+def _cache_path(info: DeviceInfo, threads: int) -> Path:
+    source = fingerprint(sorted(Path(probes.__file__).parent.glob("*.*")))
+    key = (info.backend, info.model, info.identity, info.driver, info.is_gpu or threads, source)
+    return cache_folder("ceilings") / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.json"

@@ -1,0 +1,64 @@
+"""The executor for this machine. It measures one workload after another."""
+
+import dataclasses
+import platform
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hetbench.devices.discovery import find_devices
+from hetbench.devices.info import usable_cores
+from hetbench.measure import plan, process
+from hetbench.measure.ceilings import cached_ceilings
+from hetbench.measure.checkpoint import Checkpoint
+from hetbench.measure.executor import Executor, Listener
+from hetbench.measure.plan import Case, DeviceSlot, Request
+from hetbench.measure.prepared import PreparedWorkload
+from hetbench.measure.rounds import RoundScheduler
+from hetbench.plugin.declarations import Workload
+from hetbench.worker.main import Job, ProcessResult
+
+
+class LocalExecutor(Executor):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._inventory = find_devices(request.backends)
+
+    def plan_cases(self) -> list[Case]:
+        request, inventory = self.request, self._inventory
+        return plan.plan_cases(request.variants, inventory, request.devices, named=request.named)
+
+    def describe(self) -> Mapping[str, Any]:
+        return {"devices": [dataclasses.asdict(device) for device in self._inventory.devices]}
+
+    def measure(self, checkpoint: Checkpoint, listener: Listener) -> None:
+        for workload in checkpoint.workloads:
+            try:
+                if checkpoint.pending(workload):
+                    self._measure_workload(workload, checkpoint, listener)
+            finally:
+                listener.on_workload_done(workload)
+
+    def run_process(
+        self, job: Job, slot: DeviceSlot, prepared: PreparedWorkload, report: process.Report
+    ) -> ProcessResult:
+        return process.run_process(job, report)
+
+    def _measure_workload(
+        self, workload: Workload, checkpoint: Checkpoint, listener: Listener
+    ) -> None:
+        def on_activity(rows_in_progress: float, activity: str) -> None:
+            listener.on_activity(rows_in_progress, f"{workload.name}: {activity}")
+
+        on_activity(0, "preparing")
+        slots = {case: self._slot(case) for case in checkpoint.pending(workload)}
+        with tempfile.TemporaryDirectory(prefix="hetbench-") as folder:
+            prepared = PreparedWorkload(self.request.plugin, workload, Path(folder))
+            RoundScheduler(self, prepared, slots, checkpoint, on_activity).run()
+
+    def _slot(self, case: Case) -> DeviceSlot:
+        device = case.device or self._inventory.named("cpu")
+        threads = self.request.threads or usable_cores()
+        ceilings = cached_ceilings(device, case.timed_threads(threads))
+        return DeviceSlot(platform.node(), device, threads, ceilings)

@@ -1,0 +1,141 @@
+"""Schedules the worker processes for one workload's cases on one host.
+
+Each case is sampled in several fresh processes. They run in rounds, one process per case in a newly
+shuffled order, so that drift in the machine's speed affects all cases alike. Only one process runs
+at a time, so the variants never need to fit in memory together.
+"""
+
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from hetbench.measure import reference_cache
+from hetbench.measure.checkpoint import UNVERIFIABLE, Checkpoint
+from hetbench.measure.executor import Executor
+from hetbench.measure.plan import Case, DeviceSlot
+from hetbench.measure.prepared import PreparedWorkload
+from hetbench.measure.process import VariantError
+from hetbench.measure.rows import build_row
+from hetbench.results.row import Row
+from hetbench.worker.main import Job, ProcessResult
+
+
+def shuffled_rounds(count: int, wants_process: Callable[[int], bool]) -> Iterator[int]:
+    """Yield, round after round, the indexes below `count` that still want a process."""
+    while waiting := [index for index in range(count) if wants_process(index)]:
+        yield from random.Random().sample(waiting, len(waiting))
+
+
+@dataclass
+class _CaseState:
+    case: Case
+    slot: DeviceSlot
+    results: list[ProcessResult] = field(default_factory=list)
+    error: VariantError | None = None
+    is_recorded: bool = False
+
+
+class RoundScheduler:
+    """Measures the cases in `slots`, and records each row in the checkpoint when it is finished.
+
+    The reference, if it is among the cases, must come first. `on_activity` is as in `Listener`.
+    """
+
+    def __init__(
+        self,
+        executor: Executor,
+        prepared: PreparedWorkload,
+        slots: Mapping[Case, DeviceSlot],
+        checkpoint: Checkpoint,
+        on_activity: Callable[[float, str], None],
+    ) -> None:
+        self.current_case: Case | None = None  # the case whose process was started last
+        self._executor = executor
+        self._request = executor.request
+        self._prepared = prepared
+        self._checkpoint = checkpoint
+        self._on_activity = on_activity
+        self._states = [_CaseState(case, slot) for case, slot in slots.items()]
+
+    def run(self) -> None:
+        """If this is stopped, a case that wanted more processes is recorded as not `finished`."""
+        for state in self._states:
+            if state.case.skip_reason:
+                state.error = VariantError("skipped", state.case.skip_reason)
+            elif fault := state.case.variant.fault_in(state.case.options):
+                state.error = VariantError("failed", fault)
+        try:
+            if reference_error := self._run_rounds():
+                for state in (state for state in self._states if not state.error):
+                    state.error = VariantError("failed", UNVERIFIABLE.format(reference_error))
+                    state.is_recorded = False
+        finally:
+            self._record([state for state in self._states if state.error or state.results])
+
+    def _run_rounds(self) -> VariantError | None:
+        """Run every case's processes. If the reference fails, stop and return its error."""
+        states = self._states
+        reference = states[0] if states[0].case.is_reference else None
+        if reference:  # its first process also writes the answer that the others must match
+            self._sample(reference)
+        if error := (reference.error if reference else None) or self._ensure_answer():
+            return error
+        for index in shuffled_rounds(len(states), lambda index: self._wants_process(states[index])):
+            self._record([state for state in states if not self._wants_process(state)])
+            self._sample(states[index])
+            if reference and reference.error:
+                return reference.error
+        return None
+
+    def _wants_process(self, state: _CaseState) -> bool:
+        if state.error or not state.results:
+            return not state.error
+        first, *later = state.results
+        # The first process may have compiled, so it does not count against the time budget.
+        spent = sum(result.process_seconds for result in later)
+        policy = self._request.policy
+        return policy.wants_another_process(len(state.results), spent, first.first_run_seconds)
+
+    def _sample(self, state: _CaseState) -> None:
+        threads = state.case.timed_threads(state.slot.threads)
+        job = self._prepared.job(state.case, threads, self._request.timeout, self._request.policy)
+        try:
+            state.results.append(self._run_job(job, state))
+        except VariantError as error:
+            state.error = error
+
+    def _ensure_answer(self) -> VariantError | None:
+        """If no timed reference wrote the answer, find it in the cache or compute it untimed."""
+        prepared, first = self._prepared, self._states[0]
+        if not prepared.has_answer:
+            with self._executor.pause_measuring():
+                prepared.has_answer = reference_cache.is_current(prepared.answer_file)
+        if not prepared.has_answer:
+            try:
+                self._run_job(prepared.answer_job(first.slot.threads, self._request.timeout), first)
+            except VariantError as error:
+                return error
+        if not prepared.is_summarized:
+            with self._executor.pause_measuring():
+                prepared.summarize_answer()
+        return None
+
+    def _run_job(self, job: Job, state: _CaseState) -> ProcessResult:
+        self.current_case = state.case
+        result = self._executor.run_process(job, state.slot, self._prepared, self._report)
+        self._prepared.has_answer |= job.writes_answer
+        return result
+
+    def _record(self, states: Sequence[_CaseState]) -> None:
+        new = [state for state in states if not state.is_recorded]
+        self._checkpoint.record([self._row(state) for state in new])
+        for state in new:
+            state.is_recorded = True
+
+    def _row(self, state: _CaseState) -> Row:
+        outcome, finished = state.error or state.results, not self._wants_process(state)
+        return build_row(self._prepared, state.case, state.slot, outcome, finished=finished)
+
+    def _report(self, activity: str) -> None:
+        processes = sum(len(state.results) for state in self._states if self._wants_process(state))
+        self._on_activity(processes / self._request.policy.processes, activity)

@@ -1,0 +1,115 @@
+"""Builds a case's row from the results of its worker processes."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hetbench.measure.plan import Case, DeviceSlot
+from hetbench.measure.prepared import PreparedWorkload
+from hetbench.measure.process import VariantError
+from hetbench.results.row import PHASES, Row
+from hetbench.results.statistics import median_of_medians, time_interval
+from hetbench.worker.main import ProcessResult
+
+# Device events and wall time come from different clocks, so the sum of the events may exceed the
+# wall time by this factor plus these seconds before it gets a warning.
+CLOCK_SLACK = 1.05
+CLOCK_SLACK_SECONDS = 50e-6
+# The phases mislead if the time outside all events is both this long and this share of the total.
+UNRECORDED_SECONDS = 0.01
+UNRECORDED_SHARE = 0.75
+# NVML updates its energy counter about ten times per second, so shorter spans are too coarse.
+MIN_ENERGY_SECONDS = 0.5
+
+
+def build_row(
+    prepared: PreparedWorkload,
+    case: Case,
+    slot: DeviceSlot,
+    outcome: Sequence[ProcessResult] | VariantError,
+    *,
+    finished: bool,
+) -> Row:
+    workload, fields = prepared.workload, dict[str, Any]()
+    if case.device:
+        fields |= {
+            "device": slot.device.name,
+            "device_name": slot.device.model,
+            "device_kind": "gpu" if slot.device.is_gpu else "cpu",
+            "device_id": slot.device.identity,
+            "device_class": slot.device_class,
+            "threads": case.timed_threads(slot.threads),
+        }
+    if isinstance(outcome, VariantError):
+        fields |= {"status": outcome.status, "reason": str(outcome)}
+    else:
+        fields |= {"status": "verified", **measured_fields(outcome, prepared.items)}
+        if work := prepared.work:
+            rate = slot.ceilings.get(work.ceiling)
+            fields |= {"ceiling": work.ceiling, "work": float(work.amount), "ceiling_rate": rate}
+    return Row(
+        plugin=prepared.plugin.description.name,
+        workload=workload.name,
+        params={k: str(v) if isinstance(v, Path) else v for k, v in workload.params.items()},
+        seed=workload.seed,
+        items=prepared.items,
+        unit=prepared.plugin.description.unit,
+        input_digest=prepared.digest,
+        prepare_seconds=prepared.prepare_seconds,
+        summary=prepared.summary,
+        variant=case.variant.name,
+        provider=case.variant.provider,
+        options=case.options,
+        options_given=tuple(name for name, _ in case.given),
+        host=slot.host,
+        cache=case.cache,
+        finished=finished,
+        **fields,
+    )
+
+
+def measured_fields(processes: Sequence[ProcessResult], items: int) -> Mapping[str, Any]:
+    """The fields that only a verified row has. `init` and `compile` are the first process's."""
+    unknown = {phase for one in processes for sample in one.samples for phase in sample.unknown}
+    series = {
+        phase: [[getattr(sample, phase) for sample in one.samples] for one in processes]
+        for phase in ("upload", "kernel", "download", "total")
+        if phase not in unknown
+    }
+    medians = {phase: median_of_medians(values) for phase, values in series.items()}
+    first = processes[0]
+    compiling = first.start_up.compile + sum(s.compile for s in [*first.warm_up, *first.samples])
+    kernels = {
+        name: median_of_medians([[s.kernels.get(name, 0.0) for s in p.samples] for p in processes])
+        for name in first.samples[0].kernels
+    }
+    gpu_warnings = dict(warning for one in processes for warning in one.warnings)  # one per kind
+    peak = max(one.peak_bytes or 0 for one in processes)
+    start_up = {"init": first.start_up.init, "compile": None if "kernel" in unknown else compiling}
+    return {
+        "seconds": {**dict.fromkeys(PHASES), **start_up, **medians},
+        "kernels": kernels,
+        "interval": time_interval(series["total"]),
+        "samples": series,
+        "peak_device_bytes": peak if peak and not unknown else None,
+        "joules_an_item": _joules_per_item(processes, items),
+        "warnings": (*([] if unknown else _clock_warnings(medians)), *gpu_warnings.values()),
+    }
+
+
+def _joules_per_item(processes: Sequence[ProcessResult], items: int) -> float | None:
+    joules = sum(one.joules or 0 for one in processes)
+    seconds = sum(one.sampling_seconds for one in processes)
+    if not joules or not items or seconds < MIN_ENERGY_SECONDS:
+        return None
+    return joules / (items * sum(one.runs for one in processes))
+
+
+def _clock_warnings(medians: Mapping[str, float]) -> list[str]:
+    recorded, wall = medians["upload"] + medians["kernel"] + medians["download"], medians["total"]
+    figures = f"device events add up to {recorded * 1e3:.3g} ms of {wall * 1e3:.3g} ms wall time"
+    if recorded > wall * CLOCK_SLACK + CLOCK_SLACK_SECONDS:
+        return [f"{figures}; the clocks disagree, so trust total and not the phases"]
+    if wall - recorded > max(UNRECORDED_SECONDS, UNRECORDED_SHARE * wall):
+        return [f"{figures}; the rest is host code or work that bypasses the device object"]
+    return []

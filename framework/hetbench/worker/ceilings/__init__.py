@@ -1,0 +1,39 @@
+"""Measures a device's ceilings with probes, which are microbenchmarks of one operation each."""
+
+from collections.abc import Callable
+from statistics import median
+
+from hetbench.devices.accelerator import Accelerator
+from hetbench.devices.base import Device
+from hetbench.devices.discovery import open_device
+from hetbench.devices.info import DeviceInfo
+from hetbench.worker.clock import time_sample
+
+REPEATS = 5  # after one warm-up run
+
+Probe = Callable[[], float]  # does some work on a device, and returns the amount
+
+
+def run_probes(info: DeviceInfo, threads: int) -> dict[str, float]:
+    """Each probe's median rate per second, by the name of its ceiling."""
+    device = open_device(info, threads)
+    if isinstance(device, Accelerator):
+        from hetbench.worker.ceilings import on_accelerator
+
+        probes = on_accelerator.make_probes(device)
+    else:
+        from hetbench.worker.ceilings import on_cpu
+
+        probes = on_cpu.make_probes(device)
+    device.end_setup()
+    return {name: _rate(device, name, probe) for name, probe in probes.items()}
+
+
+def _rate(device: Device, name: str, probe: Probe) -> float:
+    rates = []
+    for _ in range(1 + REPEATS):
+        device.begin_sample()
+        amount, sample = time_sample(device, probe)
+        seconds = {"upload": sample.upload, "download": sample.download}.get(name, sample.kernel)
+        rates.append(amount / seconds)
+    return median(rates[1:])

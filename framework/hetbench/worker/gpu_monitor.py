@@ -1,0 +1,64 @@
+"""Watches a GPU through NVML while it is being timed."""
+
+import contextlib
+import time
+from typing import Any
+
+from hetbench.devices.info import DeviceInfo
+
+POLL_SECONDS = 0.05
+# The bits of NVML's throttle reasons that slow a busy GPU down.
+THROTTLES = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x60: "heat", 0x80: "a power brake"}
+
+
+class GpuMonitor:
+    """Warns of throttling and of other processes, and reads the energy counter.
+
+    On a CPU, or without NVML, it reports nothing.
+    """
+
+    def __init__(self, info: DeviceInfo) -> None:
+        self.warnings: dict[str, str] = {}  # by kind
+        self._gpu: Any = None
+        self._last_poll = 0.0
+        if info.is_gpu:
+            import pynvml
+
+            self._nvml = pynvml
+            with contextlib.suppress(pynvml.NVMLError):
+                pynvml.nvmlInit()
+                self._gpu = pynvml.nvmlDeviceGetHandleByPciBusId(f"{info.identity}.0")
+        self._start_millijoules = self._query("TotalEnergyConsumption")
+
+    def joules_used(self) -> float | None:
+        """The whole GPU's energy since this monitor was created."""
+        start, now = self._start_millijoules, self._query("TotalEnergyConsumption")
+        return (now - start) / 1000 if start and now else None
+
+    def poll(self) -> None:
+        """Update `warnings`, at most every `POLL_SECONDS`. Call this between samples."""
+        if self._gpu is None or time.monotonic() - self._last_poll < POLL_SECONDS:
+            return
+        reasons = self._query("CurrentClocksThrottleReasons") or 0
+        if causes := [cause for bits, cause in THROTTLES.items() if reasons & bits]:
+            clock = self._query("ClockInfo", self._nvml.NVML_CLOCK_SM)
+            max_clock = self._query("MaxClockInfo", self._nvml.NVML_CLOCK_SM)
+            self.warnings["throttle"] = (
+                f"the GPU was throttled by {' and '.join(causes)}, to {clock} of {max_clock} MHz"
+            )
+        # Processes are counted and not named: in a container, NVML gives the host's process ids.
+        processes = self._query("ComputeRunningProcesses") or ()
+        if len(processes) > 1:
+            size = sum(process.usedGpuMemory or 0 for process in processes) / 2**20
+            self.warnings["shared"] = (
+                f"{len(processes) - 1} other process(es) had the GPU open; they and this one held "
+                f"{size:,.0f} MiB of its memory; see `nvidia-smi`"
+            )
+        self._last_poll = time.monotonic()
+
+    def _query(self, name: str, *arguments: Any) -> Any:
+        """The result of NVML's `nvmlDeviceGet<name>`, or None if that is not available."""
+        if self._gpu is not None:
+            with contextlib.suppress(self._nvml.NVMLError):
+                return getattr(self._nvml, f"nvmlDeviceGet{name}")(self._gpu, *arguments)
+        return None

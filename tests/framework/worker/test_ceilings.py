@@ -1,0 +1,49 @@
+"""The kernels that measure a device's ceilings do all the work that is counted for them."""
+
+import json
+
+import numpy as np
+
+from hetbench.worker.ceilings.on_accelerator import KERNELS
+from support import bench, require
+
+
+def hash32(words):
+    words = (words ^ words >> 16) * np.uint32(0x7FEB352D)
+    return (words ^ words >> 15) * np.uint32(0x846CA68B)
+
+
+def test_the_probes_kernels(accelerator):
+    program = accelerator.compile(KERNELS, {"COUNTERS": 2})
+    table, sinks = accelerator.empty(512, np.uint32), accelerator.empty(64, np.uint32)
+
+    def launch(name, *arguments, threads=64):
+        accelerator.launch(program, name, *arguments, threads=threads, block=16)
+        return accelerator.download(arguments[-1])
+
+    words = launch("fill", table, threads=512).copy()
+    assert np.array_equal(launch("copy", table, sinks, threads=16), words[:64])
+    states, counters = np.arange(64, dtype=np.uint32), hash32(np.arange(128, dtype=np.uint32))
+    sums = np.bitwise_xor.reduce(words.reshape(64, 2, 4), axis=2).sum(axis=1, dtype=np.uint32)
+    for _ in range(5):
+        states += sums[hash32(states) >> 4 & 63]
+        counters += np.array([int(counter).bit_count() for counter in counters], np.uint32)
+    assert np.array_equal(launch("chase", table, np.uint32(63), np.uint32(5), sinks), states)
+    assert np.array_equal(launch("count_bits", np.uint32(5), sinks), counters[::2] ^ counters[1::2])
+
+
+def test_measured_ceilings_give_the_table_a_share(tmp_path):
+    require("opencl")
+    assert "random_read" in bench("devices", "--measure").stdout
+    arguments = (
+        "--plugin=motif_pb",
+        "-pbases=60",
+        "--variant=cpu",
+        "--variant=opencl",
+        "--processes=2",
+    )
+    done = bench("compare", *arguments, "--json", tmp_path / "run.json")
+    assert "of popcount ceiling" in done.stdout
+    for row in json.loads((tmp_path / "run.json").read_text())["results"]:
+        assert (row["work"], len(row["samples"]["total"])) == (920 * 920 * 4, 2)
+        assert row["ceiling_rate"] > 0
