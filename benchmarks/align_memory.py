@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from align_bwamem.index.store import find_index
-from align_bwamem.simulate import simulate_reads
+from align_bwamem.io.simulate import simulate_reads
 from hetbench.sequences import decode
 
 READS_A_CHUNK, READ_LENGTH = 20_000, 150

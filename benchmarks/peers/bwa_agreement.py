@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from align_bwamem.index.files import index_paths, read_index
+from align_bwamem.io.simulate import simulate_reads
 from align_bwamem.problem import Reads
-from align_bwamem.simulate import simulate_reads
 from hetbench.sequences import decode
 
 _READ = re.compile(rb"=====> Processing read '(.*)' <=====")

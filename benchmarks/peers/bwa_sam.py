@@ -22,8 +22,8 @@ from align_bwamem.commands import BATCH_BASES
 from align_bwamem.index.files import write_index
 from align_bwamem.index.layout import Index
 from align_bwamem.index.store import find_index
-from align_bwamem.simulate import simulate_reads
-from align_bwamem.stream import Request, stream_text, write_behind
+from align_bwamem.io.simulate import simulate_reads
+from align_bwamem.io.stream import Request, stream_text, write_behind
 from bwa_agreement import write_fastq
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from align_bwamem.problem import CHAIN, EXTEND, MATCH, reads_of
+from align_bwamem.problem import CHAIN, EXTEND, SMEMS, reads_of
 from hetbench import Answer, Problem
 
 
@@ -44,7 +44,7 @@ LEVELS = {
             },
         ),
     ),
-    MATCH: (
+    SMEMS: (
         Level("read", {"match_count": np.uint32}),
         Level(
             "match",
@@ -59,7 +59,7 @@ def dtypes(stage: str) -> dict[str, type]:
     return {name: dtype for level in LEVELS[stage] for name, dtype in level.arrays.items()}
 
 
-def join(stage: str, parts: Sequence[Answer]) -> Answer:
+def concatenate(stage: str, parts: Sequence[Answer]) -> Answer:
     """The answer for consecutive runs of reads, from theirs."""
     return {
         name: np.concatenate(

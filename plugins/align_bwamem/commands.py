@@ -56,14 +56,14 @@ def align(
     batch_bases: Annotated[
         int, Option(metavar="N", min=1, max=2**40, help="Bases of reads in memory at a time.")
     ] = BATCH_BASES,
-    shortest_seed: Annotated[int | None, _bwa_option("k")] = None,
+    min_seed_length: Annotated[int | None, _bwa_option("k")] = None,
     band: Annotated[int | None, _bwa_option("w")] = None,
     z_drop: Annotated[int | None, _bwa_option("d")] = None,
     reseed_factor: Annotated[float | None, _bwa_option("r")] = None,
     round3_occurrences: Annotated[int | None, _bwa_option("y")] = None,
-    most_located: Annotated[int | None, _bwa_option("c")] = None,
+    max_occurrences: Annotated[int | None, _bwa_option("c")] = None,
     drop_ratio: Annotated[float | None, _bwa_option("D")] = None,
-    least_weight: Annotated[int | None, _bwa_option("W")] = None,
+    min_chain_weight: Annotated[int | None, _bwa_option("W")] = None,
     match: Annotated[int | None, _bwa_option("A")] = None,
     mismatch: Annotated[int | None, _bwa_option("B")] = None,
     gap_open: Annotated[str | None, _bwa_option("O")] = None,
@@ -83,13 +83,13 @@ def align(
 ) -> None:
     """Align single-end reads of up to a million bases, exactly as bwa mem 0.7.17 does."""
     from align_bwamem.index.files import index_paths
-    from align_bwamem.sam.settings import LEAST_SCORE, SamSettings, read_group_line
-    from align_bwamem.stream import Request, started, stream_text, write_behind
+    from align_bwamem.io.stream import Request, started, stream_text, write_behind
+    from align_bwamem.postprocess.sam_settings import LEAST_SCORE, SamSettings, read_group_line
 
     _refuse_unsupported(reference, mates, ignore_alt or output_format == Format.smems)
     params = options.as_in_bwa(
-        {"k": shortest_seed, "w": band, "d": z_drop, "r": reseed_factor, "y": round3_occurrences}
-        | {"c": most_located, "D": drop_ratio, "W": least_weight, "A": match, "B": mismatch}
+        {"k": min_seed_length, "w": band, "d": z_drop, "r": reseed_factor, "y": round3_occurrences}
+        | {"c": max_occurrences, "D": drop_ratio, "W": min_chain_weight, "A": match, "B": mismatch}
         | {"O": gap_open, "E": gap_extend, "L": clipping}
     )
     settings = SamSettings(

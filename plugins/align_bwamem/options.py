@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hetbench import InputError, Parameter
+from hetbench import Array, InputError, Parameter
 
 LARGEST = 1_000_000
 # bwa holds the first two in a signed byte. With the others, no score of any read passes 31 bits.
@@ -35,7 +35,7 @@ RESEED_OCCURRENCES = 10  # bwa's -s
 MAX_GAP = 10_000  # bwa's -G
 AMBIGUOUS_PENALTY = 1
 # The long-read seed filter aligns a seed with flanks, unless that makes a piece this long.
-SEED_FLANK, LONGEST_PIECE = 50, 200
+SEED_FLANK, SEED_WINDOW_LIMIT = 50, 200
 
 
 class Scoring(NamedTuple):
@@ -53,14 +53,14 @@ class Scoring(NamedTuple):
 
 
 class Options(NamedTuple):
-    shortest_seed: int
+    min_seed_length: int
     reseed_length: int
     reseed_occurrences: int
     round3_occurrences: int
-    most_located: int
+    max_occurrences: int
     band: int
     drop_ratio: np.float32
-    least_weight: int
+    min_chain_weight: int
     scoring: Scoring
 
 
@@ -84,16 +84,34 @@ def from_params(params: Mapping[str, Any]) -> Options:
     """The options of a problem. `s`, which users do not set, is 0 to turn round 2 off."""
     pairs = (*_pair(params, "O", 0), *_pair(params, "E", 1), *_pair(params, "L", 0))
     return Options(
-        shortest_seed=params["k"],
+        min_seed_length=params["k"],
         reseed_length=int(float(np.float32(params["k"]) * np.float32(params["r"])) + 0.499),
         reseed_occurrences=params.get("s", RESEED_OCCURRENCES),
         round3_occurrences=params["y"],
-        most_located=params["c"],
+        max_occurrences=params["c"],
         band=params["w"],
         drop_ratio=np.float32(params["D"]),
-        least_weight=params["W"],
+        min_chain_weight=params["W"],
         scoring=Scoring(params["A"], params["B"], *pairs, params["d"]),
     )
+
+
+def min_seed_scores(options: Options, bounds: Array) -> Array | None:
+    """A score for each read, 0 where the filter does not run; None if it runs for no read."""
+    lengths = np.diff(bounds)
+    if not _least_scores(options, lengths.max(initial=0, keepdims=True))[0]:
+        return None
+    return _least_scores(options, lengths)
+
+
+def _least_scores(options: Options, lengths: Array) -> Array:
+    if options.min_chain_weight:
+        fixed = np.float32(1.1) * np.float32(options.min_chain_weight)
+        threshold = np.full(len(lengths), fixed, np.float64)
+    else:
+        threshold = 5.5 * np.log(np.maximum(lengths, 2))
+    is_long = threshold <= np.float32(0.05) * lengths.astype(np.float32)
+    return np.where(is_long, options.scoring.match * threshold + 0.499, 0).astype(np.uint32)
 
 
 def _pair(params: Mapping[str, Any], name: str, least: int) -> tuple[int, int]:

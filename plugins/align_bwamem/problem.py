@@ -15,7 +15,7 @@ Aligner = Callable[[Problem, Any], Answer]  # the second argument is the variant
 
 MAX_READ_LENGTH = 1_000_000
 # How far a run goes. `match` stops after seeding and look-up, and hands back the match lists.
-MATCH, CHAIN, EXTEND = "match", "chain", "extend"
+SMEMS, CHAIN, EXTEND = "match", "chain", "extend"
 
 
 class Reads(NamedTuple):
@@ -61,7 +61,7 @@ def make_problem(
     return Problem(arrays, reads.size, {**params, **fixed})
 
 
-def tied_to_index(first: Problem, aligner: Aligner) -> Aligner:
+def require_same_index(first: Problem, aligner: Aligner) -> Aligner:
     """The aligner, refusing a later problem for which its resident tables would be wrong."""
 
     def identity(problem: Problem) -> tuple[int, ...]:

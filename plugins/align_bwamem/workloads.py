@@ -46,10 +46,10 @@ PARAMETERS = [
 
 
 def prepare(workload: Workload) -> Problem:
-    from align_bwamem.fastq import CHUNK_BYTES
     from align_bwamem.index.store import find_index
-    from align_bwamem.reads import join_reads, read_batches
-    from align_bwamem.simulate import simulate_reads
+    from align_bwamem.io.fastq import CHUNK_BYTES
+    from align_bwamem.io.reads import join_reads, read_batches
+    from align_bwamem.io.simulate import simulate_reads
 
     params = workload.params
     settings = {name: params[name] for name in options.DEFAULTS}
@@ -79,7 +79,7 @@ def prepare(workload: Workload) -> Problem:
 def generated_index(seed: int, length: int) -> "Index":
     from align_bwamem.index.genome import from_records
     from align_bwamem.index.store import cached_index
-    from align_bwamem.simulate import generate_genome
+    from align_bwamem.io.simulate import generate_genome
 
     records = generate_genome(np.random.default_rng([seed, 0]), length)
     key = hashlib.sha256(b">".join(record.letters for record in records)).hexdigest()

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from align_bwamem.cpu import tree
-from align_bwamem.cpu.index import Index, locate
-from align_bwamem.cpu.tree import NONE
+from align_bwamem.cpu import btree
+from align_bwamem.cpu.btree import NONE
+from align_bwamem.cpu.fm_index import Index, locate
 from align_bwamem.index.genome import interval_of
 from align_bwamem.options import MAX_GAP, Options
 from hetbench import Array
@@ -22,8 +22,8 @@ def locate_all(index: Index, options: Options, matches: Array, positions: Array)
     """The loads here do not depend on each other, so the CPU overlaps their cache misses."""
     count = 0
     for match in matches:
-        stride = max(1, match["occurrences"] // options.most_located)
-        for taken in range(min(match["occurrences"], options.most_located)):
+        stride = max(1, match["occurrences"] // options.max_occurrences)
+        for taken in range(min(match["occurrences"], options.max_occurrences)):
             row = match["first"] + taken * stride
             positions[count] = row if match["is_located"] else locate(index, row)
             count += 1
@@ -35,18 +35,18 @@ def chain_read(
 ) -> int:
     """Chain one read's seeds, and return the root of the tree of its chains."""
     root, used, count = 0, 1, 0
-    tree.clear(nodes[root])
+    btree.clear(nodes[root])
     for match in matches:
         length = match["end"] - match["begin"]
-        for _ in range(min(match["occurrences"], options.most_located)):
+        for _ in range(min(match["occurrences"], options.max_occurrences)):
             seed, position = seeds[count], positions[count]
             seed["position"], seed["begin"], seed["length"] = position, match["begin"], length
             seed["score"], seed["segment"] = length, interval_of(index.segments, position)
             seed["next"], seed["last"] = NONE, count
             if position + length <= index.segments[seed["segment"] + 1]:
-                chain = tree.find(nodes, root, position)
+                chain = btree.find(nodes, root, position)
                 if chain == NONE or not _absorb(options, seeds, chain, count):
-                    root, used = tree.insert(nodes, root, used, position, count)
+                    root, used = btree.insert(nodes, root, used, position, count)
             count += 1
     return root
 

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from align_bwamem.answer import LEVELS
-from align_bwamem.cpu import banded
-from align_bwamem.cpu.banded import Columns, Reach, Side
-from align_bwamem.cpu.index import Text
+from align_bwamem.cpu import smith_waterman
+from align_bwamem.cpu.fm_index import Text
+from align_bwamem.cpu.scoring import longest_gap
+from align_bwamem.cpu.smith_waterman import Columns, Reach, Side
 from align_bwamem.index.genome import interval_of
 from align_bwamem.options import Options
 from align_bwamem.problem import EXTEND
-from align_bwamem.scoring import longest_gap
 from hetbench import Answer, Array
 from hetbench.jit import bare, inline
 
@@ -42,7 +42,7 @@ def extend_chains(
     order = count - 1 - np.argsort(((owners << 32) - chains["score"])[::-1], kind="stable")
     regions, grown = np.empty(count, REGION), np.empty(count, np.int64)
     region_count = np.empty(len(bounds) - 1, np.uint32)
-    columns = banded.make_columns(options.scoring, int(np.diff(bounds).max()))
+    columns = smith_waterman.make_columns(options.scoring, int(np.diff(bounds).max()))
     listed = _Chains(order, *(chains[name] for name in _Chains._fields[1:]))
     _extend_reads(text, options, bases, bounds, listed, columns, regions, grown, region_count)
     regions = regions[: region_count.sum()].copy()
@@ -165,10 +165,10 @@ def _extend_side(
     text: Text, options: Options, read: Array, side: Side, columns: Columns
 ) -> tuple[Reach, int]:
     """The side's reach, and the widest band tried."""
-    is_plain, reach = banded.without_gaps(text, options.scoring, read, side)
+    is_plain, reach = smith_waterman.without_gaps(text, options.scoring, read, side)
     for band in (options.band, 2 * options.band):
         if not is_plain:
-            reach = banded.extend(text, options.scoring, read, side, band, columns)
+            reach = smith_waterman.extend(text, options.scoring, read, side, band, columns)
         is_futile = not side.length or (side.step > 0 and reach.best == side.start)
         if is_futile or reach.drift < band // 2 + band // 4:
             break

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from align_bwamem.cpu.index import Index, append, kmer_interval, locate, prepend, text_base
+from align_bwamem.cpu.fm_index import Index, append, kmer_interval, locate, prepend, text_base
 from align_bwamem.options import Options
 from hetbench import Array
 from hetbench.jit import bare, inline, prefetch
 from hetbench.sequences import AMBIGUOUS
 
 # `first` is a row or, if the match `is_located`, its one position in the text.
-MATCH = np.dtype(
+SMEM = np.dtype(
     [
         ("first", np.int64),
         ("occurrences", np.int64),
@@ -62,7 +62,7 @@ def find_matches(
 @inline
 def _prefetch_kmers(index: Index, options: Options, read: Array) -> None:
     """Start on the look-ups that round 3 will make."""
-    for end in range(options.shortest_seed + 1, len(read) + 1, options.shortest_seed + 1):
+    for end in range(options.min_seed_length + 1, len(read) + 1, options.min_seed_length + 1):
         prefetch(index.kmers, 4 * max(_kmer_before(index, read, end), 0))
 
 
@@ -96,13 +96,13 @@ def _add_ranges(
     count: int,
 ) -> int:
     """Add the maximal ranges with `least` occurrences that end after `low` and begin by `high`."""
-    end = max(low + 1, options.shortest_seed)
+    end = max(low + 1, options.min_seed_length)
     while end <= len(read):
         found = _grow_left(index, read, end, least)
         if found.begin > high:
             break
-        if end - found.begin < options.shortest_seed:
-            end = found.begin + options.shortest_seed
+        if end - found.begin < options.min_seed_length:
+            end = found.begin + options.min_seed_length
         else:
             found = _grow_right(index, read, found, least)
             count, end = _add(matches, count, found), found.end + 1
@@ -151,8 +151,8 @@ def _add_pieces(
 ) -> int:
     """Round 3."""
     begin = passed = 0
-    while begin + options.shortest_seed < len(read):
-        end = begin + options.shortest_seed + 1
+    while begin + options.min_seed_length < len(read):
+        end = begin + options.min_seed_length + 1
         while passed < len(smems) and smems[passed]["begin"] <= begin:
             passed += 1
         if passed == 0 or smems[passed - 1]["end"] < end:

@@ -6,17 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from align_bwamem import answer, options
-from align_bwamem.cpu import index as indexes
-from align_bwamem.cpu import tree
+from align_bwamem.cpu import btree, fm_index
+from align_bwamem.cpu.chain_filter import SPAN, filter_chains, score_seeds
 from align_bwamem.cpu.chaining import SEED, chain_read, locate_all, weigh
 from align_bwamem.cpu.extension import extend_chains
-from align_bwamem.cpu.filtering import SPAN, filter_chains, score_seeds
-from align_bwamem.cpu.index import Index, Text
-from align_bwamem.cpu.seeding import MATCH, find_matches
-from align_bwamem.long_reads import least_seed_scores
-from align_bwamem.options import LONGEST_PIECE, Options
-from align_bwamem.problem import CHAIN, EXTEND, Aligner, slices, tied_to_index
-from align_bwamem.ranking import STACK_DEPTH
+from align_bwamem.cpu.fm_index import Index, Text
+from align_bwamem.cpu.introsort import STACK_DEPTH
+from align_bwamem.cpu.seeding import SMEM, find_matches
+from align_bwamem.options import SEED_WINDOW_LIMIT, Options, min_seed_scores
+from align_bwamem.problem import CHAIN, EXTEND, Aligner, require_same_index, slices
 from hetbench import Answer, Array, Device, Problem
 from hetbench.jit import bare, inline
 
@@ -60,7 +58,7 @@ class Chains(NamedTuple):
 
 
 def setup(problem: Problem, device: Device) -> Aligner:
-    return tied_to_index(problem, functools.partial(align, indexes.build(problem, device)))
+    return require_same_index(problem, functools.partial(align, fm_index.build(problem, device)))
 
 
 def align(index: Index, problem: Problem, device: Device) -> Answer:
@@ -75,21 +73,23 @@ def align(index: Index, problem: Problem, device: Device) -> Answer:
         return chains if stage == CHAIN else extend_chains(text, settings, bases, bounds, chains)
 
     size = min(BASES_A_SLICE, len(bases) // (SLICES_A_THREAD * device.threads) + 1000)
-    return answer.join(stage, list(device.map(run_slice, slices(problem.arrays["bounds"], size))))
+    return answer.concatenate(
+        stage, list(device.map(run_slice, slices(problem.arrays["bounds"], size)))
+    )
 
 
 def _seed(index: Index, settings: Options, bases: Array, bounds: Array) -> Seeded:
     match_bounds = np.zeros(len(bounds), np.int64)
-    matches = np.empty((bounds[-1] - bounds[0]) // BASES_A_MATCH + 1, MATCH)
+    matches = np.empty((bounds[-1] - bounds[0]) // BASES_A_MATCH + 1, SMEM)
     while not find_matches(index, settings, bases, bounds, matches, match_bounds[1:]):
-        matches = np.empty(4 * len(matches), MATCH)
+        matches = np.empty(4 * len(matches), SMEM)
     matches = matches[: match_bounds[-1]]
     located_before = np.append(
-        0, np.minimum(matches["occurrences"], settings.most_located).cumsum()
+        0, np.minimum(matches["occurrences"], settings.max_occurrences).cumsum()
     )
     positions = np.empty(located_before[-1], np.int64)
     locate_all(index, settings, matches, positions)
-    least_scores = least_seed_scores(settings, bounds)
+    least_scores = min_seed_scores(settings, bounds)
     if least_scores is None:
         least_scores = np.zeros(len(bounds) - 1, np.uint32)
     position_bounds = located_before[match_bounds]
@@ -99,7 +99,7 @@ def _seed(index: Index, settings: Options, bases: Array, bounds: Array) -> Seede
 def _match_lists(settings: Options, seeded: Seeded) -> Answer:
     return {
         "match_count": np.diff(seeded.match_bounds),
-        "located": np.minimum(seeded.matches["occurrences"], settings.most_located),
+        "located": np.minimum(seeded.matches["occurrences"], settings.max_occurrences),
         **{name: seeded.matches[name] for name in ("begin", "end", "occurrences")},
         "position": seeded.positions,
     }
@@ -109,11 +109,11 @@ def _chain(index: Index, settings: Options, seeded: Seeded) -> Answer:
     most = np.diff(seeded.position_bounds).max()
     scratch = Scratch(
         seeds=np.empty(most, SEED),
-        nodes=np.empty(most // tree.HALF + 1, tree.NODE),
+        nodes=np.empty(most // btree.HALF + 1, btree.NODE),
         chains=np.empty(most, np.int64),
         spans=np.empty(most, SPAN),
         stack=np.empty((STACK_DEPTH, 3), np.int64),
-        rows=np.empty((3, LONGEST_PIECE), np.int16),
+        rows=np.empty((3, SEED_WINDOW_LIMIT), np.int16),
     )
     levels = answer.LEVELS[CHAIN]
     room = (len(seeded.least_scores), len(seeded.positions), len(seeded.positions))
@@ -141,7 +141,7 @@ def _chain_reads(
         matches = seeded.matches[seeded.match_bounds[read] : seeded.match_bounds[read + 1]]
         positions = seeded.positions[seeded.position_bounds[read] :]
         root = chain_read(index, settings, matches, positions, seeds, scratch.nodes)
-        found = scratch.chains[: tree.list_in_order(scratch.nodes, root, scratch.chains)]
+        found = scratch.chains[: btree.list_in_order(scratch.nodes, root, scratch.chains)]
         survivors = found[: filter_chains(settings, seeds, found, scratch.spans, scratch.stack)]
         out.chain_count[read] = len(survivors)
         out.repeat_bases[read] = _repeat_bases(settings, matches)
@@ -158,7 +158,7 @@ def _chain_reads(
 
 @inline
 def _write_seeds(seeds: Array, chain: int, out: Chains, written: int) -> int:
-    while chain != tree.NONE:
+    while chain != btree.NONE:
         seed = seeds[chain]
         if seed["score"]:
             out.begin[written], out.position[written] = seed["begin"], seed["position"]
@@ -172,6 +172,6 @@ def _write_seeds(seeds: Array, chain: int, out: Chains, written: int) -> int:
 def _repeat_bases(settings: Options, matches: Array) -> int:
     covered = front = 0
     for match in matches:
-        if match["occurrences"] > settings.most_located and match["end"] > front:
+        if match["occurrences"] > settings.max_occurrences and match["end"] > front:
             covered, front = covered + match["end"] - max(match["begin"], front), match["end"]
     return covered

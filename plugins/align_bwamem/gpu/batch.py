@@ -10,8 +10,8 @@ from align_bwamem.gpu.extension import Chained, Extension
 from align_bwamem.gpu.launcher import Launcher, TooLargeError
 from align_bwamem.gpu.program import BINS, STATUS
 from align_bwamem.gpu.resident import Argument, Resident
-from align_bwamem.long_reads import least_seed_scores
-from align_bwamem.problem import CHAIN, EXTEND, MATCH
+from align_bwamem.options import min_seed_scores
+from align_bwamem.problem import CHAIN, EXTEND, SMEMS
 from hetbench import Accelerator, Answer, Array, Buffer, Problem
 
 SPARE_SHARE = 0.25  # room for matches beyond each read's own
@@ -39,7 +39,7 @@ class Batch(Launcher):
         node_share = sizes.node // program.KEYS_A_NODE
         self.check(count, sizes.seed + sizes.ranked + sizes.span + node_share)
         self.seeds = self.records(count, sizes.seed)
-        return self._match_lists() if self._stage == MATCH else self._chains()
+        return self._match_lists() if self._stage == SMEMS else self._chains()
 
     def launch_seeding(self, *arguments: Argument) -> None:
         self.launch("seed", self.reads, *arguments, block=self.block)
@@ -58,7 +58,7 @@ class Batch(Launcher):
     def locating(self) -> tuple[Argument, ...]:
         """What a kernel needs to turn matches into seeds."""
         found = (self._matches, self.states, self.seed_bounds, self.reads)
-        return (*self.resident.index, *found, np.uint32(self.options.most_located))
+        return (*self.resident.index, *found, np.uint32(self.options.max_occurrences))
 
     def _seed(self) -> None:
         device, sizes, size = self.device, self.resident.sizes, len(self._bases)
@@ -101,14 +101,14 @@ class Batch(Launcher):
 
     def _chains(self) -> Answer:
         count, sizes, settings = self._seed_count, self.resident.sizes, self.options
-        scores = least_seed_scores(settings, self.host_bounds)
+        scores = min_seed_scores(settings, self.host_bounds)
         least_scores = self.device.upload(np.empty(0, np.uint32) if scores is None else scores)
         self._ranked, spans = self.records(count, sizes.ranked), self.records(count, sizes.span)
         nodes = self.records(count // program.KEYS_A_NODE + int(self.reads), sizes.node)
         tallies = self.device.empty(int(self.reads), np.uint64)
         filtering: tuple[Argument, ...] = (
-            np.uint32(settings.shortest_seed),
-            np.uint32(settings.least_weight),
+            np.uint32(settings.min_seed_length),
+            np.uint32(settings.min_chain_weight),
             settings.drop_ratio,
             np.uint32(scores is not None),
             least_scores,
@@ -133,8 +133,8 @@ class Batch(Launcher):
         counts = self.device.empty(int(self.reads), np.uint64)
         self.launch("count_matches", self.reads, self.reads, self.states, counts)
         before, total = self.place(counts)
-        sources = (self._matches, np.uint32(self.options.most_located))
-        return self._emit("emit_matches", MATCH, (total, self._seed_count), before, *sources)
+        sources = (self._matches, np.uint32(self.options.max_occurrences))
+        return self._emit("emit_matches", SMEMS, (total, self._seed_count), before, *sources)
 
     def _emit(
         self, kernel: str, stage: str, totals: tuple[int, int], before: Buffer, *sources: Argument
@@ -151,7 +151,7 @@ def align(
     bounds, stage = problem.arrays["bounds"], problem.params["stage"]
 
     if len(bounds) == 1:
-        return answer.join(stage, [])
+        return answer.concatenate(stage, [])
     parts, pending = [], [bounds]
     while pending:
         part = pending.pop()
@@ -164,4 +164,4 @@ def align(
             if len(part) == 2:
                 raise
             pending += [part[len(part) // 2 :], part[: len(part) // 2 + 1]]
-    return answer.join(stage, parts)
+    return answer.concatenate(stage, parts)

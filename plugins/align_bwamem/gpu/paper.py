@@ -8,7 +8,7 @@ import numpy as np
 
 from align_bwamem.gpu.batch import Batch, align
 from align_bwamem.gpu.resident import Argument, make_resident
-from align_bwamem.problem import Aligner, tied_to_index
+from align_bwamem.problem import Aligner, require_same_index
 from hetbench import Accelerator, Answer, Buffer, Problem, UnsupportedError
 
 SHARED_BYTES, ENTRY_BYTES, ENTRY_BASES = 48 << 10, 16, 32
@@ -50,6 +50,6 @@ class PaperBatch(Batch):
 
 def setup(problem: Problem, device: Accelerator, blocks: int, block: int) -> Aligner:
     resident = make_resident(problem, device, "paper.cu", defines(block))
-    return tied_to_index(
+    return require_same_index(
         problem, functools.partial(align, functools.partial(PaperBatch, blocks, resident, block))
     )

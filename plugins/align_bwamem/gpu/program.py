@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from align_bwamem import options
-from align_bwamem.tables import Layout
+from align_bwamem.index.tables import TableLayout
 
 KERNELS = Path(__file__).parent.parent / "kernels"
 
@@ -48,12 +48,12 @@ class Sizes(NamedTuple):
     request: int = 16
 
 
-def sizes(layout: Layout) -> Sizes:
+def sizes(layout: TableLayout) -> Sizes:
     return Sizes(32, 32, 160) if layout.is_wide else Sizes(20, 32, 128)
 
 
-def defines(layout: Layout) -> dict[str, int]:
-    fixed = ("MAX_GAP", "AMBIGUOUS_PENALTY", "SEED_FLANK", "LONGEST_PIECE")
+def defines(layout: TableLayout) -> dict[str, int]:
+    fixed = ("MAX_GAP", "AMBIGUOUS_PENALTY", "SEED_FLANK")
     return {
         "WIDE": int(layout.is_wide),
         "SUPERBLOCK_SHIFT": layout.superblock_shift,
@@ -67,6 +67,7 @@ def defines(layout: Layout) -> dict[str, int]:
         "CLASS_COLUMNS": CLASS_COLUMNS,
         "CLASSES": CLASSES,
         "LONGEST_GUESSED_READ": LONGEST_GUESSED_READ,
+        "LONGEST_PIECE": options.SEED_WINDOW_LIMIT,
         **{name: getattr(options, name) for name in fixed},
         **{f"{name.upper()}_BYTES": size for name, size in sizes(layout)._asdict().items()},
         "STATUS_BYTES": STATUS.itemsize,

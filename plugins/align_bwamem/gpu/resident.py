@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from align_bwamem import tables
 from align_bwamem.gpu import program as programs
 from align_bwamem.gpu.program import BLOCK, KERNELS, Sizes
+from align_bwamem.index import tables
 from hetbench import Accelerator, Buffer, Problem, Program
 
 ROWS_A_KMER = 1

@@ -4,7 +4,7 @@ import functools
 
 from align_bwamem.gpu.batch import Batch, align
 from align_bwamem.gpu.resident import make_resident
-from align_bwamem.problem import Aligner, tied_to_index
+from align_bwamem.problem import Aligner, require_same_index
 from hetbench import Accelerator, Problem
 
 
@@ -14,6 +14,6 @@ def defines(block: int, unit_threads: int) -> dict[str, int]:
 
 def setup(problem: Problem, device: Accelerator, block: int, unit_threads: int) -> Aligner:
     resident = make_resident(problem, device, f"tuned{device.suffix}", defines(block, unit_threads))
-    return tied_to_index(
+    return require_same_index(
         problem, functools.partial(align, functools.partial(Batch, resident, block))
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from align_bwamem.options import MAX_GAP, Options
-from align_bwamem.reference import tree as trees
+from align_bwamem.reference import btree
 from align_bwamem.reference.fm_index import FmIndex, locate
 from align_bwamem.reference.seeding import Match, rows_to_locate
 from hetbench import Array
@@ -47,14 +47,14 @@ def find_seeds(index: FmIndex, segments: Array, options: Options, matches: list[
 @jit
 def chain_seeds(segments: Array, options: Options, seeds: list[Seed]) -> list[Chain]:
     """The chains, by ascending position of their first seeds."""
-    tree = trees.new_tree(len(seeds))
+    tree = btree.new_tree(len(seeds))
     chains = [seeds for _ in range(0)]
     for seed in seeds:
-        nearest = trees.find(tree, seed.position)
-        if nearest == trees.NONE or not absorb(segments, options, chains[nearest], seed):
-            trees.insert(tree, len(chains), seed.position)
+        nearest = btree.find(tree, seed.position)
+        if nearest == btree.NONE or not absorb(segments, options, chains[nearest], seed):
+            btree.insert(tree, len(chains), seed.position)
             chains.append([seed])
-    return [chains[chain] for chain in trees.in_order(tree)]
+    return [chains[chain] for chain in btree.in_order(tree)]
 
 
 @jit

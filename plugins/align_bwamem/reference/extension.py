@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from align_bwamem.options import Options
-from align_bwamem.reference.banded import Reach, extend_side
+from align_bwamem.reference.chain_filter import text_base
 from align_bwamem.reference.chaining import Chain, Seed, segment_of
-from align_bwamem.reference.filtering import text_base
+from align_bwamem.reference.smith_waterman import Reach, extend_side
 from hetbench import Array
 from hetbench.jit import jit
 

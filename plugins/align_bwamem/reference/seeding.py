@@ -71,7 +71,7 @@ def add_maximal_ranges(
                 if kept == 0 or longer.size != candidates[kept - 1][1].size:
                     candidates[kept] = (own_end, longer)
                     kept += 1
-            elif rank == 0 and own_end - begin >= options.shortest_seed:
+            elif rank == 0 and own_end - begin >= options.min_seed_length:
                 found.append(Match(begin, own_end, interval.row, interval.size))
         while len(candidates) > kept:
             candidates.pop()
@@ -86,7 +86,10 @@ def add_rare_pieces(index: FmIndex, options: Options, read: Array, found: list[M
     for end in range(1, len(read) + 1):
         if read[end - 1] != AMBIGUOUS:
             interval = append(index, interval, read[end - 1])
-            if end - begin <= options.shortest_seed or interval.size >= options.round3_occurrences:
+            if (
+                end - begin <= options.min_seed_length
+                or interval.size >= options.round3_occurrences
+            ):
                 continue
             if interval.size > 0:
                 found.append(Match(begin, end, interval.row, interval.size))
@@ -96,7 +99,7 @@ def add_rare_pieces(index: FmIndex, options: Options, read: Array, found: list[M
 @jit
 def rows_to_locate(match: Match, options: Options) -> range:
     """A frequent match is thinned, not skipped."""
-    stride = max(1, match.occurrences // options.most_located)
+    stride = max(1, match.occurrences // options.max_occurrences)
     return range(
-        match.row, match.row + stride * min(match.occurrences, options.most_located), stride
+        match.row, match.row + stride * min(match.occurrences, options.max_occurrences), stride
     )

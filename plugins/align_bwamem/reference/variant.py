@@ -6,6 +6,7 @@ from align_bwamem import answer, options
 from align_bwamem.options import Options
 from align_bwamem.problem import CHAIN, EXTEND, Aligner, slices
 from align_bwamem.reference import fm_index
+from align_bwamem.reference.chain_filter import filter_chains, filter_seeds
 from align_bwamem.reference.chaining import (
     Chain,
     chain_seeds,
@@ -14,7 +15,6 @@ from align_bwamem.reference.chaining import (
     weight_of,
 )
 from align_bwamem.reference.extension import grow_regions
-from align_bwamem.reference.filtering import filter_chains, filter_seeds
 from align_bwamem.reference.fm_index import FmIndex
 from align_bwamem.reference.seeding import Match, find_matches, rows_to_locate
 from hetbench import Answer, Array, Device, Problem
@@ -49,7 +49,9 @@ def align(problem: Problem, device: Device) -> Answer:
         }
 
     # When the reference is timed, the device has one thread.
-    return answer.join(stage, list(device.map(run_slice, slices(arrays["bounds"], BASES_A_SLICE))))
+    return answer.concatenate(
+        stage, list(device.map(run_slice, slices(arrays["bounds"], BASES_A_SLICE)))
+    )
 
 
 @jit
@@ -128,6 +130,6 @@ def find_chains(
 def repeat_bases(settings: Options, length: int, matches: list[Match]) -> int:
     covered = np.zeros(length, np.int64)
     for match in matches:
-        if match.occurrences > settings.most_located:
+        if match.occurrences > settings.max_occurrences:
             covered[match.begin : match.end].fill(1)
     return int(covered.sum())

@@ -12,10 +12,10 @@ import numpy as np
 from align_bwamem import hooks, options
 from align_bwamem.index.genome import from_records
 from align_bwamem.index.store import find_index
+from align_bwamem.io.reads import from_letters, join_reads, read_batches
+from align_bwamem.io.simulate import generate_genome, simulate_reads
+from align_bwamem.io.stream import Request, stream_text
 from align_bwamem.problem import CHAIN, make_problem
-from align_bwamem.reads import from_letters, join_reads, read_batches
-from align_bwamem.simulate import generate_genome, simulate_reads
-from align_bwamem.stream import Request, stream_text
 from bwa_agreement import write_fastq
 from hetbench.devices.discovery import open_device
 from hetbench.sequences import Record, decode, encode, reverse_complement

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from align_bwamem import formats
 from align_bwamem.index.store import find_index
-from align_bwamem.problem import MATCH, reads_of
-from align_bwamem.text import contigs_of
+from align_bwamem.io import formats
+from align_bwamem.io.text import contigs_of
+from align_bwamem.problem import SMEMS, reads_of
 from bwa_agreement import bwa_chains, bwa_smems
 from read_sets import NAMES, OPTION_SETS, expected, read_set
 
@@ -14,7 +14,7 @@ from read_sets import NAMES, OPTION_SETS, expected, read_set
 @pytest.mark.parametrize("name", NAMES)
 def test_smems(bwa_index, name):
     reference, reads = read_set(name)
-    problem = read_set(name).problem(MATCH, **formats.SMEM_PARAMS)
+    problem = read_set(name).problem(SMEMS, **formats.SMEM_PARAMS)
     contigs = contigs_of(find_index(reference).genome)
     text = formats.smems_text(reads_of(problem), contigs, expected(problem)).tobytes()
     assert b"\nEM\t" in text

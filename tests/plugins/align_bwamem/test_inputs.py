@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from align_bwamem import fastq, reads
+from align_bwamem.io import fastq, reads
 from bwa_agreement import bwa_chains, bwa_smems, run
 from hetbench import InputError, InputWarning, Runner
 from hetbench.sequences import decode

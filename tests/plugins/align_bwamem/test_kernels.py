@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from align_bwamem.gpu import paper, program
-from align_bwamem.tables import Layout
+from align_bwamem.index.tables import TableLayout
 from checkers import CHECKERS, bench_under
 from hetbench.devices.kernel_source import flatten
 from hetbench.devices.nvcc import compile_cubin
@@ -17,7 +17,9 @@ from support import require_program
 @pytest.mark.parametrize("is_wide", [False, True])
 def test_nvcc_compiles(path, is_wide):
     require_program("nvcc")
-    source = flatten(path, {**program.defines(Layout(is_wide, 1, 10, 31)), **paper.defines(64)})
+    source = flatten(
+        path, {**program.defines(TableLayout(is_wide, 1, 10, 31)), **paper.defines(64)}
+    )
     assert b"emit_chains" in compile_cubin(source, "sm_90", path)
 
 

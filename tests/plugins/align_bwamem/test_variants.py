@@ -5,13 +5,14 @@ import dataclasses
 import numpy as np
 import pytest
 
-from align_bwamem import hooks, options, tables
+from align_bwamem import hooks, options
 from align_bwamem.cpu import variant as cpu
 from align_bwamem.gpu import launcher, program, resident
+from align_bwamem.index import tables
 from align_bwamem.index.build import build_index
 from align_bwamem.index.genome import from_records
-from align_bwamem.problem import CHAIN, EXTEND, MATCH, make_problem
-from align_bwamem.simulate import generate_genome
+from align_bwamem.io.simulate import generate_genome
+from align_bwamem.problem import CHAIN, EXTEND, SMEMS, make_problem
 from hetbench import DeviceError, InputError, Runner, UnsupportedError
 from hetbench.sequences import decode, encode, reverse_complement
 from read_sets import (
@@ -63,7 +64,7 @@ def tiny_case(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_the_references_matches_follow_the_definitions(seed):
     records, reads, params = tiny_case(seed)
-    problem = problem_of(records, reads, MATCH, **params)
+    problem = problem_of(records, reads, SMEMS, **params)
     packed = np.unpackbits(problem.arrays["packed"]).reshape(-1, 2) @ [2, 1]
     forward = packed[: problem.arrays["contig_bounds"][-1]]
     text, shortest = decode(forward) + decode(reverse_complement(forward)), params["k"]
@@ -101,12 +102,12 @@ def test_the_references_matches_follow_the_definitions(seed):
 def test_tiny_genomes(variant):
     for seed in range(40):
         records, reads, params = tiny_case(seed)
-        for stage in (MATCH, CHAIN, EXTEND):
+        for stage in (SMEMS, CHAIN, EXTEND):
             assert_matches_reference(variant, problem_of(records, reads, stage, **params))
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize("stage", [MATCH, CHAIN])
+@pytest.mark.parametrize("stage", [SMEMS, CHAIN])
 @pytest.mark.parametrize("name", NAMES)
 def test_read_sets(variant, stage, name):
     assert_matches_reference(variant, read_set(name).problem(stage))
@@ -170,7 +171,7 @@ def test_no_match_is_lost_when_their_room_runs_out(variant, monkeypatch):
     monkeypatch.setattr(cpu, "BASES_A_MATCH", 10**6)
     monkeypatch.setattr(program, "MATCHES_A_READ", 0)
     monkeypatch.setattr(program, "BASES_A_MATCH", 100)
-    problem = read_set("tandem").problem(MATCH)
+    problem = read_set("tandem").problem(SMEMS)
     assert len(expected(problem)["begin"]) > 4 * len(problem.arrays["bases"]) // 100
     assert_matches_reference(variant, problem)
 

@@ -6,7 +6,7 @@ import pytest
 
 from align_bwamem import workloads
 from align_bwamem.index.genome import from_records
-from align_bwamem.simulate import simulate_reads
+from align_bwamem.io.simulate import simulate_reads
 from hetbench.sequences import decode, reverse_complement
 from in_process import bench_in_process
 from read_sets import INPUTS, records_of

@@ -5,10 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from align_bwamem.index.genome import forward_base
-from align_bwamem.sam.global_alignment import DELETED, INSERTED, OPERATION_LETTERS, PAIRED
-from align_bwamem.sam.hits import NO_PARENT, Genome, Strands
-from align_bwamem.sam.placing import counted_end, piece_of
-from align_bwamem.text import (
+from align_bwamem.io.text import (
     COMMA,
     MINUS,
     NEWLINE,
@@ -22,6 +19,9 @@ from align_bwamem.text import (
     put_digits,
     put_number,
 )
+from align_bwamem.postprocess.cigar import counted_end, piece_of
+from align_bwamem.postprocess.global_alignment import DELETED, INSERTED, OPERATION_LETTERS, PAIRED
+from align_bwamem.postprocess.hits import NO_PARENT, Genome, Strands
 from hetbench import Array
 from hetbench.jit import bare, inline
 

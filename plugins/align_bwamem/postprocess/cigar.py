@@ -6,14 +6,14 @@ import numpy as np
 
 from align_bwamem.index.genome import forward_base
 from align_bwamem.options import Options
-from align_bwamem.sam.global_alignment import (
+from align_bwamem.postprocess.global_alignment import (
     DELETED,
     INSERTED,
     PAIRED,
     align_globally,
     face_forward,
 )
-from align_bwamem.sam.hits import Genome, Strands
+from align_bwamem.postprocess.hits import Genome, Strands
 from hetbench import Array
 from hetbench.jit import inline
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from align_bwamem.cpu.btree import NONE
 from align_bwamem.cpu.chaining import weigh
-from align_bwamem.cpu.index import Index, text_base
-from align_bwamem.cpu.tree import NONE
-from align_bwamem.options import LONGEST_PIECE, MAX_GAP, SEED_FLANK, Options, Scoring
-from align_bwamem.ranking import unstable_sort
-from align_bwamem.scoring import pair_score
+from align_bwamem.cpu.fm_index import Index, text_base
+from align_bwamem.cpu.introsort import introsort
+from align_bwamem.cpu.scoring import pair_score
+from align_bwamem.options import MAX_GAP, SEED_FLANK, SEED_WINDOW_LIMIT, Options, Scoring
 from hetbench import Array
 from hetbench.jit import bare, inline
 
@@ -20,9 +20,9 @@ def filter_chains(options: Options, seeds: Array, chains: Array, spans: Array, s
     count = 0
     for chain in chains:
         weight = weigh(seeds, chain)
-        if weight >= options.least_weight:
+        if weight >= options.min_chain_weight:
             chains[count], count = weight << 32 | chain, count + 1
-    unstable_sort(chains[:count], None, stack)
+    introsort(chains[:count], None, stack)
     survivors = known = 0
     for entry in chains[:count]:
         weight, chain = entry >> 32, entry & 0xFFFFFFFF
@@ -37,7 +37,7 @@ def filter_chains(options: Options, seeds: Array, chains: Array, spans: Array, s
                 continue
             had_runner_up, span["has_runner_up"] = span["has_runner_up"], True
             is_small = np.float32(weight) < options.drop_ratio * np.float32(span["weight"])
-            if is_small and span["weight"] - weight >= 2 * options.shortest_seed:
+            if is_small and span["weight"] - weight >= 2 * options.min_seed_length:
                 survives, is_new = not had_runner_up, False
                 break
         if is_new:
@@ -63,7 +63,7 @@ def score_seeds(
         ]
         first = max(seed["position"] - SEED_FLANK, strand)
         end = min(seed["position"] + seed["length"] + SEED_FLANK, strand + half)
-        if len(piece) < LONGEST_PIECE and end - first < LONGEST_PIECE:
+        if len(piece) < SEED_WINDOW_LIMIT and end - first < SEED_WINDOW_LIMIT:
             first = max(first, index.segments[seed["segment"]])
             end = min(end, index.segments[seed["segment"] + 1])
             score = _local_score(index, scoring, piece, first, end, rows)

@@ -7,7 +7,7 @@ import numpy as np
 from align_bwamem import options as settings
 from align_bwamem.options import MAX_GAP, SEED_FLANK, Options, Scoring
 from align_bwamem.reference.chaining import Chain, Seed, segment_of, weight_of
-from align_bwamem.reference.ranking import unstable_order
+from align_bwamem.reference.introsort import introsort_order
 from hetbench import Array
 from hetbench.jit import jit
 from hetbench.sequences import AMBIGUOUS
@@ -16,8 +16,8 @@ from hetbench.sequences import AMBIGUOUS
 @jit
 def filter_chains(options: Options, chains: list[Chain]) -> list[Chain]:
     """The accepted chains and the first rival of each, by descending weight."""
-    heavy = [chain for chain in chains if weight_of(chain) >= options.least_weight]
-    ranked = [heavy[place] for place in unstable_order([-weight_of(chain) for chain in heavy])]
+    heavy = [chain for chain in chains if weight_of(chain) >= options.min_chain_weight]
+    ranked = [heavy[place] for place in introsort_order([-weight_of(chain) for chain in heavy])]
     weights = [weight_of(chain) for chain in ranked]
     spans = [(chain[0].begin, chain[-1].begin + chain[-1].length) for chain in ranked]
     accepted = [0 for _ in range(0)]
@@ -29,7 +29,7 @@ def filter_chains(options: Options, chains: list[Chain]) -> list[Chain]:
             if not has_runner_up[rival]:
                 has_runner_up[rival] = survives[chain] = True
             is_small = np.float32(weights[chain]) < options.drop_ratio * np.float32(weights[rival])
-            if is_small and weights[chain] <= weights[rival] - 2 * options.shortest_seed:
+            if is_small and weights[chain] <= weights[rival] - 2 * options.min_seed_length:
                 break
         else:
             accepted.append(chain)
@@ -50,8 +50,8 @@ def filter_seeds(
 ) -> Chain:
     """In a long read, score each short seed with its flanks, and drop the low scorers."""
     threshold = 5.5 * math.log(len(read))
-    if options.least_weight > 0:
-        threshold = float(np.float32(1.1) * np.float32(options.least_weight))
+    if options.min_chain_weight > 0:
+        threshold = float(np.float32(1.1) * np.float32(options.min_chain_weight))
     if threshold > np.float32(0.05) * np.float32(len(read)):
         return chain
     kept = []
@@ -62,7 +62,7 @@ def filter_seeds(
         strand = half if seed.position >= half else 0
         first = max(seed.position - SEED_FLANK, strand)
         last = min(seed.position + seed.length + SEED_FLANK, strand + half)
-        if max(end - begin, last - first) >= settings.LONGEST_PIECE:
+        if max(end - begin, last - first) >= settings.SEED_WINDOW_LIMIT:
             score = options.scoring.match * seed.length
             kept.append(Seed(seed.begin, seed.position, seed.length, score))
             continue

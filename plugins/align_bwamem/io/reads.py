@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from align_bwamem.fastq import CHUNK_BYTES, fastq_chunks
+from align_bwamem.io.fastq import CHUNK_BYTES, fastq_chunks
 from align_bwamem.problem import MAX_READ_LENGTH, Reads
 from hetbench import Array, InputWarning
 from hetbench.sequences import encode, open_unpacked, parse_fasta

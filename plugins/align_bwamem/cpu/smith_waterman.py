@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from align_bwamem.cpu.index import Text, text_base
+from align_bwamem.cpu.fm_index import Text, text_base
+from align_bwamem.cpu.scoring import pair_score
 from align_bwamem.options import AMBIGUOUS_PENALTY, Scoring
-from align_bwamem.scoring import pair_score
 from hetbench import Array, lanes
 from hetbench.jit import bare, inline
 from hetbench.sequences import AMBIGUOUS

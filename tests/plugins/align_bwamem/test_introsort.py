@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from numba.typed import List
 
+from align_bwamem.cpu.introsort import STACK_DEPTH, introsort
 from align_bwamem.gpu.program import KERNELS
-from align_bwamem.ranking import STACK_DEPTH, unstable_sort
-from align_bwamem.reference.ranking import unstable_order
+from align_bwamem.reference.introsort import introsort_order
 
 
 def by_reference(weights):
-    return list(unstable_order(List([-int(weight) for weight in weights])))
+    return list(introsort_order(List([-int(weight) for weight in weights])))
 
 
 def arrays():
@@ -36,14 +36,14 @@ def test_known_orders(weights, order):
 def test_cpu():
     for weights in arrays():
         entries = weights << 32 | np.arange(len(weights))
-        unstable_sort(entries, None, np.empty((STACK_DEPTH, 3), np.int64))
+        introsort(entries, None, np.empty((STACK_DEPTH, 3), np.int64))
         assert (entries & 0xFFFFFFFF).tolist() == by_reference(weights)
 
 
 def test_by_two_keys():
     for weights in arrays():
         order, keys = np.arange(len(weights)), np.stack(np.divmod(-weights, 3), 1)
-        unstable_sort(order, keys, np.empty((STACK_DEPTH, 3), np.int64))
+        introsort(order, keys, np.empty((STACK_DEPTH, 3), np.int64))
         assert order.tolist() == by_reference(weights)
 
 

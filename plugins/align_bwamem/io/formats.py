@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from align_bwamem.index.genome import interval_of
-from align_bwamem.problem import Reads
-from align_bwamem.text import (
+from align_bwamem.io.text import (
     COMMA,
     MINUS,
     NEWLINE,
@@ -20,6 +19,7 @@ from align_bwamem.text import (
     put_contig,
     put_number,
 )
+from align_bwamem.problem import Reads
 from hetbench import Answer, Array
 from hetbench.jit import bare, inline
 

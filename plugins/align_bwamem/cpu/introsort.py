@@ -21,7 +21,7 @@ def _precedes(keys: Array | None, one: int, other: int) -> bool:
 
 
 @bare
-def unstable_sort(entries: Array, keys: Array | None, stack: Array) -> None:
+def introsort(entries: Array, keys: Array | None, stack: Array) -> None:
     depth_limit, pending = 4, int(len(entries) > 2)
     while 1 << depth_limit // 2 < len(entries):
         depth_limit += 2

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from align_bwamem.cpu.introsort import introsort
 from align_bwamem.options import Options
-from align_bwamem.ranking import unstable_sort
-from align_bwamem.sam.hits import NO_PARENT, Sorting
+from align_bwamem.postprocess.hits import NO_PARENT, Sorting
 from hetbench import Array
 from hetbench.jit import bare, inline
 
@@ -25,7 +25,7 @@ def rank_hits(ordinal: int, joined: Array, sorting: Sorting, ranked: Array) -> N
         sorting.keys[order[place], 0] = -joined[order[place]]["score"]
         # The keys are signed, and the hash is not.
         sorting.keys[order[place], 1] = np.int64(scramble(ordinal + place) ^ np.uint64(1 << 63))
-    unstable_sort(order, sorting.keys, sorting.stack)
+    introsort(order, sorting.keys, sorting.stack)
     for place in range(len(order)):
         ranked[place] = joined[order[place]]
 
@@ -77,7 +77,7 @@ def _is_good_alternative(hit: Any, parent: Any) -> bool:
 @inline
 def _mapping_quality(options: Options, repeat_share: np.float32, hit: Any) -> int:
     match, score = options.scoring.match, hit["score"]
-    rival = hit["rival_score"] or match * options.shortest_seed
+    rival = hit["rival_score"] or match * options.min_seed_length
     if rival >= score:
         return 0
     length = max(hit["end"] - hit["begin"], hit["text_end"] - hit["text_begin"])

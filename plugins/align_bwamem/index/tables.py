@@ -30,7 +30,7 @@ _NIBBLES = np.array(
 )
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     is_wide: bool
     suffix_step: int  # the suffix array holds every row that is a multiple of this
     kmer_length: int
@@ -52,13 +52,13 @@ class Layout(NamedTuple):
 
 
 def choose_layout(
-    problem: Problem, device: Device, rows_a_kmer: int, max_buffer_bytes: float = np.inf
-) -> Layout:
+    problem: Problem, device: Device, rows_per_kmer: int, max_buffer_bytes: float = np.inf
+) -> TableLayout:
     """The densest suffix array that fits, and k-mers that occur at least about so often."""
     text_length, sparsest = int(problem.arrays["smaller"][4]), problem.params["sample_step"]
     free = device.free_bytes()
-    kmer_length = min(((text_length // rows_a_kmer).bit_length() - 1) // 2, LONGEST_KMER)
-    layout = Layout(
+    kmer_length = min(((text_length // rows_per_kmer).bit_length() - 1) // 2, LONGEST_KMER)
+    layout = TableLayout(
         is_wide=text_length >= NARROW_ROWS,
         suffix_step=1,
         kmer_length=max(min(kmer_length, problem.params["k"]), 1),
@@ -86,7 +86,7 @@ def choose_layout(
     return layout
 
 
-def rank_blocks(problem: Problem, layout: Layout, device: Device) -> tuple[Array, Array]:
+def rank_blocks(problem: Problem, layout: TableLayout, device: Device) -> tuple[Array, Array]:
     """The blocks, as four int64 each, and the superblocks."""
     bwt, smaller = problem.arrays["bwt"], problem.arrays["smaller"]
     text_length = int(smaller[4])

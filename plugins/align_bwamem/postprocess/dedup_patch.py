@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from align_bwamem.cpu.introsort import introsort
 from align_bwamem.index.genome import interval_of
 from align_bwamem.options import MAX_GAP, Options
-from align_bwamem.ranking import unstable_sort
-from align_bwamem.sam.global_alignment import align_globally, face_forward
-from align_bwamem.sam.hits import Genome, Sorting, Strands
+from align_bwamem.postprocess.global_alignment import align_globally, face_forward
+from align_bwamem.postprocess.hits import Genome, Sorting, Strands
 from hetbench import Array
 from hetbench.jit import inline
 
@@ -31,7 +31,7 @@ def join_regions(
         order[number], keys[number, 0], keys[number, 1] = number, hit["text_end"], 0
     if len(hits) < 2:
         return len(hits)
-    unstable_sort(order, keys, sorting.stack)
+    introsort(order, keys, sorting.stack)
     for turn in range(1, len(order)):
         later = hits[order[turn]]
         for before in range(turn - 1, -1, -1):
@@ -51,7 +51,7 @@ def join_regions(
         keys[number, 0] = -hit["score"]
         keys[number, 1] = hit["text_begin"] << _BEGIN_BITS | hit["begin"]
         order[count], count = number, count + (not _is_removed(hit))
-    unstable_sort(order[:count], keys, sorting.stack)
+    introsort(order[:count], keys, sorting.stack)
     kept = 1
     for number in order[1:count]:
         last = order[kept - 1]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from align_bwamem import tables
+from align_bwamem.index import tables
 from align_bwamem.index.genome import forward_base
 from hetbench import Array, Device, Problem
 from hetbench.jit import bare, inline, popcount, prefetch

@@ -12,7 +12,7 @@ COMB_SHRINK = 1.2473309501039787
 
 
 @jit
-def unstable_order(keys: list[int]) -> list[int]:
+def introsort_order(keys: list[int]) -> list[int]:
     """The places of the keys, in ascending order of key."""
     items = [(keys[place], place) for place in range(len(keys))]
     bits = 2

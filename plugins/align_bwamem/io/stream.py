@@ -12,14 +12,15 @@ from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
-from align_bwamem import formats, options
+from align_bwamem import options
 from align_bwamem.index.layout import Index
 from align_bwamem.index.store import find_index
-from align_bwamem.problem import EXTEND, MATCH, Reads, make_problem
-from align_bwamem.reads import read_batches
-from align_bwamem.sam.settings import SamSettings, header
-from align_bwamem.sam.writer import SamWriter
-from align_bwamem.text import contigs_of
+from align_bwamem.io import formats
+from align_bwamem.io.reads import read_batches
+from align_bwamem.io.text import contigs_of
+from align_bwamem.postprocess.sam_settings import SamSettings, header
+from align_bwamem.postprocess.sam_writer import SamWriter
+from align_bwamem.problem import EXTEND, SMEMS, Reads, make_problem
 from hetbench import Array, Runner, show_progress
 
 Pieces = Sequence[Array]
@@ -90,7 +91,7 @@ def _converter(runner: Runner, index: Index, request: Request) -> Callable[[Read
         contigs, params = contigs_of(index.genome), {**params, **formats.SMEM_PARAMS}
         return lambda reads: [
             formats.smems_text(
-                reads, contigs, runner.run(make_problem(index, reads, params, MATCH))
+                reads, contigs, runner.run(make_problem(index, reads, params, SMEMS))
             )
         ]
     if request.output_format == "chains":

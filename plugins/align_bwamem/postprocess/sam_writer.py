@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from align_bwamem import options
+from align_bwamem.cpu.introsort import STACK_DEPTH
 from align_bwamem.index import genome as genomes
+from align_bwamem.io.text import contigs_of, name_range
 from align_bwamem.options import Options
+from align_bwamem.postprocess import sam_records
+from align_bwamem.postprocess.cigar import operations_room, place_hit
+from align_bwamem.postprocess.dedup_patch import join_regions
+from align_bwamem.postprocess.hits import HIT, Genome, Sorting, Strands
+from align_bwamem.postprocess.mark_primary import choose_hits, mark_hits, rank_hits
+from align_bwamem.postprocess.sam_records import Read, Style
+from align_bwamem.postprocess.sam_settings import SamSettings, read_group_id
 from align_bwamem.problem import Reads, slices
-from align_bwamem.ranking import STACK_DEPTH
-from align_bwamem.sam import records
-from align_bwamem.sam.hits import HIT, Genome, Sorting, Strands
-from align_bwamem.sam.joining import join_regions
-from align_bwamem.sam.marking import choose_hits, mark_hits, rank_hits
-from align_bwamem.sam.placing import operations_room, place_hit
-from align_bwamem.sam.records import Read, Style
-from align_bwamem.sam.settings import SamSettings, read_group_id
-from align_bwamem.text import contigs_of, name_range
 from hetbench import Answer, Array, Device
 from hetbench.jit import bare, inline
 from hetbench.sequences import AMBIGUOUS
@@ -68,7 +68,7 @@ class SamWriter:
             Genome(packed, contigs.bounds),
             contigs,
             np.frombuffer(tag, np.uint8),
-            records.SECONDARY if settings.marks_splits_secondary else records.SUPPLEMENTARY,
+            sam_records.SECONDARY if settings.marks_splits_secondary else sam_records.SUPPLEMENTARY,
             settings.clips_softly,
         )
         choice = (settings.least_score, settings.prints_secondaries)
@@ -137,7 +137,7 @@ def _place(job: _Job, part: _Slice, operations: Array) -> int:
         for hit in read.hits:
             if hit["is_printed"] or hit["is_alternative"]:
                 used = place_hit(job.style.genome, job.options, read.strands, hit, operations, used)
-        room += records.room_for(job.style, read)
+        room += sam_records.room_for(job.style, read)
     return int(room)
 
 
@@ -145,7 +145,7 @@ def _place(job: _Job, part: _Slice, operations: Array) -> int:
 def _put(job: _Job, part: _Slice, operations: Array, text: Array) -> int:
     at = part.hit_bounds[0]
     for number in range(len(part.hit_bounds) - 1):
-        at = records.put_records(text, at, job.style, _read(job, part, number, operations))
+        at = sam_records.put_records(text, at, job.style, _read(job, part, number, operations))
     return int(at)
 
 

@@ -5,10 +5,10 @@ An operation is its length above two bits for its kind.
 
 import numpy as np
 
+from align_bwamem.cpu.scoring import longest_gap, pair_score
 from align_bwamem.index.genome import forward_base
 from align_bwamem.options import Scoring
-from align_bwamem.sam.hits import Genome, Strands
-from align_bwamem.scoring import longest_gap, pair_score
+from align_bwamem.postprocess.hits import Genome, Strands
 from hetbench import Array
 from hetbench.jit import bare, inline, jit
 

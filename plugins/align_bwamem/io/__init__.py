@@ -1,0 +1,1 @@
+"""Reads in and text out: FASTQ and FASTA parsing, simulated inputs, and the batch pipeline."""
