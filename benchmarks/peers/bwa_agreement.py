@@ -27,13 +27,13 @@ def run(*command: object) -> bytes:
     return subprocess.run(list(map(str, command)), capture_output=True, check=True).stdout
 
 
-def bwa_smems(reference: Path, reads: Path, shortest: int = 19) -> bytes:
-    return run("bwa", "fastmap", "-l", shortest, reference, reads)
+def bwa_smems(reference: Path, reads: Path, min_length: int = 19) -> bytes:
+    return run("bwa", "fastmap", "-l", min_length, reference, reads)
 
 
 def bwa_chains(reference: Path, reads: Path, *options: str) -> tuple[bytes, list[int]]:
     """The trace of `bwa mem -v 4` as the text of `--format chains`, and each seed's score."""
-    # In one batch: otherwise a second thread writes SAM into the middle of the trace's lines.
+    # -K makes it one batch. Otherwise a second thread writes SAM into the middle of trace lines.
     command = ["bwa", "mem", "-t1", "-v4", "-K2000000000", *options, str(reference), str(reads)]
     lines, scores, name = [], [], b""
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as bwa:
@@ -52,7 +52,7 @@ def bwa_chains(reference: Path, reads: Path, *options: str) -> tuple[bytes, list
 
 def write_fastq(path: Path, reads: Reads) -> None:
     letters = decode(reads.bases)
-    # Each base has a quality of its own, so that a wrong cut or direction shows.
+    # Neighbouring bases differ in quality, so that wrong clipping or orientation shows in QUAL.
     qualities = np.resize(np.arange(35, 76, dtype=np.uint8), len(letters)).tobytes().decode()
     with path.open("w") as stream:
         for number, (first, end) in enumerate(itertools.pairwise(reads.bounds.tolist())):
@@ -60,6 +60,7 @@ def write_fastq(path: Path, reads: Reads) -> None:
 
 
 def check(source: Path, count: int, variant: str, folder: Path) -> dict[str, bool]:
+    """For each output that is compared, whether it is identical to bwa's."""
     bench = (sys.executable, "-m", "hetbench")
     ours, theirs, reads = folder / f"ours.{source.name}", folder / "bwa", folder / "reads.fq"
     ours.symlink_to(source.resolve())

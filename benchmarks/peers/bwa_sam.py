@@ -1,7 +1,8 @@
-"""FASTQ to SAM beside `bwa mem`, with the same threads, on reads simulated from a genome.
+"""Times FASTQ to SAM against `bwa mem`, with the same threads, on simulated reads.
 
-A rate is printed only for SAM that is bwa's, byte for byte apart from @PG. It exits 1 otherwise.
-Start-up is left out: bwa's is its time for one read, and ours ends with a first run of the file.
+A rate is printed only if the SAM is bwa's byte for byte, apart from @PG; otherwise the exit status
+is 1. Start-up is left out of both times: bwa's time for one read is subtracted from its total, and
+our first run of the file is not timed.
 """
 
 import argparse
@@ -23,12 +24,12 @@ from align_bwamem.index.files import write_index
 from align_bwamem.index.layout import Index
 from align_bwamem.index.store import find_index
 from align_bwamem.io.simulate import simulate_reads
-from align_bwamem.io.stream import Request, stream_text, write_behind
+from align_bwamem.io.stream import AlignRequest, align_file, write_in_background
 from bwa_agreement import write_fastq
 
 
 def digest(sam: Path) -> bytes:
-    """The file's, without @PG. The file is removed."""
+    """The SHA-256 of a SAM file without its @PG line. This deletes the file."""
     with sam.open("rb") as stream:
         lines = itertools.takewhile(lambda line: not line.startswith(b"@PG"), stream)
         head = b"".join(lines)
@@ -44,40 +45,41 @@ def time_bwa(prefix: Path, reads: Path, threads: int, sam: Path) -> float:
     return time.perf_counter() - start
 
 
-def time_ours(runner: hetbench.Runner, index: Index, request: Request, sam: Path) -> float:
+def time_ours(runner: hetbench.Runner, index: Index, request: AlignRequest, sam: Path) -> float:
     start = time.perf_counter()
     with hetbench.open_output(sam) as stream:
-        write_behind(stream_text(runner, request, index), stream)
+        write_in_background(align_file(runner, request, index), stream)
     return time.perf_counter() - start
 
 
-def compare(given: argparse.Namespace, folder: Path) -> bool:
-    index, is_same = find_index(given.reference), True
+def compare(arguments: argparse.Namespace, folder: Path) -> bool:
+    index, is_same = find_index(arguments.reference), True
     prefix, reads, sam = folder / "index", folder / "reads.fq", folder / "out.sam"
     write_index(index, prefix)
-    request = Request(given.reference, reads, "sam", BATCH_BASES)
+    request = AlignRequest(arguments.reference, reads, "sam", BATCH_BASES)
     runners = [
-        hetbench.Runner("align_bwamem", variant=variant, threads=given.threads)
-        for variant in given.variants
+        hetbench.Runner("align_bwamem", variant=variant, threads=arguments.threads)
+        for variant in arguments.variants
     ]
-    for length in given.lengths:
+    for length in arguments.lengths:
         random, seconds = np.random.default_rng(length), []
-        for count in (1, given.reads):
-            made = simulate_reads(random, index.genome, count, length, 0.01, given.indels)
-            write_fastq(reads, made)
-            seconds.append(time_bwa(prefix, reads, given.threads, sam))
+        for count in (1, arguments.reads):
+            simulated = simulate_reads(random, index.genome, count, length, 0.01, arguments.indels)
+            write_fastq(reads, simulated)
+            seconds.append(time_bwa(prefix, reads, arguments.threads, sam))
         theirs, expected = seconds[1] - seconds[0], digest(sam)
-        print(f"{length} bases  bwa mem {given.reads / theirs:12,.0f} reads/s", flush=True)
+        print(f"{length} bases  bwa mem {arguments.reads / theirs:12,.0f} reads/s", flush=True)
         for runner in runners:
             runs = [
-                (time_ours(runner, index, request, sam), digest(sam)) for _ in range(given.runs + 1)
+                (time_ours(runner, index, request, sam), digest(sam))
+                for _ in range(arguments.runs + 1)
             ]
             outcome = "DIFFERENT"
-            if all(own == expected for _, own in runs):
+            if all(sam_digest == expected for _, sam_digest in runs):
                 outcome = "identical"
-                if given.runs:
+                if arguments.runs:
                     ours = statistics.median(taken for taken, _ in runs[1:])
-                    rate, ratio = given.reads / ours, theirs / ours
+                    rate, ratio = arguments.reads / ours, theirs / ours
                     outcome = f"{rate:12,.0f} reads/s  {ratio:.1f} times bwa, identical"
             print(f"{length} bases  {runner.variant.name:7} {outcome}", flush=True)
             is_same &= outcome != "DIFFERENT"
@@ -90,7 +92,7 @@ def main() -> None:
     parser.add_argument("--variants", nargs="+", default=["cpu"])
     parser.add_argument("--reads", type=int, default=1_000_000)
     parser.add_argument("--lengths", type=int, nargs="+", default=[150])
-    parser.add_argument("--indels", type=float, default=0.0, help="one-base gaps a base")
+    parser.add_argument("--indels", type=float, default=0.0, help="one-base indels per base")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--runs", type=int, default=3, help="timed runs of each variant")
     with tempfile.TemporaryDirectory() as folder:

@@ -1,4 +1,4 @@
-// Times libbwa's seeding, chaining and chain filter on reads coded beforehand.
+// Times libbwa's seeding, chaining and chain filter on reads that are already coded 0 to 4.
 //
 // The library exports mem_chain and mem_chain_flt, but no header has them or their types.
 #include <stdint.h>
@@ -41,12 +41,12 @@ int main(int count, char **arguments) {
         struct timespec start, end;
         clock_gettime(CLOCK_MONOTONIC, &start);
         Chains found = mem_chain(options, index->bwt, index->bns, length, read, &workspace);
-        int survivors = mem_chain_flt(options, found.count, found.chains);
-        for (int chain = 0; chain < survivors; chain++) free(found.chains[chain].seeds);
+        int read_kept = mem_chain_flt(options, found.count, found.chains);
+        for (int chain = 0; chain < read_kept; chain++) free(found.chains[chain].seeds);
         free(found.chains);
         clock_gettime(CLOCK_MONOTONIC, &end);
         seconds += end.tv_sec - start.tv_sec + 1e-9 * (end.tv_nsec - start.tv_nsec);
-        kept += survivors;
+        kept += read_kept;
     }
     printf("%f %ld\n", seconds, kept);
     return 0;

@@ -1,4 +1,4 @@
-"""align_bwamem's `cpu` variant beside libbwa, on one thread and the same simulated reads.
+"""align_bwamem's `cpu` variant against libbwa, on one thread and the same simulated reads.
 
 Usage: libbwa_speed.py REFERENCE [N_READS]. It needs a C compiler, libbwa-dev and zlib1g-dev.
 """
@@ -16,7 +16,7 @@ from align_bwamem.index.store import find_index
 
 
 def time_libbwa(reference: Path, count: int, folder: Path) -> tuple[float, int]:
-    """The seconds taken, and the chains kept."""
+    """The seconds that libbwa takes to seed, chain and filter, and the number of chains kept."""
     simulated = next(one for one in workloads.WORKLOADS if one.name == "simulated")
     params = {**simulated.params, "reference": reference, "n_reads": count}
     problem = workloads.prepare(dataclasses.replace(simulated, params=params))

@@ -1,7 +1,8 @@
-"""The arrays of an answer, and where two answers first differ.
+"""The arrays of an answer, and the comparison of two answers.
 
-An answer is flat arrays, in levels. The elements of a level follow one another in the order of
-their owners, and the level above counts how many each owner has.
+An answer is a tree that is stored as flat arrays, in levels: for example, reads have chains, and
+chains have seeds. A level lists its elements in the order of their parents. The first array of
+every level but the last has the number of children of each element.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,13 +15,15 @@ from hetbench import Answer, Problem
 
 
 class Level(NamedTuple):
-    noun: str
-    arrays: Mapping[str, type]  # but on the last level, the first counts the next level's elements
+    """One level of an answer, whose arrays all have one entry per element."""
+
+    noun: str  # what messages call an element
+    arrays: Mapping[str, type]  # each array's name and type
 
 
 LEVELS = {
     CHAIN: (
-        # repeat_bases: the read positions that a match with more than c occurrences covers.
+        # repeat_bases: how many of the read's bases lie in an SMEM with more than -c occurrences.
         Level("read", {"chain_count": np.uint32, "repeat_bases": np.uint32}),
         Level("chain", {"seed_count": np.uint32, "weight": np.uint32}),
         Level(
@@ -37,14 +40,15 @@ LEVELS = {
                 "end": np.int32,
                 "text_begin": np.int64,
                 "text_end": np.int64,
-                "score": np.int32,  # the best reached, even if the region runs on to the read's end
-                "path_score": np.int32,  # of the region as it stands
-                "band": np.int32,
-                "seed_length": np.int32,
+                "score": np.int32,  # the best that extension reached, at any cell
+                "path_score": np.int32,  # of the alignment from begin to end; may be lower
+                "band": np.int32,  # the widest that extension used
+                "seed_length": np.int32,  # of the seed that was extended
             },
         ),
     ),
     SMEMS: (
+        # A match is an SMEM. `located` is how many of its occurrences have a listed position.
         Level("read", {"match_count": np.uint32}),
         Level(
             "match",
@@ -56,11 +60,12 @@ LEVELS = {
 
 
 def dtypes(stage: str) -> dict[str, type]:
+    """The type of each array in a stage's answer."""
     return {name: dtype for level in LEVELS[stage] for name, dtype in level.arrays.items()}
 
 
 def concatenate(stage: str, parts: Sequence[Answer]) -> Answer:
-    """The answer for consecutive runs of reads, from theirs."""
+    """The answer for a batch, from the answers for its consecutive slices."""
     return {
         name: np.concatenate(
             [np.empty(0, dtype), *(part[name] for part in parts)], dtype=dtype, casting="unsafe"
@@ -70,7 +75,10 @@ def concatenate(stage: str, parts: Sequence[Answer]) -> Answer:
 
 
 def first_difference(problem: Problem, expected: Answer, actual: Answer) -> str | None:
-    """Levels are compared from the top, so that elements are known to line up."""
+    """A message that describes the first difference between two answers, or None.
+
+    Parents are compared before their children, so the children are known to line up.
+    """
     levels = LEVELS[problem.params["stage"]]
     for depth, level in enumerate(levels):
         for name in level.arrays:
@@ -82,20 +90,23 @@ def first_difference(problem: Problem, expected: Answer, actual: Answer) -> str 
                 )
             if not np.array_equal(right, given):
                 wrong = np.flatnonzero(right != given)
+                where = _describe_element(problem, expected, levels[: depth + 1], int(wrong[0]))
                 return (
-                    f"{_place(problem, expected, levels[: depth + 1], int(wrong[0]))}: "
-                    f"expected {name} {right[wrong[0]]}, got {given[wrong[0]]} "
+                    f"{where}: expected {name} {right[wrong[0]]}, got {given[wrong[0]]} "
                     f"({wrong.size:,} of {right.size:,} differ)"
                 )
     return None
 
 
-def _place(problem: Problem, answer: Answer, levels: Sequence[Level], element: int) -> str:
+def _describe_element(
+    problem: Problem, answer: Answer, levels: Sequence[Level], element: int
+) -> str:
+    """An element of the last of `levels`, in the form "read 7 (name), chain 0, seed 2"."""
     if len(levels) == 1:
         name = reads_of(problem).name(element)
         return f"read {element} ({name})" if name else f"read {element}"
     counts = answer[next(iter(levels[-2].arrays))]
     ends = counts.cumsum(dtype=np.int64)
-    owner = int(np.searchsorted(ends, element, side="right"))
-    inside = element - (ends[owner] - counts[owner])
-    return f"{_place(problem, answer, levels[:-1], owner)}, {levels[-1].noun} {inside}"
+    parent = int(np.searchsorted(ends, element, side="right"))
+    child = element - (ends[parent] - counts[parent])
+    return f"{_describe_element(problem, answer, levels[:-1], parent)}, {levels[-1].noun} {child}"

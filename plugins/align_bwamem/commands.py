@@ -21,6 +21,7 @@ class Format(StrEnum):
 
 
 def _bwa_option(name: str) -> Any:
+    """The command-line option for one of `options.PARAMETERS`."""
     parameter = next(known for known in options.PARAMETERS if known.name == name)
     default = f"{options.DEFAULTS[name]}{' × A' * (name in options.SCALED_BY_MATCH_SCORE)}"
     summary = f"{parameter.summary[0].upper()}{parameter.summary[1:]} [{default}]."
@@ -39,15 +40,18 @@ def align(
     reads: Annotated[
         Path, Argument(metavar="READS", help="FASTQ or FASTA, plain or compressed; - for stdin.")
     ],
-    mates: Annotated[Path | None, Argument(metavar="MATES", help="Refused: no pairs.")] = None,
+    mates: Annotated[
+        Path | None, Argument(metavar="MATES", help="Not supported: reads must be single-end.")
+    ] = None,
     output_format: Annotated[
-        Format, Option("--format", help="SAM, surviving chains, or the text of `bwa fastmap`.")
+        Format, Option("--format", help="SAM, the kept chains, or the text of `bwa fastmap`.")
     ] = Format.sam,
     output: Annotated[
-        Path | None, Option("-o", "--output", metavar="FILE", help="Instead of standard output.")
+        Path | None,
+        Option("-o", "--output", metavar="FILE", help="Write here, not to standard output."),
     ] = None,
     variant: Annotated[
-        str | None, Option(metavar="V", help="By default, the fastest at hand.")
+        str | None, Option(metavar="V", help="By default, the fastest available.")
     ] = None,
     device: Annotated[str | None, Option(metavar="D", help="From `bench devices`.")] = None,
     threads: Annotated[
@@ -69,45 +73,51 @@ def align(
     gap_open: Annotated[str | None, _bwa_option("O")] = None,
     gap_extend: Annotated[str | None, _bwa_option("E")] = None,
     clipping: Annotated[str | None, _bwa_option("L")] = None,
-    least_score: Annotated[
+    min_score: Annotated[
         int | None,
-        Option("-T", min=0, max=2**31 - 1, metavar="N", help="Least score printed [30 × A]."),
+        Option("-T", min=0, max=2**31 - 1, metavar="N", help="Minimum score to print [30 × A]."),
     ] = None,
     read_group: Annotated[
         str | None, Option("-R", metavar="LINE", help=r"Read group, as in '@RG\tID:run1\tSM:x'.")
     ] = None,
     mark_splits: Annotated[bool, Option("-M", help="Flag split hits as secondary.")] = False,
-    soft_clips: Annotated[bool, Option("-Y", help="Clip split hits softly.")] = False,
+    soft_clips: Annotated[bool, Option("-Y", help="Soft-clip split hits.")] = False,
     print_all: Annotated[bool, Option("-a", help="Print secondary alignments too.")] = False,
     ignore_alt: Annotated[bool, Option("-j", help="Ignore a .alt file beside the index.")] = False,
 ) -> None:
     """Align single-end reads of up to a million bases, exactly as bwa mem 0.7.17 does."""
     from align_bwamem.index.files import index_paths
-    from align_bwamem.io.stream import Request, started, stream_text, write_behind
-    from align_bwamem.postprocess.sam_settings import LEAST_SCORE, SamSettings, read_group_line
+    from align_bwamem.io.stream import (
+        AlignRequest,
+        align_file,
+        compute_first_item,
+        write_in_background,
+    )
+    from align_bwamem.postprocess.sam_settings import MIN_SCORE, SamSettings, read_group_line
 
     _refuse_unsupported(reference, mates, ignore_alt or output_format == Format.smems)
-    params = options.as_in_bwa(
+    params = options.from_command_line(
         {"k": min_seed_length, "w": band, "d": z_drop, "r": reseed_factor, "y": round3_occurrences}
         | {"c": max_occurrences, "D": drop_ratio, "W": min_chain_weight, "A": match, "B": mismatch}
         | {"O": gap_open, "E": gap_extend, "L": clipping}
     )
     settings = SamSettings(
-        least_score=LEAST_SCORE * params["A"] if least_score is None else least_score,
-        prints_secondaries=print_all,
-        marks_splits_secondary=mark_splits,
-        clips_softly=soft_clips,
+        min_score=MIN_SCORE * params["A"] if min_score is None else min_score,
+        print_secondaries=print_all,
+        mark_splits_secondary=mark_splits,
+        soft_clip_splits=soft_clips,
         read_group="" if read_group is None else read_group_line(read_group),
     )
     if output:
         source = Path("/dev/stdin") if str(reads) == "-" else reads
         hetbench.check_writable(output, reference, source, *index_paths(reference).values())
     runner = hetbench.Runner("align_bwamem", variant=variant, device=device, threads=threads)
-    request = Request(reference, reads, output_format, batch_bases, params, settings)
-    texts = started(stream_text(runner, request))  # an error so far leaves nothing incomplete
+    request = AlignRequest(reference, reads, output_format, batch_bases, params, settings)
+    # Most bad input is refused before the first text is ready, and so before any output is opened.
+    texts = compute_first_item(align_file(runner, request))
     with hetbench.open_output(output) as stream:
         try:
-            write_behind(texts, stream)
+            write_in_background(texts, stream)
         except hetbench.HetbenchError as error:
             if not output:
                 error.args = (f"{error}; the output is incomplete",)

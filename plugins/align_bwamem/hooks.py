@@ -1,4 +1,4 @@
-"""align_bwamem as hetbench sees it."""
+"""The plugin's entry point: the hooks through which hetbench runs and verifies the variants."""
 
 import numpy as np
 
@@ -9,9 +9,9 @@ from hetbench import Answer, Plugin, Problem, Variant, Work, Workload, hookimpl,
 
 # Each variant's module has a `setup(problem, device, **options)` that returns its `Aligner`.
 MODULES = {
-    Variant("reference", "cpu", "each stage as defined, on bwa's own index"): "reference.variant",
+    Variant("reference", "cpu", "plain and sequential, on bwa's own index"): "reference.variant",
     Variant("cpu", "cpu", "a k-mer table and a dense suffix array, threaded"): "cpu.variant",
-    Variant("cuda", "cuda", "a kernel a stage, with reads binned by work", TUNED): "gpu.tuned",
+    Variant("cuda", "cuda", "a kernel per stage, reads binned by work", TUNED): "gpu.tuned",
     Variant("opencl", "opencl", "the same kernels as cuda", TUNED): "gpu.tuned",
     Variant("cuda_paper", "cuda", "the published mapping: a fixed grid", PAPER): "gpu.paper",
 }
@@ -53,6 +53,9 @@ def summarize(answer: Answer) -> str:
 
 @hookimpl
 def work(problem: Problem, answer: Answer) -> Work:
-    """A floor for any method: a look-up for each k + 1 bases of a read, and each seed or region."""
-    pieces = np.diff(problem.arrays["bounds"]) // (problem.params["k"] + 1)
-    return Work("random_read", int(pieces.sum()) + len(answer["score"]))
+    """A lower bound on the random memory reads that any method needs.
+
+    It counts one index look-up per k + 1 bases of a read, and one per seed or region in the answer.
+    """
+    lookups = np.diff(problem.arrays["bounds"]) // (problem.params["k"] + 1)
+    return Work("random_read", int(lookups.sum()) + len(answer["score"]))

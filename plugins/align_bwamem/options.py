@@ -1,4 +1,4 @@
-"""bwa mem's settings for seeding, chaining and extension, and those that it derives from them."""
+"""bwa mem's options for seeding, chaining and extension, and the thresholds derived from them."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,20 +7,32 @@ import numpy as np
 
 from hetbench import Array, InputError, Parameter
 
-LARGEST = 1_000_000
-# bwa holds the first two in a signed byte. With the others, no score of any read passes 31 bits.
-LARGEST_SCORE, LARGEST_PENALTY = 127, 1000
+MAX_VALUE = 1_000_000
+MAX_SCORE = 127  # of -A and -B, which bwa stores in a signed byte
+MAX_PENALTY = 1000  # of -O, -E and -L, so that every score of any read fits 31 bits
 PARAMETERS = [
-    Parameter("k", int, "shortest seed", minimum=1, maximum=LARGEST),
-    Parameter("r", float, "re-seed matches at least k × r long", minimum=0, maximum=1000),
-    Parameter("y", int, "occurrence bound of round 3; 0 is off", minimum=0, maximum=LARGEST),
-    Parameter("c", int, "most occurrences located for a match", minimum=1, maximum=LARGEST),
-    Parameter("w", int, "band width", minimum=0, maximum=LARGEST),
-    Parameter("D", float, "drop chains below this share of a rival", minimum=0, maximum=1000),
-    Parameter("W", int, "least chain weight", minimum=0, maximum=LARGEST),
-    Parameter("d", int, "z-drop; 0 is off", minimum=0, maximum=LARGEST),
-    Parameter("A", int, "match score", minimum=1, maximum=LARGEST_SCORE),
-    Parameter("B", int, "mismatch penalty", minimum=0, maximum=LARGEST_SCORE),
+    Parameter("k", int, "minimum seed length", minimum=1, maximum=MAX_VALUE),
+    Parameter("r", float, "re-seed SMEMs of at least k × r bases", minimum=0, maximum=1000),
+    Parameter(
+        "y",
+        int,
+        "third-round seeds occur fewer times than this; 0 is off",
+        minimum=0,
+        maximum=MAX_VALUE,
+    ),
+    Parameter("c", int, "maximum occurrences used per SMEM", minimum=1, maximum=MAX_VALUE),
+    Parameter("w", int, "band width", minimum=0, maximum=MAX_VALUE),
+    Parameter(
+        "D",
+        float,
+        "drop a chain lighter than this fraction of an overlapping one",
+        minimum=0,
+        maximum=1000,
+    ),
+    Parameter("W", int, "minimum chain weight", minimum=0, maximum=MAX_VALUE),
+    Parameter("d", int, "z-drop; 0 is off", minimum=0, maximum=MAX_VALUE),
+    Parameter("A", int, "match score", minimum=1, maximum=MAX_SCORE),
+    Parameter("B", int, "mismatch penalty", minimum=0, maximum=MAX_SCORE),
     Parameter("O", str, "gap open penalty: N, or DELETION,INSERTION"),
     Parameter("E", str, "gap extension penalty: N, or DELETION,INSERTION"),
     Parameter("L", str, "clipping penalty: N, or LEFT,RIGHT"),
@@ -32,14 +44,15 @@ DEFAULTS: Mapping[str, Any] = {
 SCALED_BY_MATCH_SCORE = "dBOEL"
 
 RESEED_OCCURRENCES = 10  # bwa's -s
-MAX_GAP = 10_000  # bwa's -G
-AMBIGUOUS_PENALTY = 1
-# The long-read seed filter aligns a seed with flanks, unless that makes a piece this long.
+MAX_GAP = 10_000  # bwa's -G: seeds this far apart are never chained
+AMBIGUOUS_PENALTY = 1  # for an N in the read
+# The seed filter for long reads realigns each seed in a window with SEED_FLANK bases on each side.
+# A seed whose window has SEED_WINDOW_LIMIT bases or more is kept without that test.
 SEED_FLANK, SEED_WINDOW_LIMIT = 50, 200
 
 
 class Scoring(NamedTuple):
-    """A gap of n bases costs its opening plus n extensions."""
+    """The scores and penalties of alignment. A gap of n bases costs open + n × extend."""
 
     match: int
     mismatch: int
@@ -53,19 +66,21 @@ class Scoring(NamedTuple):
 
 
 class Options(NamedTuple):
-    min_seed_length: int
-    reseed_length: int
-    reseed_occurrences: int
-    round3_occurrences: int
-    max_occurrences: int
-    band: int
-    drop_ratio: np.float32
-    min_chain_weight: int
+    """The options as the variants use them."""
+
+    min_seed_length: int  # -k
+    reseed_length: int  # an SMEM is re-seeded if it is at least this long (-k × -r),
+    reseed_occurrences: int  # and occurs at most this often
+    round3_occurrences: int  # -y: a third-round seed occurs less often than this
+    max_occurrences: int  # -c: at most this many occurrences of an SMEM become seeds
+    band: int  # -w
+    drop_ratio: np.float32  # -D
+    min_chain_weight: int  # -W
     scoring: Scoring
 
 
-def as_in_bwa(given: Mapping[str, object]) -> dict[str, Any]:
-    """Checked parameters, in which the match score multiplies the penalties that are not given."""
+def from_command_line(given: Mapping[str, object]) -> dict[str, Any]:
+    """Validated parameters for the flags given. As in bwa, -A scales the default penalties."""
     params: dict[str, Any] = {}
     for parameter in PARAMETERS:
         name, value = parameter.name, given.get(parameter.name)
@@ -81,8 +96,12 @@ def as_in_bwa(given: Mapping[str, object]) -> dict[str, Any]:
 
 
 def from_params(params: Mapping[str, Any]) -> Options:
-    """The options of a problem. `s`, which users do not set, is 0 to turn round 2 off."""
-    pairs = (*_pair(params, "O", 0), *_pair(params, "E", 1), *_pair(params, "L", 0))
+    """The options in a problem's parameters. The internal parameter `s` = 0 stops re-seeding."""
+    pairs = (
+        *_parse_pair(params, "O", 0),
+        *_parse_pair(params, "E", 1),
+        *_parse_pair(params, "L", 0),
+    )
     return Options(
         min_seed_length=params["k"],
         reseed_length=int(float(np.float32(params["k"]) * np.float32(params["r"])) + 0.499),
@@ -97,14 +116,18 @@ def from_params(params: Mapping[str, Any]) -> Options:
 
 
 def min_seed_scores(options: Options, bounds: Array) -> Array | None:
-    """A score for each read, 0 where the filter does not run; None if it runs for no read."""
+    """For each read, the score that its seeds need to pass the seed filter for long reads.
+
+    The score is 0 for a read that is too short to be filtered, and the result is None if all are.
+    This is for the tuned variants: the reference works the threshold out for itself.
+    """
     lengths = np.diff(bounds)
-    if not _least_scores(options, lengths.max(initial=0, keepdims=True))[0]:
+    if not _min_scores_by_length(options, lengths.max(initial=0, keepdims=True))[0]:
         return None
-    return _least_scores(options, lengths)
+    return _min_scores_by_length(options, lengths)
 
 
-def _least_scores(options: Options, lengths: Array) -> Array:
+def _min_scores_by_length(options: Options, lengths: Array) -> Array:
     if options.min_chain_weight:
         fixed = np.float32(1.1) * np.float32(options.min_chain_weight)
         threshold = np.full(len(lengths), fixed, np.float64)
@@ -114,7 +137,8 @@ def _least_scores(options: Options, lengths: Array) -> Array:
     return np.where(is_long, options.scoring.match * threshold + 0.499, 0).astype(np.uint32)
 
 
-def _pair(params: Mapping[str, Any], name: str, least: int) -> tuple[int, int]:
-    number = Parameter(name, int, minimum=least, maximum=LARGEST_PENALTY)
+def _parse_pair(params: Mapping[str, Any], name: str, minimum: int) -> tuple[int, int]:
+    """The two numbers of a parameter that is written as "N" or "N,M"."""
+    number = Parameter(name, int, minimum=minimum, maximum=MAX_PENALTY)
     first, comma, second = str(params[name]).partition(",")
     return number.parse(first), number.parse(second if comma else first)

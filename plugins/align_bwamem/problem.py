@@ -1,4 +1,4 @@
-"""The arrays of a problem: an index and a batch of reads."""
+"""A variant's input: the arrays of an index and of a batch of reads."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
@@ -14,14 +14,18 @@ if TYPE_CHECKING:
 Aligner = Callable[[Problem, Any], Answer]  # the second argument is the variant's device
 
 MAX_READ_LENGTH = 1_000_000
-# How far a run goes. `match` stops after seeding and look-up, and hands back the match lists.
+SLICES_PER_THREAD = 4  # reads from repeats make some slices slow, so threads need several each
+MIN_SLICE_BASES = 1000
+# The stage that a run stops after. SMEMS is seeding and suffix-array look-up, for `--format smems`.
 SMEMS, CHAIN, EXTEND = "match", "chain", "extend"
 
 
 class Reads(NamedTuple):
-    """Read i is bases[bounds[i] : bounds[i + 1]], coded, and its name is found likewise.
+    """A batch of reads, whose bases are coded 0 to 3 for A, C, G and T, and 4 for any other.
 
-    `qualities` has a letter for each base, or is empty. It is no part of a problem.
+    Read i is bases[bounds[i] : bounds[i + 1]], and `name_bounds` divides `names` in the same way.
+    `qualities` has one character per base, or is empty. Only the SAM writer needs the qualities, so
+    a problem does not hold them.
     """
 
     bases: Array
@@ -35,6 +39,7 @@ class Reads(NamedTuple):
         return len(self.bounds) - 1
 
     def part(self, first: int, last: int) -> "Reads":
+        """The reads from `first` up to but excluding `last`, with no copy."""
         cut = slice(first, last + 1)
         return self._replace(bounds=self.bounds[cut], name_bounds=self.name_bounds[cut])
 
@@ -62,7 +67,10 @@ def make_problem(
 
 
 def require_same_index(first: Problem, aligner: Aligner) -> Aligner:
-    """The aligner, refusing a later problem for which its resident tables would be wrong."""
+    """Wrap an aligner so that it refuses a problem with another genome or k than `first`.
+
+    A tuned variant builds its tables once, from the first problem, and they depend on both.
+    """
 
     def identity(problem: Problem) -> tuple[int, ...]:
         return problem.params["k"], problem.params["primary"], *problem.arrays["smaller"].tolist()
@@ -82,8 +90,16 @@ def reads_of(problem: Problem) -> Reads:
 
 
 def slices(bounds: Array, bases: int) -> Iterator[Array]:
-    """The bounds of runs of reads with about so many bases each. An empty read counts as one."""
+    """Cut a batch into slices of about `bases` bases, and yield the `bounds` of each.
+
+    Each read counts for one base more than it has, so that empty reads also fill a slice.
+    """
     weight = bounds - bounds[0] + np.arange(len(bounds))
     cuts = np.unique([*np.searchsorted(weight, np.arange(0, weight[-1], bases)), len(bounds) - 1])
     for first, last in itertools.pairwise(cuts):
         yield bounds[first : last + 1]
+
+
+def slice_bases(batch_bases: int, threads: int) -> int:
+    """The bases per slice that share a batch of `batch_bases` bases evenly among threads."""
+    return batch_bases // (SLICES_PER_THREAD * threads) + MIN_SLICE_BASES

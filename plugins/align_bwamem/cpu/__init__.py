@@ -1,1 +1,1 @@
-"""The tuned CPU variant. It uses the methods that the headers in `kernels/` describe."""
+"""The tuned CPU variant. Its algorithms are those of the headers of the same names in kernels/."""

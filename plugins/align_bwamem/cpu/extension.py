@@ -1,4 +1,4 @@
-"""From a slice's chains to its regions, a read at a time."""
+"""Seed extension: turns the kept chains of a slice of reads into alignment regions."""
 
 from typing import Any, NamedTuple
 
@@ -7,8 +7,8 @@ import numpy as np
 from align_bwamem.answer import LEVELS
 from align_bwamem.cpu import smith_waterman
 from align_bwamem.cpu.fm_index import Text
-from align_bwamem.cpu.scoring import longest_gap
-from align_bwamem.cpu.smith_waterman import Columns, Reach, Side
+from align_bwamem.cpu.scoring import gap_limit
+from align_bwamem.cpu.smith_waterman import Columns, Side, SideResult
 from align_bwamem.index.genome import interval_of
 from align_bwamem.options import Options
 from align_bwamem.problem import EXTEND
@@ -19,7 +19,9 @@ REGION = np.dtype(list(LEVELS[EXTEND][1].arrays.items()))
 
 
 class _Chains(NamedTuple):
-    order: Array  # the seeds, with each chain's in the order in which they are taken
+    """The arrays of a CHAIN answer that extension needs."""
+
+    order: Array  # seed numbers, with each chain's in the order in which they are extended
     chain_count: Array
     seed_count: Array
     begin: Array
@@ -36,15 +38,18 @@ class _Seed(NamedTuple):
 def extend_chains(
     text: Text, options: Options, bases: Array, bounds: Array, chains: Answer
 ) -> Answer:
+    """The EXTEND answer for a slice of reads, from its CHAIN answer."""
     count = len(chains["score"])
-    owners = np.repeat(np.arange(len(chains["seed_count"])), chains["seed_count"])
-    # A stable sort from the far end puts the later of two equal seeds first.
-    order = count - 1 - np.argsort(((owners << 32) - chains["score"])[::-1], kind="stable")
-    regions, grown = np.empty(count, REGION), np.empty(count, np.int64)
+    chain_of_seed = np.repeat(np.arange(len(chains["seed_count"])), chains["seed_count"])
+    # Within a chain, bwa takes seeds by descending score, and the later of two equal ones first.
+    order = count - 1 - np.argsort(((chain_of_seed << 32) - chains["score"])[::-1], kind="stable")
+    regions, extended_seeds = np.empty(count, REGION), np.empty(count, np.int64)
     region_count = np.empty(len(bounds) - 1, np.uint32)
     columns = smith_waterman.make_columns(options.scoring, int(np.diff(bounds).max()))
-    listed = _Chains(order, *(chains[name] for name in _Chains._fields[1:]))
-    _extend_reads(text, options, bases, bounds, listed, columns, regions, grown, region_count)
+    chain_arrays = _Chains(order, *(chains[name] for name in _Chains._fields[1:]))
+    _extend_reads(
+        text, options, bases, bounds, chain_arrays, columns, regions, extended_seeds, region_count
+    )
     regions = regions[: region_count.sum()].copy()
     fields = {name: regions[name] for name in REGION.names or ()}
     return {"region_count": region_count, "repeat_bases": chains["repeat_bases"], **fields}
@@ -59,24 +64,25 @@ def _extend_reads(
     chains: _Chains,
     columns: Columns,
     regions: Array,
-    grown: Array,
+    extended_seeds: Array,
     region_count: Array,
 ) -> None:
-    """`grown` gets the seed of each region."""
-    chain = first_seed = made = 0
+    """Fill in `regions` and `region_count`. `extended_seeds` records the seed of each region."""
+    chain = first_seed = count = 0
     for number in range(len(region_count)):
-        read, first_region = bases[bounds[number] : bounds[number + 1]], made
+        read, first_region = bases[bounds[number] : bounds[number + 1]], count
         for _ in range(chains.chain_count[number]):
-            members = chains.order[first_seed : first_seed + chains.seed_count[chain]]
-            window, first_own = _window(text, options, len(read), chains, members), made
-            for member in members:
-                seed = _seed(chains, member)
-                is_explained = _is_explained(options, len(read), seed, regions[first_region:made])
-                if not is_explained or _is_contested(seed, chains, grown[first_own:made]):
-                    _grow(text, options, read, seed, window, columns, regions[made])
-                    grown[made], made = member, made + 1
-            chain, first_seed = chain + 1, first_seed + len(members)
-        region_count[number] = made - first_region
+            chain_seeds = chains.order[first_seed : first_seed + chains.seed_count[chain]]
+            window, chain_first = _window(text, options, len(read), chains, chain_seeds), count
+            for seed_number in chain_seeds:
+                seed = _seed(chains, seed_number)
+                is_covered = _is_covered(options, len(read), seed, regions[first_region:count])
+                extended = extended_seeds[chain_first:count]
+                if not is_covered or _has_rival_diagonal(seed, chains, extended):
+                    _extend_seed(text, options, read, seed, window, columns, regions[count])
+                    extended_seeds[count], count = seed_number, count + 1
+            chain, first_seed = chain + 1, first_seed + len(chain_seeds)
+        region_count[number] = count - first_region
 
 
 @inline
@@ -86,26 +92,29 @@ def _seed(chains: _Chains, number: int) -> _Seed:
 
 
 @inline
-def _gap(options: Options, bases: int) -> int:
-    return min(2 * options.band, longest_gap(options.scoring, options.scoring.match * bases))
+def _max_gap(options: Options, bases: int) -> int:
+    """The longest gap that bwa allows for when this many bases of the read remain."""
+    return min(2 * options.band, gap_limit(options.scoring, options.scoring.match * bases))
 
 
 @inline
 def _window(
-    text: Text, options: Options, length: int, chains: _Chains, members: Array
+    text: Text, options: Options, length: int, chains: _Chains, chain_seeds: Array
 ) -> tuple[int, int]:
+    """The range of the text that a chain's seeds may extend into, for a read of this `length`."""
     first, end, position = text.text_length, 0, 0
-    for member in members:
-        begin, position, size = _seed(chains, member)
-        first = min(first, position - begin - _gap(options, begin))
-        end = max(end, position + length - begin + _gap(options, length - begin - size))
+    for seed_number in chain_seeds:
+        begin, position, size = _seed(chains, seed_number)
+        first = min(first, position - begin - _max_gap(options, begin))
+        end = max(end, position + length - begin + _max_gap(options, length - begin - size))
     segment = interval_of(text.segments, position)
     return max(first, text.segments[segment]), min(end, text.segments[segment + 1])
 
 
 @inline
-def _is_explained(options: Options, length: int, seed: _Seed, regions: Array) -> bool:
-    for number in range(len(regions) - 1, -1, -1):  # the seed's own chain is the likeliest
+def _is_covered(options: Options, length: int, seed: _Seed, regions: Array) -> bool:
+    """Whether one of the regions contains the seed, close to its own diagonal."""
+    for number in range(len(regions) - 1, -1, -1):  # the latest are the likeliest to match
         region = regions[np.uint64(number)]
         before = (seed.begin - region["begin"], seed.position - region["text_begin"])
         after = (
@@ -117,28 +126,37 @@ def _is_explained(options: Options, length: int, seed: _Seed, regions: Array) ->
         if 10 * (seed.length - region["seed_length"]) > length:
             continue
         for in_read, in_text in (before, after):
-            if abs(in_read - in_text) < min(_gap(options, min(in_read, in_text)), region["band"]):
+            if abs(in_read - in_text) < min(
+                _max_gap(options, min(in_read, in_text)), region["band"]
+            ):
                 return True
     return False
 
 
 @inline
-def _is_contested(seed: _Seed, chains: _Chains, grown: Array) -> bool:
-    """Whether a seed about as long, on another diagonal, overlaps this one."""
-    for number in grown:
+def _has_rival_diagonal(seed: _Seed, chains: _Chains, extended_seeds: Array) -> bool:
+    """Whether an extended seed of about this length overlaps this one on another diagonal.
+
+    If so, bwa extends this seed even though a region covers it.
+    """
+    for number in extended_seeds:
         other = _seed(chains, number)
         ahead = other.begin - seed.begin
         overlap = max(
             seed.length - ahead if ahead >= 0 else -1, other.length + ahead if ahead <= 0 else -1
         )
-        is_apart = other.position - seed.position != ahead
-        if is_apart and 20 * other.length >= 19 * seed.length and overlap >= seed.length // 4:
+        is_off_diagonal = other.position - seed.position != ahead
+        if (
+            is_off_diagonal
+            and 20 * other.length >= 19 * seed.length
+            and overlap >= seed.length // 4
+        ):
             return True
     return False
 
 
 @inline
-def _grow(
+def _extend_seed(
     text: Text,
     options: Options,
     read: Array,
@@ -147,29 +165,46 @@ def _grow(
     columns: Columns,
     region: Any,
 ) -> None:
-    scoring, end, text_end = options.scoring, seed.begin + seed.length, seed.position + seed.length
-    start, room = scoring.match * seed.length, seed.position - window[0]
-    side = Side(seed.begin - 1, seed.begin, seed.position - 1, room, -1, start, scoring.left_clip)
+    """Extend a seed to the left and then to the right, and fill in its region."""
+    scoring, seed_score = options.scoring, options.scoring.match * seed.length
+    end, text_end = seed.begin + seed.length, seed.position + seed.length
+    side = Side(
+        read_first=seed.begin - 1,
+        length=seed.begin,
+        text_first=seed.position - 1,
+        text_length=seed.position - window[0],
+        step=-1,
+        start_score=seed_score,
+        clip_penalty=scoring.left_clip,
+    )
     left, left_band = _extend_side(text, options, read, side, columns)
-    room = window[1] - text_end
-    side = Side(end, len(read) - end, text_end, room, 1, left.best, scoring.right_clip)
+    side = Side(
+        read_first=end,
+        length=len(read) - end,
+        text_first=text_end,
+        text_length=window[1] - text_end,
+        step=1,
+        start_score=left.best_score,
+        clip_penalty=scoring.right_clip,
+    )
     right, right_band = _extend_side(text, options, read, side, columns)
-    region["begin"], region["text_begin"] = seed.begin - left.bases, seed.position - left.text_bases
-    region["end"], region["text_end"] = end + right.bases, text_end + right.text_bases
-    region["score"], region["path_score"] = right.best, start + left.gain + right.gain
+    region["begin"], region["end"] = seed.begin - left.read_bases, end + right.read_bases
+    region["text_begin"] = seed.position - left.text_bases
+    region["text_end"] = text_end + right.text_bases
+    region["score"], region["path_score"] = right.best_score, seed_score + left.gain + right.gain
     region["band"], region["seed_length"] = max(left_band, right_band), seed.length
 
 
 @bare
 def _extend_side(
     text: Text, options: Options, read: Array, side: Side, columns: Columns
-) -> tuple[Reach, int]:
-    """The side's reach, and the widest band tried."""
-    is_plain, reach = smith_waterman.without_gaps(text, options.scoring, read, side)
+) -> tuple[SideResult, int]:
+    """One side's result, and the band used. The band doubles once if the path nears its edge."""
+    is_ungapped, result = smith_waterman.extend_ungapped(text, options.scoring, read, side)
     for band in (options.band, 2 * options.band):
-        if not is_plain:
-            reach = smith_waterman.extend(text, options.scoring, read, side, band, columns)
-        is_futile = not side.length or (side.step > 0 and reach.best == side.start)
-        if is_futile or reach.drift < band // 2 + band // 4:
+        if not is_ungapped:
+            result = smith_waterman.extend_banded(text, options.scoring, read, side, band, columns)
+        is_final = not side.length or (side.step > 0 and result.best_score == side.start_score)
+        if is_final or result.max_offset < band // 2 + band // 4:
             break
-    return reach, band
+    return result, band

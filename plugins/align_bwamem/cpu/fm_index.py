@@ -1,4 +1,4 @@
-"""The resident index: rank blocks, a dense suffix array and a k-mer table."""
+"""The FM-index in memory: rank blocks, a dense suffix array and a table of k-mers."""
 
 from typing import NamedTuple
 
@@ -6,24 +6,32 @@ import numpy as np
 
 from align_bwamem.index import tables
 from align_bwamem.index.genome import forward_base
+from align_bwamem.index.tables import HIGH_BITS_WORD, LOW_BITS_WORD
 from hetbench import Array, Device, Problem
 from hetbench.jit import bare, inline, popcount, prefetch
 
-ROWS_A_KMER = 4  # fewer, and the table misses the cache more than the steps that it saves
-WALKS_A_TASK = 1 << 16
+# With longer k-mers than this gives, the table's cache misses cost more than the steps it saves.
+ROWS_PER_KMER = 4
+WALKS_PER_TASK = 1 << 16
 WALKS_IN_FLIGHT = 16
-
-# A pattern's first row, its reverse complement's first row, and how many rows each has.
-Interval = tuple[int, int, int]
+_WALK = np.dtype([("row", np.int64), ("position", np.int64)])
 
 
-class Index(NamedTuple):
-    blocks: Array
+class Interval(NamedTuple):
+    """The bidirectional SA interval of a pattern."""
+
+    row: int  # the first row whose suffix starts with the pattern
+    reverse_row: int  # the same for the pattern's reverse complement
+    size: int  # the number of occurrences
+
+
+class FmIndex(NamedTuple):
+    blocks: Array  # `index/tables.py` describes the rank blocks and the superblocks
     superblocks: Array
-    suffixes: Array
-    kmers: Array  # [k-mer, its first base highest]: an interval, padded to four numbers
+    suffixes: Array  # the text position of every row that is a multiple of 2 ** suffix_shift
+    kmers: Array  # each k-mer's Interval, padded to four numbers; its first base is the top digit
     packed: Array
-    segments: Array
+    segments: Array  # the bounds of each contig on each strand
     primary: int
     text_length: int
     superblock_shift: int
@@ -32,17 +40,21 @@ class Index(NamedTuple):
 
 
 class Text(NamedTuple):
-    """What extension needs of an index. Its type is the same however wide the rows are."""
+    """The part of the index that extension needs.
+
+    Its numba type does not depend on the width of a row, so extension is compiled only once.
+    """
 
     packed: Array
     segments: Array
     text_length: int
 
 
-def build(problem: Problem, device: Device) -> Index:
-    layout = tables.choose_layout(problem, device, ROWS_A_KMER)
+def build(problem: Problem, device: Device) -> FmIndex:
+    """The in-memory index for a problem's genome."""
+    layout = tables.choose_layout(problem, device, ROWS_PER_KMER)
     text_length, step = int(problem.arrays["smaller"][4]), problem.params["sample_step"]
-    index = Index(
+    index = FmIndex(
         *tables.rank_blocks(problem, layout, device),
         suffixes=np.empty(text_length // layout.suffix_step + 1, layout.row_type),
         kmers=np.empty((4**layout.kmer_length, 4), layout.row_type),
@@ -58,103 +70,117 @@ def build(problem: Problem, device: Device) -> Index:
     sampled[0], sampled[1:] = text_length, problem.arrays["samples"]
 
     def walk(first: int) -> None:
-        end = min(first + WALKS_A_TASK, len(sampled))
-        _fill_suffixes(index, step, first, end, np.empty((WALKS_IN_FLIGHT, 2), np.int64))
+        end = min(first + WALKS_PER_TASK, len(sampled))
+        _fill_suffixes(index, step, first, end, np.empty(WALKS_IN_FLIGHT, _WALK))
 
     if layout.suffix_step < step:
-        list(device.map(walk, range(0, len(sampled), WALKS_A_TASK)))
+        list(device.map(walk, range(0, len(sampled), WALKS_PER_TASK)))
     _fill_kmers(index)
     return index
 
 
 @inline
-def _counts(index: Index, row: int, base: int) -> tuple[int, int]:
-    """Where a step from this row lands, and the rows before it with at most that base."""
+def _rank(index: FmIndex, row: int, base: int) -> tuple[int, int]:
+    """The row that LF-mapping with `base` leads to, and a count of earlier symbols <= `base`.
+
+    The count includes a constant, so only the difference between two such counts has a meaning.
+    """
     symbol = row - (row > index.primary)
     block, superblock = np.uint64(symbol >> 6), np.uint64(symbol >> index.superblock_shift)
-    inside = (1 << (symbol & 63)) - 1
-    low, high = index.blocks[block, 2], index.blocks[block, 3]
-    own_low, own_high = -(base & 1), -(base >> 1)
-    same_high = ~(high ^ own_high) & inside
-    equal = popcount(same_high & ~(low ^ own_low))
-    less = popcount((~high & own_high & inside) | (same_high & ~low & own_low))
-    at_most = index.superblocks[superblock, np.uint64(base + 1)] + _stored(index, block, base)
+    earlier_mask = (1 << (symbol & 63)) - 1
+    low, high = index.blocks[block, LOW_BITS_WORD], index.blocks[block, HIGH_BITS_WORD]
+    base_low, base_high = -(base & 1), -(base >> 1)
+    same_high = ~(high ^ base_high) & earlier_mask
+    equal = popcount(same_high & ~(low ^ base_low))
+    less = popcount((~high & base_high & earlier_mask) | (same_high & ~low & base_low))
+    at_most = index.superblocks[superblock, np.uint64(base + 1)] + _block_count(index, block, base)
     below = index.superblocks[superblock, np.uint64(base)]
-    below += _stored(index, block, (base - 1) & 3) * (base > 0)
+    below += _block_count(index, block, (base - 1) & 3) * (base > 0)
     return at_most - below + equal, at_most + equal + less
 
 
 @inline
-def _stored(index: Index, block: np.uint64, base: int) -> int:
+def _block_count(index: FmIndex, block: np.uint64, base: int) -> int:
+    """The number of symbols <= `base` from the start of the superblock up to this block."""
     return int(index.blocks[block, np.uint64(base >> 1)]) >> 32 * (base & 1) & 0xFFFFFFFF
 
 
 @inline
-def prepend(index: Index, interval: Interval, base: int) -> Interval:
-    row, mirror_row, size = interval
-    first, at_most_first = _counts(index, row, base)
-    last, at_most_last = _counts(index, row + size, base)
-    return first, mirror_row + size - (at_most_last - at_most_first), last - first
+def extend_backward(index: FmIndex, interval: Interval, base: int) -> Interval:
+    """The interval of a pattern with `base` put in front of it."""
+    row, reverse_row, size = interval
+    first, at_most_first = _rank(index, row, base)
+    last, at_most_last = _rank(index, row + size, base)
+    return Interval(first, reverse_row + size - (at_most_last - at_most_first), last - first)
 
 
 @inline
-def append(index: Index, interval: Interval, base: int) -> Interval:
-    mirror_row, row, size = prepend(index, (interval[1], interval[0], interval[2]), 3 - base)
-    return row, mirror_row, size
+def extend_forward(index: FmIndex, interval: Interval, base: int) -> Interval:
+    """The interval of a pattern with `base` put after it."""
+    reverse = Interval(interval.reverse_row, interval.row, interval.size)
+    reverse = extend_backward(index, reverse, 3 - base)
+    return Interval(reverse.reverse_row, reverse.row, reverse.size)
 
 
 @inline
-def step_back(index: Index, row: int) -> int:
+def lf_mapping(index: FmIndex, row: int) -> int:
     """The row of the suffix that begins one base earlier."""
     symbol = row - (row > index.primary)
     block, bit = np.uint64(symbol >> 6), symbol & 63
-    base = (index.blocks[block, 2] >> bit & 1) | (index.blocks[block, 3] >> bit & 1) << 1
-    return _counts(index, row, base)[0]
+    low, high = index.blocks[block, LOW_BITS_WORD], index.blocks[block, HIGH_BITS_WORD]
+    base = (low >> bit & 1) | (high >> bit & 1) << 1
+    return _rank(index, row, base)[0]
 
 
 @inline
-def locate(index: Index, row: int) -> int:
+def locate(index: FmIndex, row: int) -> int:
+    """The text position of a row's suffix."""
     steps = 0
     while row & ((1 << index.suffix_shift) - 1):
         if row == index.primary:
             return steps
-        row, steps = step_back(index, row), steps + 1
+        row, steps = lf_mapping(index, row), steps + 1
     return int(np.int64(index.suffixes[row >> index.suffix_shift])) + steps
 
 
 @inline
-def text_base(index: Index | Text, position: int) -> int:
+def text_base(index: FmIndex | Text, position: int) -> int:
     is_reverse = 2 * position >= index.text_length
     forward = index.text_length - 1 - position if is_reverse else position
     return forward_base(index.packed, forward) ^ 3 * is_reverse
 
 
 @bare
-def _fill_suffixes(index: Index, step: int, first: int, end: int, walks: Array) -> None:
-    """Walk back through the text from each sampled row to the next, several walks at a time."""
+def _fill_suffixes(index: FmIndex, step: int, first: int, end: int, walks: Array) -> None:
+    """Fill in the suffix array, starting from bwa's samples number `first` up to `end`.
+
+    A walk goes backwards through the text by LF-mapping, from one sampled row until it meets
+    another. Several walks are interleaved, so that their cache misses overlap.
+    """
     active = 0
     while active or first < end:
         while active < len(walks) and first < end:
-            walks[active, 0] = first * step
-            walks[active, 1] = index.suffixes[first * step >> index.suffix_shift]
+            walks[active]["row"] = first * step
+            walks[active]["position"] = index.suffixes[first * step >> index.suffix_shift]
             active, first = active + 1, first + 1
-        for walk in range(active - 1, -1, -1):
-            row, position = walks[walk, 0], walks[walk, 1]
+        for number in range(active - 1, -1, -1):
+            walk = walks[number]
+            row, position = walk["row"], walk["position"]
             if row & ((1 << index.suffix_shift) - 1) == 0:
                 index.suffixes[row >> index.suffix_shift] = position
-            row = 0 if row == index.primary else step_back(index, row)
+            row = 0 if row == index.primary else lf_mapping(index, row)
             if row & (step - 1):
-                walks[walk, 0], walks[walk, 1] = row, position - 1
+                walk["row"], walk["position"] = row, position - 1
                 prefetch(index.blocks, 4 * (row >> 6))
                 prefetch(index.suffixes, row >> index.suffix_shift)
             else:
                 active -= 1
-                walks[walk, 0], walks[walk, 1] = walks[active, 0], walks[active, 1]
+                walk["row"], walk["position"] = walks[active]["row"], walks[active]["position"]
 
 
 @bare
-def _fill_kmers(index: Index) -> None:
-    """Lengthen all k-mers by a base at the front, in place, until they are long enough."""
+def _fill_kmers(index: FmIndex) -> None:
+    """Fill the k-mer table in place, by extending all shorter k-mers backwards by one base."""
     kmers = index.kmers
     kmers[0, 0], kmers[0, 1], kmers[0, 2] = 0, 0, index.text_length + 1
     for length in range(index.kmer_length):
@@ -162,10 +188,11 @@ def _fill_kmers(index: Index) -> None:
             interval = kmer_interval(index, shorter)
             for base in range(4):
                 kmer = base << 2 * length | shorter
-                kmers[kmer, 0], kmers[kmer, 1], kmers[kmer, 2] = prepend(index, interval, base)
+                entry = kmers[kmer]
+                entry[0], entry[1], entry[2] = extend_backward(index, interval, base)
 
 
 @inline
-def kmer_interval(index: Index, kmer: int) -> Interval:
+def kmer_interval(index: FmIndex, kmer: int) -> Interval:
     entry = index.kmers[kmer]
-    return int(np.int64(entry[0])), int(np.int64(entry[1])), int(np.int64(entry[2]))
+    return Interval(int(np.int64(entry[0])), int(np.int64(entry[1])), int(np.int64(entry[2])))

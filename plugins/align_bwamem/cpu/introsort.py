@@ -1,15 +1,23 @@
-"""bwa's unstable sort, in place, whose order among equal keys shows in its output.
+"""bwa's introsort. It is not stable, and the order that it gives equal keys shows in the output.
 
-Entries are rows of `keys`, which has two columns, and are put in ascending order of those. With no
-`keys`, an entry holds a weight above 32 other bits, and the heaviest comes first.
+It is a quicksort that falls back on comb sort when it goes too deep, and that leaves short ranges
+to a final insertion sort.
 """
+
+import numpy as np
 
 from hetbench import Array
 from hetbench.jit import bare, inline
 
-SMALL_PART = 16
+MAX_UNSORTED = 16  # a range of up to this many entries is left to the insertion sort
 COMB_SHRINK = 1.2473309501039787
-STACK_DEPTH = 130
+_STACK_DEPTH = 130
+_RANGE = np.dtype([("first", np.int64), ("end", np.int64), ("depth", np.int64)])
+
+
+def make_stack() -> Array:
+    """Scratch space for `introsort`, which can serve any number of calls on one thread."""
+    return np.empty(_STACK_DEPTH, _RANGE)
 
 
 @inline
@@ -22,30 +30,38 @@ def _precedes(keys: Array | None, one: int, other: int) -> bool:
 
 @bare
 def introsort(entries: Array, keys: Array | None, stack: Array) -> None:
+    """Sort `entries` in place.
+
+    With `keys`, an entry is the index of a row of `keys`, and entries ascend by that row's two
+    columns. Without `keys`, an entry is `weight << 32 | anything`, and entries descend by weight.
+    """
     depth_limit, pending = 4, int(len(entries) > 2)
     while 1 << depth_limit // 2 < len(entries):
         depth_limit += 2
-    stack[0, 0], stack[0, 1], stack[0, 2] = 0, len(entries), 1
+    stack[0]["first"], stack[0]["end"], stack[0]["depth"] = 0, len(entries), 1
     while pending:
         pending -= 1
-        first, end, depth = stack[pending, 0], stack[pending, 1], stack[pending, 2]
+        top = stack[pending]
+        first, end, depth = top["first"], top["end"], top["depth"]
         if depth == depth_limit:
-            _comb(entries[first:end], keys)
+            _comb_sort(entries[first:end], keys)
             continue
         pivot = first + _partition(entries[first:end], keys)
         for low, high in ((first, pivot), (pivot + 1, end)):
-            if high - low > SMALL_PART:
-                stack[pending, 0], stack[pending, 1], stack[pending, 2] = low, high, depth + 1
+            if high - low > MAX_UNSORTED:
+                top = stack[pending]
+                top["first"], top["end"], top["depth"] = low, high, depth + 1
                 pending += 1
     for done in range(1, len(entries)):
-        entry, place = entries[done], done
-        while place and _precedes(keys, entry, entries[place - 1]):
-            entries[place], place = entries[place - 1], place - 1
-        entries[place] = entry
+        entry, slot = entries[done], done
+        while slot and _precedes(keys, entry, entries[slot - 1]):
+            entries[slot], slot = entries[slot - 1], slot - 1
+        entries[slot] = entry
 
 
 @inline
 def _partition(part: Array, keys: Array | None) -> int:
+    """Partition around bwa's choice of pivot, and return the index at which the pivot ends up."""
     last = len(part) - 1
     middle = chosen = last // 2 + 1
     if not _precedes(keys, part[middle], part[0]):
@@ -68,15 +84,15 @@ def _partition(part: Array, keys: Array | None) -> int:
 
 
 @inline
-def _comb(part: Array, keys: Array | None) -> None:
+def _comb_sort(part: Array, keys: Array | None) -> None:
     gap = len(part)
     while True:
         if gap > 2:
             gap = int(gap / COMB_SHRINK)
-            gap += (11 - gap) * (9 <= gap <= 10)
-        is_calm = True
+            gap = 11 if 9 <= gap <= 10 else gap
+        swapped = False
         for low in range(len(part) - gap):
             if _precedes(keys, part[low + gap], part[low]):
-                part[low], part[low + gap], is_calm = part[low + gap], part[low], False
-        if gap == 2 and is_calm:
+                part[low], part[low + gap], swapped = part[low + gap], part[low], True
+        if gap == 2 and not swapped:
             return

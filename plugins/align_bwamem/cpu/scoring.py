@@ -1,4 +1,4 @@
-"""Sums that the `cpu` variant and the SAM writer share. The reference has its own."""
+"""Scoring formulas that the `cpu` variant shares with postprocess/. The reference has its own."""
 
 from align_bwamem.options import AMBIGUOUS_PENALTY, Scoring
 from hetbench.jit import inline
@@ -7,13 +7,14 @@ from hetbench.sequences import AMBIGUOUS
 
 @inline
 def pair_score(scoring: Scoring, read_base: int, base: int) -> int:
+    """The score for aligning a base of the read with a base of the text."""
     pair = scoring.match if read_base == base else -scoring.mismatch
     return -AMBIGUOUS_PENALTY if read_base == AMBIGUOUS else pair
 
 
 @inline
-def longest_gap(scoring: Scoring, budget: int) -> int:
-    """One more than the longest gap that a score of `budget` pays for, and at least 1."""
+def gap_limit(scoring: Scoring, budget: int) -> int:
+    """One more than the longest gap that costs at most `budget`, and at least 1."""
     deletion = int((budget - scoring.deletion_open) / scoring.deletion_extend)
     insertion = int((budget - scoring.insertion_open) / scoring.insertion_extend)
     return max(deletion, insertion, 0) + 1

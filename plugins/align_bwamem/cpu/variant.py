@@ -1,4 +1,4 @@
-"""Takes slices of the reads through the stages, a slice a thread."""
+"""The `cpu` variant: each thread takes one slice of the reads at a time through all stages."""
 
 import functools
 from typing import NamedTuple
@@ -8,45 +8,46 @@ import numpy as np
 from align_bwamem import answer, options
 from align_bwamem.cpu import btree, fm_index
 from align_bwamem.cpu.chain_filter import SPAN, filter_chains, score_seeds
-from align_bwamem.cpu.chaining import SEED, chain_read, locate_all, weigh
+from align_bwamem.cpu.chaining import SEED, chain_read, chain_weight, locate_seeds
 from align_bwamem.cpu.extension import extend_chains
-from align_bwamem.cpu.fm_index import Index, Text
-from align_bwamem.cpu.introsort import STACK_DEPTH
-from align_bwamem.cpu.seeding import SMEM, find_matches
+from align_bwamem.cpu.fm_index import FmIndex, Text
+from align_bwamem.cpu.introsort import make_stack
+from align_bwamem.cpu.seeding import SMEM, find_smems
 from align_bwamem.options import SEED_WINDOW_LIMIT, Options, min_seed_scores
-from align_bwamem.problem import CHAIN, EXTEND, Aligner, require_same_index, slices
+from align_bwamem.problem import CHAIN, EXTEND, Aligner, require_same_index, slice_bases, slices
 from hetbench import Answer, Array, Device, Problem
 from hetbench.jit import bare, inline
 
-BASES_A_SLICE = 600_000  # at most
-SLICES_A_THREAD = 4  # at least, as repeats make some slices slow
-BASES_A_MATCH = 6  # a guess at the room for matches, which grows if it is wrong
+MAX_SLICE_BASES = 600_000
+BASES_PER_SMEM = 6  # sizes the first buffer for SMEMs; a slice that overflows it is seeded again
 
 
 class Seeded(NamedTuple):
-    """A slice after seeding and look-up. Each of the bounds has an element a read, and one more."""
+    """A slice of reads after seeding and suffix-array look-up."""
 
     bases: Array
     bounds: Array
-    matches: Array
-    match_bounds: Array
-    positions: Array
+    smems: Array
+    smem_bounds: Array
+    positions: Array  # of the seeds, in the text
     position_bounds: Array
-    least_scores: Array
+    min_scores: Array  # per read, for the long-read seed filter; 0 if it does not apply
 
 
 class Scratch(NamedTuple):
-    """Room for one read."""
+    """Working arrays, large enough for the slice's read with the most seeds."""
 
     seeds: Array
     nodes: Array
     chains: Array
     spans: Array
     stack: Array
-    rows: Array
+    rows: Array  # of the seed filter's Smith-Waterman matrix
 
 
 class Chains(NamedTuple):
+    """The arrays of a CHAIN answer."""
+
     chain_count: Array
     repeat_bases: Array
     seed_count: Array
@@ -61,65 +62,64 @@ def setup(problem: Problem, device: Device) -> Aligner:
     return require_same_index(problem, functools.partial(align, fm_index.build(problem, device)))
 
 
-def align(index: Index, problem: Problem, device: Device) -> Answer:
+def align(index: FmIndex, problem: Problem, device: Device) -> Answer:
     settings, stage = options.from_params(problem.params), problem.params["stage"]
     bases, text = problem.arrays["bases"], Text(index.packed, index.segments, index.text_length)
 
     def run_slice(bounds: Array) -> Answer:
         seeded = _seed(index, settings, bases, bounds)
         if stage not in (CHAIN, EXTEND):
-            return _match_lists(settings, seeded)
+            return _smem_answer(settings, seeded)
         chains = _chain(index, settings, seeded)
         return chains if stage == CHAIN else extend_chains(text, settings, bases, bounds, chains)
 
-    size = min(BASES_A_SLICE, len(bases) // (SLICES_A_THREAD * device.threads) + 1000)
+    size = min(MAX_SLICE_BASES, slice_bases(len(bases), device.threads))
     return answer.concatenate(
         stage, list(device.map(run_slice, slices(problem.arrays["bounds"], size)))
     )
 
 
-def _seed(index: Index, settings: Options, bases: Array, bounds: Array) -> Seeded:
-    match_bounds = np.zeros(len(bounds), np.int64)
-    matches = np.empty((bounds[-1] - bounds[0]) // BASES_A_MATCH + 1, SMEM)
-    while not find_matches(index, settings, bases, bounds, matches, match_bounds[1:]):
-        matches = np.empty(4 * len(matches), SMEM)
-    matches = matches[: match_bounds[-1]]
-    located_before = np.append(
-        0, np.minimum(matches["occurrences"], settings.max_occurrences).cumsum()
-    )
-    positions = np.empty(located_before[-1], np.int64)
-    locate_all(index, settings, matches, positions)
-    least_scores = min_seed_scores(settings, bounds)
-    if least_scores is None:
-        least_scores = np.zeros(len(bounds) - 1, np.uint32)
-    position_bounds = located_before[match_bounds]
-    return Seeded(bases, bounds, matches, match_bounds, positions, position_bounds, least_scores)
+def _seed(index: FmIndex, settings: Options, bases: Array, bounds: Array) -> Seeded:
+    smem_bounds = np.zeros(len(bounds), np.int64)
+    smems = np.empty((bounds[-1] - bounds[0]) // BASES_PER_SMEM + 1, SMEM)
+    while not find_smems(index, settings, bases, bounds, smems, smem_bounds[1:]):
+        smems = np.empty(4 * len(smems), SMEM)
+    smems = smems[: smem_bounds[-1]]
+    seeds_before = np.append(0, np.minimum(smems["occurrences"], settings.max_occurrences).cumsum())
+    positions = np.empty(seeds_before[-1], np.int64)
+    locate_seeds(index, settings, smems, positions)
+    min_scores = min_seed_scores(settings, bounds)
+    if min_scores is None:
+        min_scores = np.zeros(len(bounds) - 1, np.uint32)
+    position_bounds = seeds_before[smem_bounds]
+    return Seeded(bases, bounds, smems, smem_bounds, positions, position_bounds, min_scores)
 
 
-def _match_lists(settings: Options, seeded: Seeded) -> Answer:
+def _smem_answer(settings: Options, seeded: Seeded) -> Answer:
     return {
-        "match_count": np.diff(seeded.match_bounds),
-        "located": np.minimum(seeded.matches["occurrences"], settings.max_occurrences),
-        **{name: seeded.matches[name] for name in ("begin", "end", "occurrences")},
+        "match_count": np.diff(seeded.smem_bounds),
+        "located": np.minimum(seeded.smems["occurrences"], settings.max_occurrences),
+        **{name: seeded.smems[name] for name in ("begin", "end", "occurrences")},
         "position": seeded.positions,
     }
 
 
-def _chain(index: Index, settings: Options, seeded: Seeded) -> Answer:
-    most = np.diff(seeded.position_bounds).max()
+def _chain(index: FmIndex, settings: Options, seeded: Seeded) -> Answer:
+    """The CHAIN answer for a slice."""
+    max_seeds = np.diff(seeded.position_bounds).max()
     scratch = Scratch(
-        seeds=np.empty(most, SEED),
-        nodes=np.empty(most // btree.HALF + 1, btree.NODE),
-        chains=np.empty(most, np.int64),
-        spans=np.empty(most, SPAN),
-        stack=np.empty((STACK_DEPTH, 3), np.int64),
+        seeds=np.empty(max_seeds, SEED),
+        nodes=np.empty(max_seeds // btree.MIN_KEYS + 1, btree.NODE),
+        chains=np.empty(max_seeds, np.int64),
+        spans=np.empty(max_seeds, SPAN),
+        stack=make_stack(),
         rows=np.empty((3, SEED_WINDOW_LIMIT), np.int16),
     )
     levels = answer.LEVELS[CHAIN]
-    room = (len(seeded.least_scores), len(seeded.positions), len(seeded.positions))
+    capacities = (len(seeded.min_scores), len(seeded.positions), len(seeded.positions))
     arrays: dict[str, Array] = {
         name: np.empty(size, dtype)
-        for level, size in zip(levels, room, strict=True)
+        for level, size in zip(levels, capacities, strict=True)
         for name, dtype in level.arrays.items()
     }
     used = _chain_reads(index, settings, seeded, scratch, Chains(**arrays))
@@ -132,46 +132,52 @@ def _chain(index: Index, settings: Options, seeded: Seeded) -> Answer:
 
 @bare
 def _chain_reads(
-    index: Index, settings: Options, seeded: Seeded, scratch: Scratch, out: Chains
+    index: FmIndex, settings: Options, seeded: Seeded, scratch: Scratch, out: Chains
 ) -> tuple[int, int, int]:
-    """Return the numbers of reads, chains and seeds written."""
-    chains = written = 0
+    """Chain and filter each read's seeds. Return the numbers of reads, chains and seeds."""
+    chains = seed_total = 0
     seeds = scratch.seeds
-    for read in range(len(seeded.least_scores)):
-        matches = seeded.matches[seeded.match_bounds[read] : seeded.match_bounds[read + 1]]
+    for read in range(len(seeded.min_scores)):
+        smems = seeded.smems[seeded.smem_bounds[read] : seeded.smem_bounds[read + 1]]
         positions = seeded.positions[seeded.position_bounds[read] :]
-        root = chain_read(index, settings, matches, positions, seeds, scratch.nodes)
+        root = chain_read(index, settings, smems, positions, seeds, scratch.nodes)
         found = scratch.chains[: btree.list_in_order(scratch.nodes, root, scratch.chains)]
-        survivors = found[: filter_chains(settings, seeds, found, scratch.spans, scratch.stack)]
-        out.chain_count[read] = len(survivors)
-        out.repeat_bases[read] = _repeat_bases(settings, matches)
-        for chain in survivors:
-            if seeded.least_scores[read]:
+        kept = found[: filter_chains(settings, seeds, found, scratch.spans, scratch.stack)]
+        out.chain_count[read] = len(kept)
+        out.repeat_bases[read] = _repeat_bases(settings, smems)
+        for chain in kept:
+            if seeded.min_scores[read]:
                 bases = seeded.bases[seeded.bounds[read] : seeded.bounds[read + 1]]
-                least = seeded.least_scores[read]
-                score_seeds(index, settings.scoring, bases, seeds, chain, least, scratch.rows)
-            end = _write_seeds(seeds, chain, out, written)
-            out.seed_count[chains], out.weight[chains] = end - written, weigh(seeds, chain)
-            chains, written = chains + 1, end
-    return len(seeded.least_scores), chains, written
+                min_score = seeded.min_scores[read]
+                score_seeds(index, settings.scoring, bases, seeds, chain, min_score, scratch.rows)
+            end = _write_seeds(seeds, chain, out, seed_total)
+            out.seed_count[chains], out.weight[chains] = (
+                end - seed_total,
+                chain_weight(seeds, chain),
+            )
+            chains, seed_total = chains + 1, end
+    return len(seeded.min_scores), chains, seed_total
 
 
 @inline
-def _write_seeds(seeds: Array, chain: int, out: Chains, written: int) -> int:
+def _write_seeds(seeds: Array, chain: int, out: Chains, seed_total: int) -> int:
+    """Append the chain's seeds that the seed filter kept to `out`, and return the new total."""
     while chain != btree.NONE:
         seed = seeds[chain]
         if seed["score"]:
-            out.begin[written], out.position[written] = seed["begin"], seed["position"]
-            out.length[written], out.score[written] = seed["length"], seed["score"]
-            written += 1
+            out.begin[seed_total], out.position[seed_total] = seed["begin"], seed["position"]
+            out.length[seed_total], out.score[seed_total] = seed["length"], seed["score"]
+            seed_total += 1
         chain = seed["next"]
-    return written
+    return seed_total
 
 
 @inline
-def _repeat_bases(settings: Options, matches: Array) -> int:
-    covered = front = 0
-    for match in matches:
-        if match["occurrences"] > settings.max_occurrences and match["end"] > front:
-            covered, front = covered + match["end"] - max(match["begin"], front), match["end"]
+def _repeat_bases(settings: Options, smems: Array) -> int:
+    """How many of the read's bases lie in an SMEM with more than `max_occurrences`."""
+    covered = covered_to = 0
+    for smem in smems:
+        if smem["occurrences"] > settings.max_occurrences and smem["end"] > covered_to:
+            covered += smem["end"] - max(smem["begin"], covered_to)
+            covered_to = smem["end"]
     return covered

@@ -1,1 +1,1 @@
-"""bwa's index: building it, its five files, and finding the one for a reference."""
+"""bwa's index: its layout and files, building and finding it, and tables derived from it."""

@@ -21,28 +21,29 @@ from hetbench import Array, InputError, available_memory
 from hetbench.jit import bare, prefetch
 
 Progress = Callable[[float, float, str], None]
-STEPS = 3
+PROGRESS_STEPS = 3
 PREFETCH_ROWS = 32
 
 
 def bytes_to_build(bases: int) -> int:
-    """The text, a byte a base; its suffix array; and the index itself."""
+    """The memory that a build needs: for the text, its suffix array, and the index itself."""
     text = 2 * bases
     return text + text * (4 if text < 2**31 else 8) + text
 
 
 def build_index(source: str, genome: Genome, progress: Progress) -> Index:
+    """The index of a genome. `source` names the genome in error messages."""
     needed, available = bytes_to_build(genome.length), available_memory()
     if needed > available:
         raise InputError(
             f"{source}: indexing {genome.length:,} bases needs {needed / 2**30:,.1f} GiB of "
             f"memory, and {available / 2**30:,.1f} GiB is available; `bwa index` needs far "
-            "less, and its files, or those from a larger machine, are read as they are"
+            "less, and you can use its files, or an index built on a larger machine"
         )
     text = np.empty(2 * genome.length, np.uint8)
     _unpack_both_strands(genome.packed, text)
     suffixes = _sort_suffixes(text, progress)
-    progress(2, STEPS, "indexing: writing the BWT")
+    progress(2, PROGRESS_STEPS, "indexing: writing the BWT")
     bwt, totals = np.zeros(bwt_words(len(text)), np.uint32), np.zeros(4, np.int64)
     primary = _fill_bwt(text, suffixes, bwt, totals)
     bwt[-COUNT_WORDS:] = totals.view(np.uint32)
@@ -51,7 +52,10 @@ def build_index(source: str, genome: Genome, progress: Progress) -> Index:
 
 
 def _sort_suffixes(text: Array, progress: Progress) -> Array:
-    """The rows after the empty suffix. A thread sorts, so that Ctrl-C and progress still work."""
+    """The text's suffix array, without row 0, which is the empty suffix.
+
+    The sort runs on another thread, so that Ctrl-C and the progress display still work.
+    """
     outcome: Future[Array] = Future()
 
     def sort() -> None:
@@ -62,7 +66,7 @@ def _sort_suffixes(text: Array, progress: Progress) -> Array:
 
     threading.Thread(target=sort, daemon=True).start()
     while not wait([outcome], timeout=0.5).done:
-        progress(1, STEPS, f"indexing: sorting {len(text):,} suffixes")
+        progress(1, PROGRESS_STEPS, f"indexing: sorting {len(text):,} suffixes")
     return outcome.result()
 
 
@@ -76,7 +80,7 @@ def _unpack_both_strands(packed: Array, text: Array) -> None:
 
 @bare
 def _fill_bwt(text: Array, suffixes: Array, bwt: Array, counts: Array) -> int:
-    """Return the primary row."""
+    """Write the BWT's blocks, add each base's total to `counts`, and return the primary row."""
     primary = symbol = 0
     for row in range(len(text) + 1):
         if row + PREFETCH_ROWS < len(text):
@@ -85,13 +89,13 @@ def _fill_bwt(text: Array, suffixes: Array, bwt: Array, counts: Array) -> int:
         if position == 0:
             primary = row
             continue
-        block, inside = symbol // BLOCK_SYMBOLS * BLOCK_WORDS, symbol % BLOCK_SYMBOLS
-        if inside == 0:
+        block, offset = symbol // BLOCK_SYMBOLS * BLOCK_WORDS, symbol % BLOCK_SYMBOLS
+        if offset == 0:
             for base in range(4):
                 bwt[block + 2 * base] = counts[base] & 0xFFFFFFFF
                 bwt[block + 2 * base + 1] = counts[base] >> 32
         base = text[position - 1]
-        bwt[block + COUNT_WORDS + inside // WORD_SYMBOLS] |= base << (30 - 2 * (inside & 15))
+        bwt[block + COUNT_WORDS + offset // WORD_SYMBOLS] |= base << (30 - 2 * (offset & 15))
         counts[base] += 1
         symbol += 1
     return primary

@@ -1,4 +1,4 @@
-"""A reference as the index sees it: contigs joined into one string of A, C, G and T."""
+"""A reference genome as bwa stores it: its contigs concatenated into one string of A, C, G, T."""
 
 import re
 import warnings
@@ -12,7 +12,7 @@ from hetbench import Array, InputError, InputWarning
 from hetbench.jit import bare, inline
 from hetbench.sequences import AMBIGUOUS, Record, encode
 
-RANDOM_SEED = 11
+RANDOM_SEED = 11  # bwa's seed for the bases that replace ambiguous letters
 _HEADER = re.compile(rb"\s*(\S*)\s?(.*)", re.DOTALL)
 
 
@@ -24,7 +24,7 @@ class Contig(NamedTuple):
 
 
 class Hole(NamedTuple):
-    """A run of one ambiguous letter, which the packed bases replace with pseudo-random ones."""
+    """A run of one ambiguous letter (bwa's term). Pseudo-random bases replace it in `packed`."""
 
     offset: int
     length: int
@@ -33,7 +33,10 @@ class Hole(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Genome:
-    """`packed` has four bases a byte, the first in the highest bits, and length // 4 + 1 bytes."""
+    """The contents of bwa's .ann, .amb and .pac files.
+
+    `packed` has length // 4 + 1 bytes of four bases each, with the first base in the highest bits.
+    """
 
     contigs: Sequence[Contig]
     holes: Sequence[Hole]
@@ -54,7 +57,7 @@ class Genome:
 
 
 def from_records(source: str, records: Iterable[Record]) -> Genome:
-    """The genome of FASTA records. Messages call them `source`."""
+    """The genome of these FASTA records. `source` names their file in error messages."""
     contigs, holes, offset = [], [], 0
     packed = bytearray()
     lines: dict[bytes, int] = {}
@@ -81,34 +84,40 @@ def from_records(source: str, records: Iterable[Record]) -> Genome:
 
 @inline
 def forward_base(packed: Array, position: int) -> int:
+    """The base at a position of the genome's forward strand."""
     return int(np.int64(packed[np.uint64(position >> 2)])) >> (6 - 2 * (position & 3)) & 3
 
 
 @inline
 def interval_of(bounds: Array, position: int) -> int:
-    """Which of the contigs or segments with these bounds holds a position."""
-    interval, beyond = 0, len(bounds) - 1
-    while beyond - interval > 1:
-        middle = (interval + beyond) >> 1
+    """The number of the contig or segment that holds a position, by binary search of `bounds`."""
+    low, high = 0, len(bounds) - 1
+    while high - low > 1:
+        middle = (low + high) >> 1
         if bounds[middle] <= position:
-            interval = middle
+            low = middle
         else:
-            beyond = middle
-    return interval
+            high = middle
+    return low
 
 
 def _holes(letters: bytes, codes: Array, offset: int) -> list[Hole]:
-    places = np.flatnonzero(codes == AMBIGUOUS)
-    written = np.frombuffer(letters, np.uint8)[places]
-    firsts = np.flatnonzero((np.diff(places, prepend=-2) > 1) | (np.diff(written, prepend=0) != 0))
-    lengths = np.diff(firsts, append=len(places))
-    runs = zip(places[firsts].tolist(), lengths.tolist(), strict=True)
+    offsets = np.flatnonzero(codes == AMBIGUOUS)
+    written = np.frombuffer(letters, np.uint8)[offsets]
+    run_starts = np.flatnonzero(
+        (np.diff(offsets, prepend=-2) > 1) | (np.diff(written, prepend=0) != 0)
+    )
+    lengths = np.diff(run_starts, append=len(offsets))
+    runs = zip(offsets[run_starts].tolist(), lengths.tolist(), strict=True)
     return [Hole(offset + first, length, letters[first : first + 1]) for first, length in runs]
 
 
 @bare
 def _pack(codes: Array, packed: Array, offset: int, state: int) -> int:
-    """Append codes at `offset`, drawing ambiguous ones from POSIX's lrand48. Return its state."""
+    """Pack bases from `offset` on, and return the new state of the random number generator.
+
+    As in bwa, each ambiguous base is replaced by one drawn from POSIX's lrand48.
+    """
     for index in range(len(codes)):
         base = int(np.int64(codes[index]))
         if base == AMBIGUOUS:

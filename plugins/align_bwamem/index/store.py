@@ -1,4 +1,4 @@
-"""Finds a reference's index: beside it, or else in the cache, where it is built if need be."""
+"""Finds a genome's index: beside its FASTA file, or else in the cache, building it if needed."""
 
 import contextlib
 import hashlib
@@ -12,13 +12,13 @@ from align_bwamem.index.layout import Index
 from hetbench import InputError, cache_folder, check_writable, hold_lock, show_progress
 from hetbench.sequences import open_unpacked, read_fasta
 
-# An index is compared with its FASTA base by base when that takes no more than a second or so.
-COMPARED_UP_TO_BYTES = 16 << 20
-HEAD_BYTES = 1 << 16  # of a larger file, in which its first name is compared
+# A FASTA file up to this size is compared with its index base by base, in about a second at most.
+MAX_COMPARED_BYTES = 16 << 20
+HEAD_BYTES = 1 << 16  # how much of a larger file is read, to compare its first contig's name
 
 
 def index_reference(reference: Path) -> None:
-    """Write the five files beside a FASTA file."""
+    """Build the index of a FASTA file, and write its five files beside that file."""
     _require_file(reference)
     for path in index_paths(reference).values():
         check_writable(path)
@@ -40,7 +40,7 @@ def find_index(reference: Path) -> Index:
 
 
 def cached_index(source: str, key: str, read_genome: Callable[[], Genome]) -> Index:
-    """The index kept under `key`, a digest of the genome's content."""
+    """The cached index for `key`, a digest of the genome. A missing or damaged one is rebuilt."""
     prefix = cache_folder("align_bwamem") / key
     with _locked(key):
         sums = Path(f"{prefix}.sums")
@@ -59,10 +59,10 @@ def _checksums(prefix: Path) -> bytes:
 
 
 def _build(source: str, read_genome: Callable[[], Genome], prefix: Path) -> None:
-    from align_bwamem.index.build import STEPS, build_index
+    from align_bwamem.index.build import PROGRESS_STEPS, build_index
 
     with show_progress(f"indexing: reading {source}") as progress:
-        progress(0, STEPS)
+        progress(0, PROGRESS_STEPS)
         write_index(build_index(source, read_genome(), progress), prefix)
 
 
@@ -76,18 +76,17 @@ def _checked_against_fasta(index: Index, reference: Path) -> Index:
         return index
     fasta = reference.stat()
     for path in index_paths(reference).values():
-        # Whole seconds: files that are copied or checked out together differ by less.
+        # Allow one second, as files that are copied or checked out together differ by less.
         if path.stat().st_mtime + 1 < fasta.st_mtime:
             raise BadIndexError(f"{path}: is older than {reference.name}")
-    if fasta.st_size <= COMPARED_UP_TO_BYTES:
+    if fasta.st_size <= MAX_COMPARED_BYTES:
         is_same = index.genome.has_same_sequences(_read_genome(reference))
     else:
         with open_unpacked(reference) as stream:
-            is_same = stream.read(HEAD_BYTES).partition(b">")[2].split()[:1] == [
-                index.genome.contigs[0].name
-            ]
+            first_name = stream.read(HEAD_BYTES).partition(b">")[2].split()[:1]
+        is_same = first_name == [index.genome.contigs[0].name]
     if not is_same:
-        raise BadIndexError(f"{reference}: the index beside it is of other sequences")
+        raise BadIndexError(f"{reference}: the index beside it was built from other sequences")
     return index
 
 

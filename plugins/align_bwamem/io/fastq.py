@@ -1,4 +1,4 @@
-"""Parses FASTQ, a chunk of text at a time."""
+"""A compiled FASTQ parser, which takes a file one chunk at a time."""
 
 import codecs
 import io
@@ -17,102 +17,114 @@ from hetbench import Array, InputError
 from hetbench.jit import bare, inline, intrinsic
 from hetbench.sequences import encode
 
-CHUNK_BYTES = 4 << 20  # which holds a record of the longest read
-SHORTEST_RECORD = len("@\n\n+\n\n")
+CHUNK_BYTES = 4 << 20  # enough for a record with MAX_READ_LENGTH bases
+MIN_RECORD_BYTES = len("@\n\n+\n\n")
 _CODES = encode(bytes(range(256)))
 _NEWLINE, _SPACE, _AT, _PLUS, _TILDE = b"\n @+~"
 
 
-class Fault(IntEnum):
-    NONE = 0
+class Status(IntEnum):
+    """Why the parser stopped."""
+
+    OK = 0
     INCOMPLETE = 1
     NO_AT = 2
     NO_PLUS = 3
-    QUALITY = 4
+    QUALITY_COUNT = 4
     TOO_LONG = 5
-    NOT_A_QUALITY = 6
+    BAD_QUALITY = 6
     ONLY_CR = 7
 
 
-_CAUSES = {
-    Fault.INCOMPLETE: "the file ends in the middle of this record",
-    Fault.NO_AT: "expected a FASTQ record, which starts with '@'",
-    Fault.NO_PLUS: "this record's third line does not start with '+'; FASTQ wrapped over more "
-    "than four lines a record is not read (`seqtk seq` unwraps it)",
-    Fault.QUALITY: "this record has not as many qualities as bases",
-    Fault.NOT_A_QUALITY: "this record has a quality that is not a character from '!' to '~'",
-    Fault.ONLY_CR: "lines end in a carriage return alone; `tr '\\r' '\\n'` converts them",
-    Fault.TOO_LONG: f"this read is past the limit of {MAX_READ_LENGTH:,} bases",
+_MESSAGES = {
+    Status.INCOMPLETE: "the file ends in the middle of this record",
+    Status.NO_AT: "expected a FASTQ record, which starts with '@'",
+    Status.NO_PLUS: "this record's third line does not start with '+'; FASTQ wrapped over more "
+    "than four lines per record is not supported (`seqtk seq` unwraps it)",
+    Status.QUALITY_COUNT: "this record does not have as many qualities as bases",
+    Status.BAD_QUALITY: "this record has a quality that is not a character from '!' to '~'",
+    Status.ONLY_CR: "lines end in a carriage return alone; `tr '\\r' '\\n'` converts them",
+    Status.TOO_LONG: f"this read is over the limit of {MAX_READ_LENGTH:,} bases",
 }
 
 
 def fastq_chunks(path: Path, stream: io.BufferedReader) -> Iterator[Reads]:
+    """Yield the reads of each chunk. A record that a chunk cuts off is carried into the next."""
     text, line = stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8), 1
     is_last = False
     while not is_last:
         more = stream.read(CHUNK_BYTES)
         is_last = not more
         text += more or b"\n"
-        bounds, name_bounds = np.empty((2, len(text) // SHORTEST_RECORD + 1), np.int64)
+        bounds, name_bounds = np.empty((2, len(text) // MIN_RECORD_BYTES + 1), np.int64)
         bounds[0] = name_bounds[0] = 0
         bases, names, qualities = np.empty((3, len(text)), np.uint8)
         chunk = Reads(bases, bounds, names, name_bounds, qualities)
-        count, used, lines, fault = _parse_fastq(np.frombuffer(text, np.uint8), _CODES, chunk)
+        count, used, lines, status = _parse_fastq(np.frombuffer(text, np.uint8), _CODES, chunk)
         text, line = text[used:], line + lines
-        if fault == Fault.INCOMPLETE and len(text) > CHUNK_BYTES:
-            fault = Fault.TOO_LONG
-        if fault != Fault.NONE and (is_last or fault != Fault.INCOMPLETE):
+        if status == Status.INCOMPLETE and len(text) > CHUNK_BYTES:
+            status = Status.TOO_LONG
+        if status != Status.OK and (is_last or status != Status.INCOMPLETE):
             if b"\r+" in text.partition(b"\n")[0]:
-                fault = Fault.ONLY_CR
-            raise InputError(f"{path}, line {line}: {_CAUSES[fault]}")
+                status = Status.ONLY_CR
+            raise InputError(f"{path}, line {line}: {_MESSAGES[status]}")
         yield chunk.part(0, count)
 
 
 @bare
-def _parse_fastq(text: Array, codes: Array, reads: Reads) -> tuple[int, int, int, Fault]:
-    """Fill `reads`. Return the records, bytes and lines taken, and what stopped the next record."""
+def _parse_fastq(text: Array, codes: Array, reads: Reads) -> tuple[int, int, int, Status]:
+    """Parse whole records into `reads`, up to the end of the text or the first bad record.
+
+    Return the numbers of records, bytes and lines consumed, and why parsing stopped.
+    """
     count = start = lines = 0
     while start < len(text):
-        header_end, sequence = _line(text, start)
+        header_end, sequence = _find_line_end(text, start)
         if header_end == start and sequence <= len(text):  # a blank line
             start, lines = sequence, lines + 1
             continue
         if header_end > start and text[start] != _AT:
-            return count, start, lines, Fault.NO_AT
-        sequence_end, plus = _line(text, sequence)
-        _, quality = _line(text, plus)
-        quality_end, following = _line(text, quality)
+            return count, start, lines, Status.NO_AT
+        sequence_end, plus = _find_line_end(text, sequence)
+        _, quality = _find_line_end(text, plus)
+        quality_end, next_record = _find_line_end(text, quality)
         length = sequence_end - sequence
         if length > MAX_READ_LENGTH:
-            return count, start, lines, Fault.TOO_LONG
-        if following > len(text):
-            return count, start, lines, Fault.INCOMPLETE
+            return count, start, lines, Status.TOO_LONG
+        if next_record > len(text):
+            return count, start, lines, Status.INCOMPLETE
         if text[plus] != _PLUS:
-            return count, start, lines, Fault.NO_PLUS
+            return count, start, lines, Status.NO_PLUS
         if quality_end - quality != length:
-            return count, start, lines, Fault.QUALITY
+            return count, start, lines, Status.QUALITY_COUNT
         bases, letters = reads.bases[reads.bounds[count] :], text[sequence:]
         for offset in range(length):
             bases[offset] = codes[letters[offset]]
-        qualities, letters, strays = reads.qualities[reads.bounds[count] :], text[quality:], False
+        qualities, letters, has_bad_quality = (
+            reads.qualities[reads.bounds[count] :],
+            text[quality:],
+            False,
+        )
         for offset in range(length):
             qualities[offset] = letters[offset]
-            strays |= (letters[offset] <= np.uint8(_SPACE)) | (letters[offset] > np.uint8(_TILDE))
-        if strays:
-            return count, start, lines, Fault.NOT_A_QUALITY
+            has_bad_quality |= (letters[offset] <= np.uint8(_SPACE)) | (
+                letters[offset] > np.uint8(_TILDE)
+            )
+        if has_bad_quality:
+            return count, start, lines, Status.BAD_QUALITY
         name, size = reads.names[reads.name_bounds[count] :], 0
         while text[start + 1 + size] > _SPACE:
             name[size] = text[start + 1 + size]
             size += 1
         reads.bounds[count + 1] = reads.bounds[count] + length
         reads.name_bounds[count + 1] = reads.name_bounds[count] + size
-        count, start, lines = count + 1, following, lines + 4
-    return count, start, lines, Fault.NONE
+        count, start, lines = count + 1, next_record, lines + 4
+    return count, start, lines, Status.OK
 
 
 @inline
-def _line(text: Array, start: int) -> tuple[int, int]:
-    """Where a line ends without its trailing white space, and where the next begins."""
+def _find_line_end(text: Array, start: int) -> tuple[int, int]:
+    """Where the line at `start` ends, less trailing white space, and where the next begins."""
     end = newline = start + _find_newline(text[start:])
     while end > start and text[end - 1] <= _SPACE:
         end -= 1
@@ -121,15 +133,15 @@ def _line(text: Array, start: int) -> tuple[int, int]:
 
 @intrinsic
 def _find_newline(_typing: Any, text: Any) -> Any:
-    """By the C library's memchr. It is the text's length if there is none."""
+    """The offset of the first newline, or the text's length if it has none. This calls memchr."""
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         array, byte = context.make_array(text)(context, builder, arguments[0]), ir.IntType(32)
-        kind = ir.FunctionType(array.data.type, [array.data.type, byte, cgutils.intp_t])
-        memchr = cgutils.get_or_insert_function(builder.module, kind, "memchr")
+        memchr_type = ir.FunctionType(array.data.type, [array.data.type, byte, cgutils.intp_t])
+        memchr = cgutils.get_or_insert_function(builder.module, memchr_type, "memchr")
         found = builder.call(memchr, [array.data, byte(_NEWLINE), array.nitems])
         offset = builder.sub(
-            *(builder.ptrtoint(one, cgutils.intp_t) for one in (found, array.data))
+            *(builder.ptrtoint(pointer, cgutils.intp_t) for pointer in (found, array.data))
         )
         return builder.select(cgutils.is_null(builder, found), array.nitems, offset)
 

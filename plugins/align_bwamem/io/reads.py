@@ -1,4 +1,4 @@
-"""Reads FASTQ or FASTA, plain or compressed, in batches of bounded size."""
+"""Batches of reads, of bounded size, from a FASTQ or FASTA file that may be compressed."""
 
 import codecs
 import io
@@ -13,30 +13,32 @@ from align_bwamem.problem import MAX_READ_LENGTH, Reads
 from hetbench import Array, InputWarning
 from hetbench.sequences import encode, open_unpacked, parse_fasta
 
-# Towards a batch's size a read counts for this many bases more, so that empty ones also fill it.
+# Each read counts for this many extra bases, so that a batch of empty reads is bounded too.
 READ_OVERHEAD = 16
 
 
 def read_batches(path: Path, batch_bases: int) -> Iterator[Reads]:
-    """Batches of about so many bases. A name is the header up to its first white space."""
+    """Yield batches of about `batch_bases` bases. A read's name is its header's first word."""
     pending: list[Reads] = []
-    room, is_empty = batch_bases, True
+    remaining, is_empty = batch_bases, True
     for chunk in _chunks(path):
         weight, first = chunk.bounds + READ_OVERHEAD * np.arange(chunk.size + 1), 0
         while first < chunk.size:
-            last = min(int(np.searchsorted(weight, weight[first] + room)), chunk.size)
+            last = min(int(np.searchsorted(weight, weight[first] + remaining)), chunk.size)
             pending.append(chunk.part(first, last))
-            room, first, is_empty = room - (weight[last] - weight[first]), last, False
-            if room <= 0:
-                batch, pending, room = join_reads(pending), [], batch_bases
+            remaining, first, is_empty = remaining - (weight[last] - weight[first]), last, False
+            if remaining <= 0:
+                batch, pending, remaining = concatenate_reads(pending), [], batch_bases
                 yield batch
     if pending:
-        yield join_reads(pending)
+        yield concatenate_reads(pending)
     if is_empty:
         warnings.warn(f"{path}: holds no reads", InputWarning, stacklevel=2)
 
 
-def join_reads(parts: Sequence[Reads]) -> Reads:
+def concatenate_reads(parts: Sequence[Reads]) -> Reads:
+    """A copy of the reads of all parts, as one batch."""
+
     def letters(pieces: Iterable[tuple[Array, Array]]) -> Array:
         items = (values[bounds[0] : bounds[-1]] for values, bounds in pieces)
         return np.concatenate([np.empty(0, np.uint8), *items])
@@ -54,6 +56,7 @@ def join_reads(parts: Sequence[Reads]) -> Reads:
 
 
 def from_letters(names: Sequence[bytes], sequences: Sequence[bytes]) -> Reads:
+    """A batch of reads from their names and their sequences in ASCII."""
     return Reads(
         encode(b"".join(sequences)),
         np.cumsum([0, *map(len, sequences)]),

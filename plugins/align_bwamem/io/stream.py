@@ -1,6 +1,7 @@
-"""Takes a file of reads through a variant, a batch at a time, so that memory stays bounded.
+"""The pipeline of `bench align`, which takes one batch at a time so that memory stays bounded.
 
-While one batch is computed, one thread reads the next and another writes the last.
+While a batch is being aligned, one thread reads the next batch and another writes the output of the
+previous one.
 """
 
 import itertools
@@ -23,12 +24,14 @@ from align_bwamem.postprocess.sam_writer import SamWriter
 from align_bwamem.problem import EXTEND, SMEMS, Reads, make_problem
 from hetbench import Array, Runner, show_progress
 
-Pieces = Sequence[Array]
+Buffers = Sequence[Array]  # one batch's output, as byte arrays to be written in order
 _Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
-class Request:
+class AlignRequest:
+    """What `bench align` was asked to do."""
+
     reference: Path
     reads: Path
     output_format: str
@@ -37,47 +40,50 @@ class Request:
     sam: SamSettings = field(default_factory=SamSettings)
 
 
-def stream_text(runner: Runner, request: Request, index: Index | None = None) -> Iterator[Pieces]:
-    """The bytes of SAM's header, if there is one, and then those of each batch."""
-    # Bad reads are better found before an index is built than after.
-    batches = started(_read_ahead(read_batches(request.reads, request.batch_bases)))
+def align_file(
+    runner: Runner, request: AlignRequest, index: Index | None = None
+) -> Iterator[Buffers]:
+    """Yield the SAM header, if the format is SAM, and then the output for each batch of reads."""
+    # The first batch is parsed now, so that a bad file is refused before a slow index build.
+    batches = compute_first_item(_read_ahead(read_batches(request.reads, request.batch_bases)))
     index = index or find_index(request.reference)
-    convert, done = _converter(runner, index, request), 0
+    align_batch, done = _batch_aligner(runner, index, request), 0
     if request.output_format == "sam":
         yield [np.frombuffer(header(index.genome.contigs, request.sam), np.uint8)]
     activity = f"{runner.variant.name} on {runner.device.info.name}, reads"
     with show_progress(activity) as progress:
         for batch in batches:
-            yield convert(batch)
+            yield align_batch(batch)
             done += batch.size
             progress(done, None)
 
 
-def write_behind(texts: Iterable[Pieces], stream: BinaryIO) -> None:
-    """Write each text while the next is made."""
+def write_in_background(texts: Iterable[Buffers], stream: BinaryIO) -> None:
+    """Write each batch's output on another thread, while the next batch is being aligned."""
 
-    def write(pieces: Pieces) -> None:
-        stream.writelines(piece.data for piece in pieces)
+    def write(buffers: Buffers) -> None:
+        stream.writelines(buffer.data for buffer in buffers)
         stream.flush()
 
     writer = ThreadPoolExecutor(1)
     pending: Future[None] = writer.submit(write, [])
     try:
-        for pieces in texts:
+        for buffers in texts:
             pending.result()
-            pending = writer.submit(write, pieces)
+            pending = writer.submit(write, buffers)
     except Exception:  # but not Ctrl-C, which must not wait for a stalled pipe
         writer.shutdown()
         raise
     pending.result()
 
 
-def started(items: Iterator[_Item]) -> Iterator[_Item]:
-    """The same items, of which the first has been made."""
+def compute_first_item(items: Iterator[_Item]) -> Iterator[_Item]:
+    """An iterator over the same items, whose first item has already been computed."""
     return itertools.chain(iter(list(itertools.islice(items, 1))), items)
 
 
 def _read_ahead(batches: Iterator[Reads]) -> Iterator[Reads]:
+    """Yield each batch while another thread reads the next one."""
     reader = ThreadPoolExecutor(1)
     pending = reader.submit(next, batches, None)
     while (batch := pending.result()) is not None:
@@ -85,7 +91,10 @@ def _read_ahead(batches: Iterator[Reads]) -> Iterator[Reads]:
         yield batch
 
 
-def _converter(runner: Runner, index: Index, request: Request) -> Callable[[Reads], Pieces]:
+def _batch_aligner(
+    runner: Runner, index: Index, request: AlignRequest
+) -> Callable[[Reads], Buffers]:
+    """A function that runs the variant on a batch of reads, and formats the answer."""
     params = request.params
     if request.output_format == "smems":
         contigs, params = contigs_of(index.genome), {**params, **formats.SMEM_PARAMS}

@@ -1,4 +1,8 @@
-"""Writing text in compiled code. Each function returns the place after what it has written."""
+"""Compiled helpers for writing ASCII output.
+
+Each `put` function writes into the byte array `out` from offset `at`, and returns the offset after
+what it wrote. The caller must have made `out` large enough.
+"""
 
 from typing import NamedTuple
 
@@ -9,11 +13,13 @@ from align_bwamem.problem import Reads
 from hetbench import Array
 from hetbench.jit import bare, inline
 
-NUMBER_BYTES = 21  # at most, with a separator
+MAX_NUMBER_BYTES = 21  # 20 digits and a separator
 TAB, NEWLINE, COMMA, STAR, PLUS, MINUS, ZERO, _NINE, _SLASH = b"\t\n,*+-09/"
 
 
 class Contigs(NamedTuple):
+    """The contigs' positions and names, as arrays that compiled code can read."""
+
     bounds: Array
     names: Array
     name_bounds: Array
@@ -27,40 +33,44 @@ def contigs_of(genome: Genome) -> Contigs:
 
 @inline
 def name_range(reads: Reads, read: int) -> tuple[int, int]:
-    """Where a read's name lies, less a final /1 or /2, which bwa mem drops and fastmap does not."""
+    """The range of `reads.names` that has a read's name, without a suffix such as /1 or /2.
+
+    bwa mem drops that suffix, and bwa fastmap does not.
+    """
     first, end, names = reads.name_bounds[read], reads.name_bounds[read + 1], reads.names
-    has_end = end - first > 2 and names[end - 2] == _SLASH and ZERO <= names[end - 1] <= _NINE
-    return first, end - 2 * has_end
+    has_suffix = end - first > 2 and names[end - 2] == _SLASH and ZERO <= names[end - 1] <= _NINE
+    return first, end - 2 * has_suffix
 
 
 @bare
-def put_contig(text: Array, at: int, contigs: Contigs, contig: int) -> int:
+def put_contig(out: Array, at: int, contigs: Contigs, contig: int) -> int:
     return put(
-        text, at, contigs.names[contigs.name_bounds[contig] : contigs.name_bounds[contig + 1]]
+        out, at, contigs.names[contigs.name_bounds[contig] : contigs.name_bounds[contig + 1]]
     )
 
 
 @inline
-def put(text: Array, at: int, characters: Array | tuple[int, ...]) -> int:
+def put(out: Array, at: int, characters: Array | tuple[int, ...]) -> int:
     for character in characters:
-        text[np.uint64(at)] = character
+        out[np.uint64(at)] = character
         at += 1
     return at
 
 
 @bare
-def put_digits(text: Array, at: int, number: int | np.int64) -> int:
+def put_digits(out: Array, at: int, number: int | np.int64) -> int:
     rest, ten, digits = np.uint64(number), np.uint64(10), 1
     while rest >= ten:
         rest, digits = rest // ten, digits + 1
     rest = np.uint64(number)
     for digit in range(digits):
-        text[np.uint64(at + digits - 1 - digit)] = np.uint64(ZERO) + rest % ten
+        out[np.uint64(at + digits - 1 - digit)] = np.uint64(ZERO) + rest % ten
         rest //= ten
     return at + digits
 
 
 @inline
-def put_number(text: Array, at: int, prefix: int, number: int | np.int64) -> int:
-    text[at] = prefix
-    return put_digits(text, at + 1, np.int64(number))
+def put_number(out: Array, at: int, prefix: int, number: int | np.int64) -> int:
+    """Write the character `prefix`, and then the number."""
+    out[at] = prefix
+    return put_digits(out, at + 1, np.int64(number))

@@ -1,1 +1,4 @@
-"""From regions to SAM. This runs on the host's cores, whichever variant found the regions."""
+"""From alignment regions to SAM. This runs on the CPU, whichever variant found the regions.
+
+sam_writer.py takes each read through dedup_patch.py, mark_primary.py, cigar.py and sam_records.py.
+"""

@@ -1,4 +1,4 @@
-"""Gives a hit its place on the genome, its CIGAR operations and its edit distance."""
+"""Computes a hit's CIGAR, final position and edit distance, by global alignment."""
 
 from typing import Any
 
@@ -7,89 +7,98 @@ import numpy as np
 from align_bwamem.index.genome import forward_base
 from align_bwamem.options import Options
 from align_bwamem.postprocess.global_alignment import (
-    DELETED,
-    INSERTED,
-    PAIRED,
+    DELETION,
+    INSERTION,
+    MATCH,
     align_globally,
-    face_forward,
+    to_forward_strand,
 )
-from align_bwamem.postprocess.hits import Genome, Strands
+from align_bwamem.postprocess.hits import PackedGenome, Strands
 from hetbench import Array
 from hetbench.jit import inline
 
-BAND_TRIES = 3
+MAX_ATTEMPTS = 3  # the band doubles until the alignment scores about as well as extension did
 
 
 @inline
-def operations_room(hit: Any) -> int:
+def max_cigar_length(hit: Any) -> int:
     return int(2 * (hit["end"] - hit["begin"]) + 1)
 
 
 @inline
-def piece_of(genome: Genome, read: Strands, hit: Any) -> tuple[Array, int]:
+def aligned_bases(genome: PackedGenome, read: Strands, hit: Any) -> tuple[Array, int]:
+    """The hit's bases of the read as the forward strand has them, and their position there."""
     begin, end = int(np.int64(hit["begin"])), int(np.int64(hit["end"]))
-    return face_forward(genome, read, begin, end, hit["text_begin"], hit["text_end"])
+    return to_forward_strand(genome, read, begin, end, hit["text_begin"], hit["text_end"])
 
 
 @inline
-def place_hit(
-    genome: Genome, options: Options, read: Strands, hit: Any, operations: Array, used: int
+def compute_cigar(
+    genome: PackedGenome, options: Options, read: Strands, hit: Any, operations: Array, used: int
 ) -> int:
-    """Append the hit's operations after those `used`, and return how many are used then."""
-    scoring, path, widest = options.scoring, operations[used:], 4 * options.band
-    (piece, first), rows = piece_of(genome, read, hit), hit["text_end"] - hit["text_begin"]
-    loss = scoring.match * min(len(piece), rows) - hit["path_score"]
-    skew = abs(len(piece) - rows)
+    """Append the hit's CIGAR to the `used` entries of `operations`, and return the new count."""
+    scoring, cigar, max_band = options.scoring, operations[used:], 4 * options.band
+    query, position = aligned_bases(genome, read, hit)
+    rows = hit["text_end"] - hit["text_begin"]
+    loss = scoring.match * min(len(query), rows) - hit["path_score"]
+    length_gap = abs(len(query) - rows)
     band = max(
-        _band_for(loss, skew, scoring.match, scoring.deletion_open, scoring.deletion_extend),
-        _band_for(loss, skew, scoring.match, scoring.insertion_open, scoring.insertion_extend),
+        _initial_band(
+            loss, length_gap, scoring.match, scoring.deletion_open, scoring.deletion_extend
+        ),
+        _initial_band(
+            loss, length_gap, scoring.match, scoring.insertion_open, scoring.insertion_extend
+        ),
     )
     if band > options.band:
         band = min(band, hit["band"])
-    earlier_score = count = 0
-    for attempt in range(BAND_TRIES):
-        band = min(band, widest)
-        score, count = align_globally(scoring, piece, genome.packed, first, rows, band, path)
-        is_stuck = band == widest or (attempt > 0 and score == earlier_score)
-        if is_stuck or score >= hit["path_score"] - scoring.match:
+    previous_score = count = 0
+    for attempt in range(MAX_ATTEMPTS):
+        band = min(band, max_band)
+        score, count = align_globally(scoring, query, genome.packed, position, rows, band, cigar)
+        is_final = band == max_band or (attempt > 0 and score == previous_score)
+        if is_final or score >= hit["path_score"] - scoring.match:
             break
-        band, earlier_score = 2 * band, score
+        band, previous_score = 2 * band, score
 
-    hit["is_reverse"], hit["first_operation"] = hit["text_begin"] >= genome.bounds[-1], used
-    hit["position"], hit["operations"] = first, count
-    if path[0] & 3 == DELETED:
-        hit["position"] += path[0] >> 2
-        hit["first_operation"] += 1
-    # A trailing deletion stays if there is a leading one too.
-    hit["operations"] -= path[0] & 3 == DELETED or path[count - 1] & 3 == DELETED
-    counted = operations[hit["first_operation"] : counted_end(hit, operations)]
-    hit["edits"] = _edits(piece, genome.packed, hit["position"], counted)
+    hit["is_reverse"], hit["cigar_begin"] = hit["text_begin"] >= genome.bounds[-1], used
+    hit["position"], hit["cigar_length"] = position, count
+    if cigar[0] & 3 == DELETION:
+        hit["position"] += cigar[0] >> 2
+        hit["cigar_begin"] += 1
+    # bwa drops a leading deletion, or else a trailing one, but never both.
+    hit["cigar_length"] -= cigar[0] & 3 == DELETION or cigar[count - 1] & 3 == DELETION
+    counted = operations[hit["cigar_begin"] : edits_end(hit, operations)]
+    hit["edit_distance"] = _edit_distance(query, genome.packed, hit["position"], counted)
     return used + count
 
 
 @inline
-def _band_for(loss: int, skew: int, match: int, opening: int, extension: int) -> int:
-    if not skew and loss < 2 * (opening + extension - match):
+def _initial_band(loss: int, length_gap: int, match: int, gap_open: int, gap_extend: int) -> int:
+    """The band that a gap of one kind could need, in a hit that is `loss` short of perfect."""
+    if not length_gap and loss < 2 * (gap_open + gap_extend - match):
         return 0
-    return max(skew, int((loss - opening) / extension + 2))
+    return max(length_gap, int((loss - gap_open) / gap_extend + 2))
 
 
 @inline
-def counted_end(hit: Any, operations: Array) -> int:
-    """Where the operations end that NM and MD take in."""
-    end = int(hit["first_operation"] + hit["operations"])
-    return int(end - (operations[end - 1] & 3 == DELETED))
+def edits_end(hit: Any, operations: Array) -> int:
+    """The end of the operations that NM and MD count, which leave out a trailing deletion."""
+    end = int(hit["cigar_begin"] + hit["cigar_length"])
+    return int(end - (operations[end - 1] & 3 == DELETION))
 
 
 @inline
-def _edits(piece: Array, packed: Array, position: int, operations: Array) -> int:
-    edits = done = 0
+def _edit_distance(query: Array, packed: Array, position: int, operations: Array) -> int:
+    edits = query_offset = 0
     for operation in operations:
         length, kind = operation >> 2, operation & 3
-        if kind != PAIRED:
+        if kind != MATCH:
             edits += length
         else:
             for offset in range(length):
-                edits += piece[np.uint64(done + offset)] != forward_base(packed, position + offset)
-        done, position = done + length * (kind != DELETED), position + length * (kind != INSERTED)
+                base = forward_base(packed, position + offset)
+                edits += query[np.uint64(query_offset + offset)] != base
+        query_offset += length * (kind != DELETION)
+        position += length * (kind != INSERTION)
     return edits

@@ -1,4 +1,4 @@
-"""Removes a read's redundant regions, and joins those that are one alignment."""
+"""Dedup and patch: removes a read's redundant regions, and merges those that are colinear."""
 
 from typing import Any
 
@@ -7,34 +7,46 @@ import numpy as np
 from align_bwamem.cpu.introsort import introsort
 from align_bwamem.index.genome import interval_of
 from align_bwamem.options import MAX_GAP, Options
-from align_bwamem.postprocess.global_alignment import align_globally, face_forward
-from align_bwamem.postprocess.hits import Genome, Sorting, Strands
+from align_bwamem.postprocess.global_alignment import align_globally, to_forward_strand
+from align_bwamem.postprocess.hits import PackedGenome, SortScratch, Strands
 from hetbench import Array
 from hetbench.jit import inline
 
+# Two regions are redundant if they overlap by more than this fraction, in the read and in the text.
 REDUNDANT_OVERLAP = np.float32(0.95)
-JOINABLE_SKEW = float(np.float32(0.05))  # of the joined length; twice that if the two overlap
-LEAST_JOINED_SCORE = float(np.float32(0.9))  # of what the two would lead one to expect
-_BEGIN_BITS = 20  # enough for any read
+# Two regions are patched only if their diagonals differ by less than this fraction of the merged
+# length (twice that if they overlap), and if the merged alignment gets this fraction of the score
+# that their own scores predict.
+MAX_PATCH_SHIFT = float(np.float32(0.05))
+MIN_PATCH_SCORE_RATIO = float(np.float32(0.9))
+_BEGIN_BITS = 20  # enough for a position in any read
 
 
 @inline
-def join_regions(
-    genome: Genome, options: Options, read: Strands, hits: Array, sorting: Sorting, no_path: Array
+def dedup_and_patch(
+    genome: PackedGenome,
+    options: Options,
+    read: Strands,
+    hits: Array,
+    scratch: SortScratch,
+    no_cigar: Array,
 ) -> int:
-    """List the hits that remain in `sorting.order`, best first, and return their number."""
-    order, keys = sorting.order[: len(hits)], sorting.keys
+    """List the hits that remain in `scratch.order`, best first, and return their number.
+
+    `no_cigar` is an empty array, as patching needs only the score of an alignment.
+    """
+    order, keys = scratch.order[: len(hits)], scratch.keys
     for number in range(len(hits)):
         hit = hits[number]
-        mirrored = 2 * genome.bounds[-1] - 1 - hit["text_begin"]
-        hit["contig"] = interval_of(genome.bounds, min(hit["text_begin"], mirrored))
+        on_other_strand = 2 * genome.bounds[-1] - 1 - hit["text_begin"]
+        hit["contig"] = interval_of(genome.bounds, min(hit["text_begin"], on_other_strand))
         order[number], keys[number, 0], keys[number, 1] = number, hit["text_end"], 0
     if len(hits) < 2:
         return len(hits)
-    introsort(order, keys, sorting.stack)
-    for turn in range(1, len(order)):
-        later = hits[order[turn]]
-        for before in range(turn - 1, -1, -1):
+    introsort(order, keys, scratch.stack)
+    for rank in range(1, len(order)):
+        later = hits[order[rank]]
+        for before in range(rank - 1, -1, -1):
             earlier = hits[order[before]]
             is_near = later["text_begin"] < earlier["text_end"] + MAX_GAP
             if earlier["contig"] != later["contig"] or not is_near or _is_removed(later):
@@ -44,14 +56,15 @@ def join_regions(
             if _is_redundant(earlier, later):
                 _remove(later if later["score"] < earlier["score"] else earlier)
             else:
-                _try_joining(genome, options, read, earlier, later, no_path)
+                _try_patch(genome, options, read, earlier, later, no_cigar)
+    # Sort what remains by score and then position, and keep one of any hits that tie in both.
     count = 0
     for number in order:
         hit = hits[number]
         keys[number, 0] = -hit["score"]
         keys[number, 1] = hit["text_begin"] << _BEGIN_BITS | hit["begin"]
         order[count], count = number, count + (not _is_removed(hit))
-    introsort(order[:count], keys, sorting.stack)
+    introsort(order[:count], keys, scratch.stack)
     kept = 1
     for number in order[1:count]:
         last = order[kept - 1]
@@ -62,6 +75,7 @@ def join_regions(
 
 @inline
 def _remove(hit: Any) -> None:
+    """Mark a hit as removed, by making it empty."""
     hit["end"] = hit["begin"]
 
 
@@ -72,25 +86,29 @@ def _is_removed(hit: Any) -> bool:
 
 @inline
 def _lengths(hit: Any) -> tuple[int, int]:
+    """A hit's lengths in the read and in the text."""
     return hit["end"] - hit["begin"], hit["text_end"] - hit["text_begin"]
 
 
 @inline
 def _is_redundant(earlier: Any, later: Any) -> bool:
-    in_text = earlier["text_end"] - later["text_begin"]
+    text_overlap = earlier["text_end"] - later["text_begin"]
     first, second = (earlier, later) if earlier["begin"] < later["begin"] else (later, earlier)
-    in_read = first["end"] - second["begin"]
-    (length, text_length), (other, text_other) = _lengths(earlier), _lengths(later)
+    read_overlap = first["end"] - second["begin"]
+    length, text_length = _lengths(earlier)
+    later_length, later_text_length = _lengths(later)
     return bool(
-        np.float32(in_text) > REDUNDANT_OVERLAP * np.float32(min(text_length, text_other))
-        and np.float32(in_read) > REDUNDANT_OVERLAP * np.float32(min(length, other))
+        np.float32(text_overlap)
+        > REDUNDANT_OVERLAP * np.float32(min(text_length, later_text_length))
+        and np.float32(read_overlap) > REDUNDANT_OVERLAP * np.float32(min(length, later_length))
     )
 
 
 @inline
-def _try_joining(
-    genome: Genome, options: Options, read: Strands, earlier: Any, later: Any, no_path: Array
+def _try_patch(
+    genome: PackedGenome, options: Options, read: Strands, earlier: Any, later: Any, no_cigar: Array
 ) -> None:
+    """Merge `earlier` into `later`, if they are colinear and align well enough as one."""
     begin, end = np.int64(earlier["begin"]), np.int64(later["end"])
     text_begin, text_end = earlier["text_begin"], later["text_end"]
     if text_begin < genome.bounds[-1] <= later["text_begin"]:
@@ -99,19 +117,24 @@ def _try_joining(
         return
     if text_begin >= later["text_begin"] or earlier["text_end"] >= text_end:
         return
-    in_text, in_read = earlier["text_end"] - later["text_begin"], earlier["end"] - later["begin"]
-    skew, slack = abs(in_text - in_read), 1 if min(in_text, in_read) < 0 else 2
-    share = abs(in_text / (text_end - text_begin) - in_read / (end - begin))
-    if skew > 2 * slack * options.band or share >= slack * JOINABLE_SKEW:
+    text_overlap = earlier["text_end"] - later["text_begin"]
+    read_overlap = earlier["end"] - later["begin"]
+    shift = abs(text_overlap - read_overlap)
+    tolerance = 1 if min(text_overlap, read_overlap) < 0 else 2
+    relative_shift = abs(text_overlap / (text_end - text_begin) - read_overlap / (end - begin))
+    if shift > 2 * tolerance * options.band or relative_shift >= tolerance * MAX_PATCH_SHIFT:
         return
-    band = min(4 * options.band, skew + earlier["band"] + later["band"])
-    piece, first = face_forward(genome, read, int(begin), int(end), text_begin, text_end)
+    band = min(4 * options.band, shift + earlier["band"] + later["band"])
+    query, position = to_forward_strand(genome, read, int(begin), int(end), text_begin, text_end)
     rows = text_end - text_begin
-    score, _ = align_globally(options.scoring, piece, genome.packed, first, rows, band, no_path)
-    (length, text_length), (other, text_other) = _lengths(earlier), _lengths(later)
-    stretch = max(len(piece) / (length + other), rows / (text_length + text_other))
-    expected = int(stretch * (earlier["score"] + later["score"]) + 0.499)
-    if score > 0 and score / expected >= LEAST_JOINED_SCORE:
+    score, _ = align_globally(options.scoring, query, genome.packed, position, rows, band, no_cigar)
+    length, text_length = _lengths(earlier)
+    later_length, later_text_length = _lengths(later)
+    length_ratio = max(
+        len(query) / (length + later_length), rows / (text_length + later_text_length)
+    )
+    expected = int(length_ratio * (earlier["score"] + later["score"]) + 0.499)
+    if score > 0 and score / expected >= MIN_PATCH_SCORE_RATIO:
         later["begin"], later["text_begin"], later["band"] = begin, text_begin, band
         later["score"] = later["path_score"] = score
         _remove(earlier)

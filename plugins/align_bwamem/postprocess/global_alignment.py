@@ -1,66 +1,68 @@
-"""Banded global alignment of a piece of a read with the genome's forward strand.
+"""Banded global alignment of part of a read with the genome's forward strand.
 
-An operation is its length above two bits for its kind.
+Each row of the matrix is a base of the genome, and each column a base of the read. A CIGAR
+operation is stored as `length << 2 | kind`.
 """
 
 import numpy as np
 
-from align_bwamem.cpu.scoring import longest_gap, pair_score
+from align_bwamem.cpu.scoring import gap_limit, pair_score
 from align_bwamem.index.genome import forward_base
 from align_bwamem.options import Scoring
-from align_bwamem.postprocess.hits import Genome, Strands
+from align_bwamem.postprocess.hits import PackedGenome, Strands
 from hetbench import Array
 from hetbench.jit import bare, inline, jit
 
-PAIRED, DELETED, INSERTED = 0, 1, 2
+MATCH, DELETION, INSERTION = 0, 1, 2  # as in SAM, MATCH includes mismatches
 OPERATION_LETTERS = tuple(b"MDI")
-# A cell's move is the kind that its best path ends in, and for each kind of gap whether the one
-# that leaves the cell had begun before it.
-_DELETION_GOES_ON, _INSERTION_GOES_ON = 2 << DELETED, 2 << INSERTED
+# A cell's traceback byte has, in its low two bits, the kind of operation that its best path ends
+# in. Two more bits say, for each kind of gap that leaves the cell, that it is extended, not opened.
+_DELETION_EXTENDED, _INSERTION_EXTENDED = 2 << DELETION, 2 << INSERTION
 _UNREACHED = -(1 << 40)
 
 
 @inline
-def face_forward(
-    genome: Genome, read: Strands, begin: int, end: int, text_begin: int, text_end: int
+def to_forward_strand(
+    genome: PackedGenome, read: Strands, begin: int, end: int, text_begin: int, text_end: int
 ) -> tuple[Array, int]:
-    """A range of the read as it lies on the forward strand, and where its text begins there."""
+    """The bases of an aligned range as the forward strand has them, and their position there."""
     if text_begin < genome.bounds[-1]:
-        return read.given[begin:end], text_begin
-    length = len(read.given)
-    return read.mirrored[length - end : length - begin], 2 * genome.bounds[-1] - text_end
+        return read.forward[begin:end], text_begin
+    length = len(read.forward)
+    return read.reverse[length - end : length - begin], 2 * genome.bounds[-1] - text_end
 
 
 @bare
 def align_globally(
-    scoring: Scoring, piece: Array, packed: Array, first: int, rows: int, band: int, path: Array
+    scoring: Scoring, query: Array, packed: Array, position: int, rows: int, band: int, cigar: Array
 ) -> tuple[int, int]:
-    """The score against `rows` bases from `first`, and how many operations went into `path`.
+    """Align `query` with `rows` bases from `position`. Return the score and the CIGAR's length.
 
-    `path` has room for twice the piece's length and one more, or is empty if it is not wanted.
+    `cigar` must hold 2 × len(query) + 1 operations, or be empty if only the score is wanted.
     """
-    skew, score, count = abs(rows - len(piece)), 0, 1
-    if skew:
-        score, count = _in_band(scoring, piece, packed, first, rows, skew, path)
+    # The narrowest band comes first. Its score bounds how wide a band could do better.
+    length_gap, score, count = abs(rows - len(query)), 0, 1
+    if length_gap:
+        score, count = _align_in_band(scoring, query, packed, position, rows, length_gap, cigar)
     else:
         for offset in range(rows):
-            score += pair_score(scoring, piece[offset], forward_base(packed, first + offset))
-        path[:1] = rows << 2 | PAIRED
+            score += pair_score(scoring, query[offset], forward_base(packed, position + offset))
+        cigar[:1] = rows << 2 | MATCH
         if not band:
             return score, count
-    affordable = longest_gap(scoring, scoring.match * ((len(piece) + 1) // 2))
-    band = max(skew + 3, min(band, (affordable + skew + 1) // 2))  # as bwa has it
-    band = min(band, skew + _furthest_detour(scoring, len(piece), rows, score))
-    if band == skew:
+    max_gap = gap_limit(scoring, scoring.match * ((len(query) + 1) // 2))
+    band = max(length_gap + 3, min(band, (max_gap + length_gap + 1) // 2))  # bwa's band
+    band = min(band, length_gap + _max_detour(scoring, len(query), rows, score))
+    if band == length_gap:
         return score, count
-    return _in_band(scoring, piece, packed, first, rows, band, path)
+    return _align_in_band(scoring, query, packed, position, rows, band, cigar)
 
 
 @inline
-def _furthest_detour(scoring: Scoring, length: int, rows: int, score: int) -> int:
-    """How far a path can stray from between the corners' diagonals and still have that score.
+def _max_detour(scoring: Scoring, length: int, rows: int, score: int) -> int:
+    """How many diagonals a path can stray beyond those of the corners and still reach `score`.
 
-    It needs a gap of each kind, and each further diagonal lengthens both and loses a pair.
+    A detour needs one gap of each kind. Each further diagonal lengthens both and loses one match.
     """
     spare = scoring.match * min(length, rows) - score
     spare -= scoring.deletion_open + scoring.deletion_extend * max(rows - length, 0)
@@ -70,68 +72,70 @@ def _furthest_detour(scoring: Scoring, length: int, rows: int, score: int) -> in
 
 
 @jit
-def _in_band(
-    scoring: Scoring, piece: Array, packed: Array, first: int, rows: int, band: int, path: Array
+def _align_in_band(
+    scoring: Scoring, query: Array, packed: Array, position: int, rows: int, band: int, cigar: Array
 ) -> tuple[int, int]:
-    length = len(piece)
-    moves = np.empty((rows if len(path) else 1, min(length, 2 * band + 1)), np.uint8)
+    length = len(query)
+    moves = np.empty((rows if len(cigar) else 1, min(length, 2 * band + 1)), np.uint8)
     columns = np.empty((2, length + 1), np.int64)
-    score = _fill(scoring, piece, packed, first, rows, band, columns[0], columns[1], moves)
-    return score, _trace(moves, length, band, path) if len(path) else 0
+    score = _fill(scoring, query, packed, position, rows, band, columns[0], columns[1], moves)
+    return score, _trace_back(moves, length, band, cigar) if len(cigar) else 0
 
 
 @inline
 def _fill(
     scoring: Scoring,
-    piece: Array,
+    query: Array,
     packed: Array,
-    first: int,
+    position: int,
     rows: int,
     band: int,
     diagonals: Array,
     deletions: Array,
     moves: Array,
 ) -> int:
+    """Fill in the traceback bytes `moves`, and return the score of the last cell."""
     for inserted in range(len(diagonals)):
         diagonals[inserted] = -(scoring.insertion_open + inserted * scoring.insertion_extend)
         deletions[inserted] = _UNREACHED
     diagonals[0] = 0
     for row in range(rows):
-        low, high = max(row - band, 0), min(row + band + 1, len(piece))
-        base, row_moves = forward_base(packed, first + row), moves[min(row, len(moves) - 1)]
+        low, high = max(row - band, 0), min(row + band + 1, len(query))
+        base, row_moves = forward_base(packed, position + row), moves[min(row, len(moves) - 1)]
         border = -(scoring.deletion_open + (row + 1) * scoring.deletion_extend)
         cell, insertion = _UNREACHED if low else border, _UNREACHED
         for offset in range(high - low):
             column = np.uint64(low + offset)
-            paired = diagonals[column] + pair_score(scoring, piece[column], base)
+            paired = diagonals[column] + pair_score(scoring, query[column], base)
             deletion, diagonals[column] = deletions[column], cell
             cell = max(paired, deletion)
-            move = max(DELETED * (deletion > paired), INSERTED * (insertion > cell))
+            move = max(DELETION * (deletion > paired), INSERTION * (insertion > cell))
             cell = max(cell, insertion)
             opened = paired - scoring.deletion_open
-            move |= _DELETION_GOES_ON * (deletion > opened)
+            move |= _DELETION_EXTENDED * (deletion > opened)
             deletions[column] = max(deletion, opened) - scoring.deletion_extend
             opened = paired - scoring.insertion_open
-            row_moves[offset] = move | _INSERTION_GOES_ON * (insertion > opened)
+            row_moves[offset] = move | _INSERTION_EXTENDED * (insertion > opened)
             insertion = max(insertion, opened) - scoring.insertion_extend
         diagonals[high] = cell
     return int(diagonals[-1])
 
 
 @inline
-def _trace(moves: Array, length: int, band: int, path: Array) -> int:
-    row, column, kind, count = len(moves) - 1, length - 1, PAIRED, 0
+def _trace_back(moves: Array, length: int, band: int, cigar: Array) -> int:
+    """Write the best path's operations into `cigar`, and return their number."""
+    row, column, kind, count = len(moves) - 1, length - 1, MATCH, 0
     while row >= 0 or column >= 0:
         if row < 0 or column < 0:
-            kind = INSERTED if row < 0 else DELETED
+            kind = INSERTION if row < 0 else DELETION
         else:
             move = int(np.int64(moves[row, column - max(row - band, 0)]))
-            # A gap opens only from a paired cell.
-            kind = move & 3 if kind == PAIRED else kind if move & 2 << kind else PAIRED
-        if not count or path[count - 1] & 3 != kind:
-            path[count], count = kind, count + 1
-        path[count - 1] += 1 << 2
-        row, column = row - (kind != INSERTED), column - (kind != DELETED)
-    for place in range(count // 2):
-        path[place], path[count - 1 - place] = path[count - 1 - place], path[place]
+            # As in bwa, a gap opens only after a match or mismatch.
+            kind = move & 3 if kind == MATCH else kind if move & 2 << kind else MATCH
+        if not count or cigar[count - 1] & 3 != kind:
+            cigar[count], count = kind, count + 1
+        cigar[count - 1] += 1 << 2
+        row, column = row - (kind != INSERTION), column - (kind != DELETION)
+    for slot in range(count // 2):
+        cigar[slot], cigar[count - 1 - slot] = cigar[count - 1 - slot], cigar[slot]
     return count

@@ -1,4 +1,4 @@
-"""A hit is a region on its way to becoming a record. Each step fills in some of its fields."""
+"""The types that post-processing shares. A hit is a region with the fields that SAM needs."""
 
 from typing import NamedTuple
 
@@ -12,41 +12,43 @@ NO_PARENT = -1
 HIT = np.dtype(
     [
         *LEVELS[EXTEND][1].arrays.items(),
-        # From joining.
+        # Set by dedup_patch.py.
         ("contig", np.int32),
-        # From marking.
-        ("parent", np.int32),  # among the read's hits; a hit that has one is secondary
-        ("rival_score", np.int32),  # of its first secondary
-        ("close_rivals", np.int32),
-        ("alternatives", np.int32),  # the secondaries that are good enough for its XA tag
-        ("quality", np.int32),
-        ("is_printed", np.bool_),
+        # Set by mark_primary.py.
+        ("parent", np.int32),  # the index of the better hit that this is secondary to, or NO_PARENT
+        ("suboptimal_score", np.int32),  # of its best secondary hit: the XS tag
+        ("close_secondaries", np.int32),  # how many score within one mismatch or gap of this hit
+        ("alternatives", np.int32),  # how many secondaries are good enough for its XA tag
+        ("mapq", np.int32),
+        ("is_printed", np.bool_),  # as a record of its own
         ("is_alternative", np.bool_),  # listed in its parent's XA tag
-        # From placing, for those that are printed or listed.
+        # Set by cigar.py, for hits that are printed or listed.
         ("is_reverse", np.bool_),
-        ("position", np.int64),  # of its first base on the genome's forward strand
-        ("first_operation", np.int64),
-        ("operations", np.int32),
-        ("edits", np.int32),
+        ("position", np.int64),  # of its leftmost base, on the genome's forward strand
+        ("cigar_begin", np.int64),  # in the array that has all hits' CIGAR operations
+        ("cigar_length", np.int32),
+        ("edit_distance", np.int32),  # the NM tag
     ],
     align=True,
 )
 
 
-class Genome(NamedTuple):
+class PackedGenome(NamedTuple):
+    """The genome's bases and contig bounds, as arrays that compiled code can read."""
+
     packed: Array
-    bounds: Array  # of its contigs
+    bounds: Array
 
 
 class Strands(NamedTuple):
-    """A read as given, and its reverse complement."""
+    """Both strands of a read."""
 
-    given: Array
-    mirrored: Array
+    forward: Array  # as it is in the input
+    reverse: Array  # its reverse complement
 
 
-class Sorting(NamedTuple):
-    """Room to sort one read's hits."""
+class SortScratch(NamedTuple):
+    """The arguments of `introsort`, large enough for any one read's hits."""
 
     order: Array
     keys: Array

@@ -1,4 +1,4 @@
-"""What a user can say about the SAM output, and its header."""
+"""The options that affect only the SAM output, and the SAM header."""
 
 import re
 import shlex
@@ -11,15 +11,15 @@ from typing import NamedTuple
 from align_bwamem.index.genome import Contig
 from hetbench import InputError, InputWarning
 
-LEAST_SCORE = 30  # times the match score
+MIN_SCORE = 30  # the default of -T, which is multiplied by the match score
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 class SamSettings(NamedTuple):
-    least_score: int = LEAST_SCORE  # -T
-    prints_secondaries: bool = False  # -a
-    marks_splits_secondary: bool = False  # -M
-    clips_softly: bool = False  # -Y
+    min_score: int = MIN_SCORE  # -T
+    print_secondaries: bool = False  # -a
+    mark_splits_secondary: bool = False  # -M
+    soft_clip_splits: bool = False  # -Y
     read_group: str = ""  # -R, as `read_group_line` returns it
 
 
@@ -27,7 +27,7 @@ def read_group_line(given: str) -> str:
     r"""The header line for a value of -R, in which \t stands for a tab."""
     line = given.replace(r"\t", "\t")
     if "\\" in line or _CONTROL.search(line):
-        raise InputError(r"-R must be one line of text, with no backslash but in \t")
+        raise InputError(r"-R must be one line of text, with no backslash except in \t")
     if not line.startswith("@RG\t") or not read_group_id(line):
         raise InputError(r"-R must start with @RG and have an ID, as in '@RG\tID:run1\tSM:sample'")
     if bad := [
@@ -42,13 +42,14 @@ def read_group_id(line: str) -> str:
 
 
 def header(contigs: Sequence[Contig], settings: SamSettings) -> bytes:
+    """The @SQ, @RG and @PG lines."""
     lines = []
     for contig in contigs:
         if contig.length:
             lines.append(b"@SQ\tSN:%s\tLN:%d" % (contig.name, contig.length))
         else:
             name = contig.name.decode(errors="replace")
-            warnings.warn(f"SAM has no empty contigs, so {name!r} is left out", InputWarning, 2)
+            warnings.warn(f"SAM allows no empty contig, so {name!r} is left out", InputWarning, 2)
     command = _CONTROL.sub(" ", shlex.join(["bench", *sys.argv[1:]])).replace("\t", r"\t")
     program = f"@PG\tID:hetbench\tPN:hetbench\tVN:{metadata.version('hetbench')}\tCL:{command}"
     lines += [

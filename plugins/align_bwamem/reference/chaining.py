@@ -1,4 +1,4 @@
-"""From matches to seeds, and from seeds to chains."""
+"""Suffix-array look-up, which turns SMEMs into seeds, and chaining."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from align_bwamem.options import MAX_GAP, Options
 from align_bwamem.reference import btree
 from align_bwamem.reference.fm_index import FmIndex, locate
-from align_bwamem.reference.seeding import Match, rows_to_locate
+from align_bwamem.reference.seeding import Smem, rows_to_locate
 from hetbench import Array
 from hetbench.jit import jit
 
@@ -23,7 +23,7 @@ Chain = list[Seed]
 
 
 def segment_bounds(contig_bounds: Array) -> Array:
-    """A segment is one contig on one strand of the text."""
+    """The bounds of the text's segments. A segment is one contig on one strand."""
     return np.concatenate([contig_bounds, 2 * contig_bounds[-1] - contig_bounds[-2::-1]])
 
 
@@ -33,33 +33,34 @@ def segment_of(segments: Array, position: int) -> int:
 
 
 @jit
-def find_seeds(index: FmIndex, segments: Array, options: Options, matches: list[Match]) -> Chain:
+def find_seeds(index: FmIndex, segments: Array, options: Options, smems: list[Smem]) -> list[Seed]:
+    """A seed for each located occurrence of each SMEM, unless it crosses out of its segment."""
     seeds = []
-    for match in matches:
-        length = match.end - match.begin
-        for row in rows_to_locate(match, options):
+    for smem in smems:
+        length = smem.end - smem.begin
+        for row in rows_to_locate(smem, options):
             position = locate(index, row)
             if segment_of(segments, position) == segment_of(segments, position + length - 1):
-                seeds.append(Seed(match.begin, position, length, length))
+                seeds.append(Seed(smem.begin, position, length, length))
     return seeds
 
 
 @jit
 def chain_seeds(segments: Array, options: Options, seeds: list[Seed]) -> list[Chain]:
-    """The chains, by ascending position of their first seeds."""
+    """The chains of these seeds, in order of their first seeds' positions."""
     tree = btree.new_tree(len(seeds))
-    chains = [seeds for _ in range(0)]
+    chains = [seeds for _ in range(0)]  # an empty list whose type numba can infer
     for seed in seeds:
         nearest = btree.find(tree, seed.position)
-        if nearest == btree.NONE or not absorb(segments, options, chains[nearest], seed):
+        if nearest == btree.NONE or not try_merge(segments, options, chains[nearest], seed):
             btree.insert(tree, len(chains), seed.position)
             chains.append([seed])
     return [chains[chain] for chain in btree.in_order(tree)]
 
 
 @jit
-def absorb(segments: Array, options: Options, chain: Chain, seed: Seed) -> bool:
-    """Append the seed, or find it already covered; or else return False."""
+def try_merge(segments: Array, options: Options, chain: Chain, seed: Seed) -> bool:
+    """Append a seed to a chain if it fits. Return whether the chain took it or covers it."""
     first, last = chain[0], chain[-1]
     if segment_of(segments, first.position) != segment_of(segments, seed.position):
         return False
@@ -70,21 +71,21 @@ def absorb(segments: Array, options: Options, chain: Chain, seed: Seed) -> bool:
         and seed.position + seed.length <= last.position + last.length
     ):
         return True
-    in_read, in_text = seed.begin - last.begin, seed.position - last.position
-    is_near = max(in_read, in_text) - last.length < MAX_GAP
-    if in_text >= 0 and abs(in_read - in_text) <= options.band and is_near:
+    read_distance, text_distance = seed.begin - last.begin, seed.position - last.position
+    is_near = max(read_distance, text_distance) - last.length < MAX_GAP
+    if text_distance >= 0 and abs(read_distance - text_distance) <= options.band and is_near:
         chain.append(seed)
         return True
     return False
 
 
 @jit
-def weight_of(chain: Chain) -> int:
-    """The bases that the seeds cover, in the read or in the text, whichever are fewer."""
-    in_read = in_text = read_front = text_front = 0
+def chain_weight(chain: Chain) -> int:
+    """The bases that a chain's seeds cover in the read or in the text, whichever are fewer."""
+    in_read = in_text = read_covered_to = text_covered_to = 0
     for seed in chain:
-        in_read += max(0, seed.begin + seed.length - max(seed.begin, read_front))
-        in_text += max(0, seed.position + seed.length - max(seed.position, text_front))
-        read_front = max(read_front, seed.begin + seed.length)
-        text_front = max(text_front, seed.position + seed.length)
+        in_read += max(0, seed.begin + seed.length - max(seed.begin, read_covered_to))
+        in_text += max(0, seed.position + seed.length - max(seed.position, text_covered_to))
+        read_covered_to = max(read_covered_to, seed.begin + seed.length)
+        text_covered_to = max(text_covered_to, seed.position + seed.length)
     return min(in_read, in_text)

@@ -1,16 +1,18 @@
-"""From chains to regions: which seeds are extended, and what each grows into."""
+"""Seed extension: which seeds of the kept chains are extended, and into what regions."""
 
 from typing import NamedTuple
 
 from align_bwamem.options import Options
 from align_bwamem.reference.chain_filter import text_base
 from align_bwamem.reference.chaining import Chain, Seed, segment_of
-from align_bwamem.reference.smith_waterman import Reach, extend_side
+from align_bwamem.reference.smith_waterman import SideResult, extend_banded
 from hetbench import Array
 from hetbench.jit import jit
 
 
 class Region(NamedTuple):
+    """An alignment region. `answer.LEVELS` describes its fields."""
+
     begin: int
     end: int
     text_begin: int
@@ -22,10 +24,11 @@ class Region(NamedTuple):
 
 
 @jit
-def grow_regions(
+def extend_chains(
     packed: Array, segments: Array, options: Options, read: Array, chains: list[Chain]
 ) -> list[Region]:
-    regions = [Region(0, 0, 0, 0, 0, 0, 0, 0) for _ in range(0)]
+    """One read's regions, in the order in which its seeds are extended."""
+    regions = [Region(0, 0, 0, 0, 0, 0, 0, 0) for _ in range(0)]  # empty, but typed for numba
     for chain in chains:
         if not chain:
             continue
@@ -35,26 +38,27 @@ def grow_regions(
         for seed in best_first(chain):
             if is_skipped(options, len(read), seed, regions, extended):
                 continue
-            regions.append(grow(options, read, seed, window, first))
+            regions.append(extend_seed(options, read, seed, window, first))
             extended.append(seed)
     return regions
 
 
 @jit
 def best_first(chain: Chain) -> Chain:
-    """By descending score, and among equals the later first."""
+    """A chain's seeds by descending score, with the later of two equal ones first."""
     ordered = chain[:0]
     for seed in chain:
-        place = len(ordered)
+        slot = len(ordered)
         ordered.append(seed)
-        while place > 0 and ordered[place - 1].score <= seed.score:
-            ordered[place], ordered[place - 1] = ordered[place - 1], seed
-            place -= 1
+        while slot > 0 and ordered[slot - 1].score <= seed.score:
+            ordered[slot], ordered[slot - 1] = ordered[slot - 1], seed
+            slot -= 1
     return ordered
 
 
 @jit
-def gap(options: Options, bases: int) -> int:
+def max_gap(options: Options, bases: int) -> int:
+    """The longest gap that bwa allows for when this many bases of the read remain."""
     scoring = options.scoring
     deletion = int((scoring.match * bases - scoring.deletion_open) / scoring.deletion_extend + 1)
     insertion = int((scoring.match * bases - scoring.insertion_open) / scoring.insertion_extend + 1)
@@ -62,22 +66,28 @@ def gap(options: Options, bases: int) -> int:
 
 
 @jit
-def window_of(segments: Array, options: Options, length: int, chain: Chain) -> tuple[int, int]:
+def window_of(segments: Array, options: Options, read_length: int, chain: Chain) -> tuple[int, int]:
+    """The range of the text that a chain's seeds may extend into."""
     first, end = segments[-1], 0
     for seed in chain:
-        after = length - seed.begin - seed.length
-        first = min(first, seed.position - seed.begin - gap(options, seed.begin))
-        end = max(end, seed.position + seed.length + after + gap(options, after))
+        after = read_length - seed.begin - seed.length
+        first = min(first, seed.position - seed.begin - max_gap(options, seed.begin))
+        end = max(end, seed.position + seed.length + after + max_gap(options, after))
     segment = segment_of(segments, chain[0].position)
     return max(first, segments[segment]), min(end, segments[segment + 1])
 
 
 @jit
 def is_skipped(
-    options: Options, length: int, seed: Seed, regions: list[Region], extended: Chain
+    options: Options, read_length: int, seed: Seed, regions: list[Region], extended: Chain
 ) -> bool:
+    """Whether bwa would not extend this seed.
+
+    It skips a seed that a region covers, unless an `extended` seed of the same chain and of about
+    the same length overlaps it on another diagonal.
+    """
     for region in regions:
-        if explains(options, length, region, seed):
+        if covers(options, read_length, region, seed):
             break
     else:
         return False
@@ -94,47 +104,63 @@ def is_skipped(
 
 
 @jit
-def explains(options: Options, length: int, region: Region, seed: Seed) -> bool:
+def covers(options: Options, read_length: int, region: Region, seed: Seed) -> bool:
+    """Whether the region contains the seed, close to its own diagonal."""
     before = (seed.begin - region.begin, seed.position - region.text_begin)
     after = (region.end - seed.begin - seed.length, region.text_end - seed.position - seed.length)
-    if min(*before, *after) < 0 or seed.length - region.seed_length > 0.1 * length:
+    if min(*before, *after) < 0 or seed.length - region.seed_length > 0.1 * read_length:
         return False
     for in_read, in_text in (before, after):
-        if abs(in_read - in_text) < min(gap(options, min(in_read, in_text)), region.band):
+        if abs(in_read - in_text) < min(max_gap(options, min(in_read, in_text)), region.band):
             return True
     return False
 
 
 @jit
-def grow(options: Options, read: Array, seed: Seed, window: list[int], first: int) -> Region:
-    """`window` is the text from position `first` on."""
-    scoring, place, end = options.scoring, seed.position - first, seed.begin + seed.length
-    start = scoring.match * seed.length
+def extend_seed(
+    options: Options, read: Array, seed: Seed, window: list[int], window_begin: int
+) -> Region:
+    """The region that a seed extends into. `window` is the text from `window_begin` on."""
+    scoring, offset, end = options.scoring, seed.position - window_begin, seed.begin + seed.length
+    seed_score = scoring.match * seed.length
     before, after = read[: seed.begin][::-1].copy(), read[end:].copy()
-    left, left_band = side(options, before, window[:place][::-1], start, scoring.left_clip, True)
-    text = window[place + seed.length :]
-    right, right_band = side(options, after, text, left.best, scoring.right_clip, False)
+    left, left_band = extend_side(
+        options, before, window[:offset][::-1], seed_score, scoring.left_clip, True
+    )
+    text = window[offset + seed.length :]
+    right, right_band = extend_side(
+        options, after, text, left.best_score, scoring.right_clip, False
+    )
     return Region(
-        seed.begin - left.bases,
-        end + right.bases,
+        seed.begin - left.read_bases,
+        end + right.read_bases,
         seed.position - left.text_bases,
         seed.position + seed.length + right.text_bases,
-        right.best,
-        start + left.gain + right.gain,
+        right.best_score,
+        seed_score + left.gain + right.gain,
         max(left_band, right_band),
         seed.length,
     )
 
 
 @jit
-def side(
-    options: Options, piece: Array, text: list[int], start: int, clip: int, is_left: bool
-) -> tuple[Reach, int]:
-    """One side's reach, and the widest band tried for it."""
+def extend_side(
+    options: Options,
+    query: Array,
+    text: list[int],
+    start_score: int,
+    clip_penalty: int,
+    is_left: bool,
+) -> tuple[SideResult, int]:
+    """One side's result, and the band used. The band doubles once if the path nears its edge."""
     band = options.band
-    if not len(piece):
-        return Reach(0, 0, start, 0, 0), band
-    reach = extend_side(options.scoring, piece, text, start, band, clip)
-    if reach.drift < band // 2 + band // 4 or (reach.best == start and not is_left):
-        return reach, band
-    return extend_side(options.scoring, piece, text, start, 2 * band, clip), 2 * band
+    if not len(query):
+        return SideResult(0, 0, start_score, 0, 0), band
+    result = extend_banded(options.scoring, query, text, start_score, band, clip_penalty)
+    if result.max_offset < band // 2 + band // 4 or (
+        result.best_score == start_score and not is_left
+    ):
+        return result, band
+    return extend_banded(
+        options.scoring, query, text, start_score, 2 * band, clip_penalty
+    ), 2 * band

@@ -12,6 +12,8 @@ LOW_BITS = 0x55555555
 
 
 class FmIndex(NamedTuple):
+    """The arrays of bwa's index, which `index/layout.py` describes."""
+
     bwt: Array
     smaller: Array
     samples: Array
@@ -20,11 +22,11 @@ class FmIndex(NamedTuple):
 
 
 class Interval(NamedTuple):
-    """A pattern's first row, its reverse complement's first row, and how many each has."""
+    """The bidirectional SA interval of a pattern."""
 
-    row: int
-    mirror_row: int
-    size: int
+    row: int  # the first row whose suffix starts with the pattern
+    reverse_row: int  # the same for the pattern's reverse complement
+    size: int  # the number of occurrences
 
 
 def from_problem(problem: Problem) -> FmIndex:
@@ -40,16 +42,20 @@ def from_problem(problem: Problem) -> FmIndex:
 
 @inline
 def ranks(index: FmIndex, row: int) -> tuple[int, int, int, int]:
-    """How many of the rows before this one hold A, C, G and T."""
+    """Occ: how many of the BWT's symbols before this row are A, C, G and T."""
     symbols = row - (row > index.primary)
     if symbols == index.smaller[4]:
         totals = index.smaller
         return totals[1], totals[2] - totals[1], totals[3] - totals[2], totals[4] - totals[3]
-    block, inside = symbols // BLOCK_SYMBOLS * BLOCK_WORDS, symbols % BLOCK_SYMBOLS
-    c, g, t = stored(index, block + 2), stored(index, block + 4), stored(index, block + 6)
-    for first in range(0, inside, WORD_SYMBOLS):
+    block, offset = symbols // BLOCK_SYMBOLS * BLOCK_WORDS, symbols % BLOCK_SYMBOLS
+    c, g, t = (
+        stored_count(index, block + 2),
+        stored_count(index, block + 4),
+        stored_count(index, block + 6),
+    )
+    for first in range(0, offset, WORD_SYMBOLS):
         word = int(np.int64(index.bwt[block + COUNT_WORDS + first // WORD_SYMBOLS]))
-        word >>= 2 * max(first + WORD_SYMBOLS - inside, 0)
+        word >>= 2 * max(first + WORD_SYMBOLS - offset, 0)
         low, high = word & LOW_BITS, word >> 1 & LOW_BITS
         c += popcount(low & ~high)
         g += popcount(high & ~low)
@@ -58,7 +64,8 @@ def ranks(index: FmIndex, row: int) -> tuple[int, int, int, int]:
 
 
 @inline
-def stored(index: FmIndex, word: int) -> int:
+def stored_count(index: FmIndex, word: int) -> int:
+    """The 64-bit count that starts at this word of the BWT."""
     return int(np.int64(index.bwt[word]) | np.int64(index.bwt[word + 1]) << 32)
 
 
@@ -69,32 +76,37 @@ def all_rows(index: FmIndex) -> Interval:
 
 
 @bare
-def prepend(index: FmIndex, interval: Interval, base: int) -> Interval:
+def extend_backward(index: FmIndex, interval: Interval, base: int) -> Interval:
+    """The interval of a pattern with `base` put in front of it."""
     before, after = ranks(index, interval.row), ranks(index, interval.row + interval.size)
-    # The mirror's rows are first the one that ends the text, then those followed by A, C, G, T.
-    mirror_row = interval.mirror_row + (
+    # The reverse complement's rows are in order of what follows it: the end of the text, and then
+    # A, C, G and T, which are the complements of T, G, C and A in front of the pattern.
+    reverse_row = interval.reverse_row + (
         interval.row <= index.primary < interval.row + interval.size
     )
     for greater in range(base + 1, 4):
-        mirror_row += after[greater] - before[greater]
-    return Interval(index.smaller[base] + 1 + before[base], mirror_row, after[base] - before[base])
+        reverse_row += after[greater] - before[greater]
+    return Interval(index.smaller[base] + 1 + before[base], reverse_row, after[base] - before[base])
 
 
 @bare
-def append(index: FmIndex, interval: Interval, base: int) -> Interval:
-    mirror = prepend(index, Interval(interval.mirror_row, interval.row, interval.size), 3 - base)
-    return Interval(mirror.mirror_row, mirror.row, mirror.size)
+def extend_forward(index: FmIndex, interval: Interval, base: int) -> Interval:
+    """The interval of a pattern with `base` put after it."""
+    reverse = extend_backward(
+        index, Interval(interval.reverse_row, interval.row, interval.size), 3 - base
+    )
+    return Interval(reverse.reverse_row, reverse.row, reverse.size)
 
 
 @bare
 def locate(index: FmIndex, row: int) -> int:
-    """The text position of a row, found by walking back through the text to a sampled one."""
+    """The text position of a row's suffix, found by LF-mapping until a sampled row is reached."""
     steps = 0
     while row != index.primary and row % index.sample_step:
         symbol = row - (row > index.primary)
-        block, inside = symbol // BLOCK_SYMBOLS * BLOCK_WORDS, symbol % BLOCK_SYMBOLS
-        word = index.bwt[block + COUNT_WORDS + inside // WORD_SYMBOLS]
-        base = word >> (30 - 2 * (inside % WORD_SYMBOLS)) & 3
+        block, offset = symbol // BLOCK_SYMBOLS * BLOCK_WORDS, symbol % BLOCK_SYMBOLS
+        word = index.bwt[block + COUNT_WORDS + offset // WORD_SYMBOLS]
+        base = word >> (30 - 2 * (offset % WORD_SYMBOLS)) & 3
         row = index.smaller[base] + 1 + ranks(index, row)[base]
         steps += 1
     return steps + (0 if row == index.primary else index.samples[row // index.sample_step - 1])

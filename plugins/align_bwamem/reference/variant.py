@@ -1,4 +1,4 @@
-"""Takes each read through the stages, and lays the results out as an answer."""
+"""The `reference` variant: takes each read through the stages, and flattens the results."""
 
 import numpy as np
 
@@ -10,17 +10,17 @@ from align_bwamem.reference.chain_filter import filter_chains, filter_seeds
 from align_bwamem.reference.chaining import (
     Chain,
     chain_seeds,
+    chain_weight,
     find_seeds,
     segment_bounds,
-    weight_of,
 )
-from align_bwamem.reference.extension import grow_regions
+from align_bwamem.reference.extension import extend_chains
 from align_bwamem.reference.fm_index import FmIndex
-from align_bwamem.reference.seeding import Match, find_matches, rows_to_locate
+from align_bwamem.reference.seeding import Smem, find_smems, rows_to_locate
 from hetbench import Answer, Array, Device, Problem
 from hetbench.jit import jit
 
-BASES_A_SLICE = 100_000
+BASES_PER_SLICE = 100_000
 
 
 def setup(problem: Problem, device: Device) -> Aligner:
@@ -39,7 +39,7 @@ def align(problem: Problem, device: Device) -> Answer:
         elif stage == EXTEND:
             tables = all_regions(index, *genome, settings, arrays["bases"], bounds)
         else:
-            tables = all_matches(index, settings, arrays["bases"], bounds)
+            tables = all_smems(index, settings, arrays["bases"], bounds)
         return {
             name: column
             for level, table in zip(answer.LEVELS[stage], tables, strict=True)
@@ -50,7 +50,7 @@ def align(problem: Problem, device: Device) -> Answer:
 
     # When the reference is timed, the device has one thread.
     return answer.concatenate(
-        stage, list(device.map(run_slice, slices(arrays["bounds"], BASES_A_SLICE)))
+        stage, list(device.map(run_slice, slices(arrays["bounds"], BASES_PER_SLICE)))
     )
 
 
@@ -58,17 +58,17 @@ def align(problem: Problem, device: Device) -> Answer:
 def all_chains(
     index: FmIndex, packed: Array, segments: Array, settings: Options, bases: Array, bounds: Array
 ) -> tuple[Array, Array, Array]:
-    """The fields of each read, of each chain and of each seed, in the order of `answer.LEVELS`."""
+    """The fields of every read, of every chain and of every seed, in `answer.LEVELS` order."""
     reads, chains, seeds = [], [], []
     for number in range(len(bounds) - 1):
         read = bases[bounds[number] : bounds[number + 1]]
-        matches = find_matches(index, settings, read)
-        survivors = find_chains(index, packed, segments, settings, read, matches)
-        reads.append(len(survivors))
-        reads.append(repeat_bases(settings, len(read), matches))
-        for chain in survivors:
+        smems = find_smems(index, settings, read)
+        kept = find_chains(index, packed, segments, settings, read, smems)
+        reads.append(len(kept))
+        reads.append(repeat_bases(settings, len(read), smems))
+        for chain in kept:
             chains.append(len(chain))
-            chains.append(weight_of(chain))
+            chains.append(chain_weight(chain))
             for seed in chain:
                 for field in seed:
                     seeds.append(field)
@@ -79,37 +79,37 @@ def all_chains(
 def all_regions(
     index: FmIndex, packed: Array, segments: Array, settings: Options, bases: Array, bounds: Array
 ) -> tuple[Array, Array]:
-    """The same, for each read and region."""
+    """The fields of every read and of every region, in `answer.LEVELS` order."""
     reads, regions = [], []
     for number in range(len(bounds) - 1):
         read = bases[bounds[number] : bounds[number + 1]]
-        matches = find_matches(index, settings, read)
-        chains = find_chains(index, packed, segments, settings, read, matches)
-        grown = grow_regions(packed, segments, settings, read, chains)
-        reads.append(len(grown))
-        reads.append(repeat_bases(settings, len(read), matches))
-        for region in grown:
+        smems = find_smems(index, settings, read)
+        chains = find_chains(index, packed, segments, settings, read, smems)
+        found = extend_chains(packed, segments, settings, read, chains)
+        reads.append(len(found))
+        reads.append(repeat_bases(settings, len(read), smems))
+        for region in found:
             for field in region:
                 regions.append(field)
     return np.array(reads), np.array(regions)
 
 
 @jit
-def all_matches(
+def all_smems(
     index: FmIndex, settings: Options, bases: Array, bounds: Array
 ) -> tuple[Array, Array, Array]:
-    """The same, for each read, match and occurrence."""
-    reads, matches, positions = [], [], []
+    """The fields of every read, SMEM and located occurrence, in `answer.LEVELS` order."""
+    reads, smems, positions = [], [], []
     for number in range(len(bounds) - 1):
-        found = find_matches(index, settings, bases[bounds[number] : bounds[number + 1]])
+        found = find_smems(index, settings, bases[bounds[number] : bounds[number + 1]])
         reads.append(len(found))
-        for match in found:
-            rows = rows_to_locate(match, settings)
-            for field in (len(rows), match.begin, match.end, match.occurrences):
-                matches.append(field)
+        for smem in found:
+            rows = rows_to_locate(smem, settings)
+            for field in (len(rows), smem.begin, smem.end, smem.occurrences):
+                smems.append(field)
             for row in rows:
                 positions.append(fm_index.locate(index, row))
-    return np.array(reads), np.array(matches), np.array(positions)
+    return np.array(reads), np.array(smems), np.array(positions)
 
 
 @jit
@@ -119,17 +119,19 @@ def find_chains(
     segments: Array,
     settings: Options,
     read: Array,
-    matches: list[Match],
+    smems: list[Smem],
 ) -> list[Chain]:
-    found = chain_seeds(segments, settings, find_seeds(index, segments, settings, matches))
-    survivors = filter_chains(settings, found)
-    return [filter_seeds(packed, segments, settings, read, chain) for chain in survivors]
+    """One read's kept chains: look-up, chaining, the chain filter and the seed filter."""
+    found = chain_seeds(segments, settings, find_seeds(index, segments, settings, smems))
+    kept = filter_chains(settings, found)
+    return [filter_seeds(packed, segments, settings, read, chain) for chain in kept]
 
 
 @jit
-def repeat_bases(settings: Options, length: int, matches: list[Match]) -> int:
+def repeat_bases(settings: Options, length: int, smems: list[Smem]) -> int:
+    """How many of the read's bases lie in an SMEM with more than `max_occurrences`."""
     covered = np.zeros(length, np.int64)
-    for match in matches:
-        if match.occurrences > settings.max_occurrences:
-            covered[match.begin : match.end].fill(1)
+    for smem in smems:
+        if smem.occurrences > settings.max_occurrences:
+            covered[smem.begin : smem.end].fill(1)
     return int(covered.sum())
