@@ -12,11 +12,11 @@ import hetbench
 from hetbench import Answer, Option, Parameter, Plugin, Problem, Variant, Workload, hookimpl
 
 SOFTENING = 0.01  # added to each squared distance, so that a near miss stays finite
-BLOCK = Option("block", 128, "threads in a block", minimum=1)
+BLOCK = Option("block", 128, "threads per block", minimum=1)
 SOURCE = """
 #include "hetbench.h"
 
-// A thread a body. Each is x, y, z and mass.
+// One thread per body. A body is x, y, z and mass.
 KERNEL void pull(GLOBAL const float4 *bodies, u32 count, GLOBAL float *pulls) {
     u32 index = thread_in_grid();
     if (index >= count) return;
@@ -60,8 +60,8 @@ def run_kernel(
 ) -> Answer:
     bodies = problem.arrays["bodies"]
     if variant.name == "reference":
-        places, masses = bodies[:, :3].T.astype(np.float64, order="C"), bodies[:, 3]
-        gaps = (places - own[:, None] for own in places.T)
+        positions, masses = bodies[:, :3].T.astype(np.float64, order="C"), bodies[:, 3]
+        gaps = (positions - own[:, None] for own in positions.T)
         sums = [gap @ (masses / ((gap**2).sum(axis=0) + SOFTENING) ** 1.5) for gap in gaps]
         return {"pulls": np.array(sums)}
     program = device.compile_source(SOURCE, {"SOFTENING": SOFTENING})

@@ -20,7 +20,7 @@ def run_kernel(problem: Problem) -> Answer:
     except ImportError:
         raise UnsupportedError("CuPy is not installed") from None
     bodies = cupy.asarray(problem.arrays["bodies"])
-    places = bodies[:, :3].T
-    gaps = places[:, None, :] - places[:, :, None]
+    positions = bodies[:, :3].T
+    gaps = positions[:, None, :] - positions[:, :, None]
     scales = bodies[:, 3] / ((gaps**2).sum(axis=0) + SOFTENING) ** 1.5
     return {"pulls": (gaps * scales).sum(axis=2).T.get()}

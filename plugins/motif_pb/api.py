@@ -1,4 +1,4 @@
-"""`bench motif` as Python functions. Importing them loads no numba, pandas or matplotlib."""
+"""The Python API of `bench motif`. Importing it does not load numba, pandas or matplotlib."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -31,21 +31,25 @@ def find_motifs(
     runner: hetbench.Runner | None = None,
     progress: Callable[[float, float], None] | None = None,
 ) -> Findings:
-    """Rank the motifs of a FASTA file, at one length or a range such as "8-16".
+    """Find and rank the motifs in a FASTA file, at one length or over a range such as "8-16".
 
-    `runner` is a `hetbench.Runner("motif_pb", ...)`, by default on the fastest device at hand.
-    `progress` is called with the work done and the work in all. Bad input raises `InputError`.
+    The settings are those of `bench motif`. `runner` is a `hetbench.Runner("motif_pb", ...)`; the
+    default uses the fastest available device. `progress` is called as `progress(done, total)`.
+    Bad input raises `InputError`.
     """
     control = None if control is None else Path(control)
     settings = Settings(parse_lengths(length), mutations, strands, background, control, seed, top)
     files = Fasta.read(Path(fasta)), Fasta.read(control) if control else None
-    from motif_pb.discovery.search import Discovery
+    from motif_pb.discovery.pipeline import Pipeline  # here, because it loads numba
 
-    return Discovery(*files, settings, runner or hetbench.Runner("motif_pb")).run(progress)
+    return Pipeline(*files, settings, runner or hetbench.Runner("motif_pb")).run(progress)
 
 
 def format_motifs(findings: Findings, output_format: str = "table", *, sites: bool = False) -> str:
-    """The text of `--format table`, `meme`, `jaspar`, `bed` or `json`. `sites` is `--sites`."""
+    """The motifs as text, in the format `table`, `meme`, `jaspar`, `bed` or `json`.
+
+    With `sites`, a table also lists each sequence's best site for each motif.
+    """
     if output_format not in FORMATS:
         choices = ", ".join(FORMATS)
         raise hetbench.InputError(f"unknown format {output_format!r}; choose from: {choices}")
@@ -55,6 +59,6 @@ def format_motifs(findings: Findings, output_format: str = "table", *, sites: bo
 
 
 def save_logo(findings: Findings, path: str | Path) -> None:
-    """Draw the motifs' logos in a .png or .svg file. It needs the extra `logo`."""
+    """Save the motifs' sequence logos as a .png or .svg file. This needs the `logo` extra."""
     with hetbench.write_whole(path) as stream:
         stream.write(logo.draw(findings, Path(path)))

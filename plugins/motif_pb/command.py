@@ -1,4 +1,4 @@
-"""`bench motif`."""
+"""The `bench motif` command."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -10,7 +10,7 @@ import hetbench
 from hetbench import InputError
 from motif_pb import api, patterns
 from motif_pb.discovery import formats
-from motif_pb.discovery.logo import check_logo
+from motif_pb.discovery.logo import require_logomaker
 from motif_pb.discovery.settings import (
     DEFAULT_TOP,
     Background,
@@ -18,9 +18,9 @@ from motif_pb.discovery.settings import (
     default_mutations,
     parse_lengths,
 )
-from motif_pb.problem import from_fasta, start_place, warn
+from motif_pb.problem import from_fasta, locate_start, warn
 
-LINES_AT_A_TIME = 1 << 16
+LINES_PER_WRITE = 1 << 16
 
 
 class Format(StrEnum):
@@ -41,32 +41,30 @@ def motif(
         int | None, Option("-k", metavar="K", help="Mutations, 0 to L. By default, about L/4.")
     ] = None,
     variant: Annotated[
-        str | None, Option(metavar="V", help="By default, the fastest at hand.")
+        str | None, Option(metavar="V", help="By default, the fastest available.")
     ] = None,
-    device: Annotated[str | None, Option(metavar="D", help="From `bench devices`.")] = None,
+    device: Annotated[str | None, Option(metavar="D", help="A name from `bench devices`.")] = None,
     threads: Annotated[
         int | None, Option(metavar="N", min=1, help="CPU threads. By default, all usable cores.")
     ] = None,
     strands: Annotated[Strands, Option(help="The strands to search.")] = Strands.both,
     output_format: Annotated[
-        Format, Option("--format", help="The motifs, their sites, or every start's result.")
+        Format, Option("--format", help="The output format; `starts` is the unranked search.")
     ] = Format.table,
     output: Annotated[
-        Path | None, Option("-o", "--output", metavar="FILE", help="Instead of standard output.")
+        Path | None, Option("-o", "--output", metavar="FILE", help="Write to a file.")
     ] = None,
-    top: Annotated[int, Option(metavar="N", help="The most motifs to list.")] = DEFAULT_TOP,
+    top: Annotated[int, Option(metavar="N", help="List at most this many motifs.")] = DEFAULT_TOP,
     background: Annotated[
         Background, Option(help="Rank against shuffles of the input, or by score alone.")
     ] = Background.shuffle,
     control: Annotated[
-        Path | None, Option(metavar="FASTA", help="Rank against these sequences instead.")
+        Path | None, Option(metavar="FASTA", help="Use these sequences as the background.")
     ] = None,
-    seed: Annotated[int, Option(metavar="N", help="The background's seed.")] = 0,
-    sites: Annotated[
-        bool, Option("--sites", help="Follow the table with each sequence's best site.")
-    ] = False,
+    seed: Annotated[int, Option(metavar="N", help="The background's random seed.")] = 0,
+    sites: Annotated[bool, Option("--sites", help="Also list each sequence's best site.")] = False,
     logo: Annotated[
-        Path | None, Option(metavar="FILE", help="Also draw the motifs, as .png or .svg.")
+        Path | None, Option(metavar="FILE", help="Also draw sequence logos, as .png or .svg.")
     ] = None,
 ) -> None:
     """Find motifs by Pattern Branching, in up to 50 million bases and a million sequences."""
@@ -98,9 +96,9 @@ def motif(
             progress=progress,
         )
     if findings.stands_out is False and (output or output_format != Format.table):
-        warn(formats.verdict(findings))
+        warn(formats.significance_summary(findings))
     with hetbench.open_output(output) as stream:
-        stream.write(formats.encoded(api.format_motifs(findings, output_format, sites=sites)))
+        stream.write(formats.to_bytes(api.format_motifs(findings, output_format, sites=sites)))
     if logo:
         api.save_logo(findings, logo)
 
@@ -109,15 +107,16 @@ def _check_outputs(output: Path | None, logo: Path | None, inputs: list[Path]) -
     for path in filter(None, (output, logo)):
         hetbench.check_writable(path, *inputs)
     if output and logo and output.resolve() == logo.resolve():
-        raise InputError(f"{logo}: is named for both the logo and the output")
+        raise InputError(f"{logo}: cannot be both the logo and the output")
     if logo:
-        check_logo(logo)
+        require_logomaker(logo)
 
 
 def write_starts(stream: BinaryIO, problem: hetbench.Problem, answer: hetbench.Answer) -> None:
-    for first in range(0, problem.items, LINES_AT_A_TIME):
-        part = slice(first, first + LINES_AT_A_TIME)
-        spelt = patterns.spell_all(answer["patterns"][part], problem.params["l"])
-        columns = (*start_place(problem, part), spelt, answer["scores"][part])
+    """Write `--format starts`: a line for each start, with its record, offset, pattern, score."""
+    for first in range(0, problem.items, LINES_PER_WRITE):
+        chunk = slice(first, first + LINES_PER_WRITE)
+        decoded = patterns.decode_all(answer["patterns"][chunk], problem.params["l"])
+        columns = (*locate_start(problem, chunk), decoded, answer["scores"][chunk])
         lines = zip(*(column.tolist() for column in columns), strict=True)
         stream.write(b"".join(b"%d\t%d\t%s\t%d\n" % line for line in lines))

@@ -1,20 +1,23 @@
-"""motif_pb as hetbench sees it."""
+"""The hooks through which hetbench lists, runs and verifies the variants of motif_pb."""
 
 import numpy as np
 
 from hetbench import Answer, Plugin, Problem, Variant, Work, Workload, hookimpl, hooks_for_modules
-from motif_pb import command, patterns, workloads
-from motif_pb.problem import start_place, window_positions
-from motif_pb.tuning import PAPER, TUNED
+from motif_pb import command, gpu, gpu_paper, patterns, workloads
+from motif_pb.problem import locate_start, window_positions
 
 # Each variant's module has a `setup(problem, device, **options)` that returns its `Search`.
 MODULES = {
     Variant("reference", "cpu", "a full scan of packed windows for each neighbour"): "reference",
     Variant("cpu", "cpu", "distances updated from step to step, vectorised and threaded"): "cpu",
-    Variant("cuda", "cuda", "bit-sliced distances, all neighbours in one pass", TUNED): "gpu",
-    Variant("opencl", "opencl", "the same kernels as cuda", TUNED): "gpu",
-    Variant("cuda_paper", "cuda", "the published mapping: a thread a start", PAPER): "gpu_paper",
-    Variant("opencl_paper", "opencl", "the same kernels as cuda_paper", PAPER): "gpu_paper",
+    Variant("cuda", "cuda", "bit-sliced distances, all neighbours in one pass", gpu.OPTIONS): "gpu",
+    Variant("opencl", "opencl", "the same kernels as cuda", gpu.OPTIONS): "gpu",
+    Variant(
+        "cuda_paper", "cuda", "the published mapping: one thread per start", gpu_paper.OPTIONS
+    ): "gpu_paper",
+    Variant(
+        "opencl_paper", "opencl", "the same kernels as cuda_paper", gpu_paper.OPTIONS
+    ): "gpu_paper",
 }
 setup, run_kernel = hooks_for_modules("motif_pb", MODULES)
 
@@ -51,21 +54,21 @@ def verify(problem: Problem, expected: Answer, actual: Answer) -> str | None:
     )
     if not wrong.size:
         return None
-    record, offset = start_place(problem, wrong[0])
-    right, given = (
-        f"{patterns.spell(answer['patterns'][wrong[0]], problem.params['l'])} "
+    record, offset = locate_start(problem, wrong[0])
+    wanted, got = (
+        f"{patterns.decode(answer['patterns'][wrong[0]], problem.params['l'])} "
         f"with score {answer['scores'][wrong[0]]}"
         for answer in (expected, actual)
     )
     return (
         f"{wrong.size:,} of {problem.items:,} starts differ, first at record {record}, "
-        f"offset {offset}: expected {right}, got {given}"
+        f"offset {offset}: expected {wanted}, got {got}"
     )
 
 
 @hookimpl
 def summarize(problem: Problem, answer: Answer) -> str:
-    motif, score = patterns.best(answer, problem.params["l"])
+    motif, score = patterns.best_result(answer, problem.params["l"])
     found = f"found {motif} with score {score}"
     if planted := problem.info.get("planted"):
         return f"{found}; planted {planted}" + (" (the same)" if planted == motif else "")
@@ -74,6 +77,9 @@ def summarize(problem: Problem, answer: Answer) -> str:
 
 @hookimpl
 def work(problem: Problem) -> Work:
-    """A distance for each start and window in each step. The tuned variants find them otherwise."""
+    """The nominal work: one population count per start, window and step.
+
+    The tuned variants get the same distances without population counts.
+    """
     windows = len(window_positions(problem.arrays["text"], problem.params["l"]))
     return Work("popcount", problem.items * windows * max(problem.params["k"], 1))

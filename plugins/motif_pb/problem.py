@@ -1,10 +1,13 @@
-"""The arrays that every variant searches.
+"""The input that every variant searches, built from a FASTA file or from encoded sequences.
+
+A window is an l-mer of a sequence, with no ambiguous base. A start is a window on the forward
+strand; a search runs from each. The problem's arrays are:
 
 text      uint8   the sequences that have a window, each followed by an ambiguous base; with both
-                  strands, a sequence is itself, an ambiguous base and its reverse complement
+                  strands, then by its reverse complement and another ambiguous base
 bounds    uint32  sequence s is text[bounds[s] : bounds[s + 1]]
-starts    uint32  where each forward window begins in the text
-records   uint32  each sequence's ordinal in the input
+starts    uint32  where each start begins in the text
+records   uint32  each sequence's index among the input's records, from 0
 """
 
 import warnings
@@ -23,10 +26,10 @@ Search = Callable[[Problem, Any], Answer]  # the second argument is the variant'
 MAX_LENGTH = 32
 MAX_BASES = 50_000_000
 MAX_SEQUENCES = 1_000_000
-NAMES_IN_A_WARNING = 10
+MAX_NAMES_IN_WARNING = 10
 
 
-def check_search(length: int, mutations: int) -> None:
+def check_length_and_mutations(length: int, mutations: int) -> None:
     if not 1 <= length <= MAX_LENGTH:
         raise InputError(f"l must be from 1 to {MAX_LENGTH}, not {length}")
     if not 0 <= mutations <= length:
@@ -35,7 +38,7 @@ def check_search(length: int, mutations: int) -> None:
 
 @dataclass(frozen=True)
 class Fasta:
-    """A file's records: their names, their headers' line numbers and their coded bases."""
+    """A FASTA file's records: their names, their headers' line numbers and their encoded bases."""
 
     path: Path
     names: list[str]
@@ -61,34 +64,34 @@ class Fasta:
             raise InputError(f"{path}: holds no sequence, only '>' lines")
         return cls(path, names, lines, sequences, has_u and not has_t)
 
-    def problem(self, length: int, mutations: int, strands: str) -> Problem:
+    def to_problem(self, length: int, mutations: int, strands: str) -> Problem:
         try:
             return from_sequences(self.sequences, length, mutations, strands)
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from None
 
-    def warn_of(self, problem: Problem, strands: str) -> None:
-        """Say what the file's owner may not expect of this problem."""
+    def warn_about_input(self, problem: Problem, strands: str) -> None:
+        """Warn if the problem leaves out records, or searches both strands of RNA."""
         left_out = np.setdiff1d(np.arange(len(self.names)), problem.arrays["records"])
         if left_out.size:
-            named, others = left_out[:NAMES_IN_A_WARNING], left_out.size - NAMES_IN_A_WARNING
+            named, others = left_out[:MAX_NAMES_IN_WARNING], left_out.size - MAX_NAMES_IN_WARNING
             listed = [f"{self.names[record]!r} (line {self.lines[record]})" for record in named]
             more = f" and {others:,} more" if others > 0 else ""
             warn(
-                f"{self.path}: left out, with no {problem.params['l']} bases in a row: "
-                f"{', '.join(listed)}{more}"
+                f"{self.path}: left out the records that lack {problem.params['l']} "
+                f"unambiguous bases in a row: {', '.join(listed)}{more}"
             )
         if self.is_rna and strands == "both":
             warn(
-                f"{self.path}: looks like RNA, yet both strands are searched; see --strands forward"
+                f"{self.path}: looks like RNA, but both strands are searched; use --strands forward"
             )
 
 
 def from_fasta(path: Path, length: int, mutations: int, strands: str) -> Problem:
-    check_search(length, mutations)
+    check_length_and_mutations(length, mutations)
     fasta = Fasta.read(path)
-    problem = fasta.problem(length, mutations, strands)
-    fasta.warn_of(problem, strands)
+    problem = fasta.to_problem(length, mutations, strands)
+    fasta.warn_about_input(problem, strands)
     return problem
 
 
@@ -99,22 +102,22 @@ def from_sequences(
     strands: str = "forward",
     info: Mapping[str, Any] | None = None,
 ) -> Problem:
-    """The problem for coded sequences. Those with no window are left out."""
-    check_search(length, mutations)
-    text, bounds = join([[sequence] for sequence in sequences])
+    """The problem for encoded sequences. Sequences with no window are left out."""
+    check_length_and_mutations(length, mutations)
+    text, bounds = concatenate([[sequence] for sequence in sequences])
     windows = window_positions(text, length)
     counts = np.diff(np.searchsorted(windows, bounds))
     records = np.flatnonzero(counts)
     if not records.size:
         raise InputError(f"no sequence has {length} bases in a row from A, C, G and T or U")
     kept = [sequences[record] for record in records.tolist()]
-    text, kept_bounds = join(
-        [[one, reverse_complement(one)] if strands == "both" else [one] for one in kept]
+    text, kept_bounds = concatenate(
+        [[bases, reverse_complement(bases)] if strands == "both" else [bases] for bases in kept]
     )
     starts = windows + np.repeat(kept_bounds[:-1] - bounds[records], counts[records])
     indexes = {"bounds": kept_bounds, "starts": starts, "records": records}
     return Problem(
-        arrays={"text": text, **{name: at.astype(np.uint32) for name, at in indexes.items()}},
+        arrays={"text": text, **{name: indexes[name].astype(np.uint32) for name in indexes}},
         items=len(starts),
         params={"l": length, "k": mutations},
         info=info or {},
@@ -122,22 +125,22 @@ def from_sequences(
 
 
 def window_positions(text: Array, length: int) -> Array:
-    """Where `length` unambiguous bases in a row begin."""
+    """The positions in `text` where a window begins: `length` unambiguous bases in a row."""
     ambiguous_before = np.concatenate([[0], np.cumsum(text == AMBIGUOUS, dtype=np.int32)])
     return np.flatnonzero(ambiguous_before[length:] == ambiguous_before[:-length])
 
 
-def start_place(problem: Problem, start: Any) -> tuple[Any, Any]:
-    """The record's ordinal and the window's offset, for a start's index or a slice of them."""
+def locate_start(problem: Problem, start: Any) -> tuple[Any, Any]:
+    """A start's record, and its offset in that record. `start` is an index or a slice."""
     position = problem.arrays["starts"][start]
     sequence = np.searchsorted(problem.arrays["bounds"], position, side="right") - 1
     return problem.arrays["records"][sequence], position - problem.arrays["bounds"][sequence]
 
 
-def join(sequences: Sequence[Sequence[Array]]) -> tuple[Array, Array]:
-    """One text of sequences given as strands, and the sequences' bounds."""
+def concatenate(sequences: Sequence[Sequence[Array]]) -> tuple[Array, Array]:
+    """The `text` and `bounds` of these sequences, each of which is given as a list of strands."""
     separator = bytes([AMBIGUOUS])
-    pieces = [b"".join(strand.tobytes() + separator for strand in one) for one in sequences]
+    pieces = [b"".join(strand.tobytes() + separator for strand in strands) for strands in sequences]
     return np.frombuffer(b"".join(pieces), np.uint8), np.cumsum([0, *map(len, pieces)])
 
 

@@ -9,7 +9,7 @@ from hetbench.sequences import decode, encode
 from motif_pb import problem
 
 # The sizes (l, k) and motifs of Nguyen Tan An, Tran Van Lang and Nguyen Gia Khoa, FAIR 2015.
-PUBLISHED = {
+PUBLISHED_MOTIFS = {
     (9, 2): "GTTCAGCGT",
     (12, 3): "CCTGCCAGAAAA",
     (15, 4): "ATCGAGCTTTGACAA",
@@ -27,16 +27,18 @@ PUBLISHED = {
 DEFAULT_SIZE = (15, 4)
 
 
-def _planted(name: str, size: tuple[int, int], sequences: int, bases: int) -> Workload:
+def _planted_workload(name: str, size: tuple[int, int], sequences: int, bases: int) -> Workload:
     params = {"l": size[0], "k": size[1], "sequences": sequences, "bases": bases}
     return Workload(name, {**params, "strands": "forward"}, "a planted motif")
 
 
-_TABLE5 = {size: _planted("{}.{}".format(*size), size, 20, 600) for size in PUBLISHED}
+_TABLE5 = {
+    size: _planted_workload("{}.{}".format(*size), size, 20, 600) for size in PUBLISHED_MOTIFS
+}
 WORKLOADS = [
     _TABLE5[DEFAULT_SIZE],
     *(workload for size, workload in _TABLE5.items() if size != DEFAULT_SIZE),
-    _planted("large", (12, 3), 100, 1000),
+    _planted_workload("large", (12, 3), 100, 1000),
     Workload("fasta", {"strands": "forward"}, "your own sequences", needs=("fasta", "l", "k")),
 ]
 GROUPS = {"table5": [workload.name for workload in _TABLE5.values()]}
@@ -46,7 +48,7 @@ PARAMETERS = [
     Parameter("k", int, "mutations, at most l", minimum=0, maximum=problem.MAX_LENGTH),
     Parameter("strands", str, "the strands that are searched", choices=("forward", "both")),
     Parameter("sequences", int, "sequences to generate", minimum=1, maximum=problem.MAX_SEQUENCES),
-    Parameter("bases", int, "bases in each of them", minimum=1, maximum=problem.MAX_BASES),
+    Parameter("bases", int, "bases per sequence", minimum=1, maximum=problem.MAX_BASES),
 ]
 
 
@@ -55,17 +57,18 @@ def prepare(workload: Workload) -> Problem:
     if "fasta" in params:
         return problem.from_fasta(params["fasta"], params["l"], params["k"], params["strands"])
     length, mutations, shape = params["l"], params["k"], (params["sequences"], params["bases"])
-    problem.check_search(length, mutations)
+    problem.check_length_and_mutations(length, mutations)
     if shape[1] < length:
         raise InputError(f"bases must be at least l, which is {length}, not {shape[1]}")
     if shape[0] * shape[1] > problem.MAX_BASES:
         raise InputError(f"sequences × bases is past the limit of {problem.MAX_BASES:,} bases")
     random = np.random.default_rng([workload.seed, length, mutations])
-    published = PUBLISHED.get((length, mutations))
+    published = PUBLISHED_MOTIFS.get((length, mutations))
     motif = encode(published.encode()) if published else random.integers(4, size=length)
     sequences = random.integers(4, size=shape, dtype=np.uint8)
     for sequence in sequences:
-        # Redrawing k positions changes at most k. With exactly k, chance beats (9,2) and (17,6).
+        # Redrawing k positions changes at most k bases. With exactly k changes, a chance pattern
+        # scores better than the planted motif at (9,2) and (17,6).
         copy = motif.copy()
         copy[random.choice(length, mutations, replace=False)] = random.integers(4, size=mutations)
         offset = random.integers(len(sequence) - length + 1)

@@ -1,10 +1,10 @@
-"""Adds `my_cuda` and `my_opencl` to motif_pb, which prepares the input and judges the answer.
+"""Adds `my_cuda` and `my_opencl` to motif_pb, which prepares the input and verifies the answer.
 
     pip install ./examples/motif_challenger
     bench compare --plugin motif_pb --workload 9.2
 
 docs/motif_pb.md lists the input arrays. The answer has, for each start, the best pattern as a
-uint64 of two bits a base, the first base highest, and its score as an int32.
+uint64 of two bits per base, the first base highest, and its score as an int32.
 """
 
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ BLOCK = Option("block", 64, "threads that share a start's neighbours", minimum=1
 @hookimpl
 def describe() -> Extension:
     variants = [
-        Variant("my_cuda", "cuda", "a block a start, a thread a neighbour", [BLOCK]),
+        Variant("my_cuda", "cuda", "a block per start, a thread per neighbour", [BLOCK]),
         Variant("my_opencl", "opencl", "the same kernels as my_cuda", [BLOCK]),
     ]
     return Extension("motif_challenger", "motif_pb", variants)

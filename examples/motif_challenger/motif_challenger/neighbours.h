@@ -1,4 +1,4 @@
-// Pattern Branching with a block a start, whose threads share out the pattern's neighbours.
+// Pattern Branching with one block per start, whose threads divide the pattern's neighbours.
 //
 // Needs LENGTH and BLOCK. All threads read the same window at once, so each load is a broadcast.
 #include "hetbench.h"
@@ -16,7 +16,7 @@ DEVICE u64 packed(GLOBAL const u8 *bases) {
     return pattern;
 }
 
-// The one past the last neighbour is the pattern itself.
+// The pattern with one base changed. Number NEIGHBOURS gives the pattern itself.
 DEVICE u64 neighbour(u64 pattern, u32 number) {
     return number == NEIGHBOURS ? pattern : pattern ^ (u64)(1 + number % 3) << 2 * (number / 3);
 }

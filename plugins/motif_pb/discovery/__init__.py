@@ -1,1 +1,1 @@
-"""From the results of a search to ranked motifs, their sites and their files."""
+"""Motif discovery: from the results of a search to ranked motifs, their sites and output files."""

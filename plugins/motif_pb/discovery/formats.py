@@ -1,4 +1,4 @@
-"""Findings as text: a table to read, and the formats that other programs take."""
+"""The text formats of `bench motif`: a table for people, and MEME, JASPAR, BED and JSON."""
 
 import json
 import re
@@ -9,62 +9,69 @@ from typing import Any
 import numpy as np
 
 from hetbench.sequences import BASES
-from motif_pb.discovery.evidence import LEVEL, STANDS_OUT
+from motif_pb.discovery.enrichment import SIGNIFICANCE_LEVEL, SIGNIFICANT_BITS
 from motif_pb.discovery.findings import Findings, Motif
 from motif_pb.problem import warn
 
 MILLION = 10**6  # probabilities have six decimals
-# BED readers skip a line that begins with one of these, and an empty field shifts the others.
-_NO_NAME_FOR_BED = re.compile(r"$|#|track$|browser$")
+# Names that cannot begin a BED line. An empty name would shift the other fields, and readers skip
+# a line that begins with #, track or browser.
+_INVALID_BED_NAME = re.compile(r"$|#|track$|browser$")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
-def verdict(findings: Findings) -> str:
+def significance_summary(findings: Findings) -> str:
+    """A sentence on how many motifs are significant, and against which background."""
     if findings.stands_out is None:
         return "With no background, motifs are ranked by score and not tested against chance."
     against = "the control" if findings.control else "shuffled copies of the input"
     count = sum(bool(motif.stands_out) for motif in findings.motifs)
     found = {0: "No motif stands", 1: "1 motif stands"}.get(count, f"{count} motifs stand")
-    hint = " A motif that is itself a simple repeat shows only against a --control."
-    return (
-        f"{found} out from chance, against {against}.{hint * (not count and not findings.control)}"
-    )
+    summary = f"{found} out from chance, against {against}."
+    if count or findings.control:
+        return summary
+    return f"{summary} A motif that is itself a simple repeat shows only against a --control."
 
 
 def table(findings: Findings, sites: bool = False) -> str:
     tested = findings.stands_out is not None
-    head = ["rank", "motif", "l", "k", "score", "within k"]
-    rows = [[*head, *(["margin", "bits", "stands out"] if tested else [])]]
+    headings = ["rank", "motif", "l", "k", "score", "within k"]
+    rows = [[*headings, *(["margin", "bits", "stands out"] if tested else [])]]
     for rank, motif in enumerate(findings.motifs, 1):
         numbers = map(str, (len(motif.consensus), motif.mutations, motif.score))
         rows.append([str(rank), motif.consensus, *numbers, f"{motif.matches}/{len(motif.sites)}"])
         if tested:
             stands_out = "yes" if motif.stands_out else "no"
             rows[-1] += [f"{motif.margin:.1f}", f"{motif.bits:.1f}", stands_out]
-    lines = [*_aligned(rows, left=("motif", "stands out")), "", verdict(findings)]
+    lines = [
+        *_align_columns(rows, left=("motif", "stands out")),
+        "",
+        significance_summary(findings),
+    ]
     if tested:
         lines.append(
-            f"That takes {STANDS_OUT:.2f} bits (p <= {LEVEL}), "
+            f"That takes {SIGNIFICANT_BITS:.2f} bits (p <= {SIGNIFICANCE_LEVEL}), "
             "after allowing for every pattern and length searched."
         )
     if not sites:
-        return _text([*lines, "Add --sites for each sequence's best site."])
+        return _join_lines([*lines, "Add --sites for each sequence's best site."])
     for rank, motif in enumerate(findings.motifs, 1):
         lines += ["", f"Sites of motif {rank}, {motif.consensus}, counted from 0:"]
         rows = [["record", "start", "end", "strand", "distance", "site", "name"]]
-        for record, name, *place, bases in motif.sites:
-            shown = _CONTROL_CHARACTER.sub(lambda match: ascii(match[0])[1:-1], name)
-            rows.append([str(record), *map(str, place), bases, shown])
-        lines += _aligned(rows, left=("site", "name"))
-    return _text(lines)
+        for record, name, *location, bases in motif.sites:
+            printable = _CONTROL_CHARACTER.sub(lambda match: ascii(match[0])[1:-1], name)
+            rows.append([str(record), *map(str, location), bases, printable])
+        lines += _align_columns(rows, left=("site", "name"))
+    return _join_lines(lines)
 
 
 def meme(findings: Findings) -> str:
-    """MEME's minimal format. It has no `E=`, as no E-value is computed."""
-    shares = _probabilities([count + 1 for count in findings.base_counts])  # MEME refuses a zero
+    """The motifs in MEME's minimal format, without `E=`, because no E-value is computed."""
+    # A pseudocount of 1, because MEME refuses a background frequency of zero.
+    background = _probabilities([count + 1 for count in findings.base_counts])
     lines = ["MEME version 4", "", f"ALPHABET= {BASES}", ""]
     lines += ["strands: + -" if findings.strands == "both" else "strands: +", ""]
-    lines += ["Background letter frequencies", " ".join(map("{} {}".format, BASES, shares)), ""]
+    lines += ["Background letter frequencies", " ".join(map("{} {}".format, BASES, background)), ""]
     for rank, motif in enumerate(findings.motifs, 1):
         counts = motif.counts
         lines += [
@@ -73,10 +80,11 @@ def meme(findings: Findings) -> str:
             *(" ".join(_probabilities(row)) for row in counts.tolist()),
             "",
         ]
-    return _text(lines)
+    return _join_lines(lines)
 
 
 def jaspar(findings: Findings) -> str:
+    """The motifs' position frequency matrices, in JASPAR format."""
     lines = []
     for rank, motif in enumerate(findings.motifs, 1):
         counts = motif.counts
@@ -84,13 +92,13 @@ def jaspar(findings: Findings) -> str:
         lines.append(f">motif_{rank} {motif.consensus}")
         for base, row in zip(BASES, counts.T.tolist(), strict=True):
             lines.append(f"{base} [ {' '.join(f'{count:{width}}' for count in row)} ]")
-    return _text(lines)
+    return _join_lines(lines)
 
 
 def bed(findings: Findings) -> str:
-    """Six columns, with the consensus as a site's name and its distance as its score."""
+    """The sites in BED6 format. A site's name is the consensus, and its score is its distance."""
     labels = [
-        f"record_{record}" if _NO_NAME_FOR_BED.match(name) else name
+        f"record_{record}" if _INVALID_BED_NAME.match(name) else name
         for record, name in enumerate(findings.names)
     ]
     if labels != list(findings.names):
@@ -108,7 +116,7 @@ def bed(findings: Findings) -> str:
             name = motif.consensus + (f";record={site.record}" if uses[label] > 1 else "")
             fields = (label, site.start, site.end, name, site.distance, site.strand)
             lines.append("\t".join(map(str, fields)))
-    return _text(lines)
+    return _join_lines(lines)
 
 
 def as_json(findings: Findings) -> str:
@@ -125,11 +133,11 @@ def as_json(findings: Findings) -> str:
         "motifs": [_motif_fields(*ranked) for ranked in enumerate(findings.motifs, 1)],
     }
     text = json.dumps(document, ensure_ascii=False, allow_nan=False)
-    return encoded(text).decode(errors="replace") + "\n"  # JSON cannot hold bytes that are no UTF-8
+    return to_bytes(text).decode(errors="replace") + "\n"  # JSON must be valid UTF-8
 
 
-def encoded(text: str) -> bytes:
-    """UTF-8, in which a name has the very bytes that the FASTA file has."""
+def to_bytes(text: str) -> bytes:
+    """The text as UTF-8, with each record's name in exactly the bytes that the FASTA file has."""
     return text.encode(errors="surrogateescape")
 
 
@@ -150,19 +158,19 @@ def _motif_fields(rank: int, motif: Motif) -> dict[str, Any]:
 
 
 def _probabilities(counts: Sequence[int]) -> list[str]:
-    """Shares that, as they are written, sum to exactly 1."""
+    """The counts as probabilities with six decimals, rounded so that they sum to exactly 1."""
     millionths = np.diff(np.rint(np.cumsum([0, *counts]) * MILLION / sum(counts)))
-    return [f"{share / MILLION:.6f}" for share in millionths]
+    return [f"{value / MILLION:.6f}" for value in millionths]
 
 
-def _aligned(rows: Sequence[Sequence[str]], left: Sequence[str]) -> Iterator[str]:
-    """Columns under the first row's headings. Those not named in `left` align to the right."""
-    layouts = [
+def _align_columns(rows: Sequence[Sequence[str]], left: Sequence[str]) -> Iterator[str]:
+    """The lines of a table. A column is right-aligned, unless its heading is in `left`."""
+    format_specs = [
         f"{'<' if column[0] in left else '>'}{max(map(len, column))}"
         for column in zip(*rows, strict=True)
     ]
-    return ("  ".join(map(format, row, layouts)).rstrip() for row in rows)
+    return ("  ".join(map(format, row, format_specs)).rstrip() for row in rows)
 
 
-def _text(lines: Iterable[str]) -> str:
+def _join_lines(lines: Iterable[str]) -> str:
     return "".join(f"{line}\n" for line in lines)

@@ -1,8 +1,9 @@
-"""From every result of one search to a few unlike patterns, each the best of its neighbourhood.
+"""Reduces the results of one search to a few dissimilar patterns that are enriched in the input.
 
-The search favours whatever the input is rich in, so its own order is no guide. All of its results
-are scored against a little background, and the best of them against more. The leaders then climb,
-since the search also draws a true motif's bases towards the common ones.
+The search favours whatever bases the input is rich in, so its scores alone cannot rank motifs. All
+its results are screened against a few background replicates, and a shortlist is ranked against
+more. The best dissimilar patterns are then refined by hill climbing, because the search also biases
+a true motif towards the common bases.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,116 +12,118 @@ from typing import Self
 
 import numpy as np
 
-from hetbench import Accelerator, Array, Device
+from hetbench import Array, Device
 from motif_pb import patterns
-from motif_pb.discovery import evidence, tally_cpu, tally_gpu
-from motif_pb.discovery.likeness import unlike
-from motif_pb.discovery.panel import Panel
+from motif_pb.discovery import enrichment
+from motif_pb.discovery.histograms import count_distances
+from motif_pb.discovery.sequence_sets import ScoringSet
+from motif_pb.discovery.similarity import dissimilar
 
-SCREENING_COPIES = 2
-CLIMBING_COPIES = 16
-SHORTLIST = 2000  # at least
-SHORTLIST_SHARE = 1 / 8
-PAIRS_A_BATCH = 2e10  # under a second on two cores
-BATCH_LIMITS = (1 << 10, 1 << 15)  # patterns: enough to fill a GPU, and counts of modest size
+SCREENING_REPLICATES = 2
+REFINEMENT_REPLICATES = 16
+MIN_SHORTLIST = 2000
+SHORTLIST_FRACTION = 1 / 8
+COMPARISONS_PER_BATCH = 2e10  # under a second on two cores
+# Patterns per batch: at least enough to fill a GPU, and few enough to keep the histograms small.
+BATCH_SIZE_LIMITS = (1 << 10, 1 << 15)
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """Scores patterns of one length on a panel, with the given device."""
+    """Scores patterns of one length against the input and its background, on one device."""
 
     device: Device
-    panel: Panel
+    sequences: ScoringSet
     length: int
     strands: str
-    report: Callable[[], None] = lambda: None  # called after each batch
+    after_batch: Callable[[], None] = lambda: None
 
-    def against(self, copies: int) -> Self:
-        return replace(self, panel=self.panel.first(copies))
+    def with_replicates(self, count: int) -> Self:
+        return replace(self, sequences=self.sequences.with_replicates(count))
 
     def counts(self, candidates: Array) -> Array:
-        """As `evidence` takes them."""
-        forms = patterns.on_strands(candidates, self.length, self.strands)
-        if isinstance(self.device, Accelerator):
-            counts = tally_gpu.tally(self.device, forms, self.length, self.panel)
-        else:
-            counts = tally_cpu.tally(self.device, forms, self.length, self.panel)
-        return counts.reshape(len(forms), self.panel.classes, 2, self.length + 1)
+        """The candidates' distance histograms, in the shape that `enrichment` takes."""
+        orientations = patterns.orientations(candidates, self.length, self.strands)
+        counts = count_distances(self.device, orientations, self.length, self.sequences)
+        return counts.reshape(len(candidates), self.sequences.class_count, 2, self.length + 1)
 
-    def measure(self, candidates: Array, statistic: Callable[[Array], Array]) -> Array:
-        """A statistic of the counts, for any number of patterns."""
-        step = int(np.clip(PAIRS_A_BATCH / len(self.panel.text) / 2, *BATCH_LIMITS))
+    def evaluate(self, candidates: Array, statistic: Callable[[Array], Array]) -> Array:
+        """`statistic(counts)` for any number of candidates, computed in batches."""
+        ideal_size = COMPARISONS_PER_BATCH / len(self.sequences.text) / 2
+        batch_size = int(np.clip(ideal_size, *BATCH_SIZE_LIMITS))
         values = []
-        for first in range(0, len(candidates), step):
-            values.append(statistic(self.counts(candidates[first : first + step])))
-            self.report()
+        for first in range(0, len(candidates), batch_size):
+            values.append(statistic(self.counts(candidates[first : first + batch_size])))
+            self.after_batch()
         return np.concatenate(values)
 
     def canonical(self, candidates: Array) -> Array:
-        """Of a pattern and a reverse complement that scores the same, the first in order."""
-        first: Array = patterns.on_strands(candidates, self.length, self.strands).min(axis=1)
+        """Each candidate or, with both strands, its reverse complement if that sorts first."""
+        first: Array = patterns.orientations(candidates, self.length, self.strands).min(axis=1)
         return first
 
 
-def best_patterns(results: Array, scorer: Scorer, count: int) -> Array:
-    """Up to `count` patterns that lie much closer to the input than to the background."""
+def enriched_patterns(results: Array, scorer: Scorer, count: int) -> Array:
+    """Up to `count` refined patterns, from those `results` of a search that are most enriched."""
     candidates = np.unique(scorer.canonical(results))
-    shortlist = max(SHORTLIST, int(SHORTLIST_SHARE * len(candidates)))
+    shortlist = max(MIN_SHORTLIST, int(SHORTLIST_FRACTION * len(candidates)))
     if len(candidates) > shortlist:
-        candidates = _best_first(candidates, scorer.against(SCREENING_COPIES))[:shortlist]
-    climber = scorer.against(CLIMBING_COPIES)
-    ranked = _best_first(candidates, climber)
-    found = leaders(ranked, scorer.length, scorer.strands, count)
-    return climb(np.fromiter(found, np.uint64), climber)
+        screener = scorer.with_replicates(SCREENING_REPLICATES)
+        candidates = _sort_by_z_score(candidates, screener)[:shortlist]
+    refiner = scorer.with_replicates(REFINEMENT_REPLICATES)
+    ranked = _sort_by_z_score(candidates, refiner)
+    chosen = representatives(ranked, scorer.length, scorer.strands, count)
+    return hill_climb(np.fromiter(chosen, np.uint64), refiner)
 
 
-def leaders(ranked: Array, length: int, strands: str, count: int) -> Iterator[np.uint64]:
-    """The first `count` patterns that are unlike every one taken before."""
+def representatives(ranked: Array, length: int, strands: str, count: int) -> Iterator[np.uint64]:
+    """Up to `count` of the ranked patterns, skipping any that is similar to one already taken."""
     for _ in range(count):
         if not len(ranked):
             return
         yield ranked[0]
-        (forms,) = patterns.on_strands(ranked[:1], length, strands)
-        ranked = ranked[unlike(forms, length, ranked, length)]
+        (orientations,) = patterns.orientations(ranked[:1], length, strands)
+        ranked = ranked[dissimilar(orientations, length, ranked, length)]
 
 
-def climb(climbers: Array, scorer: Scorer) -> Array:
-    """Move each pattern to the neighbour that best fits its sites, until it is that itself.
+def hill_climb(current: Array, scorer: Scorer) -> Array:
+    """The local optima reached by moving each pattern to the neighbour that best fits its sites.
 
-    Only the sequences with no site score as the background does, so only their share of the
-    background's score is taken off. Taking off all of it would reward a rare base for its rarity.
+    The objective is the score minus a fraction of the background's score: the fraction of sequences
+    with no site, because only those score as the background does. Subtracting all of it would
+    reward a base just for being rare.
     """
-    summits = []
-    for _ in range(scorer.length):  # enough to reach any pattern, and it ends a circular climb
-        moves = _neighbourhoods(climbers, scorer.length)
+    optima = []
+    for _ in range(scorer.length):  # enough steps to reach any pattern; the limit also ends a cycle
+        moves = _neighbourhoods(current, scorer.length)
         moves = scorer.canonical(moves.ravel()).reshape(moves.shape)
-        distinct, places = np.unique(moves.ravel(), return_inverse=True)
-        measured = scorer.measure(distinct, _for_climbing)[places].reshape(*moves.shape, -1)
-        scores, margins, shares = np.moveaxis(measured, 2, 0)
-        best = (scores - (1 - shares[:, :1]) * (scores + margins)).argmin(axis=1)
-        summits.append(climbers[best == 0])
-        climbers = np.setdiff1d(moves[np.arange(len(moves)), best], np.concatenate(summits))
-        if not climbers.size:
+        distinct, inverse = np.unique(moves.ravel(), return_inverse=True)
+        terms = scorer.evaluate(distinct, _objective_terms)[inverse].reshape(*moves.shape, -1)
+        scores, margins, site_fractions = np.moveaxis(terms, 2, 0)
+        best = (scores - (1 - site_fractions[:, :1]) * (scores + margins)).argmin(axis=1)
+        optima.append(current[best == 0])
+        current = np.setdiff1d(moves[np.arange(len(moves)), best], np.concatenate(optima))
+        if not current.size:
             break
-    return np.unique(np.concatenate([*summits, climbers]))
+    return np.unique(np.concatenate([*optima, current]))
 
 
-def _for_climbing(counts: Array) -> Array:
-    measures = (evidence.scores, evidence.margins, evidence.shares_with_a_site)
-    return np.stack([measure(counts) for measure in measures], axis=1)
+def _objective_terms(counts: Array) -> Array:
+    statistics = (enrichment.scores, enrichment.margins, enrichment.site_fractions)
+    return np.stack([statistic(counts) for statistic in statistics], axis=1)
 
 
 def _neighbourhoods(centres: Array, length: int) -> Array:
-    """A row for each pattern: itself, then with one base changed, then shifted by one base."""
+    """One row per pattern: the pattern, its one-base substitutions, and its one-base shifts."""
     column, bases, two = centres[:, None], np.arange(4, dtype=np.uint64), np.uint64(2)
-    places = np.arange(0, 2 * length, 2, dtype=np.uint64)
-    changed = column ^ (bases[1:] << places[:, None]).ravel()
-    leftward = ((column << two) & np.uint64(4**length - 1)) | bases
-    rightward = (column >> two) | (bases << places[-1])
-    return np.hstack([column, changed, leftward, rightward])
+    bit_offsets = np.arange(0, 2 * length, 2, dtype=np.uint64)
+    substituted = column ^ (bases[1:] << bit_offsets[:, None]).ravel()
+    shifted_left = ((column << two) & np.uint64(4**length - 1)) | bases
+    shifted_right = (column >> two) | (bases << bit_offsets[-1])
+    return np.hstack([column, substituted, shifted_left, shifted_right])
 
 
-def _best_first(candidates: Array, scorer: Scorer) -> Array:
-    standard = scorer.measure(candidates, evidence.standard_scores)
-    ranked: Array = candidates[np.argsort(-standard, kind="stable")]
+def _sort_by_z_score(candidates: Array, scorer: Scorer) -> Array:
+    z_scores = scorer.evaluate(candidates, enrichment.z_scores)
+    ranked: Array = candidates[np.argsort(-z_scores, kind="stable")]
     return ranked

@@ -1,4 +1,4 @@
-"""What a user asks of `find_motifs`, checked before any work."""
+"""The settings of `find_motifs`, which are validated before any work begins."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from hetbench import InputError
-from motif_pb.problem import check_search
+from motif_pb.problem import check_length_and_mutations
 
 DEFAULT_TOP = 5
 MAX_TOP = 100
@@ -28,6 +28,7 @@ def default_mutations(length: int) -> int:
 
 
 def parse_lengths(length: int | str | range) -> range:
+    """The motif lengths to search, from a number, a range, or text such as "12" or "8-16"."""
     if isinstance(length, range):
         lengths = length
     elif match := re.fullmatch(r"\s*(-?\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", str(length)):
@@ -35,7 +36,7 @@ def parse_lengths(length: int | str | range) -> range:
     else:
         raise InputError(f"l must be a length or a range, such as 12 or 8-16, not {length!r}")
     if not lengths or lengths.step != 1:
-        raise InputError(f"a range of l must rise by ones, as 8-16 does, not {length!r}")
+        raise InputError(f"a range of l must rise in steps of 1, such as 8-16, not {length!r}")
     return lengths
 
 
@@ -51,7 +52,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         for length in self.lengths:
-            check_search(length, self.mutations_at(length))
+            check_length_and_mutations(length, self.mutations_at(length))
         for name, choices in (("strands", Strands), ("background", Background)):
             if (value := getattr(self, name)) not in list(choices):
                 raise InputError(f"{name} must be {' or '.join(choices)}, not {value!r}")

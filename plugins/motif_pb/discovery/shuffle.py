@@ -1,12 +1,12 @@
-"""Look-alikes of the input: each sequence shuffled so as to keep its pairs of adjacent bases.
+"""Background replicates made by shuffling each input sequence, preserving dinucleotide counts.
 
-A stretch of bases is a walk that uses every edge of a graph whose vertices are A, C, G and T. To
-draw evenly among all such walks, choose each vertex's last edge as a random tree that leads to the
-final base, and take its other edges in random order.
+A stretch of bases is an Eulerian path in a graph whose vertices are A, C, G and T, and whose edges
+are its dinucleotides. To sample such paths uniformly, the last edges out of the vertices are chosen
+as a random tree rooted at the final base, and each vertex's other edges are taken in random order.
 
-Ambiguous letters and simple repeats stay where they are, and the stretches between them are
-shuffled one by one. Genomes hold far more such repeats than their pairs of bases would give, so
-otherwise a run of A or of CA would stand out in almost any input.
+Ambiguous letters and simple repeats stay in place, and each stretch between them is shuffled
+separately. Genomes have far more simple repeats than their dinucleotide counts predict, so
+otherwise a run of A or of CA would be significant in almost any input.
 """
 
 from typing import NamedTuple
@@ -16,48 +16,52 @@ import numpy as np
 from hetbench import Array, Device
 from hetbench.jit import bare, inline
 from hetbench.sequences import AMBIGUOUS
-from motif_pb.discovery.panel import Copy
+from motif_pb.discovery.sequence_sets import SequenceSet
 
-# A simple repeat has this many bases in a row that each equal the one a period before. Random DNA
-# has one in some 20,000 bases.
-REPEAT_RUN = 8
+# A simple repeat has at least this many bases in a row that each equal the base one period earlier.
+# Random DNA has about one per 20,000 bases.
+MIN_REPEAT_RUN = 8
 REPEAT_PERIODS = range(1, 5)
 
 
 class Graph(NamedTuple):
-    """The edges from base b lead to targets[first[b] : first[b] + unused[b]]."""
+    """The dinucleotide graph. Base b's edges lead to targets[first[b] : first[b] + unused[b]]."""
 
     targets: Array
     first: Array
     unused: Array
-    last: Array  # the edge by which the walk leaves each base for good
+    last: Array  # the edge by which the path leaves each base for the last time
 
 
-def shuffled_copies(real: Copy, count: int, seed: int, device: Device) -> list[Copy]:
-    stretches = _runs((real.text != AMBIGUOUS) & ~in_simple_repeat(real.text))
+def shuffled_replicates(
+    foreground: SequenceSet, count: int, seed: int, device: Device
+) -> list[SequenceSet]:
+    """`count` shuffles of the input. The seed alone decides them, whatever the device."""
+    stretches = _runs((foreground.text != AMBIGUOUS) & ~in_simple_repeat(foreground.text))
     states = np.random.SeedSequence(seed).generate_state(count, np.uint64)
 
-    def shuffled(copy: int) -> Copy:
-        text = real.text.copy()
+    def shuffled(index: int) -> SequenceSet:
+        text = foreground.text.copy()
         graph = Graph(np.empty_like(text), *np.empty((3, 4), np.int64))
-        shuffle_stretches(text, stretches, graph, states[copy : copy + 1].copy())
-        return real._replace(text=text)
+        shuffle_stretches(text, stretches, graph, states[index : index + 1].copy())
+        return foreground._replace(text=text)
 
     return list(device.map(shuffled, range(count)))
 
 
 def in_simple_repeat(text: Array) -> Array:
+    """A mask of the positions that are inside a simple repeat."""
     changes = np.zeros(len(text) + 1, np.int8)
     for period in REPEAT_PERIODS:
         runs = _runs((text[period:] == text[:-period]) & (text[period:] != AMBIGUOUS))
-        begins, ends = runs[runs[:, 1] - runs[:, 0] >= REPEAT_RUN].T
+        begins, ends = runs[runs[:, 1] - runs[:, 0] >= MIN_REPEAT_RUN].T
         changes[begins] += 1
         changes[ends + period] -= 1
     return np.cumsum(changes[:-1], dtype=np.int8) > 0
 
 
 def _runs(flags: Array) -> Array:
-    """Where each run of true flags begins and ends."""
+    """One row for each run of true flags, with its begin and end."""
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
 
 
@@ -65,13 +69,13 @@ def _runs(flags: Array) -> Array:
 def shuffle_stretches(text: Array, stretches: Array, graph: Graph, state: Array) -> None:
     for stretch in range(len(stretches)):
         bases = text[stretches[stretch, 0] : stretches[stretch, 1]]
-        list_edges(bases, graph)
+        build_graph(bases, graph)
         choose_last_edges(bases[-1], graph, state)
-        walk(bases, graph, state)
+        write_random_path(bases, graph, state)
 
 
 @inline
-def list_edges(bases: Array, graph: Graph) -> None:
+def build_graph(bases: Array, graph: Graph) -> None:
     targets, first, unused, _ = graph
     for base in range(4):
         unused[base] = 0
@@ -89,13 +93,13 @@ def list_edges(bases: Array, graph: Graph) -> None:
 
 @inline
 def choose_last_edges(final: int, graph: Graph, state: Array) -> None:
-    """Grow the tree by Wilson's method, and put each of its edges first in its base's list."""
+    """Draw the tree of last edges by Wilson's algorithm, and move each to the front of its list."""
     targets, first, unused, last = graph
     tree = 1 << final
     for origin in range(4):
         base = origin
         while unused[base] and not tree >> base & 1:
-            last[base] = first[base] + draw(state, unused[base])
+            last[base] = first[base] + random_below(state, unused[base])
             base = targets[last[base]]
         base = origin
         while unused[base] and not tree >> base & 1:
@@ -105,21 +109,22 @@ def choose_last_edges(final: int, graph: Graph, state: Array) -> None:
 
 
 @inline
-def walk(bases: Array, graph: Graph, state: Array) -> None:
+def write_random_path(bases: Array, graph: Graph, state: Array) -> None:
+    """Overwrite `bases` with a random path that takes each base's tree edge last."""
     targets, first, unused, _ = graph
     final = bases[-1]
     for position in range(1, len(bases)):
         base = bases[position - 1]
         reserved = 1 if base != final and unused[base] > 1 else 0
-        edge = first[base] + reserved + draw(state, unused[base] - reserved)
+        edge = first[base] + reserved + random_below(state, unused[base] - reserved)
         bases[position] = targets[edge]
         unused[base] -= 1
         targets[edge] = targets[first[base] + unused[base]]
 
 
 @inline
-def draw(state: Array, count: int) -> int:
-    """A number below `count`, from the SplitMix64 generator whose state is `state[0]`."""
+def random_below(state: Array, count: int) -> int:
+    """A random integer below `count`, from the SplitMix64 generator whose state is `state[0]`."""
     state[0] += np.uint64(0x9E3779B97F4A7C15)
     word = (state[0] ^ (state[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

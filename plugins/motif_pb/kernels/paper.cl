@@ -1,2 +1,2 @@
-// The published mapping for OpenCL, which paper.h describes.
+// OpenCL entry point of the `opencl_paper` variant. The kernels are in paper.h.
 #include "paper.h"

@@ -1,2 +1,2 @@
-// The published mapping for CUDA, which paper.h describes.
+// CUDA entry point of the `cuda_paper` variant. The kernels are in paper.h.
 #include "paper.h"

@@ -1,2 +1,2 @@
-// The tuned kernels for OpenCL. branch.h says how they map work to threads.
+// OpenCL entry point of the `opencl` variant. The kernels are in branch.h and bit_sliced.h.
 #include "branch.h"

@@ -8,14 +8,15 @@ from hetbench.devices.kernel_source import flatten
 from hetbench.devices.nvcc import compile_cubin
 from hetbench.sequences import decode
 from motif_pb import find_motifs, format_motifs
-from motif_pb.gpu import kernel_defines
-from motif_pb.launches import KERNELS
+from motif_pb.gpu import KERNELS, kernel_defines
 from support import bench, require_program, runner
 
-TALLY = KERNELS / "tally.cu"
+HISTOGRAM = KERNELS / "histogram.cu"
 
 
-@pytest.mark.parametrize("path", sorted({*KERNELS.glob("*.cu")} - {TALLY}), ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "path", sorted({*KERNELS.glob("*.cu")} - {HISTOGRAM}), ids=lambda p: p.name
+)
 @pytest.mark.parametrize(("length", "sequences"), [(1, 1), (15, 20), (32, 1_000_000)])
 def test_nvcc_compiles(path, length, sequences):
     require_program("nvcc")
@@ -25,7 +26,9 @@ def test_nvcc_compiles(path, length, sequences):
 
 def test_nvcc_compiles_the_scoring_kernel():
     require_program("nvcc")
-    assert b"tally" in compile_cubin(flatten(TALLY, {"STRANDS": 2}), "sm_90", TALLY)
+    assert b"count_distances" in compile_cubin(
+        flatten(HISTOGRAM, {"STRANDS": 2}), "sm_90", HISTOGRAM
+    )
 
 
 @pytest.mark.parametrize("checker", CHECKERS)

@@ -72,7 +72,7 @@ def by_definition(sequences, length, mutations, strands):
 def test_the_reference_follows_the_definition(length, mutations, strands):
     sequences = [s[: length + 12] for s in tie_rich(np.random.default_rng(length), length, 3)]
     answer = run("reference", from_sequences(sequences, length, mutations, strands))
-    spelt = [patterns.spell(pattern, length) for pattern in answer["patterns"]]
+    spelt = [patterns.decode(pattern, length) for pattern in answer["patterns"]]
     expected = list(by_definition(sequences, length, mutations, strands))
     assert list(zip(answer["scores"], spelt, strict=True)) == expected
 
@@ -128,9 +128,11 @@ def test_a_score_past_65535(variant):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_long_search_is_cut_up_and_reports_progress(variant, monkeypatch):
-    monkeypatch.setattr(cpu, "PAIRS_A_SLICE", 1e6 if variant == "cpu" else cpu.PAIRS_A_SLICE)
-    monkeypatch.setattr(gpu, "PAIRS_A_UNIT", 1)
-    monkeypatch.setattr(gpu_paper, "PAIRS_A_UNIT", 1)
+    monkeypatch.setattr(
+        cpu, "MAX_COMPARISONS_PER_CHUNK", 1e6 if variant == "cpu" else cpu.MAX_COMPARISONS_PER_CHUNK
+    )
+    monkeypatch.setattr(gpu, "COMPARISONS_PER_SM", 1)
+    monkeypatch.setattr(gpu_paper, "COMPARISONS_PER_SM", 1)
     is_gpu = runner("motif_pb", variant).device.info.is_gpu
     problem = from_sequences(random_sequences(9, [16_000 if is_gpu else 500] * 5), 7, 1)
     reports = []
@@ -150,7 +152,7 @@ def test_answers_of_an_independent_implementation(variant, line):
     problem = from_fasta(shared(case["file"]), int(case["l"]), int(case["k"]), case["strands"])
     answer, text = run(variant, problem), io.BytesIO()
     write_starts(text, problem, answer)
-    assert patterns.best(answer, int(case["l"])) == (case["motif"], int(case["score"]))
+    assert patterns.best_result(answer, int(case["l"])) == (case["motif"], int(case["score"]))
     assert problem.items == int(case["starts"])
     assert hashlib.sha256(text.getvalue()).hexdigest() == case["sha256_of_starts"]
 

@@ -1,4 +1,4 @@
-"""Shuffles of the input, and stand-ins cut from a control."""
+"""Shuffles of the input, and replicates cut from a control."""
 
 import itertools
 from collections import Counter
@@ -8,15 +8,15 @@ import pytest
 from scipy import stats
 
 from hetbench.sequences import decode, encode
-from motif_pb.discovery.control import control_copies
-from motif_pb.discovery.panel import Copy
-from motif_pb.discovery.shuffle import in_simple_repeat, shuffled_copies
+from motif_pb.discovery.control import control_replicates
+from motif_pb.discovery.sequence_sets import SequenceSet
+from motif_pb.discovery.shuffle import in_simple_repeat, shuffled_replicates
 from support import runner
 
 
 def shuffles(text, count, seed=0):
-    real = Copy.of_input([encode(text.encode())], 1)
-    copies = shuffled_copies(real, count, seed, runner("motif_pb", "cpu").device)
+    real = SequenceSet.from_sequences([encode(text.encode())], 1)
+    copies = shuffled_replicates(real, count, seed, runner("motif_pb", "cpu").device)
     return [decode(copy.text[:-1]) for copy in copies]
 
 
@@ -66,12 +66,14 @@ def test_simple_repeats_are_found_and_stay_in_place(marked):
 
 
 @pytest.mark.parametrize(("records", "size"), [(3, 60), (12, 90), (300, 25), (1, 5000)])
-def test_stand_ins_have_as_many_windows_and_use_none_twice(records, size):
+def test_control_replicates_have_as_many_windows_and_use_none_twice(records, size):
     random, length = np.random.default_rng(records), 16
     sizes = [20, 3, 45, 60, 130, 131]
-    real = Copy.of_input([random.integers(4, size=n, dtype=np.uint8) for n in sizes], length)
+    real = SequenceSet.from_sequences(
+        [random.integers(4, size=n, dtype=np.uint8) for n in sizes], length
+    )
     control = list(random.choice(5, (records, size), p=[0.248] * 4 + [0.008]).astype(np.uint8))
-    copies = control_copies(real, 4, 0, control, length)
+    copies = control_replicates(real, 4, 0, control, length)
     assert 1 <= len(copies) <= 4
     for copy in copies:
         assert copy.window_counts(length).tolist() == [sizes[r] - length + 1 for r in copy.records]

@@ -105,7 +105,7 @@ def test_too_little_to_test_is_said(trials, find_in):
 def test_no_background_gives_the_papers_ranking(trials, find_in, strands):
     sequences = trials.random_dna(np.random.default_rng(6), [80] * 12, 0.8)
     answer = runner("motif_pb", "cpu").run(from_sequences(sequences, 9, 2, strands))
-    best = patterns.best(answer, 9)
+    best = patterns.best_result(answer, 9)
     motifs = find_in(sequences, 9, 2, strands=strands, background="none", top=8).motifs
     assert (motifs[0].consensus, motifs[0].score) == best
     ranks = [(one.score, one.consensus) for one in motifs]

@@ -1,21 +1,21 @@
-"""Which motifs count as one."""
+"""Which motifs are too similar to be reported separately."""
 
 import numpy as np
 import pytest
 
 from hetbench.sequences import decode
 from motif_pb import Motif, Site, patterns
-from motif_pb.discovery.likeness import unlike
+from motif_pb.discovery.similarity import dissimilar
 from motif_pb.discovery.sites import share_sites
 
 
-def are_alike(one, other, strands="both"):
+def are_similar(one, other, strands="both"):
     first, second = (
         np.array([int(text.translate(str.maketrans("ACGT", "0123")), 4)], np.uint64)
         for text in (one, other)
     )
-    (forms,) = patterns.on_strands(first, len(one), strands)
-    return not unlike(forms, len(one), second, len(other))[0]
+    (forms,) = patterns.orientations(first, len(one), strands)
+    return not dissimilar(forms, len(one), second, len(other))[0]
 
 
 @pytest.mark.parametrize(
@@ -33,21 +33,21 @@ def are_alike(one, other, strands="both"):
     ],
 )
 def test_examples(one, other, expected):
-    assert are_alike(one, other) == are_alike(other, one) == expected
+    assert are_similar(one, other) == are_similar(other, one) == expected
 
 
 def test_on_one_strand_a_reverse_complement_is_another_motif():
-    assert not are_alike("CCACACCC", "GGGTGTGG", "forward")
+    assert not are_similar("CCACACCC", "GGGTGTGG", "forward")
 
 
-def test_a_shift_with_one_change_is_alike_and_random_patterns_seldom_are():
+def test_a_shift_with_one_change_is_similar_and_random_patterns_seldom_are():
     random, by_chance = np.random.default_rng(0), 0
     for length in random.integers(8, 33, 300):
         text, shift = random.integers(4, size=2 * length), random.integers(length // 4 + 1)
         shifted = text[shift : shift + length].copy()
         shifted[random.integers(length)] ^= 1
-        assert are_alike(decode(text[:length]), decode(shifted))
-        by_chance += are_alike(decode(text[:length]), decode(text[length:]))
+        assert are_similar(decode(text[:length]), decode(shifted))
+        by_chance += are_similar(decode(text[:length]), decode(text[length:]))
     assert by_chance < 30
 
 

@@ -1,16 +1,16 @@
-"""The counts of least distances on each device, against their definition."""
+"""The distance histograms of each device, against their definition."""
 
 import numpy as np
 import pytest
 
 from hetbench.sequences import reverse_complement
-from motif_pb.discovery import ranking, tally_gpu
-from motif_pb.discovery.panel import Copy, Panel, length_classes
+from motif_pb.discovery import histograms, ranking
+from motif_pb.discovery.sequence_sets import ScoringSet, SequenceSet, length_classes
 from motif_pb.reference import pack
 from support import runner
 
 
-def least_distances(patterns, sequence, strands):
+def min_distances(patterns, sequence, strands):
     windows = np.lib.stride_tricks.sliding_window_view(sequence, patterns.shape[1])
     windows = windows[(windows < 4).all(axis=1)]
     if strands == "both":
@@ -26,14 +26,15 @@ def assert_counts_are_right(variant, length, strands, count):
         sequence[length:][random.random(len(sequence) - length) < 0.02] = 4
     patterns = random.integers(4, size=(count, length), dtype=np.uint8)
     patterns[0], patterns[-1] = 3, reverse_complement(real[0])
-    panel = Panel.of(Copy.of_input(real, length), [Copy.of_input(other, length)], length)
-    expected = np.zeros((count, 2 * panel.classes, length + 1), int)
-    for sequence, its_bin in zip(real + other, panel.bins, strict=True):
-        expected[np.arange(count), its_bin, least_distances(patterns, sequence, strands)] += 1
+    foreground, background = (SequenceSet.from_sequences(one, length) for one in (real, other))
+    scored = ScoringSet.combine(foreground, [background], length)
+    expected = np.zeros((count, 2 * scored.class_count, length + 1), int)
+    for sequence, group in zip(real + other, scored.groups, strict=True):
+        expected[np.arange(count), group, min_distances(patterns, sequence, strands)] += 1
     device = runner("motif_pb", variant).device
     device.begin_sample(0xF7)
     packed = pack(patterns.ravel(), np.arange(count) * length, length, bits=2)
-    counts = ranking.Scorer(device, panel, length, strands).measure(packed, lambda counts: counts)
+    counts = ranking.Scorer(device, scored, length, strands).evaluate(packed, lambda counts: counts)
     assert np.array_equal(counts.reshape(expected.shape), expected)
 
 
@@ -46,8 +47,8 @@ def test_counts_at_every_length(variant, strands):
 
 @pytest.mark.parametrize("variant", ["cpu", "cuda", "opencl"])
 def test_counts_in_many_batches_and_launches(variant, monkeypatch):
-    monkeypatch.setattr(ranking, "BATCH_LIMITS", (150, 150))
-    monkeypatch.setattr(tally_gpu, "THREADS_A_LAUNCH", 3 * 256)
+    monkeypatch.setattr(ranking, "BATCH_SIZE_LIMITS", (150, 150))
+    monkeypatch.setattr(histograms, "MAX_THREADS_PER_LAUNCH", 3 * 256)
     assert_counts_are_right(variant, 9, "both", 400)
 
 

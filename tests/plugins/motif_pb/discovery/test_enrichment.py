@@ -1,4 +1,4 @@
-"""The bound on chance, against counting every way to choose the input."""
+"""The bound on the p-value, against the exact permutation test."""
 
 import itertools
 import math
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from motif_pb.discovery import evidence
+from motif_pb.discovery import enrichment
 
 
 def counts_of(*classes):
@@ -23,7 +23,7 @@ def random_classes(random, sizes):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_the_bound_is_never_below_the_exact_chance(seed):
+def test_the_bound_is_never_below_the_exact_p_value(seed):
     classes = random_classes(np.random.default_rng(seed), [(4, 7), (3, 2)])
     totals = np.zeros(1, int)
     for real, other in classes:
@@ -31,10 +31,10 @@ def test_the_bound_is_never_below_the_exact_chance(seed):
         totals = np.add.outer(totals, sums).ravel()
     counts = counts_of(*classes)
     score = sum(real.sum() for real, _ in classes)
-    assert evidence.scores(counts)[0] == score
-    assert 2 ** -evidence.bits(counts)[0] >= (totals <= score).mean() * (1 - 1e-9)
+    assert enrichment.scores(counts)[0] == score
+    assert 2 ** -enrichment.significance_bits(counts)[0] >= (totals <= score).mean() * (1 - 1e-9)
     standard = (totals.mean() - score) / totals.std()
-    assert evidence.standard_scores(counts)[0] == pytest.approx(standard, abs=1e-9)
+    assert enrichment.z_scores(counts)[0] == pytest.approx(standard, abs=1e-9)
 
 
 @pytest.mark.parametrize("sizes", [[(20, 4000)], [(500, 30)], [(8, 8), (40, 2000), (1, 64)]])
@@ -53,24 +53,24 @@ def test_the_fit_reaches_the_least_bound(sizes, seed):
     bounds = [(None, None)] * len(sizes) + [(0, None)]
     least = optimize.minimize(nats, np.zeros(len(bounds)), bounds=bounds).fun
     ways = sum(math.log2(math.comb(real + other, real)) for real, other in sizes)
-    assert evidence.bits(counts_of(*classes))[0] == pytest.approx(
+    assert enrichment.significance_bits(counts_of(*classes))[0] == pytest.approx(
         ways - least / math.log(2), abs=0.1
     )
 
 
-def test_a_pattern_that_parts_input_and_background_has_the_chance_of_one_choice():
-    bits = evidence.bits(counts_of(([0] * 10, [5] * 600)))[0]
+def test_a_pattern_that_separates_input_and_background_has_the_least_possible_p_value():
+    bits = enrichment.significance_bits(counts_of(([0] * 10, [5] * 600)))[0]
     assert bits == pytest.approx(math.log2(math.comb(610, 10)), abs=0.01)
 
 
 def test_the_margin_is_in_units_of_the_score_and_skips_a_class_with_no_background():
     counts = counts_of(([0, 2], [2, 4, 3, 3]), ([1], [5, 6]), ([7], np.array([], int)))
-    assert evidence.margins(counts)[0] == pytest.approx(2 * 3 - 2 + 5.5 - 1)
+    assert enrichment.margins(counts)[0] == pytest.approx(2 * 3 - 2 + 5.5 - 1)
 
 
 @pytest.mark.parametrize("length", [1, 2, 5, 6])
-def test_the_choice_counts_every_pattern_and_length(length):
+def test_the_bonferroni_correction_counts_every_pattern_and_length(length):
     patterns = list(itertools.product(range(4), repeat=length))
     pairs = {min(one, tuple(3 - base for base in reversed(one))) for one in patterns}
-    assert 2 ** evidence.bits_of_choice(length, 1, "forward") == pytest.approx(len(patterns))
-    assert 2 ** evidence.bits_of_choice(length, 13, "both") == pytest.approx(13 * len(pairs))
+    assert 2 ** enrichment.bonferroni_bits(length, 1, "forward") == pytest.approx(len(patterns))
+    assert 2 ** enrichment.bonferroni_bits(length, 13, "both") == pytest.approx(13 * len(pairs))

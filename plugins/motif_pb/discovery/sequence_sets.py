@@ -1,0 +1,80 @@
+"""The sequences that patterns are scored on: the input, and background replicates of it.
+
+A replicate has one background sequence for each input sequence, with the same number of windows.
+`shuffle` and `control` make replicates.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from hetbench import Array
+from motif_pb.problem import concatenate, window_positions
+
+# Longer sequences have closer matches by chance, so a sequence is compared only with those of its
+# length class. Within a class, the numbers of windows differ by less than this factor.
+LENGTH_CLASS_RATIO = 4
+
+
+class SequenceSet(NamedTuple):
+    """The input or one replicate. `text` and `bounds` are as in a problem, forward strands only."""
+
+    text: Array
+    bounds: Array
+    records: Array  # the input record that each sequence is, or is the background for
+
+    @classmethod
+    def from_sequences(cls, sequences: Sequence[Array], length: int) -> Self:
+        """The set of those sequences that have a window of this length."""
+        whole = cls(*concatenate([[sequence] for sequence in sequences]), np.arange(len(sequences)))
+        records = np.flatnonzero(whole.window_counts(length))
+        return cls(*concatenate([[sequences[record]] for record in records.tolist()]), records)
+
+    def window_counts(self, length: int) -> Array:
+        return np.diff(np.searchsorted(window_positions(self.text, length), self.bounds))
+
+
+class ScoringSet(NamedTuple):
+    """The input followed by its background replicates, as one text."""
+
+    text: Array
+    bounds: Array
+    groups: Array  # for each sequence, 2 * its length class, plus 1 if it is background
+    class_count: int
+    set_ends: list[int]  # the number of sequences up to the end of the input and of each replicate
+
+    @classmethod
+    def combine(
+        cls, foreground: SequenceSet, replicates: Sequence[SequenceSet], length: int
+    ) -> Self:
+        classes = np.zeros(foreground.records[-1] + 1, np.int64)
+        classes[foreground.records] = length_classes(foreground.window_counts(length))
+        parts = [foreground, *replicates]
+        sizes = np.concatenate([[0], *(np.diff(part.bounds) for part in parts)])
+        groups = [2 * classes[part.records] + (part is not foreground) for part in parts]
+        return cls(
+            text=np.concatenate([part.text for part in parts]),
+            bounds=sizes.cumsum().astype(np.uint32),
+            groups=np.concatenate(groups).astype(np.uint32),
+            class_count=int(classes.max()) + 1,
+            set_ends=np.cumsum([len(part.records) for part in parts]).tolist(),
+        )
+
+    def with_replicates(self, count: int) -> Self:
+        """The input with at most the first `count` replicates."""
+        ends = self.set_ends[: count + 1]
+        return self._replace(
+            text=self.text[: self.bounds[ends[-1]]],
+            bounds=self.bounds[: ends[-1] + 1],
+            groups=self.groups[: ends[-1]],
+            set_ends=ends,
+        )
+
+
+def length_classes(window_counts: Array) -> Array:
+    """Each sequence's length class, numbered from 0 for the shortest."""
+    limits = [LENGTH_CLASS_RATIO * window_counts.min()]
+    while (longer := window_counts[window_counts >= limits[-1]]).size:
+        limits.append(LENGTH_CLASS_RATIO * longer.min())
+    return np.searchsorted(limits, window_counts, side="right")

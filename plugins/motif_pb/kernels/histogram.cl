@@ -1,0 +1,2 @@
+// OpenCL entry point of the distance histogram kernel, which is in histogram.h.
+#include "histogram.h"
