@@ -11,8 +11,8 @@ from hetbench import Answer, Plugin, Problem, Variant, Work, Workload, hookimpl,
 MODULES = {
     Variant("reference", "cpu", "plain and sequential, on bwa's own index"): "reference.variant",
     Variant("cpu", "cpu", "a k-mer table and a dense suffix array, threaded"): "cpu.variant",
-    Variant("cuda", "cuda", "a kernel per stage, reads binned by work", TUNED): "gpu.tuned",
-    Variant("opencl", "opencl", "the same kernels as cuda", TUNED): "gpu.tuned",
+    Variant("cuda", "cuda", "a kernel per stage, reads binned by work", TUNED): "gpu.variant",
+    Variant("opencl", "opencl", "the same kernels as cuda", TUNED): "gpu.variant",
     Variant("cuda_paper", "cuda", "the published mapping: a fixed grid", PAPER): "gpu.paper",
 }
 setup, run_kernel = hooks_for_modules("align_bwamem", MODULES)

@@ -48,7 +48,7 @@ PARAMETERS = [
 def prepare(workload: Workload) -> Problem:
     from align_bwamem.index.store import find_index
     from align_bwamem.io.fastq import CHUNK_BYTES
-    from align_bwamem.io.reads import join_reads, read_batches
+    from align_bwamem.io.reads import concatenate_reads, read_batches
     from align_bwamem.io.simulate import simulate_reads
 
     params = workload.params
@@ -62,7 +62,7 @@ def prepare(workload: Workload) -> Problem:
             bases += len(batch.bases)
             _check_size(str(params["reads"]), bases, max_bases)
         index = find_index(params["reference"])
-        return make_problem(index, join_reads(batches), settings, params["stage"])
+        return make_problem(index, concatenate_reads(batches), settings, params["stage"])
     _check_size("n_reads × read_length", params["n_reads"] * params["read_length"], max_bases)
     if "reference" in params:
         index = find_index(params["reference"])

@@ -1,4 +1,4 @@
-"""What CUDA and OpenCL devices share, so that one host function drives both."""
+"""The interface common to CUDA and OpenCL devices, so that one host function drives both."""
 
 import sys
 import time
@@ -17,14 +17,14 @@ from hetbench.devices.foreign_queues import ForeignQueues
 from hetbench.devices.info import DeviceInfo
 from hetbench.devices.kernel_source import flatten, flatten_text
 from hetbench.devices.pool import Block, Pool
-from hetbench.devices.signatures import check_arguments
+from hetbench.devices.signatures import check_named, check_positional
 from hetbench.support.errors import DeviceError
 
-# One core cannot feed the bus, so large arrays are staged into pinned memory in parallel pieces.
+# One core cannot saturate the bus, so threads copy a large array to pinned memory in pieces.
 STAGING_PIECE_BYTES = 4 << 20
-# Anything larger goes from where it lies: pinning that much would cost more than it saves.
+# Larger arrays are uploaded from pageable memory: pinning that much costs more than it saves.
 STAGING_LIMIT_BYTES = 1 << 30
-FLUSH_BYTES = 256 << 20  # twice the largest L2 cache, and OpenCL does not tell its size
+FLUSH_BYTES = 256 << 20  # twice the largest L2 cache; fixed, as OpenCL does not report the size
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,8 @@ class Program:
     native: Any
     kernels: dict[Any, Any] = field(default_factory=dict, repr=False)
     source: str = field(default="", repr=False)
-    checked: set[tuple[str, int]] = field(default_factory=set, repr=False)  # launches seen
+    # The launches that have passed their check, each with its parameter names in order.
+    checked: dict[object, list[str]] = field(default_factory=dict, repr=False)
 
 
 Argument = Buffer | np.generic
@@ -62,8 +63,8 @@ class Accelerator(Device, ABC):
     suffix: str  # of this back end's kernel files
     context: Any
     queue: Any
-    max_block: int  # threads
-    max_shared_bytes: int  # a block
+    max_block: int  # threads per block
+    max_shared_bytes: int  # per block
     max_buffer_bytes: int
 
     def __init__(self, info: DeviceInfo, threads: int) -> None:
@@ -76,9 +77,9 @@ class Accelerator(Device, ABC):
         self._events: list[tuple[Phase, str, Any]] = []
 
     def compile(self, path: str | Path, defines: Mapping[str, object] | None = None) -> Program:
-        """Compile a kernel file, which can include "hetbench.h" and its own neighbours.
+        """Compile a kernel file, which can include "hetbench.h" and files beside it.
 
-        The result is cached on disk, and asking this device again costs nothing.
+        The result is cached on disk and in this device, so a second call costs nothing.
         """
         given = defines or {}
         return self._program((path, *given.items()), path, lambda: flatten(Path(path), given))
@@ -98,7 +99,7 @@ class Accelerator(Device, ABC):
         return self._programs[key]
 
     def empty(self, shape: Shape, dtype: npt.DTypeLike) -> Buffer:
-        """Unwritten device memory. Under `bench compare` it holds poison."""
+        """Uninitialised device memory. `bench compare` fills it with a poison byte."""
         block = self._device_pool.take(byte_count(shape, dtype))
         return Buffer(block, shape if isinstance(shape, tuple) else (shape,), np.dtype(dtype))
 
@@ -118,7 +119,7 @@ class Accelerator(Device, ABC):
         return buffer
 
     def download(self, buffer: Buffer, count: int | None = None) -> Array:
-        """Wait for a buffer, or its first `count` rows. The array lasts until the next sample."""
+        """Copy a buffer, or its first `count` rows, to an array valid until the next sample."""
         if count is not None and not 0 <= count <= buffer.shape[0]:
             raise ValueError(f"cannot download {count} rows of a buffer of shape {buffer.shape}")
         shape = buffer.shape if count is None else (count, *buffer.shape[1:])
@@ -129,20 +130,18 @@ class Accelerator(Device, ABC):
         return array
 
     def launch(
-        self, program: Program, name: str, *arguments: Argument, threads: int, block: int
+        self,
+        program: Program,
+        name: str,
+        *arguments: Argument | Mapping[str, Argument],
+        threads: int,
+        block: int,
     ) -> None:
-        """Queue a kernel on at least `threads` threads, in whole blocks of `block`."""
-        for place, argument in enumerate(arguments, 1):
-            if not isinstance(argument, Argument):
-                raise TypeError(
-                    f"argument {place} of {name} has the type {type(argument).__name__}; pass a "
-                    "Buffer from upload or empty, or a NumPy scalar such as np.uint32(n) so that "
-                    "its width is known"
-                )
-        if (name, len(arguments)) not in program.checked:
-            given = [(argument.dtype, isinstance(argument, Buffer)) for argument in arguments]
-            check_arguments(program.source, name, given)
-            program.checked.add((name, len(arguments)))
+        """Queue a kernel on at least `threads` threads, in whole blocks of `block`.
+
+        The arguments may instead be one dict by parameter name, whose types must match exactly.
+        """
+        values = _checked_arguments(program, name, arguments)
         if not 1 <= block <= self.max_block:
             raise DeviceError(
                 f"{name} asks for blocks of {block:,} threads, and {self.info.name} takes from 1 "
@@ -150,7 +149,7 @@ class Accelerator(Device, ABC):
             )
         if threads > 0:
             blocks = -(-int(threads) // block)
-            event = self._launch(program, name, arguments, blocks, block)
+            event = self._launch(program, name, values, blocks, block)
             self._events.append(("kernel", name, event))
 
     @contextmanager
@@ -189,7 +188,7 @@ class Accelerator(Device, ABC):
             list(self.map(lambda piece: np.copyto(staged[piece], flat[piece]), pieces))
         return staged.view(np.uint8)
 
-    # A back end supplies the rest. What it queues, it returns an event for.
+    # Each back end implements these. Those that queue timed work return an event for `_seconds`.
 
     @abstractmethod
     def _build(self, source: str, path: Path) -> Any: ...
@@ -216,3 +215,22 @@ class Accelerator(Device, ABC):
 
     @abstractmethod
     def _seconds(self, event: Any) -> float: ...
+
+
+def _checked_arguments(program: Program, kernel: str, given: Sequence[Any]) -> list[Argument]:
+    """The arguments in the kernel's order. The first launch of each form is checked."""
+    by_name = len(given) == 1 and isinstance(given[0], Mapping)
+    arguments = given[0] if by_name else {str(n): one for n, one in enumerate(given, 1)}
+    for name, argument in arguments.items():
+        if not isinstance(argument, Argument):
+            raise TypeError(
+                f"argument {name} of {kernel} has the type {type(argument).__name__}; pass a "
+                "Buffer from upload or empty, or a NumPy scalar such as np.uint32(n) so that "
+                "its width is known"
+            )
+    if (form := (kernel, *arguments)) not in program.checked:
+        types = {name: (one.dtype, isinstance(one, Buffer)) for name, one in arguments.items()}
+        if not by_name:
+            check_positional(program.source, kernel, list(types.values()))
+        program.checked[form] = check_named(program.source, kernel, types) if by_name else [*types]
+    return [arguments[name] for name in program.checked[form]]

@@ -2,7 +2,7 @@
 
 import atexit
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -64,6 +64,13 @@ def _kernel(program: Program, name: str) -> Any:
             f"the program has no kernel {name!r} ({error}); check the name, and that it is "
             'declared KERNEL or extern "C"'
         ) from None
+
+
+def _as_words(argument: Argument) -> Iterable[Argument]:
+    """Split a struct into words of its own alignment: PyCUDA packs only numbers and pointers."""
+    if isinstance(argument, np.void) and argument.dtype.isalignedstruct:
+        return np.frombuffer(argument.tobytes(), f"u{argument.dtype.alignment}")
+    return (argument,)
 
 
 class CudaDevice(Accelerator):
@@ -149,6 +156,7 @@ class CudaDevice(Accelerator):
     def _launch(
         self, program: Program, name: str, arguments: Sequence[Argument], blocks: int, block: int
     ) -> Any:
+        arguments = [word for argument in arguments for word in _as_words(argument)]
         layout = "".join("P" if isinstance(a, Buffer) else a.dtype.char for a in arguments)
         if (name, layout) not in program.kernels:
             program.kernels[name, layout] = _kernel(program, name).prepare(layout)

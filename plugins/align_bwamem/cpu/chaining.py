@@ -7,7 +7,7 @@ import numpy as np
 
 from align_bwamem.cpu import btree
 from align_bwamem.cpu.btree import NONE
-from align_bwamem.cpu.fm_index import Index, locate
+from align_bwamem.cpu.fm_index import FmIndex, locate
 from align_bwamem.index.genome import interval_of
 from align_bwamem.options import MAX_GAP, Options
 from hetbench import Array
@@ -22,7 +22,7 @@ SEED = np.dtype(
 
 
 @bare
-def locate_seeds(index: Index, options: Options, smems: Array, positions: Array) -> None:
+def locate_seeds(index: FmIndex, options: Options, smems: Array, positions: Array) -> None:
     """Fill `positions` with the text position of every seed of these SMEMs.
 
     This is a pass of its own because its loads are independent, so their cache misses overlap.
@@ -38,7 +38,7 @@ def locate_seeds(index: Index, options: Options, smems: Array, positions: Array)
 
 @bare
 def chain_read(
-    index: Index, options: Options, smems: Array, positions: Array, seeds: Array, nodes: Array
+    index: FmIndex, options: Options, smems: Array, positions: Array, seeds: Array, nodes: Array
 ) -> int:
     """Chain one read's seeds, and return the root of the B-tree of its chains."""
     root, node_count, count = 0, 1, 0

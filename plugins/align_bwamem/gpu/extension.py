@@ -1,111 +1,188 @@
-"""The rounds of chain extension, which `kernels/extension.h` explains."""
+"""Launches the rounds of seed extension, which `kernels/extension.h` explains."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from align_bwamem.gpu import program
-from align_bwamem.gpu.launcher import Launcher
-from align_bwamem.gpu.program import CLASSES, GROW_BLOCK, ROUND, WARP
-from align_bwamem.gpu.resident import Argument
-from align_bwamem.problem import EXTEND
-from hetbench import Answer, Array, Buffer
+from align_bwamem.gpu.batch import Batch
+from align_bwamem.gpu.chaining import Chained
+from align_bwamem.gpu.program import (
+    COLUMNS_PER_CLASS,
+    EXTENSION_BLOCK,
+    LONG_BIN,
+    SHARED_COLUMNS,
+    SIZE_CLASSES,
+    WARP,
+)
+from align_bwamem.gpu.seeding import Seeded
+from hetbench import Array, Buffer
 
-LONG_COLUMNS_BYTES = 1 << 30  # at most, for all threads that grow long sides
+MAX_LONG_COLUMNS_BYTES = 1 << 30  # for all threads of `extend_long`
 COLUMN_BYTES = 8
 
-_SIDES = np.stack(np.divmod(np.arange(CLASSES**2), CLASSES))
-# How many threads of a block have room in each bin: whole warps, so that banks never conflict.
-_ROOM = program.GROW_WORDS // (program.CLASS_COLUMNS * np.maximum(_SIDES.max(axis=0), 1))
-_THREADS_A_BLOCK = np.append(np.minimum(_ROOM // WARP * WARP, GROW_BLOCK), GROW_BLOCK)
+# The size classes of the left and the right side, for each bin but LONG_BIN.
+_CLASSES = np.stack(np.divmod(np.arange(LONG_BIN), SIZE_CLASSES))
+# For each bin, the threads per block whose columns fit in shared memory. They are whole warps, so
+# that banks never conflict.
+_FITTING = SHARED_COLUMNS // (COLUMNS_PER_CLASS * np.maximum(_CLASSES.max(axis=0), 1))
+_ACTIVE_THREADS = np.append(np.minimum(_FITTING // WARP * WARP, EXTENSION_BLOCK), EXTENSION_BLOCK)
 # The long bin comes first, and then the largest matrices, so that they do not finish last.
-_BIN_ORDER = np.append(CLASSES**2, np.argsort(-(_SIDES**2).sum(axis=0), kind="stable"))
+_BIN_ORDER = np.append(LONG_BIN, np.argsort(-(_CLASSES**2).sum(axis=0), kind="stable"))
 
 
-class Chained(NamedTuple):
-    """A batch on the device after the filter."""
+class Selection(NamedTuple):
+    """Each kept chain's number of selected seeds, and their indexes among the extensions."""
 
-    reads: int
-    chains: int
-    seeds: int
-    longest_read: int
-    states: Buffer
-    before: Buffer  # the prefix sum of the tallies
-    lists: tuple[Buffer, Buffer, Buffer]  # the seed bounds, the seeds and the ranked chains
+    counts: Buffer
+    selected: Buffer
 
 
-class Extension:
-    def __init__(self, launcher: Launcher, chained: Chained, *settings: Argument) -> None:
-        """`settings` are the kernels' EXTENSION_PARAMETERS up to the band."""
-        self._launcher, self._device, self._chained = launcher, launcher.device, chained
-        sizes = launcher.resident.sizes
-        self._survivors = launcher.records(chained.chains, sizes.survivor)
-        self._sprouts = launcher.records(chained.seeds, sizes.sprout)
-        self._requests = launcher.records(chained.seeds, sizes.request)
-        self._common = (*settings, self._survivors, self._sprouts)
-        self._long_columns = self._device.empty((0, 0), np.uint64)
+class Extended(NamedTuple):
+    """A batch after extension. The extensions of the selected seeds are its regions."""
 
-    def run(self) -> Answer:
-        launcher, chained = self._launcher, self._chained
-        laid_out = (chained.before, *chained.lists, self._device.zeros(1, np.uint32))
-        launcher.launch("lay_out_chains", chained.chains, *self._common, *laid_out)
-        counts, picks = self._pick_and_grow()
-        wide = self._device.empty(chained.chains + 1, np.uint64)
-        launcher.launch("widen_counts", chained.chains + 1, np.uint32(chained.chains), counts, wide)
-        regions_before, regions = launcher.place(wide)
-        places = (np.uint32(chained.reads), chained.states, chained.before, regions_before)
-        sources = (*places, self._survivors, self._sprouts, picks)
-        threads = max(chained.reads, chained.chains)
-        return launcher.emit("emit_regions", threads, EXTEND, (chained.reads, regions), *sources)
+    kept_chains: Buffer
+    extensions: Buffer
+    selection: Selection
 
-    def _pick_and_grow(self) -> tuple[Buffer, ...]:
-        """Each chain's number of picks, and the picks, once a round has changed none."""
-        device, chained = self._device, self._chained
-        old, new = (
-            (device.empty(chained.chains, np.uint32), device.empty(chained.seeds, np.uint32))
-            for _ in range(2)
+
+def extend_chains(batch: Batch, seeded: Seeded, chained: Chained) -> Extended:
+    structs = ("KeptChain", "SeedExtension", "ExtensionRequest", "ExtensionTask")
+    batch.check_room(chained.seed_count, batch.size_of(*structs))
+    rounds = _Rounds(batch, chained)
+    rounds.prepare(seeded)
+    return Extended(rounds.kept_chains, rounds.extensions, rounds.run())
+
+
+class _Rounds:
+    def __init__(self, batch: Batch, chained: Chained) -> None:
+        self.kept_chains = batch.empty(chained.chain_count, "KeptChain")
+        self.extensions = batch.empty(chained.seed_count, "SeedExtension")
+        self._batch, self._device, self._chained = batch, batch.device, chained
+        self._scoring, self._band = batch.options_as("Scoring"), np.int32(batch.options.band)
+        self._requests = batch.empty(chained.seed_count, "ExtensionRequest")
+        self._long_columns = batch.device.empty((0, 0), np.uint64)
+
+    def prepare(self, seeded: Seeded) -> None:
+        batch, chained = self._batch, self._chained
+        batch.launch(
+            "prepare_extensions",
+            chained.chain_count,
+            text_length=batch.index.header["text_length"],
+            segment_bounds=batch.index.segment_bounds,
+            read_bounds=batch.read_bounds,
+            read_count=np.uint32(batch.read_count),
+            scoring=self._scoring,
+            band=self._band,
+            kept_bounds=chained.kept_bounds,
+            seed_bounds=seeded.seed_bounds,
+            seeds=chained.seeds,
+            chains=chained.chains,
+            extensions_used=self._device.zeros(1, np.uint32),
+            kept_chains=self.kept_chains,
+            extensions=self.extensions,
         )
-        changed = [device.zeros(chained.reads, np.uint32) for _ in range(3)]
-        is_first = True
+
+    def run(self) -> Selection:
+        """Select and extend seeds, until a round changes no selection."""
+        batch, device, chained = self._batch, self._device, self._chained
+        sizes = (chained.chain_count, chained.seed_count)
+        previous, current = (
+            Selection(*(device.empty(size, np.uint32) for size in sizes)) for _ in range(2)
+        )
+        previous_changes, changes, next_changes = (
+            device.zeros(batch.read_count, np.uint32) for _ in range(3)
+        )
+        is_first_round = True
         while True:
-            counters = device.zeros(1, ROUND)
-            self._launcher.launch(
-                "pick_seeds",
-                chained.chains,
-                *(*self._common, chained.before, np.uint32(is_first)),
-                *(*changed, *old, *new, self._requests, counters),
+            status = device.zeros(1, batch.dtypes["RoundStatus"])
+            batch.launch(
+                "select_seeds",
+                chained.chain_count,
+                text=batch.index.text,
+                packed_reads=batch.packed_reads,
+                read_bounds=batch.read_bounds,
+                read_count=np.uint32(batch.read_count),
+                scoring=self._scoring,
+                band=self._band,
+                kept_bounds=chained.kept_bounds,
+                kept_chains=self.kept_chains,
+                extensions=self.extensions,
+                is_first_round=np.uint32(is_first_round),
+                previous_changes=previous_changes,
+                changes=changes,
+                next_changes=next_changes,
+                previous_counts=previous.counts,
+                previous_selected=previous.selected,
+                counts=current.counts,
+                selected=current.selected,
+                requests=self._requests,
+                status=status,
             )
-            outcome = device.download(counters)[0]
-            if not outcome["changes"]:
-                return new
-            if outcome["requests"]:
-                self._grow(outcome["requests_in_bin"].astype(np.int64))
-            old, new, changed, is_first = new, old, [*changed[1:], changed[0]], False
+            outcome = device.download(status)[0]
+            if not outcome["changed_chains"]:
+                return current
+            if outcome["request_count"]:
+                self._extend(outcome["requests_in_bin"].astype(np.int64))
+            previous, current, is_first_round = current, previous, False
+            previous_changes, changes, next_changes = changes, next_changes, previous_changes
 
-    def _grow(self, requests_in_bin: Array) -> None:
-        launcher, count = self._launcher, np.uint32(requests_in_bin.sum())
-        threads = (-(-requests_in_bin // _THREADS_A_BLOCK) * GROW_BLOCK)[_BIN_ORDER]
-        bins = np.empty((len(threads), 2), np.uint32)
-        bins[_BIN_ORDER, 0], bins[:, 1] = threads.cumsum() - threads, _THREADS_A_BLOCK
-        launcher.check(int(threads.sum()), launcher.resident.sizes.request)
-        work = self._device.zeros((int(threads.sum()), 4), np.uint32)
-        launcher.launch(
-            "place_requests", count, self._requests, count, self._device.upload(bins), work
+    def _extend(self, requests_in_bin: Array) -> None:
+        """Give each bin whole blocks of threads, and extend the requested seeds."""
+        batch, request_count = self._batch, int(requests_in_bin.sum())
+        threads = (-(-requests_in_bin // _ACTIVE_THREADS) * EXTENSION_BLOCK)[_BIN_ORDER]
+        bins = np.empty(len(threads), batch.dtypes["ExtensionBin"])
+        bins["first_thread"][_BIN_ORDER] = threads.cumsum() - threads
+        bins["active_threads"] = _ACTIVE_THREADS
+        batch.check_room(int(threads.sum()), batch.size_of("ExtensionTask"))
+        tasks = self._device.zeros(int(threads.sum()), batch.dtypes["ExtensionTask"])
+        batch.launch(
+            "schedule_extensions",
+            request_count,
+            requests=self._requests,
+            request_count=np.uint32(request_count),
+            bins=self._device.upload(bins),
+            tasks=tasks,
         )
-        short = (*self._common, work, np.uint32(threads[0]))
-        launcher.launch("grow_short", threads[1:].sum(), *short, block=GROW_BLOCK)
-        if long_count := int(requests_in_bin[-1]):
-            columns = self._columns_for(long_count)
-            sizes = map(np.uint32, (long_count, *columns.shape))
-            launcher.launch(
-                "grow_long", columns.shape[0], *self._common, work, *sizes, columns, block=WARP
-            )
+        batch.launch(
+            "extend_short",
+            int(threads[1:].sum()),
+            EXTENSION_BLOCK,
+            text=batch.index.text,
+            packed_reads=batch.packed_reads,
+            read_bounds=batch.read_bounds,
+            scoring=self._scoring,
+            band=self._band,
+            kept_chains=self.kept_chains,
+            tasks=tasks,
+            first_task=np.uint32(threads[0]),
+            extensions=self.extensions,
+        )
+        if requests_in_bin[LONG_BIN]:
+            self._extend_long(tasks, int(requests_in_bin[LONG_BIN]))
 
-    def _columns_for(self, sides: int) -> Buffer:
-        """A row for each thread. It is kept from round to round, unless far too small."""
-        room = self._chained.longest_read + 1
-        most_bytes = min(LONG_COLUMNS_BYTES, self._launcher.resident.batch_bytes)
-        threads = min(sides, max(most_bytes // (room * COLUMN_BYTES), 1))
-        if threads > 2 * self._long_columns.shape[0]:
-            self._long_columns = self._device.empty((threads, room), np.uint64)
-        return self._long_columns
+    def _extend_long(self, tasks: Buffer, task_count: int) -> None:
+        batch = self._batch
+        columns_per_thread = int(np.diff(batch.host_bounds).max()) + 1
+        max_bytes = min(MAX_LONG_COLUMNS_BYTES, batch.max_bytes)
+        wanted_threads = min(task_count, max(max_bytes // (columns_per_thread * COLUMN_BYTES), 1))
+        # The columns are kept from round to round, unless they serve far too few threads.
+        if wanted_threads > 2 * self._long_columns.shape[0]:
+            self._long_columns = self._device.empty((wanted_threads, columns_per_thread), np.uint64)
+        threads = self._long_columns.shape[0]
+        batch.launch(
+            "extend_long",
+            threads,
+            WARP,
+            text=batch.index.text,
+            packed_reads=batch.packed_reads,
+            read_bounds=batch.read_bounds,
+            scoring=self._scoring,
+            band=self._band,
+            kept_chains=self.kept_chains,
+            tasks=tasks,
+            task_count=np.uint32(task_count),
+            thread_count=np.uint32(threads),
+            columns_per_thread=np.uint32(columns_per_thread),
+            column_pairs=self._long_columns,
+            extensions=self.extensions,
+        )

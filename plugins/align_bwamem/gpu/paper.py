@@ -1,55 +1,75 @@
-"""The `cuda_paper` variant. `kernels/paper.cu` has the mapping."""
+"""The `cuda_paper` variant. `kernels/paper.cu` says how it maps to threads.
+
+Extension, which the paper leaves on the CPU, runs in the kernels of the `cuda` variant.
+"""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from align_bwamem.gpu.batch import Batch, align
-from align_bwamem.gpu.resident import Argument, make_resident
+from align_bwamem.gpu.batch import Batch
+from align_bwamem.gpu.chaining import ChainBuffers
+from align_bwamem.gpu.program import GROUP_BASES, group_count
+from align_bwamem.gpu.resident import make_resident
+from align_bwamem.gpu.seeding import Seeded, find_smems
+from align_bwamem.gpu.variant import align_in_batches, run_later_stages
 from align_bwamem.problem import Aligner, require_same_index
-from hetbench import Accelerator, Answer, Buffer, Problem, UnsupportedError
+from hetbench import Accelerator, Answer, Problem, UnsupportedError
 
-SHARED_BYTES, ENTRY_BYTES, ENTRY_BASES = 48 << 10, 16, 32
-MARGIN_ENTRIES = 3
+SHARED_BYTES = 48 << 10  # per block
+GROUP_BYTES = 16
 
 
 def defines(block: int) -> dict[str, int]:
-    # The count is odd, so that threads' copies start in different banks.
-    entries = (SHARED_BYTES // ENTRY_BYTES // block - 1) | 1
-    return {"SEED_BLOCK": block, "SEED_BLOCKS_A_UNIT": 1, "SHARED_ENTRIES": entries}
-
-
-class PaperBatch(Batch):
-    """Extension, which the paper leaves on the CPU, runs in the tuned kernels."""
-
-    def __init__(self, blocks: int, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._blocks = blocks
-
-    def run(self) -> Answer:
-        room = ENTRY_BASES * (defines(self.block)["SHARED_ENTRIES"] - MARGIN_ENTRIES)
-        if (longest := np.diff(self.host_bounds).max()) > room:
-            raise UnsupportedError(
-                f"cuda_paper keeps reads in shared memory, which has room for {room:,} "
-                f"bases each, and one read has {longest:,}"
-            )
-        return super().run()
-
-    def launch_seeding(self, *arguments: Argument) -> None:
-        self._launch_fixed_grid("collect_intervals", *arguments)
-
-    def launch_chaining(self, nodes: Buffer, filtering: Sequence[Argument]) -> None:
-        band = np.uint32(self.options.band)
-        self._launch_fixed_grid("generate_chains", *self.locating, band, *filtering, nodes)
-
-    def _launch_fixed_grid(self, name: str, *arguments: Argument) -> None:
-        self.launch(name, self._blocks * self.block, *arguments, block=self.block)
+    # The count is odd, so that the threads' copies of their reads start in different banks.
+    groups = (SHARED_BYTES // GROUP_BYTES // block - 1) | 1
+    return {
+        "SEEDING_BLOCK": block,
+        "SEEDING_BLOCKS_PER_UNIT": 1,
+        "SHARED_GROUPS_PER_THREAD": groups,
+    }
 
 
 def setup(problem: Problem, device: Accelerator, blocks: int, block: int) -> Aligner:
+    max_length = GROUP_BASES * (defines(block)["SHARED_GROUPS_PER_THREAD"] - group_count(0))
+
+    def align_batch(batch: Batch) -> Answer:
+        if (longest := np.diff(batch.host_bounds).max()) > max_length:
+            raise UnsupportedError(
+                f"cuda_paper keeps reads in shared memory, which has room for {max_length:,} "
+                f"bases each, and one read has {longest:,}"
+            )
+        seeded = find_smems(batch, "collect_intervals", blocks * block, block)
+        return run_later_stages(batch, seeded, functools.partial(_generate_chains, blocks, block))
+
     resident = make_resident(problem, device, "paper.cu", defines(block))
-    return require_same_index(
-        problem, functools.partial(align, functools.partial(PaperBatch, blocks, resident, block))
+    return require_same_index(problem, functools.partial(align_in_batches, resident, align_batch))
+
+
+def _generate_chains(
+    blocks: int, block: int, batch: Batch, seeded: Seeded, buffers: ChainBuffers
+) -> None:
+    batch.launch(
+        "generate_chains",
+        blocks * block,
+        block,
+        header=batch.index.header,
+        rank_blocks=batch.index.rank_blocks,
+        superblocks=batch.index.superblocks,
+        suffix_array=batch.index.suffix_array,
+        segment_bounds=batch.index.segment_bounds,
+        smems=seeded.smems,
+        read_states=seeded.read_states,
+        seed_bounds=seeded.seed_bounds,
+        read_count=np.uint32(batch.read_count),
+        max_occurrences=np.uint32(batch.options.max_occurrences),
+        band=np.uint32(batch.options.band),
+        options=batch.options_as("ChainFilterOptions"),
+        has_long_reads=buffers.has_long_reads,
+        min_seed_scores=buffers.min_seed_scores,
+        seeds=buffers.seeds,
+        nodes=buffers.nodes,
+        chains=buffers.chains,
+        spans=buffers.spans,
+        kept_counts=buffers.kept_counts,
     )

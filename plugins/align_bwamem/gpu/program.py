@@ -1,74 +1,81 @@
-"""What the host must know of the kernels: their definitions, and the sizes of their structures."""
+"""The constants that the host and the kernels share, and the compiled kernels."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from align_bwamem import options
+from align_bwamem.gpu.structs import Dtypes, read_structs, size_checks
 from align_bwamem.index.tables import TableLayout
+from hetbench import Accelerator, Buffer
 
 KERNELS = Path(__file__).parent.parent / "kernels"
 
-BLOCK = 128
-SCAN_CHUNK = 64
-# A read's own room for matches. It is several times what an ordinary read needs.
-MATCHES_A_READ, BASES_A_MATCH = 12, 12
-# Reads are binned by the bits of their number of seeds. Those below this bin stay in their order.
-BINS, FIRST_LISTED_BIN = 33, 6
-KEYS_A_NODE = 4  # at least
-# A block that grows seeds has 32 KiB of shared memory, which OpenCL promises: a word a column.
-GROW_BLOCK, GROW_WORDS, WARP = 128, 8192, 32
-CLASS_COLUMNS = 16
-CLASSES = GROW_WORDS // WARP // CLASS_COLUMNS + 1
-LONGEST_GUESSED_READ = 500
+BLOCK = 128  # threads per block, for the kernels that have no reason to differ
+WARP = 32
+GROUP_BASES = 32  # see packed_bases.h
+PREFIX_SUM_CHUNK = 64
+# Each read has this much of the SMEM pool reserved, which is several times what it usually needs.
+SMEMS_PER_READ, BASES_PER_SMEM = 12, 12
+# A read's bin is the bit length of its number of seeds. Reads in lower bins keep their order.
+READ_BINS, FIRST_HEAVY_BIN = 33, 6
+MIN_KEYS_PER_NODE, MAX_KEYS_PER_NODE = 4, 9  # as in bwa's B-tree
+# A block of `extend_short` has 32 KiB of shared memory, the most that OpenCL guarantees. A column
+# of the Smith-Waterman matrix takes one word.
+EXTENSION_BLOCK, SHARED_COLUMNS = 128, 8192
+# The sides of seeds are classed by length. One warp of the longest class fills the shared memory.
+COLUMNS_PER_CLASS = 16
+SIZE_CLASSES = SHARED_COLUMNS // WARP // COLUMNS_PER_CLASS + 1
+LONG_BIN = SIZE_CLASSES**2  # the other bins are the pairs of a left and a right class
+MAX_SPECULATIVE_READ_LENGTH = 500
 
-STATUS = np.dtype(
-    [
-        ("seeds", "u8"),
-        ("spare_used", "u4"),
-        ("is_exhausted", "u4"),
-        ("reads_in_bin", "u4", BINS + 1),
-    ]
-)
-ROUND = np.dtype([("changes", "u4"), ("requests", "u4"), ("requests_in_bin", "u4", CLASSES**2 + 1)])
+Argument = Buffer | np.generic
 
 
-class Sizes(NamedTuple):
-    """In bytes."""
-
-    match: int
-    seed: int
-    node: int
-    read_state: int = 24
-    ranked: int = 8
-    span: int = 16
-    sprout: int = 48
-    survivor: int = 32
-    request: int = 16
-
-
-def sizes(layout: TableLayout) -> Sizes:
-    return Sizes(32, 32, 160) if layout.is_wide else Sizes(20, 32, 128)
-
-
-def defines(layout: TableLayout) -> dict[str, int]:
-    fixed = ("MAX_GAP", "AMBIGUOUS_PENALTY", "SEED_FLANK")
-    return {
-        "WIDE": int(layout.is_wide),
+def defines_and_dtypes(layout: TableLayout) -> tuple[dict[str, object], Dtypes]:
+    """The macros that the kernels need, and the dtypes that their structs then have."""
+    constants = {
+        "WIDE_ROWS": int(layout.is_wide),
         "SUPERBLOCK_SHIFT": layout.superblock_shift,
-        "SCAN_CHUNK": SCAN_CHUNK,
-        "MATCHES_A_READ": MATCHES_A_READ,
-        "BASES_A_MATCH": BASES_A_MATCH,
-        "BINS": BINS,
-        "FIRST_LISTED_BIN": FIRST_LISTED_BIN,
-        "GROW_BLOCK": GROW_BLOCK,
-        "GROW_WORDS": GROW_WORDS,
-        "CLASS_COLUMNS": CLASS_COLUMNS,
-        "CLASSES": CLASSES,
-        "LONGEST_GUESSED_READ": LONGEST_GUESSED_READ,
-        "LONGEST_PIECE": options.SEED_WINDOW_LIMIT,
-        **{name: getattr(options, name) for name in fixed},
-        **{f"{name.upper()}_BYTES": size for name, size in sizes(layout)._asdict().items()},
-        "STATUS_BYTES": STATUS.itemsize,
+        "PREFIX_SUM_CHUNK": PREFIX_SUM_CHUNK,
+        "SMEMS_PER_READ": SMEMS_PER_READ,
+        "BASES_PER_SMEM": BASES_PER_SMEM,
+        "READ_BINS": READ_BINS,
+        "FIRST_HEAVY_BIN": FIRST_HEAVY_BIN,
+        "MIN_KEYS_PER_NODE": MIN_KEYS_PER_NODE,
+        "MAX_KEYS_PER_NODE": MAX_KEYS_PER_NODE,
+        "EXTENSION_BLOCK": EXTENSION_BLOCK,
+        "SHARED_COLUMNS": SHARED_COLUMNS,
+        "COLUMNS_PER_CLASS": COLUMNS_PER_CLASS,
+        "SIZE_CLASSES": SIZE_CLASSES,
+        "LONG_BIN": LONG_BIN,
+        "MAX_SPECULATIVE_READ_LENGTH": MAX_SPECULATIVE_READ_LENGTH,
+        "MAX_GAP": options.MAX_GAP,
+        "AMBIGUOUS_PENALTY": options.AMBIGUOUS_PENALTY,
+        "SEED_FLANK": options.SEED_FLANK,
+        "SEED_WINDOW_LIMIT": options.SEED_WINDOW_LIMIT,
     }
+    row_type = "u64" if layout.is_wide else "u32"
+    headers = "".join(path.read_text(encoding="utf-8") for path in sorted(KERNELS.glob("*.h")))
+    dtypes = read_structs(headers, row_type, constants)
+    return {**constants, "ROW_TYPE": row_type, "CHECK_STRUCT_SIZES": size_checks(dtypes)}, dtypes
+
+
+def group_count(bases: int) -> int:
+    """The groups of a packed sequence: its bases rounded up, and an empty group at each end."""
+    return bases // GROUP_BASES + 3
+
+
+class Kernels:
+    """One variant's kernels, compiled for one layout of the index. `dtypes` has their structs."""
+
+    def __init__(
+        self, device: Accelerator, file: str, layout: TableLayout, defines: Mapping[str, int]
+    ) -> None:
+        common, self.dtypes = defines_and_dtypes(layout)
+        self._device = device
+        self._program = device.compile(KERNELS / file, {**common, **defines})
+
+    def launch(self, name: str, threads: int, block: int = BLOCK, /, **arguments: Argument) -> None:
+        self._device.launch(self._program, name, arguments, threads=threads, block=block)

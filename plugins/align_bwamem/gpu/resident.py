@@ -1,66 +1,97 @@
-"""The compiled kernels and the index, which stay on the device between batches."""
+"""What stays on the device between batches: the compiled kernels and the FM-index."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from align_bwamem.gpu import program as programs
-from align_bwamem.gpu.program import BLOCK, KERNELS, Sizes
+from align_bwamem.gpu.program import Kernels, group_count
+from align_bwamem.gpu.structs import make_struct
 from align_bwamem.index import tables
-from hetbench import Accelerator, Buffer, Problem, Program
+from hetbench import Accelerator, Buffer, Problem
 
-ROWS_A_KMER = 1
-# A batch's arrays for matches, and those for seeds, may each take this share of the free memory.
+ROWS_PER_KMER = 1
+# A batch's arrays for SMEMs, and those for seeds, may each take this share of the free memory.
 BATCH_SHARE = 0.2
 
-Argument = Buffer | np.generic
+
+class DeviceIndex(NamedTuple):
+    """The `Index` of kernels/fm_index.h."""
+
+    header: np.void
+    rank_blocks: Buffer
+    superblocks: Buffer
+    suffix_array: Buffer
+    kmer_table: Buffer
+    text: Buffer
+    segment_bounds: Buffer
 
 
 @dataclass(frozen=True)
 class Resident:
-    program: Program
-    index: tuple[Argument, ...]  # the kernels' INDEX_PARAMETERS
-    sizes: Sizes
-    batch_bytes: int
+    kernels: Kernels
+    index: DeviceIndex
+    batch_bytes: int  # the most that one group of a batch's arrays may take
 
 
 def make_resident(
     problem: Problem, device: Accelerator, file: str, defines: Mapping[str, int]
 ) -> Resident:
-    layout = tables.choose_layout(problem, device, ROWS_A_KMER, device.max_buffer_bytes)
-    program = device.compile(KERNELS / file, {**programs.defines(layout), **defines})
-    row, text_length = layout.row_type, int(problem.arrays["smaller"][4])
-    free = device.free_bytes() - sum(layout.table_bytes(text_length))
+    layout = tables.choose_layout(problem, device, ROWS_PER_KMER, device.max_buffer_bytes)
+    kernels = Kernels(device, file, layout, defines)
+    free = device.free_bytes() - sum(layout.table_bytes(int(problem.arrays["smaller"][4])))
+    with device.temporary():  # frees the buffers that the index does not keep
+        index = _build_index(problem, device, kernels, layout)
+    return Resident(kernels, index, min(int(BATCH_SHARE * free), device.max_buffer_bytes))
 
-    blocks, superblocks = tables.rank_blocks(problem, layout, device)
-    segments = tables.segment_bounds(problem)
-    entries, rows = text_length // 32 + 3, text_length // layout.suffix_step + 1
-    with device.temporary():  # what this function does not return is freed
-        ranks: tuple[Argument, ...] = (
-            device.upload(blocks),
-            device.upload(superblocks.astype(row)),
-            row(problem.params["primary"]),
-            row(text_length),
-        )
-        text, suffixes = device.empty((entries, 2), np.uint32), device.empty(rows, row)
-        kmers = device.empty((4**layout.kmer_length, 4), row)
-        genome = device.upload(problem.arrays["packed"])
-        samples = device.upload(problem.arrays["samples"])
-        sample_shift, suffix_shift = (
-            np.uint32(step.bit_length() - 1)
-            for step in (problem.params["sample_step"], layout.suffix_step)
-        )
-        kmer_length = np.uint32(layout.kmer_length)
 
-        def launch(name: str, threads: int, *arguments: Argument) -> None:
-            device.launch(program, name, *arguments, threads=threads, block=BLOCK)
-
-        launch("pack_text", entries, genome, row(text_length), np.uint32(entries), text)
-        walks = samples.shape[0] + 1
-        launch("fill_suffixes", walks, *ranks, samples, sample_shift, suffix_shift, suffixes)
-        launch("fill_kmers", kmers.shape[0], *ranks, kmer_length, kmers)
-        places = (device.upload(segments.astype(row)), np.uint32(len(segments) - 1))
-    index = (*ranks, suffixes, kmers, text, *places, suffix_shift, kmer_length)
-    batch_bytes = min(int(BATCH_SHARE * free), device.max_buffer_bytes)
-    return Resident(program, index, programs.sizes(layout), batch_bytes)
+def _build_index(
+    problem: Problem, device: Accelerator, kernels: Kernels, layout: tables.TableLayout
+) -> DeviceIndex:
+    row, text_length = kernels.dtypes["Row"], int(problem.arrays["smaller"][4])
+    rank_blocks, superblocks = tables.rank_blocks(problem, layout, device)
+    segment_bounds = tables.segment_bounds(problem)
+    index = DeviceIndex(
+        header=make_struct(
+            kernels.dtypes["IndexHeader"],
+            primary=problem.params["primary"],
+            text_length=text_length,
+            segment_count=len(segment_bounds) - 1,
+            suffix_shift=layout.suffix_step.bit_length() - 1,
+            kmer_length=layout.kmer_length,
+        ),
+        rank_blocks=device.upload(rank_blocks),
+        superblocks=device.upload(superblocks.astype(row)),
+        suffix_array=device.empty(text_length // layout.suffix_step + 1, row),
+        kmer_table=device.empty(4**layout.kmer_length, kernels.dtypes["SaInterval"]),
+        text=device.empty((group_count(text_length), 2), np.uint32),
+        segment_bounds=device.upload(segment_bounds.astype(row)),
+    )
+    kernels.launch(
+        "pack_text",
+        group_count(text_length),
+        genome=device.upload(problem.arrays["packed"]),
+        text_length=index.header["text_length"],
+        group_count=np.uint32(group_count(text_length)),
+        text=index.text,
+    )
+    kernels.launch(
+        "build_suffix_array",
+        len(problem.arrays["samples"]) + 1,
+        header=index.header,
+        rank_blocks=index.rank_blocks,
+        superblocks=index.superblocks,
+        samples=device.upload(problem.arrays["samples"]),
+        sample_shift=np.uint32(problem.params["sample_step"].bit_length() - 1),
+        suffix_array=index.suffix_array,
+    )
+    kernels.launch(
+        "build_kmer_table",
+        4**layout.kmer_length,
+        header=index.header,
+        rank_blocks=index.rank_blocks,
+        superblocks=index.superblocks,
+        kmer_table=index.kmer_table,
+    )
+    return index

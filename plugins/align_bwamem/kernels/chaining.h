@@ -1,82 +1,110 @@
-// From matches to seeds, and from one read's seeds to its chains.
+// Turns SMEMs into seeds, and seeds into chains.
 //
-// A chain is a linked list through the read's seeds, named by the number of its first.
+// `locate_seeds` has one thread per seed, as the suffix array look-ups are independent.
+// `chain_seeds` has one thread per read, assigned by schedule.h, as each seed is tested against the
+// chains that the read's earlier seeds made.
+//
+// A chain is a linked list through its read's seeds, and is identified by its first seed. Seed
+// indexes count from the read's first seed.
 #ifndef CHAINING_H
 #define CHAINING_H
 
-#include "seeding.h"
-#include "tree.h"
+#include "btree.h"
+#include "fm_index.h"
+#include "schedule.h"
+#include "smem_list.h"
 
-#define DROPPED 0  // as a score
+// Special values of a seed's score, for seed_filter.h.
+#define DROPPED 0
+#define UNSCORED NONE
 
 typedef struct __attribute__((aligned(16))) {
-    Row position;
-    u32 begin, length;
-    u32 segment;  // NONE if the seed runs from one into the next
-    u32 score;
-    u32 next;
-    u32 last;  // kept in a chain's first seed
+    Row position;       // in the text
+    u32 begin, length;  // in the read
+    u32 segment;        // NONE if the seed crosses from one segment into the next
+    u32 score;          // the length, unless the seed filter changes it
+    u32 next;           // the chain's next seed, or NONE
+    u32 last;           // the chain's last seed; valid only in its first
 } Seed;
 
-// Seed `number` of a read, which comes from this match. A frequent match is thinned.
-DEVICE Seed make_seed(const Index *index, Match match, u32 number, u32 most_located) {
-    Row stride = GREATER(match.size / most_located, (Row)1), position = match.row;
-    if (match.size != LOCATED)
-        position = position_of(index, match.row + (number - match.seeds_before) * stride);
-    u32 length = match.end - match.begin, segment = segment_of(index, position);
-    if (position + length > index->segments[segment + 1]) segment = NONE;
-    Seed seed = {position, match.begin, length, segment, length, NONE, number};
+// The read's seed `seed_id`, which comes from this SMEM. A frequent SMEM's rows are subsampled.
+DEVICE Seed make_seed(const Index *index, Smem smem, u32 seed_id, u32 max_occurrences) {
+    Row stride = GREATER(smem.size / max_occurrences, (Row)1), position = smem.row;
+    if (smem.size != LOCATED)
+        position = locate(index, smem.row + (seed_id - smem.first_seed) * stride);
+    u32 length = smem.end - smem.begin, segment = segment_of(index, position);
+    if (position + length > index->segment_bounds[segment + 1]) segment = NONE;
+    Seed seed = {.position = position, .begin = smem.begin, .length = length, .segment = segment,
+                 .score = length, .next = NONE, .last = seed_id};
     return seed;
 }
 
-// Appends the seed to the chain, or finds it already covered; or else returns false.
-DEVICE bool absorb(GLOBAL Seed *seeds, u32 chain, u32 number, Seed seed, u32 band) {
+KERNEL void locate_seeds(IndexHeader header, GLOBAL const uint4 *RESTRICT rank_blocks,
+                         GLOBAL const Row *RESTRICT superblocks,
+                         GLOBAL const Row *RESTRICT suffix_array,
+                         GLOBAL const Row *RESTRICT segment_bounds,
+                         GLOBAL const Smem *RESTRICT smems,
+                         GLOBAL const ReadState *RESTRICT read_states,
+                         GLOBAL const u64 *RESTRICT seed_bounds, u32 read_count,
+                         u32 max_occurrences, GLOBAL Seed *RESTRICT seeds) {
+    Index index = {.header = header, .rank_blocks = rank_blocks, .superblocks = superblocks,
+                   .suffix_array = suffix_array, .segment_bounds = segment_bounds};
+    u32 thread = thread_in_grid();
+    if (thread >= seed_bounds[read_count]) return;
+    u32 read_id = find_read(seed_bounds, read_count, thread);
+    u32 seed_id = thread - (u32)seed_bounds[read_id];
+    u32 low = read_states[read_id].first_smem, high = low + read_states[read_id].smem_count;
+    while (high - low > 1) {
+        u32 middle = low + (high - low) / 2;
+        if (smems[middle].first_seed <= seed_id)
+            low = middle;
+        else
+            high = middle;
+    }
+    seeds[thread] = make_seed(&index, smems[low], seed_id, max_occurrences);
+}
+
+// Returns true if the chain already contains the seed, or if the seed could be appended to it.
+DEVICE bool merge_into_chain(GLOBAL Seed *seeds, u32 chain, u32 seed_id, Seed seed, u32 band) {
     Seed first = seeds[chain];
     if (first.segment != seed.segment) return false;
-    // Seeds arrive in order of begin, and the chain was found by position: so neither is too low.
+    // The seed cannot start before the chain does: seeds arrive in order of `begin`, and the chain
+    // was found by position.
     Seed last = seeds[first.last];
-    i64 in_read = seed.begin - last.begin, in_text = (i64)seed.position - (i64)last.position;
-    i64 past_last = GREATER(in_read, in_text) - last.length;
-    if (past_last + seed.length <= 0) return true;
-    if (in_text < 0 || past_last >= MAX_GAP) return false;
-    if (in_read - in_text > band || in_text - in_read > band) return false;
-    seeds[first.last].next = number;
-    seeds[chain].last = number;
+    i64 read_step = seed.begin - last.begin, text_step = (i64)seed.position - (i64)last.position;
+    i64 gap = GREATER(read_step, text_step) - last.length;
+    if (gap + seed.length <= 0) return true;
+    if (text_step < 0 || gap >= MAX_GAP) return false;
+    if (read_step - text_step > band || text_step - read_step > band) return false;
+    seeds[first.last].next = seed_id;
+    seeds[chain].last = seed_id;
     return true;
 }
 
-// Lists the chains by position in the x of `listed`, and returns their number.
-DEVICE u32 chain_seeds(GLOBAL Seed *seeds, u32 count, u32 band, GLOBAL Node *nodes,
-                       GLOBAL uint2 *listed) {
-    Tree tree = new_tree(nodes);
-    for (u32 number = 0; number < count; number++) {
-        Seed seed = seeds[number];
+// Chains one read's seeds, lists the chains by position, and returns their number.
+DEVICE u32 chain_read(GLOBAL const u64 *seed_bounds, u32 read_id, u32 band, GLOBAL Seed *seeds,
+                      GLOBAL BtreeNode *nodes, GLOBAL WeightedChain *chains) {
+    u32 first = (u32)seed_bounds[read_id], count = (u32)seed_bounds[read_id + 1] - first;
+    seeds += first;
+    Btree tree = new_btree(nodes + first / MIN_KEYS_PER_NODE + read_id);
+    for (u32 seed_id = 0; seed_id < count; seed_id++) {
+        Seed seed = seeds[seed_id];
         if (seed.segment == NONE) continue;
-        Found found = find_chain(&tree, seed.position);
-        if (found.chain == NONE || !absorb(seeds, found.chain, number, seed, band))
-            insert_chain(&tree, found, seed.position, number);
+        SearchResult found = find_chain(&tree, seed.position);
+        if (found.chain == NONE || !merge_into_chain(seeds, found.chain, seed_id, seed, band))
+            insert_chain(&tree, found, seed.position, seed_id);
     }
-    return list_chains(&tree, listed);
+    return list_chains(&tree, chains + first);
 }
 
-// The bases that a chain's seeds cover, in the read or in the text, whichever are fewer.
-DEVICE u32 weigh(GLOBAL const Seed *seeds, u32 chain) {
-    u32 in_read = 0, in_text = 0, read_front = 0;
-    Row text_front = 0;
-    while (chain != NONE) {
-        Seed seed = seeds[chain];
-        chain = seed.next;
-        if (seed.score == DROPPED) continue;
-        if (seed.begin + seed.length > read_front) {
-            in_read += seed.begin + seed.length - GREATER(seed.begin, read_front);
-            read_front = seed.begin + seed.length;
-        }
-        if (seed.position + seed.length > text_front) {
-            in_text += (u32)(seed.position + seed.length - GREATER(seed.position, text_front));
-            text_front = seed.position + seed.length;
-        }
-    }
-    return LESSER(in_read, in_text);
+KERNEL void chain_seeds(GLOBAL const u32 *RESTRICT schedule, u32 schedule_length,
+                        GLOBAL const u64 *RESTRICT seed_bounds, u32 band,
+                        GLOBAL Seed *RESTRICT seeds, GLOBAL BtreeNode *RESTRICT nodes,
+                        GLOBAL WeightedChain *RESTRICT chains,
+                        GLOBAL ReadState *RESTRICT read_states) {
+    u32 read_id = scheduled_read(schedule, schedule_length);
+    if (read_id == NONE) return;
+    read_states[read_id].chain_count = chain_read(seed_bounds, read_id, band, seeds, nodes, chains);
 }
 
 #endif

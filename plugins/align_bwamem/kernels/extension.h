@@ -1,194 +1,229 @@
-// The kernels of chain extension.
+// The kernels of seed extension, which turns the seeds of kept chains into alignment regions.
 //
-// bwa takes a read's seeds one after another, and skips a seed that an earlier region explains. But
-// what a seed grows into depends on that seed alone, so all can grow at once, and only the choice
-// of seeds is sequential. It is made in rounds. In each, `pick_seeds` has a thread a chain, which
-// picks its seeds in the light of what the read's earlier chains picked in the round before, and
-// asks for those that have not grown yet. A round that changes no pick has reached the sequential
-// answer: the first chain is then right, so the second is, and so on.
+// bwa takes a read's seeds one after another, and skips a seed that an earlier region covers. But a
+// seed's region does not depend on other regions, so seeds can be extended in parallel, and only
+// the selection of seeds is sequential. The selection is made in rounds. In each, `select_seeds`
+// has one thread per chain, which selects its seeds given what the read's earlier chains selected
+// in the previous round, and requests those that are not yet extended. A round that changes no
+// selection has reached bwa's result: the first chain is then right, so the second is, and so on.
 //
-// The seeds asked for are binned by the lengths of their two sides, so that a warp's threads have
-// matrices of one size. `grow_short` has a thread for each, with its columns in shared memory; the
-// longer the sides, the fewer of a block's threads have room. `grow_long` takes the rest.
-//
-// Needs GROW_BLOCK, GROW_WORDS, CLASS_COLUMNS, CLASSES and LONGEST_GUESSED_READ.
+// Requests are binned by the lengths of the seed's two sides, so that the threads of a warp have
+// matrices of similar size. `extend_short` has one thread per request, with the matrix row in
+// shared memory; the longer the sides, the fewer threads of a block are active. `extend_long` takes
+// the requests that do not fit there, and uses global memory.
 #ifndef EXTENSION_H
 #define EXTENSION_H
 
-#include "batch.h"
+#include "chaining.h"
 #include "regions.h"
-
-// A side's class is 0 if it needs no matrix. A bin is a pair of classes, and one more bin follows.
-#define LONG_BIN (CLASSES * CLASSES)
 
 // What the host reads back after each round.
 typedef struct {
-    u32 changes, requests;
+    u32 changed_chains, request_count;
     u32 requests_in_bin[LONG_BIN + 1];
-} Round;
+} RoundStatus;
 
+// A seed that was selected and is not yet extended.
 typedef struct __attribute__((aligned(16))) {
-    u32 chain, sprout, bin, place_in_bin;
-} Request;
+    u32 chain_id, extension_id, bin, index_in_bin;
+} ExtensionRequest;
 
-CHECK_SIZE(Sprout, SPROUT_BYTES);
-CHECK_SIZE(Survivor, SURVIVOR_BYTES);
-CHECK_SIZE(Request, REQUEST_BYTES);
+// The threads that serve one bin of requests.
+typedef struct __attribute__((aligned(8))) {
+    u32 first_thread;
+    u32 active_threads;  // per block
+} ExtensionBin;
 
-#define EXTENSION_PARAMETERS                                                                   \
-    INDEX_PARAMETERS, GLOBAL const uint4 *RESTRICT entries, GLOBAL const u32 *RESTRICT bounds, \
-        u32 reads, SCORING_PARAMETERS, i32 band, GLOBAL Survivor *RESTRICT survivors,          \
-        GLOBAL Sprout *RESTRICT sprouts
+// The work of one thread of `extend_short` or `extend_long`.
+typedef struct __attribute__((aligned(16))) {
+    u32 chain_id, extension_id;
+    u32 active_threads;  // in this block; 0 if this thread has no task
+    u32 padding;
+} ExtensionTask;
 
-// `before` is the prefix sum of the tallies.
-DEVICE u32 chains_before(GLOBAL const Tally *before, u32 read) { return (u32)(before[read] >> 32); }
-
-// A thread for each surviving chain, which finds its window and lays out its sprouts.
-KERNEL void lay_out_chains(EXTENSION_PARAMETERS, GLOBAL const Tally *RESTRICT before,
-                           GLOBAL const u64 *RESTRICT seed_bounds,
-                           GLOBAL const Seed *RESTRICT seeds, GLOBAL const Ranked *RESTRICT chains,
-                           GLOBAL u32 *RESTRICT sprouts_used) {
-    Scoring scoring = SCORING;
-    u32 number = thread_in_grid();
-    if (number >= chains_before(before, reads)) return;
-    u32 read = owner_of(before, reads, (u64)number << 32 | NONE), count = 0;
-    i32 length = bounds[read + 1] - bounds[read];
-    u32 head = chains[seed_bounds[read] + number - chains_before(before, read)].x;
-    seeds += seed_bounds[read];
-    for (u32 seed = head; seed != NONE; seed = seeds[seed].next)
-        count += seeds[seed].score != DROPPED;
-    Survivor chain = {text_length, 0, read, fetch_add(sprouts_used, count), 0, 0};
-    for (u32 next = head; next != NONE;) {
-        Seed seed = seeds[next];
-        next = seed.next;
+// One thread per kept chain, which finds the chain's text window and lists its seeds in order.
+KERNEL void prepare_extensions(Row text_length, GLOBAL const Row *RESTRICT segment_bounds,
+                               GLOBAL const u32 *RESTRICT read_bounds, u32 read_count,
+                               Scoring scoring, i32 band,
+                               GLOBAL const KeptCounts *RESTRICT kept_bounds,
+                               GLOBAL const u64 *RESTRICT seed_bounds,
+                               GLOBAL const Seed *RESTRICT seeds,
+                               GLOBAL const WeightedChain *RESTRICT chains,
+                               GLOBAL u32 *RESTRICT extensions_used,
+                               GLOBAL KeptChain *RESTRICT kept_chains,
+                               GLOBAL SeedExtension *RESTRICT extensions) {
+    u32 chain_id = thread_in_grid();
+    if (chain_id >= kept_chains_before(kept_bounds, read_count)) return;
+    u32 read_id = find_read(kept_bounds, read_count, (u64)chain_id << 32 | NONE), count = 0;
+    i32 read_length = read_bounds[read_id + 1] - read_bounds[read_id];
+    u64 slot = seed_bounds[read_id] + chain_id - kept_chains_before(kept_bounds, read_id);
+    u32 first_seed = chains[slot].first_seed;
+    seeds += seed_bounds[read_id];
+    for (u32 seed_id = first_seed; seed_id != NONE; seed_id = seeds[seed_id].next)
+        count += seeds[seed_id].score != DROPPED;
+    KeptChain chain = {.window_begin = (i64)text_length, .window_end = 0, .read_id = read_id,
+                       .first = fetch_add(extensions_used, count)};
+    for (u32 seed_id = first_seed; seed_id != NONE;) {
+        Seed seed = seeds[seed_id];
+        seed_id = seed.next;
         if (seed.score == DROPPED) continue;
-        Sprout sprout = {
-            seed.position, seed.begin, seed.length, seed.score, chain.count, 0, 0, 0, 0, 0,
-            UNGROWN};
-        sprouts[chain.first + chain.count++] = sprout;
-        i64 origin = sprout.position - sprout.begin;
-        i64 first = origin - allowed_gap(scoring, band, sprout.begin);
-        i64 end =
-            origin + length + allowed_gap(scoring, band, length - sprout.begin - sprout.length);
-        chain.window_begin = LESSER(chain.window_begin, first);
+        SeedExtension extension = {.position = (i64)seed.position, .begin = (i32)seed.begin,
+                                   .length = (i32)seed.length, .score = (i32)seed.score,
+                                   .index_in_chain = chain.count, .band = NOT_EXTENDED};
+        extensions[chain.first + chain.count++] = extension;
+        i64 read_start = extension.position - extension.begin;  // in the text, without gaps
+        i32 bases_after = read_length - extension.begin - extension.length;
+        i64 begin = read_start - max_gap_length(scoring, band, extension.begin);
+        i64 end = read_start + read_length + max_gap_length(scoring, band, bases_after);
+        chain.window_begin = LESSER(chain.window_begin, begin);
         chain.window_end = GREATER(chain.window_end, end);
     }
-    chain.window_begin = GREATER(chain.window_begin, (i64)segments[seeds[head].segment]);
-    chain.window_end = LESSER(chain.window_end, (i64)segments[seeds[head].segment + 1]);
-    sort_sprouts(sprouts + chain.first, count);
-    survivors[number] = chain;
+    u32 segment = seeds[first_seed].segment;
+    chain.window_begin = GREATER(chain.window_begin, (i64)segment_bounds[segment]);
+    chain.window_end = LESSER(chain.window_end, (i64)segment_bounds[segment + 1]);
+    sort_by_score(extensions + chain.first, count);
+    kept_chains[chain_id] = chain;
 }
 
-DEVICE bool chain_explains(Scoring scoring, i32 band, i32 read_length, GLOBAL const Sprout *sprouts,
-                           GLOBAL const u32 *picks, u32 count, Sprout seed) {
-    for (u32 pick = 0; pick < count; pick++) {
-        Sprout region = sprouts[picks[pick]];
-        if (region.band != UNGROWN && explains(scoring, band, read_length, region, seed))
+// Whether the region of any of `count` selected seeds covers `seed`.
+DEVICE bool is_covered(Scoring scoring, i32 band, i32 read_length,
+                       GLOBAL const SeedExtension *extensions, GLOBAL const u32 *selected,
+                       u32 count, SeedExtension seed) {
+    for (u32 i = 0; i < count; i++) {
+        SeedExtension region = extensions[selected[i]];
+        if (region.band != NOT_EXTENDED && region_covers(scoring, band, read_length, region, seed))
             return true;
     }
     return false;
 }
 
-DEVICE u32 bin_of(Scoring scoring, Read read, GLOBAL const uint2 *text, Survivor chain,
-                  Sprout seed) {
+// A seed's bin is the pair of its sides' size classes, where class 0 needs no matrix. It is
+// LONG_BIN if a side is too long for shared memory, or a score too large for a packed column.
+DEVICE u32 extension_bin(Scoring scoring, Read read, GLOBAL const uint2 *text, KeptChain chain,
+                         SeedExtension seed) {
     if ((scoring.match * read.length) >> PACKED_SCORE_BITS) return LONG_BIN;
     u32 bin = 0;
 #pragma unroll 1
     for (u32 is_right = 0; is_right < 2; is_right++) {
-        // The right side will start from at least this score, so it will be plain if it is now.
+        // The right side's real start score is at least the seed's. If the ungapped shortcut
+        // applies with the seed's score, it will apply with the real one too.
         Side side =
             side_of(scoring, chain, seed, read.length, is_right, scoring.match * seed.length);
-        Reach reach;
-        bool is_plain = extend_without_gaps(scoring, read, text, side, &reach);
-        u32 size = is_plain ? 0 : side.length / CLASS_COLUMNS + 1;
-        if (size >= CLASSES) return LONG_BIN;
-        bin = bin * CLASSES + size;
+        SideResult result;
+        bool is_ungapped = extend_ungapped(scoring, read, text, side, &result);
+        u32 size_class = is_ungapped ? 0 : side.length / COLUMNS_PER_CLASS + 1;
+        if (size_class >= SIZE_CLASSES) return LONG_BIN;
+        bin = bin * SIZE_CLASSES + size_class;
     }
     return bin;
 }
 
-// A chain's picks are the numbers of its sprouts, and lie where those do.
-// The three `changed` count, for each read, the chains whose picks change in a round.
-KERNEL void pick_seeds(EXTENSION_PARAMETERS, GLOBAL const Tally *RESTRICT before, u32 is_first,
-                       GLOBAL const u32 *RESTRICT was_changed, GLOBAL u32 *RESTRICT changed,
-                       GLOBAL u32 *RESTRICT next_changed, GLOBAL const u32 *RESTRICT old_counts,
-                       GLOBAL const u32 *RESTRICT old_picks, GLOBAL u32 *RESTRICT counts,
-                       GLOBAL u32 *RESTRICT picks, GLOBAL Request *RESTRICT requests,
-                       GLOBAL Round *RESTRICT round) {
-    Scoring scoring = SCORING;
-    u32 number = thread_in_grid();
-    if (number >= chains_before(before, reads)) return;
-    Survivor chain = survivors[number];
-    if (number == chains_before(before, chain.read)) next_changed[chain.read] = 0;
-    if (!is_first && !was_changed[chain.read]) return;  // its old and new picks are the same
-    Read read = read_of(entries, bounds, chain.read);
-    u32 first_rival = is_first ? number : chains_before(before, chain.read);
-    u32 count = 0, old_count = is_first ? 0 : old_counts[number];
-    bool is_changed = is_first;
-    picks += chain.first;
-    for (u32 own = chain.first; own < chain.first + chain.count; own++) {
-        Sprout seed = sprouts[own];
-        bool is_skipped = chain_explains(scoring, band, read.length, sprouts, picks, count, seed);
-        for (u32 other = first_rival; other < number && !is_skipped; other++) {
-            Survivor rival = survivors[other];
-            is_skipped = rival.window_begin <= seed.position && seed.position < rival.window_end &&
-                         chain_explains(scoring, band, read.length, sprouts,
-                                        old_picks + rival.first, old_counts[other], seed);
+// One round of the selection. A chain's selected seeds are indexes into `extensions`, stored in
+// `selected` from chain.first on. The `changes` arrays count each read's chains whose selection
+// changed: in the previous round, in this round, and in the next, whose counts are zeroed here.
+KERNEL void select_seeds(GLOBAL const uint2 *RESTRICT text,
+                         GLOBAL const uint4 *RESTRICT packed_reads,
+                         GLOBAL const u32 *RESTRICT read_bounds, u32 read_count, Scoring scoring,
+                         i32 band, GLOBAL const KeptCounts *RESTRICT kept_bounds,
+                         GLOBAL const KeptChain *RESTRICT kept_chains,
+                         GLOBAL const SeedExtension *RESTRICT extensions, u32 is_first_round,
+                         GLOBAL const u32 *RESTRICT previous_changes, GLOBAL u32 *RESTRICT changes,
+                         GLOBAL u32 *RESTRICT next_changes,
+                         GLOBAL const u32 *RESTRICT previous_counts,
+                         GLOBAL const u32 *RESTRICT previous_selected, GLOBAL u32 *RESTRICT counts,
+                         GLOBAL u32 *RESTRICT selected, GLOBAL ExtensionRequest *RESTRICT requests,
+                         GLOBAL RoundStatus *RESTRICT status) {
+    u32 chain_id = thread_in_grid();
+    if (chain_id >= kept_chains_before(kept_bounds, read_count)) return;
+    KeptChain chain = kept_chains[chain_id];
+    u32 first_chain = kept_chains_before(kept_bounds, chain.read_id);
+    if (chain_id == first_chain) next_changes[chain.read_id] = 0;
+    // If nothing changed for this read, both copies of its selection are already final.
+    if (!is_first_round && !previous_changes[chain.read_id]) return;
+    Read read = get_read(packed_reads, read_bounds, chain.read_id);
+    u32 first_other = is_first_round ? chain_id : first_chain;
+    u32 count = 0, previous_count = is_first_round ? 0 : previous_counts[chain_id];
+    bool is_changed = is_first_round;
+    selected += chain.first;
+    for (u32 id = chain.first; id < chain.first + chain.count; id++) {
+        SeedExtension seed = extensions[id];
+        bool is_skipped = is_covered(scoring, band, read.length, extensions, selected, count, seed);
+        for (u32 other_id = first_other; other_id < chain_id && !is_skipped; other_id++) {
+            KeptChain other = kept_chains[other_id];
+            is_skipped = other.window_begin <= seed.position && seed.position < other.window_end &&
+                         is_covered(scoring, band, read.length, extensions,
+                                    previous_selected + other.first, previous_counts[other_id],
+                                    seed);
         }
-        for (u32 pick = 0; pick < count && is_skipped; pick++)
-            is_skipped = !contests(sprouts[picks[pick]], seed);
+        for (u32 i = 0; i < count && is_skipped; i++)
+            is_skipped = !overlaps_off_diagonal(extensions[selected[i]], seed);
         if (is_skipped) continue;
-        is_changed = is_changed || count >= old_count || old_picks[chain.first + count] != own;
-        picks[count++] = own;
-        if (seed.band != UNGROWN) continue;
-        u32 bin = bin_of(scoring, read, text, chain, seed);
-        Request request = {number, own, bin, fetch_add(&round->requests_in_bin[bin], 1)};
-        requests[fetch_add(&round->requests, 1)] = request;
-        // Asking for later seeds too saves rounds. But a chain's first region mostly explains them
-        // all, and a long read has too many.
-        if (is_first || read.length > LONGEST_GUESSED_READ) break;
+        is_changed =
+            is_changed || count >= previous_count || previous_selected[chain.first + count] != id;
+        selected[count++] = id;
+        if (seed.band != NOT_EXTENDED) continue;
+        u32 bin = extension_bin(scoring, read, text, chain, seed);
+        ExtensionRequest request = {chain_id, id, bin, fetch_add(&status->requests_in_bin[bin], 1)};
+        requests[fetch_add(&status->request_count, 1)] = request;
+        // Requesting the later seeds speculatively saves rounds. It does not pay in the first
+        // round, whose region usually covers them all, or for a long read, which has too many.
+        if (is_first_round || read.length > MAX_SPECULATIVE_READ_LENGTH) break;
     }
-    counts[number] = count;
-    if (is_changed || count != old_count) {
-        fetch_add(changed + chain.read, 1);
-        fetch_add(&round->changes, 1);
+    counts[chain_id] = count;
+    if (is_changed || count != previous_count) {
+        fetch_add(changes + chain.read_id, 1);
+        fetch_add(&status->changed_chains, 1);
     }
 }
 
-// `bins` has each bin's first thread, and how many threads of a block it uses. `work` gets the
-// chain, the sprout and that number.
-KERNEL void place_requests(GLOBAL const Request *RESTRICT requests, u32 count,
-                           GLOBAL const uint2 *RESTRICT bins, GLOBAL uint4 *RESTRICT work) {
-    if (thread_in_grid() >= count) return;
-    Request request = requests[thread_in_grid()];
-    uint2 bin = bins[request.bin];
-    u32 place = request.place_in_bin / bin.y * GROW_BLOCK + request.place_in_bin % bin.y;
-    work[bin.x + place] = make_uint4(request.chain, request.sprout, bin.y, 0);
+// One thread per request, which it hands to an active thread of its bin. `tasks` starts as zeros.
+KERNEL void schedule_extensions(GLOBAL const ExtensionRequest *RESTRICT requests, u32 request_count,
+                                GLOBAL const ExtensionBin *RESTRICT bins,
+                                GLOBAL ExtensionTask *RESTRICT tasks) {
+    if (thread_in_grid() >= request_count) return;
+    ExtensionRequest request = requests[thread_in_grid()];
+    ExtensionBin bin = bins[request.bin];
+    u32 thread = request.index_in_bin / bin.active_threads * EXTENSION_BLOCK +
+                 request.index_in_bin % bin.active_threads;
+    ExtensionTask task = {request.chain_id, request.extension_id, bin.active_threads, 0};
+    tasks[bin.first_thread + thread] = task;
 }
 
-BOUNDED_KERNEL(GROW_BLOCK, 6)  // as many blocks as shared memory allows
-void grow_short(EXTENSION_PARAMETERS, GLOBAL const uint4 *RESTRICT work, u32 first) {
-    SHARED u32 words[GROW_WORDS];
-    Scoring scoring = SCORING;
-    uint4 task = work[first + thread_in_grid()];
-    if (!task.z) return;
-    Survivor chain = survivors[task.x];
-    Columns columns = {true, words + thread_in_block(), task.z, 0};
-    Read read = read_of(entries, bounds, chain.read);
-    sprouts[task.y] = grow(scoring, band, read, text, chain, sprouts[task.y], columns);
+BOUNDED_KERNEL(EXTENSION_BLOCK, 6)  // as many blocks per compute unit as shared memory allows
+void extend_short(GLOBAL const uint2 *RESTRICT text, GLOBAL const uint4 *RESTRICT packed_reads,
+                  GLOBAL const u32 *RESTRICT read_bounds, Scoring scoring, i32 band,
+                  GLOBAL const KeptChain *RESTRICT kept_chains,
+                  GLOBAL const ExtensionTask *RESTRICT tasks, u32 first_task,
+                  GLOBAL SeedExtension *RESTRICT extensions) {
+    SHARED u32 words[SHARED_COLUMNS];
+    ExtensionTask task = tasks[first_task + thread_in_grid()];
+    if (!task.active_threads) return;
+    KeptChain chain = kept_chains[task.chain_id];
+    Columns columns = {.is_shared = true, .shared_words = words + thread_in_block(),
+                       .stride = task.active_threads};
+    Read read = get_read(packed_reads, read_bounds, chain.read_id);
+    extensions[task.extension_id] =
+        extend_seed(scoring, band, read, text, chain, extensions[task.extension_id], columns);
 }
 
-// Each of `threads` threads has `room` columns, and they share out the first `count` tasks.
-KERNEL void grow_long(EXTENSION_PARAMETERS, GLOBAL const uint4 *RESTRICT work, u32 count,
-                      u32 threads, u32 room, GLOBAL uint2 *RESTRICT pairs) {
-    Scoring scoring = SCORING;
-    if (thread_in_grid() >= threads) return;
-    Columns columns = {false, 0, 0, pairs + (u64)thread_in_grid() * room};
-    for (u32 number = thread_in_grid(); number < count; number += threads) {
-        uint4 task = work[number];
-        Survivor chain = survivors[task.x];
-        Read read = read_of(entries, bounds, chain.read);
-        sprouts[task.y] = grow(scoring, band, read, text, chain, sprouts[task.y], columns);
+// The threads share the first `task_count` tasks, as memory may not suffice for one thread each.
+KERNEL void extend_long(GLOBAL const uint2 *RESTRICT text,
+                        GLOBAL const uint4 *RESTRICT packed_reads,
+                        GLOBAL const u32 *RESTRICT read_bounds, Scoring scoring, i32 band,
+                        GLOBAL const KeptChain *RESTRICT kept_chains,
+                        GLOBAL const ExtensionTask *RESTRICT tasks, u32 task_count,
+                        u32 thread_count, u32 columns_per_thread,
+                        GLOBAL uint2 *RESTRICT column_pairs,
+                        GLOBAL SeedExtension *RESTRICT extensions) {
+    if (thread_in_grid() >= thread_count) return;
+    Columns columns = {.is_shared = false,
+                       .global_pairs = column_pairs + (u64)thread_in_grid() * columns_per_thread};
+    for (u32 i = thread_in_grid(); i < task_count; i += thread_count) {
+        ExtensionTask task = tasks[i];
+        KeptChain chain = kept_chains[task.chain_id];
+        Read read = get_read(packed_reads, read_bounds, chain.read_id);
+        extensions[task.extension_id] =
+            extend_seed(scoring, band, read, text, chain, extensions[task.extension_id], columns);
     }
 }
 

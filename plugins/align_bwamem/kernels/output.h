@@ -1,106 +1,118 @@
-// Gathers the answer into the compact arrays of answer.py, with a thread for each read or chain.
+// Gathers the last stage's results into the compact arrays that answer.py describes.
+//
+// One thread handles one read or one kept chain, and a prefix sum tells it where to write.
 #ifndef OUTPUT_H
 #define OUTPUT_H
 
-#include "extension.h"
+#include "chain_filter.h"
+#include "regions.h"
 
-// `before` is the prefix sum of the tallies.
-KERNEL void emit_chains(u32 reads, GLOBAL const ReadState *RESTRICT states,
-                        GLOBAL const u64 *RESTRICT seed_bounds, GLOBAL const Tally *RESTRICT before,
-                        GLOBAL const Seed *RESTRICT seeds, GLOBAL const Ranked *RESTRICT chains,
+// Copies each read's number of SMEMs to an array for the prefix sum.
+KERNEL void count_smems(u32 read_count, GLOBAL const ReadState *RESTRICT read_states,
+                        GLOBAL u64 *RESTRICT counts) {
+    u32 read_id = thread_in_grid();
+    if (read_id < read_count) counts[read_id] = read_states[read_id].smem_count;
+}
+
+// One thread per read. `smem_bounds` is the prefix sum of the counts from `count_smems`.
+KERNEL void emit_smems(u32 read_count, GLOBAL const ReadState *RESTRICT read_states,
+                       GLOBAL const u64 *RESTRICT smem_bounds, GLOBAL const Smem *RESTRICT smems,
+                       GLOBAL const u64 *RESTRICT seed_bounds, GLOBAL const Seed *RESTRICT seeds,
+                       u32 max_occurrences, GLOBAL u32 *RESTRICT smem_counts,
+                       GLOBAL u32 *RESTRICT seed_counts, GLOBAL u32 *RESTRICT begins,
+                       GLOBAL u32 *RESTRICT ends, GLOBAL i64 *RESTRICT occurrences,
+                       GLOBAL i64 *RESTRICT positions) {
+    u32 read_id = thread_in_grid();
+    if (read_id >= read_count) return;
+    ReadState state = read_states[read_id];
+    smem_counts[read_id] = state.smem_count;
+    for (u32 i = 0; i < state.smem_count; i++) {
+        Smem smem = smems[state.first_smem + i];
+        u64 slot = smem_bounds[read_id] + i;
+        seed_counts[slot] = seed_count_of(smem, max_occurrences);
+        begins[slot] = smem.begin;
+        ends[slot] = smem.end;
+        occurrences[slot] = occurrences_of(smem);
+    }
+    for (u64 seed = seed_bounds[read_id]; seed < seed_bounds[read_id + 1]; seed++)
+        positions[seed] = seeds[seed].position;
+}
+
+// One thread per read.
+KERNEL void emit_chains(u32 read_count, GLOBAL const ReadState *RESTRICT read_states,
+                        GLOBAL const u64 *RESTRICT seed_bounds,
+                        GLOBAL const KeptCounts *RESTRICT kept_bounds,
+                        GLOBAL const Seed *RESTRICT seeds,
+                        GLOBAL const WeightedChain *RESTRICT chains,
                         GLOBAL u32 *RESTRICT chain_counts, GLOBAL u32 *RESTRICT repeat_bases,
                         GLOBAL u32 *RESTRICT seed_counts, GLOBAL u32 *RESTRICT weights,
                         GLOBAL u32 *RESTRICT begins, GLOBAL i64 *RESTRICT positions,
                         GLOBAL u32 *RESTRICT lengths, GLOBAL u32 *RESTRICT scores) {
-    u32 read = thread_in_grid();
-    if (read >= reads) return;
-    u32 first_chain = (u32)(before[read] >> 32), written = (u32)before[read];
-    u32 count = (u32)(before[read + 1] >> 32) - first_chain;
-    seeds += seed_bounds[read];
-    chains += seed_bounds[read];
-    chain_counts[read] = count;
-    repeat_bases[read] = states[read].repeat_bases;
-    for (u32 chain = 0; chain < count; chain++) {
-        u32 written_before = written;
-        for (u32 number = chains[chain].x; number != NONE;) {
-            Seed seed = seeds[number];
-            number = seed.next;
+    u32 read_id = thread_in_grid();
+    if (read_id >= read_count) return;
+    u32 first_chain = kept_chains_before(kept_bounds, read_id), slot = (u32)kept_bounds[read_id];
+    u32 count = kept_chains_before(kept_bounds, read_id + 1) - first_chain;
+    seeds += seed_bounds[read_id];
+    chains += seed_bounds[read_id];
+    chain_counts[read_id] = count;
+    repeat_bases[read_id] = read_states[read_id].repeat_bases;
+    for (u32 i = 0; i < count; i++) {
+        u32 first_slot = slot;
+        for (u32 seed_id = chains[i].first_seed; seed_id != NONE;) {
+            Seed seed = seeds[seed_id];
+            seed_id = seed.next;
             if (seed.score == DROPPED) continue;
-            begins[written] = seed.begin;
-            positions[written] = seed.position;
-            lengths[written] = seed.length;
-            scores[written++] = seed.score;
+            begins[slot] = seed.begin;
+            positions[slot] = seed.position;
+            lengths[slot] = seed.length;
+            scores[slot++] = seed.score;
         }
-        seed_counts[first_chain + chain] = written - written_before;
-        weights[first_chain + chain] = weigh(seeds, chains[chain].x);
+        seed_counts[first_chain + i] = slot - first_slot;
+        weights[first_chain + i] = chain_weight(seeds, chains[i].first_seed);
     }
 }
 
-// For the prefix sum, which needs at least one number: so a zero follows.
-KERNEL void widen_counts(u32 chains, GLOBAL const u32 *RESTRICT counts, GLOBAL u64 *RESTRICT wide) {
-    u32 number = thread_in_grid();
-    if (number <= chains) wide[number] = number < chains ? counts[number] : 0;
-}
-
-// A thread for each read and for each chain. `regions_before` is the prefix sum of the picks.
-KERNEL void emit_regions(u32 reads, GLOBAL const ReadState *RESTRICT states,
-                         GLOBAL const Tally *RESTRICT before,
-                         GLOBAL const u64 *RESTRICT regions_before,
-                         GLOBAL const Survivor *RESTRICT survivors,
-                         GLOBAL const Sprout *RESTRICT sprouts, GLOBAL const u32 *RESTRICT picks,
-                         GLOBAL u32 *RESTRICT region_counts, GLOBAL u32 *RESTRICT repeat_bases,
-                         GLOBAL i32 *RESTRICT begins, GLOBAL i32 *RESTRICT ends,
-                         GLOBAL i64 *RESTRICT text_begins, GLOBAL i64 *RESTRICT text_ends,
-                         GLOBAL i32 *RESTRICT scores, GLOBAL i32 *RESTRICT path_scores,
-                         GLOBAL i32 *RESTRICT bands, GLOBAL i32 *RESTRICT seed_lengths) {
-    u32 number = thread_in_grid();
-    if (number < reads) {
-        region_counts[number] = regions_before[chains_before(before, number + 1)] -
-                                regions_before[chains_before(before, number)];
-        repeat_bases[number] = states[number].repeat_bases;
-    }
-    if (number >= chains_before(before, reads)) return;
-    picks += survivors[number].first;
-    for (u64 place = regions_before[number]; place < regions_before[number + 1]; place++) {
-        Sprout sprout = sprouts[*picks++];
-        begins[place] = sprout.begin - sprout.left;
-        ends[place] = sprout.begin + sprout.length + sprout.right;
-        text_begins[place] = sprout.position - sprout.text_left;
-        text_ends[place] = sprout.position + sprout.length + sprout.text_right;
-        scores[place] = sprout.score;
-        path_scores[place] = sprout.path_score;
-        bands[place] = sprout.band;
-        seed_lengths[place] = sprout.length;
-    }
-}
-
-KERNEL void count_matches(u32 reads, GLOBAL const ReadState *RESTRICT states,
+// Copies each kept chain's number of regions to 64 bits for the prefix sum. A zero is appended,
+// because the prefix sum needs at least one element and there may be no chains.
+KERNEL void count_regions(u32 chain_count, GLOBAL const u32 *RESTRICT selected_counts,
                           GLOBAL u64 *RESTRICT counts) {
-    if (thread_in_grid() < reads) counts[thread_in_grid()] = states[thread_in_grid()].matches;
+    u32 chain_id = thread_in_grid();
+    if (chain_id > chain_count) return;
+    counts[chain_id] = chain_id < chain_count ? selected_counts[chain_id] : 0;
 }
 
-// `before` is the prefix sum of those counts.
-KERNEL void emit_matches(u32 reads, GLOBAL const ReadState *RESTRICT states,
-                         GLOBAL const u64 *RESTRICT seed_bounds, GLOBAL const u64 *RESTRICT before,
-                         GLOBAL const Seed *RESTRICT seeds, GLOBAL const Match *RESTRICT matches,
-                         u32 most_located, GLOBAL u32 *RESTRICT match_counts,
-                         GLOBAL u32 *RESTRICT located, GLOBAL u32 *RESTRICT begins,
-                         GLOBAL u32 *RESTRICT ends, GLOBAL i64 *RESTRICT occurrences,
-                         GLOBAL i64 *RESTRICT positions) {
-    u32 read = thread_in_grid();
-    if (read >= reads) return;
-    ReadState state = states[read];
-    match_counts[read] = state.matches;
-    for (u32 number = 0; number < state.matches; number++) {
-        Match match = matches[state.first_match + number];
-        u64 place = before[read] + number;
-        located[place] = seeds_of(match, most_located);
-        begins[place] = match.begin;
-        ends[place] = match.end;
-        occurrences[place] = occurrences_of(match);
+// Thread i handles both read i and kept chain i. `region_bounds` is the prefix sum of the counts
+// from `count_regions`.
+KERNEL void emit_regions(u32 read_count, GLOBAL const ReadState *RESTRICT read_states,
+                         GLOBAL const KeptCounts *RESTRICT kept_bounds,
+                         GLOBAL const u64 *RESTRICT region_bounds,
+                         GLOBAL const KeptChain *RESTRICT kept_chains,
+                         GLOBAL const SeedExtension *RESTRICT extensions,
+                         GLOBAL const u32 *RESTRICT selected, GLOBAL u32 *RESTRICT region_counts,
+                         GLOBAL u32 *RESTRICT repeat_bases, GLOBAL i32 *RESTRICT begins,
+                         GLOBAL i32 *RESTRICT ends, GLOBAL i64 *RESTRICT text_begins,
+                         GLOBAL i64 *RESTRICT text_ends, GLOBAL i32 *RESTRICT scores,
+                         GLOBAL i32 *RESTRICT path_scores, GLOBAL i32 *RESTRICT bands,
+                         GLOBAL i32 *RESTRICT seed_lengths) {
+    u32 read_id = thread_in_grid(), chain_id = thread_in_grid();
+    if (read_id < read_count) {
+        region_counts[read_id] = region_bounds[kept_chains_before(kept_bounds, read_id + 1)] -
+                                 region_bounds[kept_chains_before(kept_bounds, read_id)];
+        repeat_bases[read_id] = read_states[read_id].repeat_bases;
     }
-    for (u64 seed = seed_bounds[read]; seed < seed_bounds[read + 1]; seed++)
-        positions[seed] = seeds[seed].position;
+    if (chain_id >= kept_chains_before(kept_bounds, read_count)) return;
+    selected += kept_chains[chain_id].first;
+    for (u64 slot = region_bounds[chain_id]; slot < region_bounds[chain_id + 1]; slot++) {
+        SeedExtension region = extensions[*selected++];
+        begins[slot] = region.begin - region.left;
+        ends[slot] = region.begin + region.length + region.right;
+        text_begins[slot] = region.position - region.text_left;
+        text_ends[slot] = region.position + region.length + region.text_right;
+        scores[slot] = region.score;
+        path_scores[slot] = region.path_score;
+        bands[slot] = region.band;
+        seed_lengths[slot] = region.length;
+    }
 }
 
 #endif

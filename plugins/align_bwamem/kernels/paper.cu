@@ -1,45 +1,56 @@
-// The mapping of Hai Ling and others, Information Technology 2018(3), on the tuned variant's
-// device functions.
+// The kernels of the `cuda_paper` variant: the mapping of Hai Ling and others, Information
+// Technology 2018(3), around the same device functions as the `cuda` variant.
 //
-// Needs SEED_BLOCK and SHARED_ENTRIES. Two kernels, each with a fixed grid in which one thread
-// takes one read at a time. The read lies in shared memory. The index is read through the texture
-// cache, as `const __restrict__` asks, and its header and the options are arguments, in constant
-// memory.
-#include "stages.h"
+// Two kernels, named as in the paper, run in a grid of fixed size, where each thread takes one read
+// at a time. During seeding the read is in shared memory. The index is read through the texture
+// cache, which `const __restrict__` requests. The index header and the options are kernel
+// arguments, and so are in constant memory.
+#include "pipeline.h"
 
-KERNEL void collect_intervals(SEEDING_PARAMETERS) {
-    SHARED uint4 copies[SEED_BLOCK][SHARED_ENTRIES];
-    Index index = WHOLE_INDEX;
-    SeedOptions options = SEED_OPTIONS;
+// Seeding. The parameters are those of `find_smems`.
+KERNEL void collect_intervals(IndexHeader header, const uint4 *RESTRICT rank_blocks,
+                              const Row *RESTRICT superblocks, const Row *RESTRICT suffix_array,
+                              const SaInterval *RESTRICT kmer_table, const uint2 *RESTRICT text,
+                              const uint4 *RESTRICT packed_reads, const u32 *RESTRICT read_bounds,
+                              u32 read_count, SeedingOptions options, u32 pool_capacity,
+                              Smem *RESTRICT smems, SeedingStatus *RESTRICT status,
+                              ReadState *RESTRICT read_states, u64 *RESTRICT seed_counts) {
+    SHARED uint4 copies[SEEDING_BLOCK][SHARED_GROUPS_PER_THREAD];
+    Index index = {.header = header, .rank_blocks = rank_blocks, .superblocks = superblocks,
+                   .suffix_array = suffix_array, .kmer_table = kmer_table, .text = text};
     uint4 *copy = copies[thread_in_block()];
-    for (u32 number = thread_in_grid(); number < reads; number += threads_in_grid()) {
-        Read read = read_of(entries, bounds, number);
+    for (u32 read_id = thread_in_grid(); read_id < read_count; read_id += threads_in_grid()) {
+        Read read = get_read(packed_reads, read_bounds, read_id);
         u32 first = read.start / 32, last = (read.start + read.length) / 32 + 2;
-        for (u32 entry = first; entry <= last; entry++) copy[entry - first] = entries[entry];
-        read.entries = copy;
+        for (u32 group = first; group <= last; group++) copy[group - first] = packed_reads[group];
+        read.groups = copy;
         read.start %= 32;
-        seed_counts[number] = seed_read(&index, read, options, bounds, number, matches, capacity,
-                                        status, states + number);
+        seed_counts[read_id] = seed_read(&index, read, options, new_smem_list(read_bounds, read_id),
+                                         smems, pool_capacity, status, read_states + read_id);
     }
 }
 
-KERNEL void generate_chains(INDEX_PARAMETERS, const Match *RESTRICT matches,
-                            const ReadState *RESTRICT states, const u64 *RESTRICT seed_bounds,
-                            u32 reads, u32 most_located, u32 band, u32 shortest_seed,
-                            u32 least_weight, float drop_ratio, u32 has_long_reads,
-                            const u32 *RESTRICT least_scores, Seed *seeds, Ranked *chains,
-                            Span *spans, Tally *tallies, Node *nodes) {
-    Index index = WHOLE_INDEX;
-    FilterOptions options = {shortest_seed, least_weight, drop_ratio};
-    for (u32 read = thread_in_grid(); read < reads; read += threads_in_grid()) {
-        u32 first = (u32)seed_bounds[read], made = 0;
-        for (u32 number = 0; number < states[read].matches; number++) {
-            Match match = matches[states[read].first_match + number];
-            for (u32 left = seeds_of(match, most_located); left; left--, made++)
-                seeds[first + made] = make_seed(&index, match, made, most_located);
+// The work of `locate_seeds`, `chain_seeds` and `filter_chains` in one kernel.
+KERNEL void generate_chains(IndexHeader header, const uint4 *RESTRICT rank_blocks,
+                            const Row *RESTRICT superblocks, const Row *RESTRICT suffix_array,
+                            const Row *RESTRICT segment_bounds, const Smem *RESTRICT smems,
+                            const ReadState *RESTRICT read_states, const u64 *RESTRICT seed_bounds,
+                            u32 read_count, u32 max_occurrences, u32 band,
+                            ChainFilterOptions options, u32 has_long_reads,
+                            const u32 *RESTRICT min_seed_scores, Seed *seeds, BtreeNode *nodes,
+                            WeightedChain *chains, ChainSpan *spans, KeptCounts *kept_counts) {
+    Index index = {.header = header, .rank_blocks = rank_blocks, .superblocks = superblocks,
+                   .suffix_array = suffix_array, .segment_bounds = segment_bounds};
+    for (u32 read_id = thread_in_grid(); read_id < read_count; read_id += threads_in_grid()) {
+        u32 first = (u32)seed_bounds[read_id], seed_id = 0;
+        for (u32 i = 0; i < read_states[read_id].smem_count; i++) {
+            Smem smem = smems[read_states[read_id].first_smem + i];
+            for (u32 left = seed_count_of(smem, max_occurrences); left; left--, seed_id++)
+                seeds[first + seed_id] = make_seed(&index, smem, seed_id, max_occurrences);
         }
-        u32 count = chain_read(seed_bounds, read, band, seeds, nodes, chains);
-        tallies[read] = filter_read(first, count, options, has_long_reads && least_scores[read],
-                                    seeds, chains, spans);
+        u32 chain_count = chain_read(seed_bounds, read_id, band, seeds, nodes, chains);
+        kept_counts[read_id] =
+            filter_read(first, chain_count, options, has_long_reads && min_seed_scores[read_id],
+                        seeds, chains, spans);
     }
 }

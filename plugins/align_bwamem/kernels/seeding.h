@@ -1,209 +1,223 @@
-// BWA-MEM's three seeding rounds for one read.
+// BWA-MEM's three seeding rounds: the SMEM search, re-seeding, and the third round.
 //
-// The rounds are defined by their results, and this finds the same ones in far fewer steps than
-// bwa's search. It keeps no list of intervals:
+// One thread handles one read, because each index look-up depends on the one before. The time goes
+// to memory latency, which only many reads in flight can hide.
 //
-// - A long enough maximal range must hold the k bases before its end. So grow leftwards from a
-//   candidate end. If that stops short of k bases, no such range ends until k bases past where it
-//   stopped. If not, growing rightwards makes it maximal, and the next candidate is one further.
-// - The first steps of each search are one look-up in the k-mer table.
-// - A range with one occurrence is located, and grows by comparison with the text.
-// - A piece of round 3 occurs only if it lies in an SMEM. If both are unique, it lies where that
-// does.
+// The rounds are defined by their results, and this search finds the same results as bwa's in far
+// fewer steps. It keeps no list of SA intervals. With k for min_seed_length:
+//
+// - A maximal match of at least k bases contains the k bases before its end. So the search extends
+//   backward from a candidate end. If the match stops short of k bases, the next possible end is k
+//   bases after its begin. Otherwise forward extension makes the match maximal, and the next
+//   candidate end is one base further.
+// - One look-up in the k-mer table replaces the first steps of each backward search.
+// - A match with one occurrence is located, and then extended by direct comparison with the text.
+// - A third-round seed can occur only inside an SMEM. A unique one inside a unique SMEM takes its
+//   position from the SMEM, with no suffix array look-up.
 #ifndef SEEDING_H
 #define SEEDING_H
 
-#include "index.h"
+#include "fm_index.h"
+#include "schedule.h"
+#include "smem_list.h"
 
-// Most unique k-mers are chance hits, which a step or two ends more cheaply than a look-up would.
+// Most unique k-mers are chance hits. A few more backward steps end those at less cost than a
+// suffix array look-up.
 #define STEPS_BEFORE_LOCATING 3
-#define LOCATED 0  // as a size: there is one occurrence, and the row is its position in the text
 
 typedef struct {
-    Row row, size;
-    u32 begin, end;
-    u32 seeds_before;  // in this read
+    u32 min_seed_length;     // bwa's -k
+    u32 reseed_length;       // SMEMs at least this long are re-seeded (-k times -r),
+    u32 reseed_occurrences;  // if they have at most this many occurrences (-s)
+    u32 round3_occurrences;  // third-round seeds have fewer occurrences; 0 skips the round (-y)
+    u32 max_occurrences;     // at most this many occurrences of an SMEM become seeds (-c)
+} SeedingOptions;
+
+// What the host reads back after seeding.
+typedef struct {
+    u32 pool_used, pool_overflowed;  // see smem_list.h
+    u32 reads_in_bin[READ_BINS];     // see schedule.h; only the heavy bins are counted
+} SeedingStatus;
+
+// An exact match that is being extended.
+typedef struct {
+    SaInterval interval;
+    u32 begin, end;  // in the read
 } Match;
 
-typedef struct {
-    u32 shortest_seed, reseed_length, reseed_occurrences, round3_occurrences, most_located;
-} SeedOptions;
-
-typedef struct {
-    Interval interval;
-    u32 begin, end;
-} Range;
-
-// The matches of a batch. A read begins in room of its own, and when that is full moves to a larger
-// stretch of the spare room. If none is left, the host runs the batch again with more.
-typedef struct {
-    GLOBAL Match *matches;
-    u32 capacity;
-    GLOBAL u32 *used, *is_exhausted;
-} MatchPool;
-
-typedef struct {
-    u32 first, count, room;
-} MatchList;
-
-DEVICE Row occurrences_of(Match match) { return match.size == LOCATED ? 1 : match.size; }
-
-DEVICE u32 seeds_of(Match match, u32 most_located) {
-    return (u32)LESSER(occurrences_of(match), (Row)most_located);
+DEVICE Smem to_smem(Match match) {
+    Smem smem = {.row = match.interval.row, .size = match.interval.size,
+                 .begin = match.begin, .end = match.end};
+    return smem;
 }
 
-DEVICE void add_match(MatchPool pool, MatchList *list, Range range) {
-    if (list->count == list->room) {
-        u32 room = 4 * list->room + 4;
-        u32 first = fetch_add(pool.is_exhausted, 0) ? pool.capacity : fetch_add(pool.used, room);
-        if ((u64)first + room > pool.capacity) {
-            fetch_add(pool.is_exhausted, 1);
-            return;
-        }
-        for (u32 moved = 0; moved < list->count; moved++)
-            pool.matches[first + moved] = pool.matches[list->first + moved];
-        list->first = first;
-        list->room = room;
+DEVICE void locate_match(const Index *index, Match *match) {
+    match->interval.row = locate(index, match->interval.row);
+    match->interval.size = LOCATED;
+}
+
+// The longest match that ends at `end` and has at least `min_occurrences`. If it is shorter than a
+// k-mer, its interval is not valid and its `begin` is only a lower bound.
+DEVICE Match extend_backward(const Index *index, Read read, u32 end, u32 min_occurrences) {
+    u32 kmer_length = index->header.kmer_length;
+    Window tail = read_window(read, end);
+    Match match = {kmer_interval(index, tail), end - kmer_length, end};
+    u32 unambiguous = leading_zeros32(tail.ambiguous);
+    if (unambiguous < kmer_length || match.interval.size < min_occurrences) {
+        match.begin = end - LESSER(unambiguous, kmer_length - 1);
+        return match;
     }
-    Match match = {range.interval.row, range.interval.size, range.begin, range.end, 0};
-    pool.matches[list->first + list->count++] = match;
-}
-
-DEVICE void locate_range(const Index *index, Range *range) {
-    range->interval.row = position_of(index, range->interval.row);
-    range->interval.size = LOCATED;
-}
-
-// The longest range that ends at `end` and has `least` occurrences. If that is shorter than a
-// k-mer, only `begin` is set, and it may be too low.
-DEVICE Range grow_left(const Index *index, Read read, u32 end, u32 least) {
-    Stretch tail = read_before(read, end);
-    Range range = {kmer_interval(index, tail), end - index->kmer_length, end};
-    u32 clear = leading_zeros32(tail.ambiguous);
-    if (clear < index->kmer_length || range.interval.size < least) {
-        range.begin = end - LESSER(clear, index->kmer_length - 1);
-        return range;
+    u32 min_length_to_locate = kmer_length + STEPS_BEFORE_LOCATING;
+    while (match.interval.size > 1 || end - match.begin < min_length_to_locate) {
+        u32 base = match.begin ? read_base(read, match.begin - 1) : AMBIGUOUS;
+        SaInterval longer = prepend_base(index, match.interval, base & 3);
+        if (base >= AMBIGUOUS || longer.size < min_occurrences) return match;
+        match.interval = longer;
+        match.begin--;
     }
-    u32 locate_from = index->kmer_length + STEPS_BEFORE_LOCATING;
-    while (range.interval.size > 1 || end - range.begin < locate_from) {
-        u32 base = range.begin ? read_base(read, range.begin - 1) : AMBIGUOUS;
-        Interval longer = prepend(index, range.interval, base & 3);
-        if (base >= AMBIGUOUS || longer.size < least) return range;
-        range.interval = longer;
-        range.begin--;
-    }
-    locate_range(index, &range);
-    u32 most = (u32)LESSER((Row)range.begin, range.interval.row);
-    u32 agreed = agree_leftwards(read, range.begin, index->text, range.interval.row, most);
-    range.begin -= agreed;
-    range.interval.row -= agreed;
-    return range;
+    locate_match(index, &match);
+    u32 limit = (u32)LESSER((Row)match.begin, match.interval.row);
+    u32 added = match_length_backward(read, match.begin, index->text, match.interval.row, limit);
+    match.begin -= added;
+    match.interval.row -= added;
+    return match;
 }
 
-// The interval of a range with one more base of the read; its size is 0 if there is none.
-DEVICE Interval extended(const Index *index, Read read, Range range) {
-    u32 base = range.end < read.length ? read_base(read, range.end) : AMBIGUOUS;
-    Interval longer = append(index, range.interval, base & 3);
+// The SA interval of a match plus the read's next base. It is empty if that is absent or ambiguous.
+DEVICE SaInterval with_next_base(const Index *index, Read read, Match match) {
+    u32 base = match.end < read.length ? read_base(read, match.end) : AMBIGUOUS;
+    SaInterval longer = append_base(index, match.interval, base & 3);
     if (base >= AMBIGUOUS) longer.size = 0;
     return longer;
 }
 
-DEVICE Range grow_right(const Index *index, Read read, Range range, u32 least) {
-    for (; range.interval.size > 1; range.end++) {
-        Interval longer = extended(index, read, range);
-        if (longer.size < least) return range;
-        range.interval = longer;
+DEVICE Match extend_forward(const Index *index, Read read, Match match, u32 min_occurrences) {
+    for (; match.interval.size > 1; match.end++) {
+        SaInterval longer = with_next_base(index, read, match);
+        if (longer.size < min_occurrences) return match;
+        match.interval = longer;
     }
-    if (range.interval.size != LOCATED) locate_range(index, &range);
-    Row position = range.interval.row + (range.end - range.begin);
-    u32 most = (u32)LESSER((Row)(read.length - range.end), index->text_length - position);
-    range.end += agree_rightwards(read, range.end, index->text, position, most);
-    return range;
+    if (match.interval.size != LOCATED) locate_match(index, &match);
+    Row position = match.interval.row + (match.end - match.begin);
+    u32 limit = (u32)LESSER((Row)(read.length - match.end), index->header.text_length - position);
+    match.end += match_length_forward(read, match.end, index->text, position, limit);
+    return match;
 }
 
-// Adds the maximal ranges with `least` occurrences that end after `low` and begin by `high`.
-DEVICE void add_ranges(const Index *index, Read read, u32 shortest, u32 low, u32 high, u32 least,
-                       MatchPool pool, MatchList *list) {
-    u32 end = GREATER(low + 1, shortest);
+// Adds the maximal matches with at least `min_occurrences` that overlap read positions `first` to
+// `last`, inclusive.
+DEVICE void add_maximal_matches(const Index *index, Read read, u32 min_length, u32 first, u32 last,
+                                u32 min_occurrences, SmemPool pool, SmemList *list) {
+    u32 end = GREATER(first + 1, min_length);
     for (;;) {
-        // The misses have a loop of their own, so that a warp's threads grow rightwards together.
-        Range range;
+        // Too short matches are skipped in an inner loop, so that a warp extends forward together.
+        Match match;
         do {
             if (end > read.length) return;
-            range = grow_left(index, read, end, least);
-            if (range.begin > high) return;
-            end = range.begin + shortest;
-        } while (range.end < end);
-        range = grow_right(index, read, range, least);
-        add_match(pool, list, range);
-        end = range.end + 1;
+            match = extend_backward(index, read, end, min_occurrences);
+            if (match.begin > last) return;
+            end = match.begin + min_length;
+        } while (match.end < end);
+        match = extend_forward(index, read, match, min_occurrences);
+        append_smem(pool, list, to_smem(match));
+        end = match.end + 1;
     }
 }
 
-// Round 3. The list begins with the read's `smems` SMEMs, which are in order.
-DEVICE void add_pieces(const Index *index, Read read, SeedOptions options, u32 smems,
-                       MatchPool pool, MatchList *list) {
-    Match smem = {0, 0, 0, 0, 0};
-    u32 begin = 0, passed = 0;
-    while (begin + options.shortest_seed < read.length) {
-        u32 end = begin + options.shortest_seed + 1;
-        while (passed < smems && pool.matches[list->first + passed].begin <= begin)
-            smem = pool.matches[list->first + passed++];
-        if (smem.end < end) {  // the piece does not occur; an ambiguous base cuts it short
-            u32 clear = 32;
-            for (; clear == 32 && begin < end; begin += clear)
-                clear = trailing_zeros(read_before(read, begin + 32).ambiguous);
+// The third round cuts the read into consecutive pieces, each just long enough to be rare. The list
+// begins with the first round's SMEMs, in order.
+DEVICE void add_third_round(const Index *index, Read read, SeedingOptions options,
+                            u32 first_round_count, SmemPool pool, SmemList *list) {
+    Smem smem = {0};  // the last one that begins at or before the piece
+    u32 begin = 0, next_smem = 0;
+    while (begin + options.min_seed_length < read.length) {
+        u32 end = begin + options.min_seed_length + 1;
+        while (next_smem < first_round_count && pool.smems[list->first + next_smem].begin <= begin)
+            smem = pool.smems[list->first + next_smem++];
+        if (smem.end < end) {  // The piece does not occur. Skip it, or up to an ambiguous base.
+            u32 unambiguous = 32;
+            for (; unambiguous == 32 && begin < end; begin += unambiguous)
+                unambiguous = trailing_zeros(read_window(read, begin + 32).ambiguous);
             begin = LESSER(begin + 1, end);
             continue;
         }
-        Range piece = {kmer_interval(index, read_before(read, end)), begin, end};
-        Row inherits_at = smem.size == LOCATED && options.round3_occurrences > 1 ? 1 : 0;
-        for (u32 left = end - index->kmer_length;
-             left > begin && piece.interval.size > inherits_at;)
-            piece.interval = prepend(index, piece.interval, read_base(read, --left));
+        Match piece = {kmer_interval(index, read_window(read, end)), begin, end};
+        // Inside a unique SMEM, the search can stop as soon as one occurrence is left.
+        Row stop_size = smem.size == LOCATED && options.round3_occurrences > 1 ? 1 : 0;
+        for (u32 left = end - index->header.kmer_length;
+             left > begin && piece.interval.size > stop_size;)
+            piece.interval = prepend_base(index, piece.interval, read_base(read, --left));
         for (; piece.interval.size >= options.round3_occurrences; piece.end++)
-            piece.interval = extended(index, read, piece);
+            piece.interval = with_next_base(index, read, piece);
         begin = piece.end;
         if (piece.interval.size == 0) continue;
-        if (piece.interval.size == inherits_at) {
+        if (piece.interval.size == stop_size) {
             piece.interval.row = smem.row + (piece.begin - smem.begin);
             piece.interval.size = LOCATED;
         }
-        add_match(pool, list, piece);
+        append_smem(pool, list, to_smem(piece));
     }
 }
 
-DEVICE u64 order_of(Match match) { return (u64)match.begin << 32 | match.end; }
-
-// Shell sort: a long read has thousands of matches.
-DEVICE void sort_matches(GLOBAL Match *matches, u32 count) {
-    u32 gap = 1;
-    while (9 * gap < count) gap = 3 * gap + 1;
-    for (; gap; gap /= 3) {
-        for (u32 done = gap; done < count; done++) {
-            Match match = matches[done];
-            u32 place = done;
-            for (; place >= gap && order_of(match) < order_of(matches[place - gap]); place -= gap)
-                matches[place] = matches[place - gap];
-            matches[place] = match;
-        }
-    }
-}
-
-// Fills the list with the results of all rounds, ordered by begin and then end.
-DEVICE void find_matches(const Index *index, Read read, SeedOptions options, MatchPool pool,
-                         MatchList *list) {
-    add_ranges(index, read, options.shortest_seed, 0, read.length, 1, pool, list);
-    u32 smems = list->count;
-    for (u32 number = 0; number < smems; number++) {
-        Match smem = pool.matches[list->first + number];
+// Fills the list with the results of all three rounds, ordered by begin and then end.
+DEVICE void run_seeding_rounds(const Index *index, Read read, SeedingOptions options, SmemPool pool,
+                               SmemList *list) {
+    u32 min_length = options.min_seed_length;
+    add_maximal_matches(index, read, min_length, 0, read.length, 1, pool, list);
+    u32 first_round_count = list->count;
+    // Re-seeding: the matches through the middle of a long, rare SMEM that occur more often.
+    for (u32 i = 0; i < first_round_count; i++) {
+        Smem smem = pool.smems[list->first + i];
         if (smem.end - smem.begin < options.reseed_length) continue;
         if (occurrences_of(smem) > options.reseed_occurrences) continue;
-        u32 middle = (smem.begin + smem.end) / 2, least = (u32)occurrences_of(smem) + 1;
-        add_ranges(index, read, options.shortest_seed, middle, middle, least, pool, list);
+        u32 middle = (smem.begin + smem.end) / 2, min_occurrences = (u32)occurrences_of(smem) + 1;
+        add_maximal_matches(index, read, min_length, middle, middle, min_occurrences, pool, list);
     }
-    if (options.round3_occurrences) add_pieces(index, read, options, smems, pool, list);
-    sort_matches(pool.matches + list->first, list->count);
+    if (options.round3_occurrences)
+        add_third_round(index, read, options, first_round_count, pool, list);
+    sort_smems(pool.smems + list->first, list->count);
+}
+
+// Finds a read's SMEMs, fills in its state, and returns how many seeds the SMEMs will give.
+DEVICE u64 seed_read(const Index *index, Read read, SeedingOptions options, SmemList list,
+                     GLOBAL Smem *smems, u32 pool_capacity, GLOBAL SeedingStatus *status,
+                     GLOBAL ReadState *state) {
+    SmemPool pool = {smems, pool_capacity, &status->pool_used, &status->pool_overflowed};
+    run_seeding_rounds(index, read, options, pool, &list);
+    u64 seed_count = 0;
+    u32 repeat_bases = 0, repeat_end = 0;
+    for (u32 i = list.first; i < list.first + list.count; i++) {
+        Smem smem = smems[i];
+        smems[i].first_seed = (u32)seed_count;
+        seed_count += seed_count_of(smem, options.max_occurrences);
+        if (smem.size > options.max_occurrences && smem.end > repeat_end) {
+            repeat_bases += smem.end - GREATER(smem.begin, repeat_end);
+            repeat_end = smem.end;
+        }
+    }
+    u32 bin = read_bin(seed_count);
+    u32 index_in_bin = bin < FIRST_HEAVY_BIN ? NONE : fetch_add(&status->reads_in_bin[bin], 1);
+    ReadState result = {.first_smem = list.first, .smem_count = list.count,
+                        .repeat_bases = repeat_bases, .bin = bin, .index_in_bin = index_in_bin};
+    *state = result;
+    return seed_count;
+}
+
+BOUNDED_KERNEL(SEEDING_BLOCK, SEEDING_BLOCKS_PER_UNIT)
+void find_smems(IndexHeader header, GLOBAL const uint4 *RESTRICT rank_blocks,
+                GLOBAL const Row *RESTRICT superblocks, GLOBAL const Row *RESTRICT suffix_array,
+                GLOBAL const SaInterval *RESTRICT kmer_table, GLOBAL const uint2 *RESTRICT text,
+                GLOBAL const uint4 *RESTRICT packed_reads, GLOBAL const u32 *RESTRICT read_bounds,
+                u32 read_count, SeedingOptions options, u32 pool_capacity,
+                GLOBAL Smem *RESTRICT smems, GLOBAL SeedingStatus *RESTRICT status,
+                GLOBAL ReadState *RESTRICT read_states, GLOBAL u64 *RESTRICT seed_counts) {
+    Index index = {.header = header, .rank_blocks = rank_blocks, .superblocks = superblocks,
+                   .suffix_array = suffix_array, .kmer_table = kmer_table, .text = text};
+    u32 read_id = thread_in_grid();
+    if (read_id >= read_count) return;
+    Read read = get_read(packed_reads, read_bounds, read_id);
+    seed_counts[read_id] = seed_read(&index, read, options, new_smem_list(read_bounds, read_id),
+                                     smems, pool_capacity, status, read_states + read_id);
 }
 
 #endif

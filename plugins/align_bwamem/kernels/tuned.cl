@@ -1,2 +1,2 @@
-// The tuned kernels for OpenCL. stages.h says how they map work to threads.
-#include "stages.h"
+// The kernels of the `opencl` variant. Start reading at pipeline.h.
+#include "pipeline.h"

@@ -65,6 +65,8 @@ def test_a_macro_may_stand_for_several_parameters(accelerator):
     accelerator.take_spans()
     accelerator.launch(program, "pair", *np.uint32([1, 2, 3]), threads=1, block=1)
     assert [span.name for span in accelerator.take_spans()] == ["pair"]
+    with pytest.raises(DeviceError, match="no plain declaration of pair"):
+        accelerator.launch(program, "pair", dict.fromkeys("nab", np.uint32(1)), threads=1, block=1)
 
 
 def test_arguments_are_checked_against_a_plain_declaration(accelerator):
@@ -76,3 +78,54 @@ def test_arguments_are_checked_against_a_plain_declaration(accelerator):
             accelerator.launch(program, "fill", singles, wrong, threads=1, block=1)
     with pytest.warns(InputWarning, match=r"out as float \*, and is given a buffer of float64"):
         accelerator.launch(program, "fill", doubles, np.int32(1), threads=1, block=1)
+
+
+NAMED = """
+#include "hetbench.h"
+typedef COUNT_TYPE Count;
+typedef struct {
+    u64 offset;  // a comment; with punctuation, too
+    float scale;
+} Line;
+KERNEL void apply(Count count, Line line, GLOBAL const u8 *in, GLOBAL float *out) {
+    u32 i = thread_in_grid();
+    if (i < count) out[i] = line.offset + line.scale * in[i];
+}
+"""
+LINE = np.dtype([("offset", np.uint64), ("scale", np.float32)], align=True)
+
+
+@pytest.fixture
+def named_launch(accelerator):
+    program = accelerator.compile_source(NAMED, {"COUNT_TYPE": "u32"})
+    program.checked.clear()
+    arguments = {
+        "out": accelerator.empty(3, np.float32),
+        "line": np.array([(100, 0.5)], LINE)[0],
+        "in": accelerator.upload(np.uint8([2, 4, 6])),
+        "count": np.uint32(3),
+    }
+    return arguments, lambda given: accelerator.launch(program, "apply", given, threads=3, block=4)
+
+
+def test_arguments_by_name_may_come_in_any_order_and_include_a_struct(accelerator, named_launch):
+    arguments, launch = named_launch
+    launch(arguments)
+    assert accelerator.download(arguments["out"]).tolist() == [101, 102, 103]
+
+
+def test_arguments_by_name_must_match_exactly(accelerator, named_launch):
+    arguments, launch = named_launch
+    swapped = np.dtype([("scale", np.float32), ("offset", np.uint64)], align=True)
+    for change, phrase in (
+        ({"extra": np.uint32(0)}, "takes count, line, in, out; missing or unknown: extra"),
+        ({"count": np.int32(3)}, "count as Count, and is given np.int32"),
+        ({"count": accelerator.empty(1, np.uint32)}, "count as Count, and is given a buffer"),
+        ({"line": np.zeros(1, swapped)[0]}, "line as Line"),
+        ({"line": np.uint64(0)}, "line as Line"),
+        ({"in": arguments["out"]}, r"in as u8 \*, and is given a buffer of float32"),
+    ):
+        with pytest.raises(DeviceError, match=phrase):
+            launch(arguments | change)
+    with pytest.raises(DeviceError, match="missing or unknown: count, in, line"):
+        launch({"out": arguments["out"]})

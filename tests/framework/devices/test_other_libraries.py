@@ -1,5 +1,6 @@
 import csv
 import importlib
+import itertools
 import re
 from pathlib import Path
 
@@ -46,7 +47,7 @@ def test_the_clock_waits_for_a_foreign_queue_and_the_phases_are_unknown(library,
 
 
 def test_a_first_run_that_may_hide_compiling_is_never_the_sample():
-    totals = iter([9.0, *[0.001] * 20])
+    totals = itertools.chain([9.0], itertools.repeat(0.001))
     warm_up, samples = collect_samples(
         lambda: Sample(next(totals), 0, 0, 0, 0, {}, ("kernel",)), QUICK
     )

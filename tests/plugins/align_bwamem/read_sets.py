@@ -12,9 +12,9 @@ import numpy as np
 from align_bwamem import hooks, options
 from align_bwamem.index.genome import from_records
 from align_bwamem.index.store import find_index
-from align_bwamem.io.reads import from_letters, join_reads, read_batches
+from align_bwamem.io.reads import concatenate_reads, from_letters, read_batches
 from align_bwamem.io.simulate import generate_genome, simulate_reads
-from align_bwamem.io.stream import Request, stream_text
+from align_bwamem.io.stream import AlignRequest, align_file
 from align_bwamem.problem import CHAIN, make_problem
 from bwa_agreement import write_fastq
 from hetbench.devices.discovery import open_device
@@ -52,7 +52,7 @@ class ReadSet(NamedTuple):
     reads: Path
 
     def problem(self, stage=CHAIN, **params):
-        reads = join_reads(list(read_batches(self.reads, 1 << 30)))
+        reads = concatenate_reads(list(read_batches(self.reads, 1 << 30)))
         return make_problem(find_index(self.reference), reads, options.DEFAULTS | params, stage)
 
 
@@ -190,7 +190,7 @@ _expected = {}
 
 
 def text_of(runner, *request, **settings):
-    texts = stream_text(runner, Request(*request, **settings))
+    texts = align_file(runner, AlignRequest(*request, **settings))
     return b"".join(piece.tobytes() for pieces in texts for piece in pieces)
 
 

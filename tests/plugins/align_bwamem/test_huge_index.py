@@ -78,7 +78,7 @@ def test_every_variant_at_hand(monkeypatch):
 
     huge = make_problem(lengthened(index, len(bases)), reads, options.DEFAULTS)
     assert min(right["position"].max(), huge.arrays["smaller"][3]) > 2**32
-    monkeypatch.setattr(tables, "MEMORY_SHARE", 0)  # so that no dense suffix array is made
+    monkeypatch.setattr(tables, "MEMORY_FRACTION", 0)  # so that no dense suffix array is made
     for variant in ["reference", *VARIANTS]:
         if variant.partition("_")[0] not in inventory().missing:
             assert hooks.verify(huge, right, run(variant, huge)) is None, variant

@@ -102,12 +102,12 @@ def test_files_of_indexes_that_differ_in_one_base_are_noticed(reference, other):
 
 
 def test_a_large_fasta_must_at_least_begin_with_the_indexed_name(reference, monkeypatch):
-    monkeypatch.setattr(store, "COMPARED_UP_TO_BYTES", 10)
+    monkeypatch.setattr(store, "MAX_COMPARED_BYTES", 10)
     index_reference(reference)
     find_index(reference)
     reference.write_text(">other\nACGT\n")
     os.utime(reference, (0, 0))
-    with pytest.raises(InputError, match="of other sequences"):
+    with pytest.raises(InputError, match="built from other sequences"):
         find_index(reference)
 
 
@@ -117,7 +117,7 @@ def test_a_folder_is_refused():
 
 def test_an_index_of_other_sequences_is_refused_whatever_its_age(reference, other):
     shutil.copy2(reference, other)
-    with pytest.raises(InputError, match="of other sequences"):
+    with pytest.raises(InputError, match="built from other sequences"):
         find_index(other)
 
 

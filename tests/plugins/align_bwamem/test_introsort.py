@@ -1,10 +1,10 @@
-"""bwa's unstable sort, three times over."""
+"""The reference, CPU and device implementations of bwa's unstable introsort."""
 
 import numpy as np
 import pytest
 from numba.typed import List
 
-from align_bwamem.cpu.introsort import STACK_DEPTH, introsort
+from align_bwamem.cpu.introsort import introsort, make_stack
 from align_bwamem.gpu.program import KERNELS
 from align_bwamem.reference.introsort import introsort_order
 
@@ -36,20 +36,20 @@ def test_known_orders(weights, order):
 def test_cpu():
     for weights in arrays():
         entries = weights << 32 | np.arange(len(weights))
-        introsort(entries, None, np.empty((STACK_DEPTH, 3), np.int64))
+        introsort(entries, None, make_stack())
         assert (entries & 0xFFFFFFFF).tolist() == by_reference(weights)
 
 
 def test_by_two_keys():
     for weights in arrays():
         order, keys = np.arange(len(weights)), np.stack(np.divmod(-weights, 3), 1)
-        introsort(order, keys, np.empty((STACK_DEPTH, 3), np.int64))
+        introsort(order, keys, make_stack())
         assert order.tolist() == by_reference(weights)
 
 
 def test_on_a_device(accelerator, tmp_path):
-    kernel = "KERNEL void sort(GLOBAL Ranked *entries, u32 n) { sort_by_weight(entries, n); }"
-    (tmp_path / "sort.h").write_text(f'#include "{KERNELS}/ranking.h"\n{kernel}\n')
+    kernel = "KERNEL void sort(GLOBAL WeightedChain *entries, u32 n) { introsort(entries, n); }"
+    (tmp_path / "sort.h").write_text(f'#include "{KERNELS}/introsort.h"\n{kernel}\n')
     program = accelerator.compile(tmp_path / "sort.h")
     for weights in arrays():
         count = len(weights)

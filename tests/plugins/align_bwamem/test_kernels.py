@@ -1,26 +1,59 @@
 """The kernels under nvcc, Oclgrind and compute-sanitizer."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from align_bwamem.gpu import paper, program
+from align_bwamem.gpu.structs import read_structs, size_checks
 from align_bwamem.index.tables import TableLayout
 from checkers import CHECKERS, bench_under
+from hetbench import DeviceError
 from hetbench.devices.kernel_source import flatten
 from hetbench.devices.nvcc import compile_cubin
+from hetbench.devices.signatures import read_parameters, resolve_type
 from in_process import bench_in_process
 from read_sets import mutate, pieces, reads_of, records_of, without_program, write_set
 from support import require_program
+
+
+def source_of(path, is_wide):
+    defines, _ = program.defines_and_dtypes(TableLayout(is_wide, 1, 10, 31))
+    return flatten(path, {**defines, **paper.defines(64)})
 
 
 @pytest.mark.parametrize("path", sorted(program.KERNELS.glob("*.cu")), ids=lambda path: path.name)
 @pytest.mark.parametrize("is_wide", [False, True])
 def test_nvcc_compiles(path, is_wide):
     require_program("nvcc")
-    source = flatten(
-        path, {**program.defines(TableLayout(is_wide, 1, 10, 31)), **paper.defines(64)}
-    )
-    assert b"emit_chains" in compile_cubin(source, "sm_90", path)
+    assert b"emit_chains" in compile_cubin(source_of(path, is_wide), "sm_90", path)
+
+
+def test_every_kernel_is_launched_by_name_and_every_type_can_be_checked():
+    source = source_of(program.KERNELS / "paper.cu", is_wide=False)
+    kernels = re.findall(r"^(?:KERNEL |BOUNDED_KERNEL.*\n)void (\w+)", source, re.MULTILINE)
+    assert len(set(kernels)) >= 22
+    host_code = "".join(path.read_text() for path in Path(program.__file__).parent.glob("*.py"))
+    assert re.findall(r"device\.launch\((.*?), threads", host_code) == [
+        "self._program, name, arguments"
+    ]
+    for kernel in kernels:
+        assert f'"{kernel}"' in host_code
+        types = {type_name for type_name, _, _ in read_parameters(source, kernel)}
+        assert types, kernel
+        assert {name for name in types if resolve_type(source, name) is None} <= {"uint2", "uint4"}
+
+
+def test_a_struct_of_the_wrong_size_does_not_compile(accelerator):
+    struct = "typedef struct __attribute__((aligned(16))) { Row a, b[N + 1]; u32 c; } Mixed;"
+    dtypes = read_structs(struct, "u64", {"N": 1})
+    assert (dtypes["Mixed"].itemsize, dtypes["Mixed"].fields["c"][1]) == (32, 24)
+    source = f'#include "hetbench.h"\n{struct}\n{size_checks(dtypes)}\nKERNEL void idle(u32 n) {{}}'
+    accelerator.compile_source(source, {"Row": "u64", "N": 1})
+    with pytest.raises(DeviceError, match="does not compile"):
+        accelerator.compile_source(source, {"Row": "u64", "N": 3})
 
 
 @pytest.mark.parametrize(
@@ -39,10 +72,10 @@ def test_no_race_or_stray_access(tmp_path, checker, variant, output_format):
     random = np.random.default_rng(0)
     unique = random.integers(4, size=300, dtype=np.uint8)
     repeat = mutate(random, np.resize(unique[:7], 400), 0.02)
-    # Between them they outgrow their room for matches, split tree nodes, and have a seed scored.
+    # These reads overflow their reserved SMEMs, split B-tree nodes, and need the seed filter.
     reads = [unique[:0], unique[:40], unique[-33:], *pieces(random, repeat, 2, 100, 0.02)]
     reads += [np.concatenate([unique[100:115], np.full(100, 4, np.uint8)]), *[unique[:0]] * 70]
-    # Its right side is too long for shared memory.
+    # This read's right side is too long for shared memory.
     reads += [np.concatenate([unique[:20], random.integers(4, size=260, dtype=np.uint8)])]
     files = write_set(tmp_path, records_of([repeat, unique]), reads_of(reads))
     arguments = ("align", *files, "-k11", "-W5", "-c20", f"--format={output_format}")

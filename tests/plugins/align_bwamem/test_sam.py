@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from align_bwamem import options
-from align_bwamem.postprocess.mark_primary import scramble
+from align_bwamem.postprocess.mark_primary import hash64
 from align_bwamem.postprocess.sam_settings import SamSettings, read_group_line
 from align_bwamem.problem import EXTEND
 from bwa_agreement import run
@@ -29,16 +29,16 @@ from support import BENCH, assert_refused, require
 
 GROUP = r"@RG\tID:run 1\tSM:a'b"
 FLAGS = {
-    "-a": {"prints_secondaries": True},
-    "-M": {"marks_splits_secondary": True},
-    "-Y": {"clips_softly": True},
+    "-a": {"print_secondaries": True},
+    "-M": {"mark_splits_secondary": True},
+    "-Y": {"soft_clip_splits": True},
     f"-R{GROUP}": {"read_group": read_group_line(GROUP)},
 }
 FILES = (INPUTS / "ref.fa", INPUTS / "ok.fq")
 
 
 def assert_same_as_bwa(bwa_index, name, given=None, flags=(), variant="cpu"):
-    params, files = options.as_in_bwa(given or {}), read_set(name)
+    params, files = options.from_command_line(given or {}), read_set(name)
     chosen = {field: value for flag in flags for field, value in FLAGS[flag].items()}
     settings = SamSettings(30 * params["A"], **chosen)
     sam = text_of(Runner("align_bwamem", variant=variant), *files, "sam", 10**6, params, settings)
@@ -91,7 +91,7 @@ def test_the_gapped_set_has_doubled_bands_and_joined_regions(bwa_index):
 
 def test_the_hash_that_settles_ties():
     hashes = [0x6A396CD39C352659, 0x20353C45B09BC659, 0x55B0C6BA32C5DE12]
-    assert [scramble(number) for number in range(3)] == hashes
+    assert [hash64(number) for number in range(3)] == hashes
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_the_hash_that_settles_ties():
 )
 def test_bad_scoring_is_refused(given, cause):
     with pytest.raises(InputError, match=cause):
-        options.as_in_bwa(given)
+        options.from_command_line(given)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from align_bwamem import hooks, options
 from align_bwamem.cpu import variant as cpu
-from align_bwamem.gpu import launcher, program, resident
+from align_bwamem.gpu import batch, program, resident
 from align_bwamem.index import tables
 from align_bwamem.index.build import build_index
 from align_bwamem.index.genome import from_records
@@ -62,7 +62,7 @@ def tiny_case(seed):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_references_matches_follow_the_definitions(seed):
+def test_the_references_smems_follow_the_definitions(seed):
     records, reads, params = tiny_case(seed)
     problem = problem_of(records, reads, SMEMS, **params)
     packed = np.unpackbits(problem.arrays["packed"]).reshape(-1, 2) @ [2, 1]
@@ -167,10 +167,10 @@ def test_sparse_suffix_arrays_and_wide_rows(variant, layout, monkeypatch):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_no_match_is_lost_when_their_room_runs_out(variant, monkeypatch):
-    monkeypatch.setattr(cpu, "BASES_A_MATCH", 10**6)
-    monkeypatch.setattr(program, "MATCHES_A_READ", 0)
-    monkeypatch.setattr(program, "BASES_A_MATCH", 100)
+def test_no_smem_is_lost_when_the_pool_overflows(variant, monkeypatch):
+    monkeypatch.setattr(cpu, "BASES_PER_SMEM", 10**6)
+    monkeypatch.setattr(program, "SMEMS_PER_READ", 0)
+    monkeypatch.setattr(program, "BASES_PER_SMEM", 100)
     problem = read_set("tandem").problem(SMEMS)
     assert len(expected(problem)["begin"]) > 4 * len(problem.arrays["bases"]) // 100
     assert_matches_reference(variant, problem)
@@ -179,7 +179,7 @@ def test_no_match_is_lost_when_their_room_runs_out(variant, monkeypatch):
 @pytest.mark.parametrize("variant", ON_DEVICE)
 def test_a_batch_too_large_for_memory_is_split_down_to_one_read(variant, monkeypatch):
     def limit(size):
-        module = "paper" if variant.endswith("paper") else "tuned"
+        module = "paper" if variant.endswith("paper") else "variant"
         monkeypatch.setattr(
             f"align_bwamem.gpu.{module}.make_resident",
             lambda *given: dataclasses.replace(resident.make_resident(*given), batch_bytes=size),
@@ -190,7 +190,7 @@ def test_a_batch_too_large_for_memory_is_split_down_to_one_read(variant, monkeyp
     assert_matches_reference(variant, problem)
     assert_matches_reference(variant, read_set("long").problem(EXTEND))
     limit(2000)
-    with pytest.raises(launcher.TooLargeError, match="one read needs"):
+    with pytest.raises(batch.TooLargeError, match="one read needs"):
         run(variant, problem)
 
 

@@ -1,0 +1,156 @@
+"""Launches the kernels that locate and chain the seeds, and filter the chains and the seeds.
+
+They are in `kernels/chaining.h`, `schedule.h`, `chain_filter.h` and `seed_filter.h`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from align_bwamem.gpu.batch import Batch
+from align_bwamem.gpu.program import MIN_KEYS_PER_NODE, READ_BINS
+from align_bwamem.gpu.seeding import Seeded
+from align_bwamem.options import min_seed_scores
+from hetbench import Buffer
+
+# From each of these bins up, the distance between the threads of consecutive reads. With 32, each
+# read has a warp to itself.
+THREAD_SPACINGS = {0: 1, 8: 4, 9: 8, 10: 32}
+
+
+class ChainBuffers(NamedTuple):
+    """What chaining and the filters work on, under the names of the kernels' parameters."""
+
+    seeds: Buffer
+    nodes: Buffer
+    chains: Buffer
+    spans: Buffer
+    kept_counts: Buffer
+    min_seed_scores: Buffer
+    has_long_reads: np.uint32
+
+
+class Chained(NamedTuple):
+    """A batch after the filters. The counts are of the kept chains and of their seeds."""
+
+    seeds: Buffer
+    chains: Buffer
+    kept_bounds: Buffer
+    chain_count: int
+    seed_count: int
+
+
+def allocate_seeds(batch: Batch, seeded: Seeded) -> Buffer:
+    """The array of seeds, once it is certain that their chains will fit too."""
+    node_share = batch.size_of("BtreeNode") // MIN_KEYS_PER_NODE
+    bytes_per_seed = batch.size_of("Seed", "WeightedChain", "ChainSpan") + node_share
+    batch.check_room(seeded.seed_count, bytes_per_seed)
+    return batch.empty(seeded.seed_count, "Seed")
+
+
+def allocate_chains(batch: Batch, seeded: Seeded) -> ChainBuffers:
+    scores = min_seed_scores(batch.options, batch.host_bounds)
+    return ChainBuffers(
+        seeds=allocate_seeds(batch, seeded),
+        nodes=batch.empty(seeded.seed_count // MIN_KEYS_PER_NODE + batch.read_count, "BtreeNode"),
+        chains=batch.empty(seeded.seed_count, "WeightedChain"),
+        spans=batch.empty(seeded.seed_count, "ChainSpan"),
+        kept_counts=batch.device.empty(batch.read_count, np.uint64),
+        min_seed_scores=batch.device.upload(np.empty(0, np.uint32) if scores is None else scores),
+        has_long_reads=np.uint32(scores is not None),
+    )
+
+
+def locate_seeds(batch: Batch, seeded: Seeded, seeds: Buffer) -> None:
+    batch.launch(
+        "locate_seeds",
+        seeded.seed_count,
+        header=batch.index.header,
+        rank_blocks=batch.index.rank_blocks,
+        superblocks=batch.index.superblocks,
+        suffix_array=batch.index.suffix_array,
+        segment_bounds=batch.index.segment_bounds,
+        smems=seeded.smems,
+        read_states=seeded.read_states,
+        seed_bounds=seeded.seed_bounds,
+        read_count=np.uint32(batch.read_count),
+        max_occurrences=np.uint32(batch.options.max_occurrences),
+        seeds=seeds,
+    )
+
+
+def chain_and_filter(batch: Batch, seeded: Seeded, buffers: ChainBuffers) -> None:
+    """Locate the seeds, chain them, and run the chain filter."""
+    locate_seeds(batch, seeded, buffers.seeds)
+    schedule = _schedule_reads(batch, seeded)
+    threads = schedule.shape[0]
+    batch.launch(
+        "chain_seeds",
+        threads,
+        schedule=schedule,
+        schedule_length=np.uint32(threads),
+        seed_bounds=seeded.seed_bounds,
+        band=np.uint32(batch.options.band),
+        seeds=buffers.seeds,
+        nodes=buffers.nodes,
+        chains=buffers.chains,
+        read_states=seeded.read_states,
+    )
+    batch.launch(
+        "filter_chains",
+        threads,
+        schedule=schedule,
+        schedule_length=np.uint32(threads),
+        seed_bounds=seeded.seed_bounds,
+        read_states=seeded.read_states,
+        options=batch.options_as("ChainFilterOptions"),
+        has_long_reads=buffers.has_long_reads,
+        min_seed_scores=buffers.min_seed_scores,
+        seeds=buffers.seeds,
+        chains=buffers.chains,
+        spans=buffers.spans,
+        kept_counts=buffers.kept_counts,
+    )
+
+
+def filter_seeds(batch: Batch, seeded: Seeded, buffers: ChainBuffers) -> Chained:
+    """Run the seed filter if any read is long, and count what the batch has kept."""
+    if buffers.has_long_reads:
+        batch.launch(
+            "score_seeds",
+            seeded.seed_count,
+            header=batch.index.header,
+            text=batch.index.text,
+            segment_bounds=batch.index.segment_bounds,
+            packed_reads=batch.packed_reads,
+            read_bounds=batch.read_bounds,
+            read_count=np.uint32(batch.read_count),
+            scoring=batch.options_as("Scoring"),
+            seed_bounds=seeded.seed_bounds,
+            min_seed_scores=buffers.min_seed_scores,
+            seeds=buffers.seeds,
+            kept_counts=buffers.kept_counts,
+        )
+    kept_bounds, total = batch.prefix_sum(buffers.kept_counts)
+    chain_count, seed_count = divmod(total, 1 << 32)  # see KeptCounts in kernels/batch.h
+    return Chained(buffers.seeds, buffers.chains, kept_bounds, chain_count, seed_count)
+
+
+def _schedule_reads(batch: Batch, seeded: Seeded) -> Buffer:
+    """Give each bin its threads, the heaviest bin first, and each read a thread of its bin."""
+    bins, threads = [], 0
+    for number in reversed(range(READ_BINS)):
+        spacing = max(THREAD_SPACINGS[first] for first in THREAD_SPACINGS if first <= number)
+        spacing = spacing if batch.device.info.is_gpu else 1
+        bins.append((threads, spacing))
+        threads += spacing * int(seeded.reads_in_bin[number] if number else batch.read_count)
+    schedule = batch.device.zeros(threads, np.uint32)
+    batch.launch(
+        "schedule_reads",
+        batch.read_count,
+        read_states=seeded.read_states,
+        read_count=np.uint32(batch.read_count),
+        bins=batch.device.upload(np.array(bins[::-1], batch.dtypes["ReadBin"])),
+        schedule=schedule,
+    )
+    return schedule

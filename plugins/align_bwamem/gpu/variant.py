@@ -1,0 +1,67 @@
+"""The `cuda` and `opencl` variants. `kernels/pipeline.h` says how each stage maps to threads."""
+
+import functools
+from collections.abc import Callable
+
+from align_bwamem import answer
+from align_bwamem.gpu import chaining, output
+from align_bwamem.gpu.batch import Batch, TooLargeError
+from align_bwamem.gpu.extension import extend_chains
+from align_bwamem.gpu.resident import Resident, make_resident
+from align_bwamem.gpu.seeding import Seeded, find_smems
+from align_bwamem.problem import CHAIN, SMEMS, Aligner, require_same_index
+from hetbench import Accelerator, Answer, Problem
+
+
+def defines(block: int, unit_threads: int) -> dict[str, int]:
+    return {"SEEDING_BLOCK": block, "SEEDING_BLOCKS_PER_UNIT": max(unit_threads // block, 1)}
+
+
+def setup(problem: Problem, device: Accelerator, block: int, unit_threads: int) -> Aligner:
+    def align_batch(batch: Batch) -> Answer:
+        seeded = find_smems(batch, "find_smems", batch.read_count, block)
+        return run_later_stages(batch, seeded, chaining.chain_and_filter)
+
+    resident = make_resident(problem, device, f"tuned{device.suffix}", defines(block, unit_threads))
+    return require_same_index(problem, functools.partial(align_in_batches, resident, align_batch))
+
+
+def run_later_stages(
+    batch: Batch,
+    seeded: Seeded,
+    chain_and_filter: Callable[[Batch, Seeded, chaining.ChainBuffers], None],
+) -> Answer:
+    """Run the stages after seeding, up to the one that the problem asks for."""
+    if batch.stage == SMEMS:
+        seeds = chaining.allocate_seeds(batch, seeded)
+        chaining.locate_seeds(batch, seeded, seeds)
+        return output.emit_smems(batch, seeded, seeds)
+    buffers = chaining.allocate_chains(batch, seeded)
+    chain_and_filter(batch, seeded, buffers)
+    chained = chaining.filter_seeds(batch, seeded, buffers)
+    if batch.stage == CHAIN:
+        return output.emit_chains(batch, seeded, chained)
+    return output.emit_regions(batch, seeded, chained, extend_chains(batch, seeded, chained))
+
+
+def align_in_batches(
+    resident: Resident,
+    align_batch: Callable[[Batch], Answer],
+    problem: Problem,
+    device: Accelerator,
+) -> Answer:
+    """Align all reads as one batch if that fits, and else in halves, down to single reads."""
+    bounds = problem.arrays["bounds"]
+    parts, pending = [], [bounds] if len(bounds) > 1 else []
+    while pending:
+        part = pending.pop()
+        try:
+            if part is bounds:
+                return align_batch(Batch(resident, device, problem, part))
+            with device.temporary():
+                parts.append(align_batch(Batch(resident, device, problem, part)))
+        except TooLargeError:
+            if len(part) == 2:  # the bounds of a single read
+                raise
+            pending += [part[len(part) // 2 :], part[: len(part) // 2 + 1]]
+    return answer.concatenate(problem.params["stage"], parts)
