@@ -29,6 +29,7 @@ REQUIRE_VARIABLE = "HETBENCH_ASV_REQUIRE"
 PROCESSES_VARIABLE = "HETBENCH_ASV_PROCESSES"
 TRACKERS = ("track_total", "track_kernel", "track_peak_device_memory")
 MAX_SAMPLES_PER_PROCESS = 20  # asv gets the same number from each, so all have equal weight
+SAMPLES_A_PROCESS = MAX_SAMPLES_PER_PROCESS  # a released name
 
 
 def generate(module: str) -> dict[str, type]:

@@ -1,0 +1,45 @@
+"""What each release offered is still there. Each folder here is named for a release's commit."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hetbench.history.environment import Borrowing
+from record import surface
+from support import bench, install, require, with_path
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.txt"))
+
+
+def test_every_name_flag_field_and_digest_is_kept():
+    facts = set(surface())
+    assert RELEASES
+    for release in RELEASES:
+        recorded = (release / "surface.txt").read_text().splitlines()
+        assert [fact for fact in recorded if fact not in facts] == [], release.name
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_a_plugin_that_the_release_scaffolded_still_works(release, tmp_path):
+    """`scaffold.json` has the files that its `bench new-plugin old` wrote."""
+    require("opencl")
+    for name, text in json.loads((release / "scaffold.json").read_text()).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    install(tmp_path / "src", "old", old="old.hooks")
+    environment = with_path(tmp_path / "src")
+    environment |= {"HOME": str(tmp_path), "ASV_PYTHONPATH": environment["PYTHONPATH"]}
+    options = {"cwd": tmp_path, "env": environment}
+    done = bench("check", "--plugin=old", **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "opencl on" in done.stdout
+
+    conf = json.loads((tmp_path / "asv.conf.json").read_text())
+    assert conf["environment_type"] == Borrowing.tool_name
+    discover = [sys.executable, "-m", "asv", "run", "-E", "existing", "-b", "just-discover"]
+    subprocess.run(discover, check=True, stdin=subprocess.DEVNULL, **options)
+    names = json.loads((tmp_path / ".asv/results/benchmarks.json").read_text())
+    assert set(json.loads((release / "scaffold_benchmarks.json").read_text())) <= set(names)
