@@ -112,7 +112,7 @@ def _local_cluster() -> Iterator[str]:
 
         async def stop_http() -> None:  # Dask serves HTTP even with no dashboard
             for node in (local.scheduler, *local.workers.values()):
-                node.stop_services()
+                node.http_server.stop()
 
         local.sync(stop_http)
         yield local.scheduler_address

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import hetbench
-from hetbench.worker.gate import BrokenRuleError, Gate, WrongAnswerError
+from hetbench.worker.gate import ContractError, Gate, WrongAnswerError
 from support import TOYS, bench, require
 
 FAULTS = {
@@ -83,12 +83,12 @@ def test_device_memory_is_poisoned_and_phases_are_recorded(backend):
 
 def test_a_verify_that_accepts_anything_verifies_nothing():
     problem = hetbench.Problem({}, 1)
-    with pytest.raises(BrokenRuleError, match="must `return` the difference"):
+    with pytest.raises(ContractError, match="must `return` the difference"):
         Gate(problem, {"y": np.arange(3.0)}, lambda expected, actual: None)
-    Gate(problem, {"y": np.empty(0)}, hetbench.verify_exact).judge({"y": np.empty(0)})
+    Gate(problem, {"y": np.empty(0)}, hetbench.verify_exact).check_answer({"y": np.empty(0)})
 
 
 def test_a_misnamed_array_is_a_wrong_answer():
     gate = Gate(hetbench.Problem({}, 1), {"out": np.ones(3)}, hetbench.verify_exact)
     with pytest.raises(WrongAnswerError, match=r"\['res'\]; the reference returns \['out'\]"):
-        gate.judge({"res": np.ones(3)})
+        gate.check_answer({"res": np.ones(3)})
