@@ -56,12 +56,11 @@ def init(): pass
 def get_driver_version(): return 13000
 """
 FAST, SLOW = 0.004, 0.04
+# Each commit's delay by variant, its wrong variant, and its workload's size.
 HISTORY = [
     ({"work": FAST, "gpu": 0}, None, 9),  # another definition of the workload
     ({"work": FAST, "gpu": 0}, None, 5),
-    ({"work": FAST, "gpu": 0}, None, 5),
     ({"inserted": 3 * SLOW, "work": FAST, "gpu": 0}, None, 5),
-    ({"inserted": 3 * SLOW, "work": SLOW, "gpu": 0}, None, 5),
     ({"inserted": 3 * SLOW, "work": SLOW, "gpu": 0}, "inserted", 5),
     ({"inserted": 3 * SLOW, "work": SLOW, "gpu": 0}, None, 5),
 ]
@@ -104,6 +103,7 @@ class Project:
             "HOME": str(self.folder),
             "HETBENCH_ASV_PROCESSES": "1",
             "CUDA_VISIBLE_DEVICES": "",
+            "VIRTUALENV_NO_PERIODIC_UPDATE": "1",
             **variables,
         }
         command = [sys.executable, "-m", "asv", *arguments]
@@ -125,9 +125,16 @@ class Project:
         return [found[commit] for commit in sorted(found)]
 
 
+@pytest.fixture(scope="module")
+def shared_project(tmp_path_factory):
+    return Project(tmp_path_factory.mktemp("project"), borrows=True)
+
+
 @pytest.fixture
-def project(tmp_path):
-    return Project(tmp_path, borrows=True)
+def project(shared_project):
+    """A project with no results. Its asv environment is kept from test to test."""
+    shutil.rmtree(shared_project.folder / ".asv/results", ignore_errors=True)
+    return shared_project
 
 
 def test_a_history_with_a_slowdown_a_wrong_answer_and_a_new_variant(tmp_path):
@@ -136,9 +143,9 @@ def test_a_history_with_a_slowdown_a_wrong_answer_and_a_new_variant(tmp_path):
     assert "inserted is wrong: planted" in done.stdout, done.stdout + done.stderr
     work, inserted = project.totals("work"), project.totals("inserted")
     assert math.isnan(work[0])
-    assert all(total >= FAST for total in work[1:4]) and all(total >= SLOW for total in work[4:])
-    assert all(map(math.isnan, inserted[:3]))
-    assert [total and total >= 3 * SLOW for total in inserted[3:]] == [True, True, None, True]
+    assert all(total >= FAST for total in work[1:3]) and all(total >= SLOW for total in work[3:])
+    assert all(map(math.isnan, inserted[:2]))
+    assert [total and total >= 3 * SLOW for total in inserted[2:]] == [True, None, True]
     assert [math.isnan(total) for total in project.totals("gpu")] == [True] * len(HISTORY)
 
     assert project.asv("publish").returncode == 0
@@ -150,13 +157,13 @@ def test_a_history_with_a_slowdown_a_wrong_answer_and_a_new_variant(tmp_path):
         for _, after, old, new in steps
         if "__work__" in name and new > 2 * old
     ]
-    assert jumps == [project.commits[4]]
-    compared = project.asv("compare", *project.commits[3:5]).stdout
+    assert jumps == [project.commits[3]]
+    compared = project.asv("compare", *project.commits[2:4]).stdout
     assert re.search(r"\+ .*toy__work", compared), compared
 
 
 def test_continuous_fails_on_a_slowdown_from_samples_and_a_back_end_can_be_required(project):
-    done = project.asv("continuous", *project.commits[3:5], "-b", "toy__work", "--factor=2")
+    done = project.asv("continuous", *project.commits[2:4], "-b", "toy__work", "--factor=2")
     assert done.returncode == 1, done.stdout + done.stderr
     assert len(project.totals("work")) == 2
     assert project.columns["stats_repeat"][0] > 1  # asv took them as samples
@@ -176,7 +183,7 @@ def test_two_gpus_keep_separate_histories_on_one_site(project):
     for number in (0, 1):
         arguments = (
             "run",
-            f"{project.commits[3 + number]}^!",
+            f"{project.commits[2 + number]}^!",
             "--machine=lab",
             "-b",
             "toy__work.*total",

@@ -28,7 +28,7 @@ FAULTS = {
 def faulty_run(tmp_path_factory):
     path = tmp_path_factory.mktemp("faulty") / "run.json"
     done = bench(
-        "compare", "--plugin", TOYS / "faulty.py", "--quick", "--timeout=10", "--json", path
+        "compare", "--plugin", TOYS / "faulty.py", "--quick", "--timeout=6", "--json", path
     )
     return done, {row["variant"]: row for row in json.loads(path.read_text())["results"]}
 

@@ -48,7 +48,7 @@ def test_quick_takes_just_enough_for_an_interval():
 
 
 @pytest.mark.parametrize(
-    ("policy", "seconds_per_process", "first_run", "count"),
+    ("policy", "seconds_per_process", "first_call", "count"),
     [
         (THOROUGH, 1, 0.1, 5),
         (THOROUGH, 20, 2, 3),
@@ -57,9 +57,9 @@ def test_quick_takes_just_enough_for_an_interval():
         (dataclasses.replace(THOROUGH, processes=7, exact_processes=True), 20, 19, 7),
     ],
 )
-def test_the_number_of_processes(policy, seconds_per_process, first_run, count):
+def test_the_number_of_processes(policy, seconds_per_process, first_call, count):
     wants = (
-        policy.wants_another_process(n, n * seconds_per_process, first_run) for n in range(1, 9)
+        policy.wants_another_process(n, n * seconds_per_process, first_call) for n in range(1, 9)
     )
     assert list(wants).index(False) + 1 == count
 
