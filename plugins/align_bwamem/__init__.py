@@ -17,7 +17,8 @@
 reference/, cpu/ and kernels/ each implement the same stages, in files of the same names: seeding,
 chaining, chain_filter and extension, supported by fm_index, btree, introsort and smith_waterman.
 
-Throughout, "the text" is the genome followed by its reverse complement, and a "row" is an index
+In the stages, "the text" is the genome followed by its reverse complement, and a "row" is an index
 into the text's suffix array. An array named `bounds` has n + 1 offsets for n items: item i runs
-from bounds[i] up to bounds[i + 1]. docs/align_bwamem.md defines the other terms.
+from bounds[i] up to bounds[i + 1]. "SMEMs" are the matches of all three seeding
+rounds. docs/align_bwamem.md has a table of the stages, which defines the other terms.
 """

@@ -41,7 +41,7 @@ LEVELS = {
                 "text_begin": np.int64,
                 "text_end": np.int64,
                 "score": np.int32,  # the best that extension reached, at any cell
-                "path_score": np.int32,  # of the alignment from begin to end; may be lower
+                "path_score": np.int32,  # of the whole alignment from begin to end; may be lower
                 "band": np.int32,  # the widest that extension used
                 "seed_length": np.int32,  # of the seed that was extended
             },

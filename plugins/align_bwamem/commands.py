@@ -58,7 +58,7 @@ def align(
         int | None, Option("-t", "--threads", metavar="N", min=1, help="By default, all cores.")
     ] = None,
     batch_bases: Annotated[
-        int, Option(metavar="N", min=1, max=2**40, help="Bases of reads in memory at a time.")
+        int, Option(metavar="N", min=1, max=2**40, help="Bases of reads per batch.")
     ] = BATCH_BASES,
     min_seed_length: Annotated[int | None, _bwa_option("k")] = None,
     band: Annotated[int | None, _bwa_option("w")] = None,
@@ -80,8 +80,10 @@ def align(
     read_group: Annotated[
         str | None, Option("-R", metavar="LINE", help=r"Read group, as in '@RG\tID:run1\tSM:x'.")
     ] = None,
-    mark_splits: Annotated[bool, Option("-M", help="Flag split hits as secondary.")] = False,
-    soft_clips: Annotated[bool, Option("-Y", help="Soft-clip split hits.")] = False,
+    as_secondary: Annotated[
+        bool, Option("-M", help="Flag supplementary hits as secondary.")
+    ] = False,
+    soft_clips: Annotated[bool, Option("-Y", help="Soft-clip supplementary hits.")] = False,
     print_all: Annotated[bool, Option("-a", help="Print secondary alignments too.")] = False,
     ignore_alt: Annotated[bool, Option("-j", help="Ignore a .alt file beside the index.")] = False,
 ) -> None:
@@ -101,23 +103,23 @@ def align(
         | {"c": max_occurrences, "D": drop_ratio, "W": min_chain_weight, "A": match, "B": mismatch}
         | {"O": gap_open, "E": gap_extend, "L": clipping}
     )
-    settings = SamSettings(
+    sam_settings = SamSettings(
         min_score=MIN_SCORE * params["A"] if min_score is None else min_score,
         print_secondaries=print_all,
-        mark_splits_secondary=mark_splits,
-        soft_clip_splits=soft_clips,
+        supplementary_as_secondary=as_secondary,
+        soft_clip_supplementary=soft_clips,
         read_group="" if read_group is None else read_group_line(read_group),
     )
     if output:
         source = Path("/dev/stdin") if str(reads) == "-" else reads
         hetbench.check_writable(output, reference, source, *index_paths(reference).values())
     runner = hetbench.Runner("align_bwamem", variant=variant, device=device, threads=threads)
-    request = AlignRequest(reference, reads, output_format, batch_bases, params, settings)
-    # Most bad input is refused before the first text is ready, and so before any output is opened.
-    texts = compute_first_item(align_file(runner, request))
+    request = AlignRequest(reference, reads, output_format, batch_bases, params, sam_settings)
+    # Most bad input is refused before the first batch is ready, and so before any file is opened.
+    outputs = compute_first_item(align_file(runner, request))
     with hetbench.open_output(output) as stream:
         try:
-            write_in_background(texts, stream)
+            write_in_background(outputs, stream)
         except hetbench.HetbenchError as error:
             if not output:
                 error.args = (f"{error}; the output is incomplete",)

@@ -65,7 +65,7 @@ class Scoring(NamedTuple):
     z_drop: int
 
 
-class Options(NamedTuple):
+class BwaOptions(NamedTuple):
     """The options as the variants use them."""
 
     min_seed_length: int  # -k
@@ -95,14 +95,14 @@ def from_command_line(given: Mapping[str, object]) -> dict[str, Any]:
     return params
 
 
-def from_params(params: Mapping[str, Any]) -> Options:
+def from_params(params: Mapping[str, Any]) -> BwaOptions:
     """The options in a problem's parameters. The internal parameter `s` = 0 stops re-seeding."""
     pairs = (
         *_parse_pair(params, "O", 0),
         *_parse_pair(params, "E", 1),
         *_parse_pair(params, "L", 0),
     )
-    return Options(
+    return BwaOptions(
         min_seed_length=params["k"],
         reseed_length=int(float(np.float32(params["k"]) * np.float32(params["r"])) + 0.499),
         reseed_occurrences=params.get("s", RESEED_OCCURRENCES),
@@ -115,7 +115,7 @@ def from_params(params: Mapping[str, Any]) -> Options:
     )
 
 
-def min_seed_scores(options: Options, bounds: Array) -> Array | None:
+def min_seed_scores(options: BwaOptions, bounds: Array) -> Array | None:
     """For each read, the score that its seeds need to pass the seed filter for long reads.
 
     The score is 0 for a read that is too short to be filtered, and the result is None if all are.
@@ -127,7 +127,7 @@ def min_seed_scores(options: Options, bounds: Array) -> Array | None:
     return _min_scores_by_length(options, lengths)
 
 
-def _min_scores_by_length(options: Options, lengths: Array) -> Array:
+def _min_scores_by_length(options: BwaOptions, lengths: Array) -> Array:
     if options.min_chain_weight:
         fixed = np.float32(1.1) * np.float32(options.min_chain_weight)
         threshold = np.full(len(lengths), fixed, np.float64)

@@ -17,6 +17,7 @@ MAX_READ_LENGTH = 1_000_000
 SLICES_PER_THREAD = 4  # reads from repeats make some slices slow, so threads need several each
 MIN_SLICE_BASES = 1000
 # The stage that a run stops after. SMEMS is seeding and suffix-array look-up, for `--format smems`.
+# Its value, like the keys of its answer, says "match" for an SMEM.
 SMEMS, CHAIN, EXTEND = "match", "chain", "extend"
 
 
@@ -83,6 +84,11 @@ def require_same_index(first: Problem, aligner: Aligner) -> Aligner:
         return aligner(problem, device)
 
     return checked
+
+
+def text_length_of(problem: Problem) -> int:
+    """The length of the genome plus its reverse complement."""
+    return int(problem.arrays["smaller"][4])
 
 
 def reads_of(problem: Problem) -> Reads:

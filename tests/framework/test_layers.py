@@ -1,4 +1,4 @@
-"""The host's imports run one way, as docs/development.md lists its packages."""
+"""The framework's imports run one way, as docs/development.md lists its packages."""
 
 import ast
 import re

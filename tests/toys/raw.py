@@ -1,7 +1,7 @@
 """Variants that use other libraries, and no device call of hetbench's.
 
 Each leaves a slow kernel and its download running when it returns, so that its answer is right only
-if the host waits for the stranger's queue before it stops the clock.
+if hetbench waits for the foreign queue before it stops the clock.
 """
 
 import numpy as np

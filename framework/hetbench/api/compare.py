@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from hetbench.cluster.connection import Cluster, connect
+from hetbench.cluster.connection import Cluster, open_pool
 from hetbench.measure import plan
 from hetbench.measure.checkpoint import Checkpoint
 from hetbench.measure.environment import describe_environment
@@ -25,7 +25,7 @@ from hetbench.worker.sampling import QUICK, THOROUGH
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C stopped a comparison. `run` holds the rows that were finished."""
+    """Ctrl-C stopped a comparison. `run` holds the rows so far."""
 
     def __init__(self, run: Run) -> None:
         super().__init__()
@@ -55,9 +55,9 @@ def compare(
 
     `params` holds the workload's parameters and the variants' options; a list as a value is a
     sweep. `progress` receives the rows done, the rows planned and the current activity. `on_row`
-    receives each finished row. `cluster` may also be a Dask `Client`. The file `json`, or else
-    `resume`, is rewritten whenever a row finishes. Bad usage or input raises `InputError`. A
-    variant that is wrong or fails raises nothing: its row has that status.
+    receives each of a workload's rows when that workload ends. `cluster` may also be a Dask
+    `Client`. The file `json`, or else `resume`, is rewritten whenever a row finishes. Bad usage or
+    input raises `InputError`. A wrong or failed variant raises nothing: its row has that status.
     """
     plan.check_numbers(threads, processes, seed, timeout)
     output = Path(name) if (name := json or resume) else None
@@ -99,16 +99,11 @@ def _open_executor(
     if cluster is None:
         yield LocalExecutor(request)
         return
-    with connect(cluster) as client:
+    sources = request.plugin.sources(request.variants)
+    with open_pool(cluster, sources, request.backends, request.threads, report) as pool:
         from hetbench.cluster.executor import DaskExecutor  # imports Dask, which is optional
-        from hetbench.cluster.pool import WorkerPool
 
-        sources = request.plugin.sources(request.variants)
-        pool = WorkerPool(client, sources, request.backends, request.threads)
-        with contextlib.closing(pool):
-            pool.wait_for_workers(report)
-            resumed_hosts = resumed.environment.get("hosts", ()) if resumed else ()
-            yield DaskExecutor(request, pool, resumed_hosts)
+        yield DaskExecutor(request, pool, resumed.environment.get("hosts", ()) if resumed else ())
 
 
 def _start_checkpoint(

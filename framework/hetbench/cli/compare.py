@@ -19,6 +19,7 @@ from hetbench.cli.options import (
 )
 from hetbench.measure.plan import DEFAULT_TIMEOUT_SECONDS
 from hetbench.report import save_report
+from hetbench.report.terminal import open_console, print_run
 from hetbench.results.row import Row
 from hetbench.results.run import Run
 from hetbench.support.errors import HetbenchError, InputError
@@ -48,7 +49,7 @@ def command(
     ] = None,
     cache: Annotated[
         list[str] | None,
-        Option(metavar="warm|cold", help="cold empties a GPU's cache before a run. Repeatable."),
+        Option(metavar="warm|cold", help="cold: empty a GPU's cache for each sample. Repeatable."),
     ] = None,
     json: Annotated[Path | None, Option(metavar="FILE", help="Write the result file.")] = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write the rows as CSV.")] = None,
@@ -98,8 +99,6 @@ def command(
 
 
 def _write_and_print(run: Run, label: str, csv: Path | None, html: Path | None) -> None:
-    from hetbench.report.terminal import open_console, print_run
-
     try:
         if csv:
             run.save_csv(csv)

@@ -3,20 +3,19 @@
 import contextlib
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+from rich.table import Table
 from typer import Option
 
 from hetbench.cli.options import ClusterAddress
-from hetbench.cluster.connection import connect
+from hetbench.cluster.connection import open_pool
 from hetbench.devices.discovery import find_devices
 from hetbench.devices.info import Inventory
 from hetbench.measure.ceilings import UNITS, measure_ceilings
 from hetbench.report import units
+from hetbench.report.terminal import open_console, plain_table
 from hetbench.support.progress import show_progress
-
-if TYPE_CHECKING:
-    from rich.table import Table
 
 
 def command(
@@ -26,8 +25,6 @@ def command(
     cluster: ClusterAddress = None,
 ) -> None:
     """List the devices found, and say what a missing back end needs."""
-    from hetbench.report.terminal import open_console
-
     console = open_console()
     with contextlib.ExitStack() as stack:
         # Both are by host name. Without a cluster, the only name is empty.
@@ -36,12 +33,7 @@ def command(
         if cluster is None:
             inventories, measurers = {"": find_devices()}, {"": measure_ceilings}
         else:
-            client = stack.enter_context(connect(cluster))
-            from hetbench.cluster.pool import WorkerPool  # imports Dask, which is optional
-
-            pool = WorkerPool(client, [], ["cuda", "opencl"], None)
-            stack.callback(pool.close)
-            pool.wait_for_workers(lambda _: None)
+            pool = stack.enter_context(open_pool(cluster, [], ["cuda", "opencl"]))
             inventories = {host.name: host.inventory() for host in pool.hosts}
             measurers = {host.name: host.measure_ceilings for host in pool.hosts}
         if not console.is_terminal:
@@ -58,9 +50,7 @@ def _qualified(host: str, device: str) -> str:
     return f"{host}/{device}" if host else device
 
 
-def _devices(inventories: Mapping[str, Inventory]) -> "Table":
-    from hetbench.report.terminal import plain_table
-
+def _devices(inventories: Mapping[str, Inventory]) -> Table:
     table = plain_table(["device", "kind", "model", "identity", "driver"], ["units", "memory"])
     for host, inventory in inventories.items():
         for device in inventory.devices:
@@ -78,9 +68,7 @@ def _devices(inventories: Mapping[str, Inventory]) -> "Table":
 
 def _ceilings(
     host: str, inventory: Inventory, measure: Callable[..., Mapping[str, float]]
-) -> "Table":
-    from hetbench.report.terminal import plain_table
-
+) -> Table:
     devices = inventory.devices
     rates: list[Mapping[str, float]] = []
     with show_progress("measuring") as progress:

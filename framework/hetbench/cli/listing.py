@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+from rich.table import Table
 from typer import Option
 
 from hetbench.plugin.declarations import Parameter, Plugin, Workload
 from hetbench.plugin.registry import installed_plugins, load_plugin
-
-if TYPE_CHECKING:
-    from rich.table import Table
+from hetbench.report.terminal import open_console, plain_table
 
 
 def command(
@@ -19,8 +18,6 @@ def command(
     ] = None,
 ) -> None:
     """List the plugins, with their variants, options, workloads and parameters."""
-    from hetbench.report.terminal import open_console
-
     console = open_console()
     plugins = {only: load_plugin(only).description} if only else installed_plugins()
     for name, plugin in plugins.items():
@@ -30,9 +27,7 @@ def command(
             console.print(table, "")
 
 
-def _tables(plugin: Plugin) -> Iterator["Table"]:
-    from hetbench.report.terminal import plain_table
-
+def _tables(plugin: Plugin) -> Iterator[Table]:
     variants = plain_table(["variant", "back end", ""])
     for variant in plugin.variants:
         source = f"(from {variant.provider})" if variant.provider else ""

@@ -26,7 +26,7 @@ Variants = Annotated[
     list[str] | None, Option(metavar="V", help="Run only this variant. Repeatable.")
 ]
 Timeout = Annotated[
-    float, Option(metavar="S", help="Seconds allowed for a variant's set-up, and for each run.")
+    float, Option(metavar="S", help="Seconds allowed for a variant's set-up, and for each call.")
 ]
 ClusterAddress = Annotated[
     str | None,

@@ -7,6 +7,8 @@ import typer
 from typer import Argument, Option
 
 from hetbench.report import save_report
+from hetbench.report.changes import changes_markdown, print_changes
+from hetbench.report.terminal import open_console
 from hetbench.results.diff import DEFAULT_THRESHOLD, diff_runs
 from hetbench.results.loading import load_run
 from hetbench.support.errors import InputError
@@ -24,9 +26,6 @@ def diff(
     ] = None,
 ) -> None:
     """Say what became faster or slower between two result files. A regression exits 1."""
-    from hetbench.report.changes import changes_markdown, print_changes
-    from hetbench.report.terminal import open_console
-
     if markdown:
         check_writable(markdown, old, new)
     changes = diff_runs(load_run(old), load_run(new), threshold / 100)

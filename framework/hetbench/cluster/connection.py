@@ -1,24 +1,43 @@
 """Connects to a Dask scheduler. Dask is optional, so it is imported only when this is called."""
 
-import asyncio
 import contextlib
 import json
 import logging
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from hetbench.plugin.sources import Source
 from hetbench.support.errors import InputError
 
 if TYPE_CHECKING:
     from distributed import Client
 
+    from hetbench.cluster.pool import WorkerPool
+
 Cluster: TypeAlias = "str | Path | Client"
 
 LOCAL = "local"
 CONNECT_SECONDS = 5
+
+
+@contextlib.contextmanager
+def open_pool(
+    cluster: Cluster,
+    sources: Sequence[Source],
+    backends: Sequence[str],
+    threads: int | None = None,
+    report: Callable[[str], None] = lambda _: None,
+) -> Iterator["WorkerPool"]:
+    """The cluster's usable workers, once those that are present have listed their devices."""
+    with connect(cluster) as client:
+        from hetbench.cluster.pool import WorkerPool
+
+        with contextlib.closing(WorkerPool(client, sources, backends, threads)) as pool:
+            pool.wait_for_workers(report)
+            yield pool
 
 
 @contextlib.contextmanager
@@ -41,8 +60,7 @@ def connect(cluster: Cluster) -> Iterator["Client"]:
     with contextlib.ExitStack() as stack:
         address = stack.enter_context(_local_cluster()) if cluster == LOCAL else _address(cluster)
         try:
-            with ThreadPoolExecutor(1) as thread:  # the caller's may already run an event loop
-                thread.submit(asyncio.run, _check_reachable(address)).result()
+            _check_reachable(address)
             client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, TypeError, ValueError, RuntimeError) as error:
             cause = error.__cause__ or error
@@ -64,13 +82,19 @@ def _close(client: "Client") -> None:
         logger.disabled = was_disabled
 
 
-async def _check_reachable(address: str) -> None:
+def _check_reachable(address: str) -> None:
     """Try the address first, since a `Client` waits for ever on a port that stays silent."""
+    import asyncio  # at the top, it would slow the start of every process by a sixth
+
     from distributed import Security, comm
 
-    arguments = Security().get_connection_args("client")
-    async with asyncio.timeout(CONNECT_SECONDS + 1):  # Dask's own timeout names the cause
-        await (await comm.connect(address, timeout=CONNECT_SECONDS, **arguments)).close()
+    async def open_and_close() -> None:
+        arguments = Security().get_connection_args("client")
+        async with asyncio.timeout(CONNECT_SECONDS + 1):  # Dask's own timeout names the cause
+            await (await comm.connect(address, timeout=CONNECT_SECONDS, **arguments)).close()
+
+    with ThreadPoolExecutor(1) as thread:  # the caller's thread may already run an event loop
+        thread.submit(asyncio.run, open_and_close()).result()
 
 
 def _address(cluster: str | Path) -> str:

@@ -51,7 +51,7 @@ class Dispatcher:
         self._open_workloads = open_workloads
         self._checkpoint = checkpoint
         self._workloads = checkpoint.workloads
-        self._fingerprints = fingerprints_around(executor.request.plugin.file)
+        self._fingerprints = fingerprints_around(executor.request.plugin.owner.file)
         self._queue = WorkQueue([checkpoint.pending(workload) for workload in self._workloads])
         self._running: dict[futures.Future[None], _RunningBatch] = {}
         self._uses: collections.Counter[RemoteSlot] = collections.Counter()

@@ -1,7 +1,7 @@
 """`check`, the function behind `bench check`: does a plugin keep the contract?"""
 
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from hetbench.conformance.declaration_checks import check_declarations
@@ -30,27 +30,15 @@ def check(
     In a test: `report = hetbench.check("name")`, then `assert report.ok, report`.
     """
     plan.check_numbers(None, None, 0, timeout)
-    names = plan.unique_names(workloads), plan.unique_names(variants)
-    return Conformance(list(_findings(plugin, *names, params or {}, timeout, on_activity)))
-
-
-def _findings(
-    name: str | Path,
-    workloads: Sequence[str],
-    variants: Sequence[str],
-    params: Mapping[str, object],
-    timeout: float,
-    on_activity: Callable[[str], None],
-) -> Iterator[Finding]:
     try:
-        plugin = load_plugin(name, with_extensions=False)
+        loaded = load_plugin(plugin, with_extensions=False)
     except PluginError as error:
-        yield Finding("declarations", "failed", str(error))
-        return
-    yield from check_declarations(plugin, str(name))
-    description = plugin.description
-    chosen = [plugin.variant(one) for one in variants] or plugin.requested.description.variants
-    params, options = plan.split_params(description, chosen, params)
+        return Conformance([Finding("declarations", "failed", str(error))])
+    findings = check_declarations(loaded, str(plugin))
+    workloads, variants = plan.unique_names(workloads), plan.unique_names(variants)
+    description = loaded.description
+    chosen = [loaded.variant(one) for one in variants] or loaded.requested.description.variants
+    params, options = plan.split_params(description, chosen, params or {})
     has_small = SMALL in {*description.groups, *(one.name for one in description.workloads)}
     workloads = workloads or [SMALL] * (has_small and not params)
     planned = plan.plan_workloads(description, workloads, params, seed=0)
@@ -60,5 +48,6 @@ def _findings(
     cases = plan.with_options(cases, options)
     for workload in planned:
         with tempfile.TemporaryDirectory(prefix="hetbench-") as folder:
-            checks = WorkloadChecks(plugin, workload, Path(folder), timeout, on_activity)
-            yield from checks.run(cases)
+            checks = WorkloadChecks(loaded, workload, Path(folder), timeout, on_activity)
+            findings += checks.run(cases)
+    return Conformance(findings)

@@ -82,7 +82,10 @@ class WorkloadChecks:
         workload = dataclasses.replace(self._workload, params=dict(self._workload.params))
         try:
             return call_in_subprocess(
-                _part_digests, self._plugin.origin, workload, variables={"PYTHONHASHSEED": "random"}
+                _part_digests,
+                self._plugin.owner.origin,
+                workload,
+                variables={"PYTHONHASHSEED": "random"},
             )
         except SubprocessFailedError as error:
             raise PluginError(f"prepare fails in another process: {error}") from None
@@ -115,9 +118,9 @@ class WorkloadChecks:
         return self._finding("verify", "passed", f"rejects {len(faults)} corrupted answers")
 
     def _verify_fault(self, expected: Answer, what: str, actual: Answer) -> str | None:
-        problem = self._prepared.problem
+        problem, hooks = self._prepared.problem, self._plugin.owner.hooks
         try:
-            verdict = self._plugin.hooks.verify(problem=problem, expected=expected, actual=actual)
+            verdict = hooks.verify(problem=problem, expected=expected, actual=actual)
         except Exception as error:
             return f"given {what}, it names no difference but {describe_exception(error)}"
         if verdict is None:
@@ -135,7 +138,7 @@ class WorkloadChecks:
             return self._finding("variant", "failed", f"{name}: {fault}")
         job = self._prepared.job(case, usable_cores(), self._timeout)
         try:
-            run_process(dataclasses.replace(job, untimed_runs=len(POISONS)), self._report)
+            run_process(dataclasses.replace(job, untimed_calls=len(POISONS)), self._report)
         except VariantError as error:
             advice = "; fix the variant to give the reference's answer" * (error.status == "wrong")
             outcome: Outcome = "skipped" if error.status == "skipped" else "failed"

@@ -75,7 +75,7 @@ class Device:
     def synchronize(self) -> None:
         """Wait until the whole device is idle."""
 
-    # The methods from here on are called by the harness, and not by plugins.
+    # The methods from here on are called by hetbench, and not by plugins.
 
     def watch_other_libraries(self) -> None:
         """Make `synchronize` also wait for the queues that a variant creates from now on."""

@@ -4,7 +4,7 @@ Each back end is probed in a subprocess. A driver that crashes then loses only i
 the parent holds no GPU context while worker processes are timed.
 """
 
-import importlib
+import importlib.util
 import subprocess
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -55,6 +55,8 @@ def open_device(info: DeviceInfo, threads: int | None = None) -> Device:
 
 def _probe(backend: str) -> list[DeviceInfo] | str:
     """A back end's devices, or the reason why it has none."""
+    if not importlib.util.find_spec(f"py{backend}"):  # saves starting a process
+        return _NOT_INSTALLED[backend].format(error=f"No module named 'py{backend}'")
     try:
         return call_in_subprocess(_list_devices, backend, timeout=PROBE_TIMEOUT_SECONDS)
     except subprocess.TimeoutExpired:

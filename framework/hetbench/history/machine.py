@@ -20,12 +20,12 @@ from hetbench.support.errors import HetbenchError
 def describe_machine(name: str | None) -> dict[str, str]:
     """asv's machine fields. A change in any starts a new series, so no version is among them."""
     try:
-        card = chosen_card(find_devices())
+        gpu = chosen_card(find_devices())
     except HetbenchError as error:
         raise UserError(str(error)) from None
     words = [
         name or platform.node(),
-        *([card.model, card.identity] if card and card.is_gpu else []),
+        *([gpu.model, gpu.identity] if gpu and gpu.is_gpu else []),
     ]
     cpu = cpu_info()
     return {
@@ -34,7 +34,7 @@ def describe_machine(name: str | None) -> dict[str, str]:
         "arch": platform.machine(),
         "cpu": cpu.model,
         "num_cpu": str(cpu.compute_units),
-        "gpu": card.model if card and card.is_gpu else "none",
+        "gpu": gpu.model if gpu and gpu.is_gpu else "none",
     }
 
 

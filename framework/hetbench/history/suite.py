@@ -148,9 +148,9 @@ def _devices(variant: Variant) -> list[str]:
     if variant.backend == "cpu":
         return []
     inventory = find_devices()
-    card = chosen_card(inventory)
+    gpu = chosen_card(inventory)
     for device in inventory.devices:
-        if device.backend == variant.backend and (not card or device.identity == card.identity):
+        if device.backend == variant.backend and (not gpu or device.identity == gpu.identity):
             return [device.name]
     reason = inventory.missing.get(variant.backend, "it does not reach the chosen device")
     if variant.backend in _names_in(REQUIRE_VARIABLE):

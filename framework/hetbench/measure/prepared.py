@@ -40,7 +40,7 @@ class PreparedWorkload:
             ) from None
         self.digest = self.problem.digest()
         self.items = self.problem.items
-        self.answer_file = reference_cache.entry_path(plugin.file, self.digest)
+        self.answer_file = reference_cache.entry_path(plugin.owner.file, self.digest)
         self.has_answer = False  # whether `answer_file` is known to hold the reference's answer
         self.is_summarized = False  # whether `summarize_answer` has filled in the next two
         self.summary: str | None = None
@@ -69,8 +69,8 @@ class PreparedWorkload:
         assert case.device
         provider = self.plugin.provider(case.variant)
         return Job(
-            plugin_origin=self.plugin.origin,
-            plugin_file=self.plugin.file,
+            plugin_origin=self.plugin.owner.origin,
+            plugin_file=self.plugin.owner.file,
             variant_origin=provider.origin,
             variant_file=provider.file,
             variant=case.variant.name,

@@ -77,12 +77,12 @@ class RoundScheduler:
         states = self._states
         reference = states[0] if states[0].case.is_reference else None
         if reference:  # its first process also writes the answer that the others must match
-            self._sample(reference)
+            self._run_next_process(reference)
         if error := (reference.error if reference else None) or self._ensure_answer():
             return error
         for index in shuffled_rounds(len(states), lambda index: self._wants_process(states[index])):
             self._record([state for state in states if not self._wants_process(state)])
-            self._sample(states[index])
+            self._run_next_process(states[index])
             if reference and reference.error:
                 return reference.error
         return None
@@ -94,9 +94,9 @@ class RoundScheduler:
         # The first process may have compiled, so it does not count against the time budget.
         spent = sum(result.process_seconds for result in later)
         policy = self._request.policy
-        return policy.wants_another_process(len(state.results), spent, first.first_run_seconds)
+        return policy.wants_another_process(len(state.results), spent, first.first_call_seconds)
 
-    def _sample(self, state: _CaseState) -> None:
+    def _run_next_process(self, state: _CaseState) -> None:
         threads = state.case.timed_threads(state.slot.threads)
         job = self._prepared.job(state.case, threads, self._request.timeout, self._request.policy)
         try:

@@ -102,7 +102,7 @@ def _joules_per_item(processes: Sequence[ProcessResult], items: int) -> float | 
     seconds = sum(one.sampling_seconds for one in processes)
     if not joules or not items or seconds < MIN_ENERGY_SECONDS:
         return None
-    return joules / (items * sum(one.runs for one in processes))
+    return joules / (items * sum(one.calls for one in processes))
 
 
 def _clock_warnings(medians: Mapping[str, float]) -> list[str]:

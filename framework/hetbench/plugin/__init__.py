@@ -1,1 +1,1 @@
-"""What a plugin declares and exchanges with the host, and how the host finds and loads it."""
+"""What a plugin declares and exchanges with hetbench, and how hetbench finds and loads it."""

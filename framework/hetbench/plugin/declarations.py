@@ -73,9 +73,9 @@ class Option:
 
 @dataclass(frozen=True)
 class Variant:
-    """One implementation of a plugin's kernel. The one named `reference` judges the others.
+    """One implementation of a plugin's kernel. The one named `reference` defines the answer.
 
-    The host fills in `provider`, the name of the extension that added the variant.
+    hetbench fills in `provider`, the name of the extension that added the variant.
     """
 
     name: str
@@ -89,9 +89,7 @@ class Variant:
         return {option.name: option.default for option in self.options}
 
     def option(self, name: str) -> Option:
-        return _look_up(
-            f"option of {self.name}", name, {known.name: known for known in self.options}
-        )
+        return _look_up(f"option of {self.name}", name, {one.name: one for one in self.options})
 
     def fault_in(self, options: Mapping[str, object]) -> str | None:
         """The reason why these option values are not allowed, or None if they are."""

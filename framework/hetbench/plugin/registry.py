@@ -7,8 +7,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Self
 
-import pluggy
-
 from hetbench.hookspecs import ENTRY_POINT_GROUP
 from hetbench.plugin.declarations import Extension, Plugin, Variant
 from hetbench.plugin.loading import HookModule, load_origin
@@ -25,18 +23,6 @@ class LoadedPlugin:
     added: Mapping[str, HookModule] = field(default_factory=dict)  # extensions, by variant name
     named_extension: HookModule | None = None  # set if `--plugin` named an extension
     broken: Mapping[str, PluginError] = field(default_factory=dict)  # packages that do not load
-
-    @property
-    def origin(self) -> str:
-        return self.owner.origin
-
-    @property
-    def file(self) -> Path:
-        return self.owner.file
-
-    @property
-    def hooks(self) -> pluggy.HookRelay:
-        return self.owner.hooks
 
     @property
     def requested(self) -> HookModule:

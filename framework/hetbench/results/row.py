@@ -31,7 +31,7 @@ class Row:
     options_given: Sequence[str] = ()  # the options that the user set
     host: str | None = None
     device: str | None = None
-    device_name: str | None = None
+    device_name: str | None = None  # the model
     device_kind: Literal["cpu", "gpu"] | None = None
     device_id: str | None = None
     device_class: str | None = None  # on a cluster: names the interchangeable devices
@@ -41,7 +41,7 @@ class Row:
     status: Status
     reason: str | None = None
     warnings: Sequence[str] = ()
-    finished: bool = True  # False if interrupted or its worker was lost: --resume measures it again
+    finished: bool = True  # False if interrupted or its Dask worker was lost; --resume repeats it
 
     seconds: Mapping[str, float | None] | None = None  # medians by phase; None if unknown
     kernels: Mapping[str, float] | None = None  # medians, by kernel name

@@ -7,7 +7,7 @@ from typing import Any
 class HetbenchError(Exception):
     """Base of the errors that are shown as a message, with no traceback.
 
-    If the error stops `compare`, `run` is a `Run` of the rows that were finished.
+    If the error stops `compare`, `run` is a `Run` of the rows so far.
     """
 
     run: Any = None

@@ -15,7 +15,7 @@ _Result = TypeVar("_Result")
 
 @dataclass(frozen=True)
 class StartUp:
-    """The seconds that a process spends before its first run."""
+    """The seconds that a process spends before its first call."""
 
     init: float
     compile: float
@@ -23,7 +23,7 @@ class StartUp:
 
 @dataclass(frozen=True)
 class Sample:
-    """The times of one run, in seconds. `compile` is not part of `total`.
+    """The times of one call, in seconds. `compile` is not part of `total`.
 
     `unknown` names the phases that have no device events, because another library did that work.
     """

@@ -38,7 +38,7 @@ class Gate:
         self._verify = verify
         self._digests = problem.part_digests()
         self._poisons = itertools.cycle(POISONS)
-        self.runs = 0
+        self.calls = 0
         if expected is not None and self._accepts_poison(expected):
             raise ContractError(
                 "unverifiable, as verify accepts output that was never written; it must `return` "
@@ -51,15 +51,15 @@ class Gate:
 
     def check_answer(self, answer: object) -> None:
         """Verify a whole answer, then poison its arrays so that they cannot be returned again."""
-        self.runs += 1
+        self.calls += 1
         arrays = _as_answer(answer)
         if self.expected is None:
             self.expected = {name: array.copy() for name, array in arrays.items()}
         difference = self._difference(self.expected, arrays)
-        if self.runs == 1 or difference is not None:
+        if self.calls == 1 or difference is not None:
             self.check_input()
         if difference is not None:
-            when = "" if self.runs == 1 else f"right at first, but wrong on call {self.runs}: "
+            when = "" if self.calls == 1 else f"right at first, but wrong on call {self.calls}: "
             raise WrongAnswerError(when + difference + self._unwritten_note(self.expected, arrays))
         # This also keeps right answers out of memory that np.empty may hand out next.
         for array in arrays.values():

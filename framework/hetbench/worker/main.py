@@ -49,34 +49,34 @@ class Job:
     problem_folder: Path
     answer_file: Path  # the reference's answer
     writes_answer: bool  # this job is the reference, and writes `answer_file` instead of reading it
-    timeout: float  # seconds for the set-up, and for each run
-    policy: Policy | None  # with None, the job is only verified, in `untimed_runs` runs
-    untimed_runs: int = 1
+    timeout: float  # seconds for the set-up, and for each call
+    policy: Policy | None  # with None, the job is only verified, in `untimed_calls` calls
+    untimed_calls: int = 1
 
 
 @dataclass(frozen=True)
 class ProcessResult:
-    """What one worker process measured. Every one of its runs passed the gate."""
+    """What one worker process measured. Every one of its calls passed the gate."""
 
     start_up: StartUp
     warm_up: Sequence[Sample]
     samples: Sequence[Sample]
     peak_bytes: int | None = None  # of device memory
-    joules: float | None = None  # the GPU's energy over all `runs`, which took `sampling_seconds`
-    runs: int = 0
+    joules: float | None = None  # the GPU's energy over all `calls`, which took `sampling_seconds`
+    calls: int = 0
     sampling_seconds: float = 0.0
     warnings: Sequence[tuple[str, str]] = ()  # each a kind and its text
     process_seconds: float = 0.0  # the life of the whole process, which the parent fills in
 
     @property
-    def first_run_seconds(self) -> float:
-        """The time of the first run that includes no compilation."""
-        runs = [*self.warm_up, *self.samples]
-        return runs[1 if runs[0].may_hide_compiling else 0].total
+    def first_call_seconds(self) -> float:
+        """The time of the first call that includes no compilation."""
+        calls = [*self.warm_up, *self.samples]
+        return calls[1 if calls[0].may_hide_compiling else 0].total
 
 
 def run_job(job: Job, heartbeat: Callable[[], None]) -> ProcessResult:
-    """Set the variant up and sample it. `heartbeat` is called after the set-up and each run."""
+    """Set the variant up and sample it. `heartbeat` is called after the set-up and each call."""
     # Fingerprinted before the plugin is imported, so that a file edited during the run is not
     # recorded as the source of this answer.
     fingerprints = fingerprints_around(job.plugin_file)
@@ -104,7 +104,7 @@ def run_job(job: Job, heartbeat: Callable[[], None]) -> ProcessResult:
     monitor = GpuMonitor(job.device)
     heartbeat()
 
-    def run_once() -> Sample:
+    def call_once() -> Sample:
         device.begin_sample(gate.next_poison())
         if job.cold_cache:
             device.flush_cache()
@@ -116,16 +116,16 @@ def run_job(job: Job, heartbeat: Callable[[], None]) -> ProcessResult:
 
     start = time.monotonic()
     if job.policy:
-        warm_up, samples = collect_samples(run_once, job.policy)
+        warm_up, samples = collect_samples(call_once, job.policy)
     else:
-        warm_up, samples = [run_once() for _ in range(job.untimed_runs)], []
+        warm_up, samples = [call_once() for _ in range(job.untimed_calls)], []
     seconds, joules = time.monotonic() - start, monitor.joules_used()
     gate.check_input()
     if job.writes_answer and gate.expected is not None:
         save_answer(job.answer_file, gate.expected, only_imported(fingerprints))
     warnings = list(monitor.warnings.items())
     return ProcessResult(
-        start_up, warm_up, samples, device.peak_bytes(), joules, gate.runs, seconds, warnings
+        start_up, warm_up, samples, device.peak_bytes(), joules, gate.calls, seconds, warnings
     )
 
 

@@ -8,7 +8,7 @@ from statistics import median
 from hetbench.results.statistics import median_interval
 from hetbench.worker.clock import Sample
 
-# Runs continue for at least this long, even once there are enough samples, so that `--quick` too
+# Calls continue for at least this long, even once there are enough samples, so that `--quick` too
 # gives an intermittent race in a short kernel many chances to show.
 MIN_VERIFYING_SECONDS = 0.02
 # Computing the interval sorts all samples and cools the CPU's caches. So after a test has failed,
@@ -21,8 +21,8 @@ class Policy:
     """The limits of sampling. `docs/measurement.md` has the same table."""
 
     # Within one process:
-    long_run_seconds: float  # if the first run takes this long, it is the only sample
-    warm_up_seconds: float  # lets GPU clocks rise and memory pools fill; always at least one run
+    long_call_seconds: float  # if the first call takes this long, it is the only sample
+    warm_up_seconds: float  # lets GPU clocks rise and memory pools fill; always at least one call
     min_samples: int
     min_seconds: float  # so that one quiet moment cannot give a deceptively tight interval
     max_samples: int
@@ -34,15 +34,15 @@ class Policy:
     row_budget_seconds: float = 12.0
     exact_processes: bool = False  # run all `processes`, however long they take
 
-    def wants_another_process(self, done: int, seconds_spent: float, first_run: float) -> bool:
+    def wants_another_process(self, done: int, seconds_spent: float, first_call: float) -> bool:
         if self.exact_processes or done >= self.processes:
             return done < self.processes
         is_affordable = done < self.min_processes or seconds_spent < self.row_budget_seconds
-        return is_affordable and first_run < self.long_run_seconds
+        return is_affordable and first_call < self.long_call_seconds
 
 
 THOROUGH = Policy(
-    long_run_seconds=3.0,
+    long_call_seconds=3.0,
     warm_up_seconds=0.05,
     min_samples=10,
     min_seconds=0.15,
@@ -51,7 +51,7 @@ THOROUGH = Policy(
     processes=5,
 )
 QUICK = Policy(
-    long_run_seconds=1.0,
+    long_call_seconds=1.0,
     warm_up_seconds=0.0,
     min_samples=6,  # the fewest that give the median a 95% interval
     min_seconds=0.0,
@@ -64,11 +64,11 @@ QUICK = Policy(
 def collect_samples(
     run: Callable[[], Sample], policy: Policy, clock: Callable[[], float] = time.perf_counter
 ) -> tuple[list[Sample], list[Sample]]:
-    """Call `run` until the policy is met. Return the warm-up runs and the samples."""
+    """Call `run` until the policy is met. Return the warm-up calls and the samples."""
     warm_up, first = [], run()
     if first.may_hide_compiling:
         warm_up, first = [first], run()
-    if first.total >= policy.long_run_seconds:
+    if first.total >= policy.long_call_seconds:
         return warm_up, [first]
     warm_up, warm_up_start = [*warm_up, first], clock() - first.total
     while clock() - warm_up_start < policy.warm_up_seconds:

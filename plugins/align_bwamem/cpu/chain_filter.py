@@ -11,7 +11,7 @@ from align_bwamem.cpu.chaining import chain_weight
 from align_bwamem.cpu.fm_index import FmIndex, text_base
 from align_bwamem.cpu.introsort import introsort
 from align_bwamem.cpu.scoring import pair_score
-from align_bwamem.options import MAX_GAP, SEED_FLANK, SEED_WINDOW_LIMIT, Options, Scoring
+from align_bwamem.options import MAX_GAP, SEED_FLANK, SEED_WINDOW_LIMIT, BwaOptions, Scoring
 from hetbench import Array
 from hetbench.jit import bare, inline
 
@@ -21,7 +21,9 @@ SPAN = np.dtype([(name, np.int32) for name in ("begin", "end", "weight", "has_ru
 
 
 @bare
-def filter_chains(options: Options, seeds: Array, chains: Array, spans: Array, stack: Array) -> int:
+def filter_chains(
+    options: BwaOptions, seeds: Array, chains: Array, spans: Array, stack: Array
+) -> int:
     """Move the kept chains to the front of `chains`, heaviest first, and return their number."""
     count = 0
     for chain in chains:

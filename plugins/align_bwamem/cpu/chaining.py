@@ -9,7 +9,7 @@ from align_bwamem.cpu import btree
 from align_bwamem.cpu.btree import NONE
 from align_bwamem.cpu.fm_index import FmIndex, locate
 from align_bwamem.index.genome import interval_of
-from align_bwamem.options import MAX_GAP, Options
+from align_bwamem.options import MAX_GAP, BwaOptions
 from hetbench import Array
 from hetbench.jit import bare, inline
 
@@ -22,7 +22,7 @@ SEED = np.dtype(
 
 
 @bare
-def locate_seeds(index: FmIndex, options: Options, smems: Array, positions: Array) -> None:
+def locate_seeds(index: FmIndex, options: BwaOptions, smems: Array, positions: Array) -> None:
     """Fill `positions` with the text position of every seed of these SMEMs.
 
     This is a pass of its own because its loads are independent, so their cache misses overlap.
@@ -38,7 +38,7 @@ def locate_seeds(index: FmIndex, options: Options, smems: Array, positions: Arra
 
 @bare
 def chain_read(
-    index: FmIndex, options: Options, smems: Array, positions: Array, seeds: Array, nodes: Array
+    index: FmIndex, options: BwaOptions, smems: Array, positions: Array, seeds: Array, nodes: Array
 ) -> int:
     """Chain one read's seeds, and return the root of the B-tree of its chains."""
     root, node_count, count = 0, 1, 0
@@ -53,14 +53,14 @@ def chain_read(
             # A seed that crosses from one contig or strand into the next is dropped.
             if position + length <= index.segments[seed["segment"] + 1]:
                 chain = btree.find(nodes, root, position)
-                if chain == NONE or not _try_merge(options, seeds, chain, count):
+                if chain == NONE or not _merge_into_chain(options, seeds, chain, count):
                     root, node_count = btree.insert(nodes, root, node_count, position, count)
             count += 1
     return root
 
 
 @inline
-def _try_merge(options: Options, seeds: Array, chain: int, new_seed: int) -> bool:
+def _merge_into_chain(options: BwaOptions, seeds: Array, chain: int, new_seed: int) -> bool:
     """Append a seed to a chain if it fits. Return whether the chain took it or covers it."""
     first, seed = seeds[chain], seeds[new_seed]
     last = seeds[first["last"]]

@@ -10,7 +10,7 @@ from align_bwamem.cpu.fm_index import Text
 from align_bwamem.cpu.scoring import gap_limit
 from align_bwamem.cpu.smith_waterman import Columns, Side, SideResult
 from align_bwamem.index.genome import interval_of
-from align_bwamem.options import Options
+from align_bwamem.options import BwaOptions
 from align_bwamem.problem import EXTEND
 from hetbench import Answer, Array
 from hetbench.jit import bare, inline
@@ -36,7 +36,7 @@ class _Seed(NamedTuple):
 
 
 def extend_chains(
-    text: Text, options: Options, bases: Array, bounds: Array, chains: Answer
+    text: Text, options: BwaOptions, bases: Array, bounds: Array, chains: Answer
 ) -> Answer:
     """The EXTEND answer for a slice of reads, from its CHAIN answer."""
     count = len(chains["score"])
@@ -58,7 +58,7 @@ def extend_chains(
 @bare
 def _extend_reads(
     text: Text,
-    options: Options,
+    options: BwaOptions,
     bases: Array,
     bounds: Array,
     chains: _Chains,
@@ -78,7 +78,7 @@ def _extend_reads(
                 seed = _seed(chains, seed_number)
                 is_covered = _is_covered(options, len(read), seed, regions[first_region:count])
                 extended = extended_seeds[chain_first:count]
-                if not is_covered or _has_rival_diagonal(seed, chains, extended):
+                if not is_covered or _overlaps_off_diagonal(seed, chains, extended):
                     _extend_seed(text, options, read, seed, window, columns, regions[count])
                     extended_seeds[count], count = seed_number, count + 1
             chain, first_seed = chain + 1, first_seed + len(chain_seeds)
@@ -92,14 +92,14 @@ def _seed(chains: _Chains, number: int) -> _Seed:
 
 
 @inline
-def _max_gap(options: Options, bases: int) -> int:
+def _max_gap(options: BwaOptions, bases: int) -> int:
     """The longest gap that bwa allows for when this many bases of the read remain."""
     return min(2 * options.band, gap_limit(options.scoring, options.scoring.match * bases))
 
 
 @inline
 def _window(
-    text: Text, options: Options, length: int, chains: _Chains, chain_seeds: Array
+    text: Text, options: BwaOptions, length: int, chains: _Chains, chain_seeds: Array
 ) -> tuple[int, int]:
     """The range of the text that a chain's seeds may extend into, for a read of this `length`."""
     first, end, position = text.text_length, 0, 0
@@ -112,7 +112,7 @@ def _window(
 
 
 @inline
-def _is_covered(options: Options, length: int, seed: _Seed, regions: Array) -> bool:
+def _is_covered(options: BwaOptions, length: int, seed: _Seed, regions: Array) -> bool:
     """Whether one of the regions contains the seed, close to its own diagonal."""
     for number in range(len(regions) - 1, -1, -1):  # the latest are the likeliest to match
         region = regions[np.uint64(number)]
@@ -134,7 +134,7 @@ def _is_covered(options: Options, length: int, seed: _Seed, regions: Array) -> b
 
 
 @inline
-def _has_rival_diagonal(seed: _Seed, chains: _Chains, extended_seeds: Array) -> bool:
+def _overlaps_off_diagonal(seed: _Seed, chains: _Chains, extended_seeds: Array) -> bool:
     """Whether an extended seed of about this length overlaps this one on another diagonal.
 
     If so, bwa extends this seed even though a region covers it.
@@ -158,7 +158,7 @@ def _has_rival_diagonal(seed: _Seed, chains: _Chains, extended_seeds: Array) -> 
 @inline
 def _extend_seed(
     text: Text,
-    options: Options,
+    options: BwaOptions,
     read: Array,
     seed: _Seed,
     window: tuple[int, int],
@@ -197,7 +197,7 @@ def _extend_seed(
 
 @bare
 def _extend_side(
-    text: Text, options: Options, read: Array, side: Side, columns: Columns
+    text: Text, options: BwaOptions, read: Array, side: Side, columns: Columns
 ) -> tuple[SideResult, int]:
     """One side's result, and the band used. The band doubles once if the path nears its edge."""
     is_ungapped, result = smith_waterman.extend_ungapped(text, options.scoring, read, side)

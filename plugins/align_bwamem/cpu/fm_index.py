@@ -7,6 +7,7 @@ import numpy as np
 from align_bwamem.index import tables
 from align_bwamem.index.genome import forward_base
 from align_bwamem.index.tables import HIGH_BITS_WORD, LOW_BITS_WORD
+from align_bwamem.problem import text_length_of
 from hetbench import Array, Device, Problem
 from hetbench.jit import bare, inline, popcount, prefetch
 
@@ -53,7 +54,7 @@ class Text(NamedTuple):
 def build(problem: Problem, device: Device) -> FmIndex:
     """The in-memory index for a problem's genome."""
     layout = tables.choose_layout(problem, device, ROWS_PER_KMER)
-    text_length, step = int(problem.arrays["smaller"][4]), problem.params["sample_step"]
+    text_length, step = text_length_of(problem), problem.params["sample_step"]
     index = FmIndex(
         *tables.rank_blocks(problem, layout, device),
         suffixes=np.empty(text_length // layout.suffix_step + 1, layout.row_type),
@@ -106,7 +107,7 @@ def _block_count(index: FmIndex, block: np.uint64, base: int) -> int:
 
 
 @inline
-def extend_backward(index: FmIndex, interval: Interval, base: int) -> Interval:
+def prepend_base(index: FmIndex, interval: Interval, base: int) -> Interval:
     """The interval of a pattern with `base` put in front of it."""
     row, reverse_row, size = interval
     first, at_most_first = _rank(index, row, base)
@@ -115,10 +116,10 @@ def extend_backward(index: FmIndex, interval: Interval, base: int) -> Interval:
 
 
 @inline
-def extend_forward(index: FmIndex, interval: Interval, base: int) -> Interval:
+def append_base(index: FmIndex, interval: Interval, base: int) -> Interval:
     """The interval of a pattern with `base` put after it."""
     reverse = Interval(interval.reverse_row, interval.row, interval.size)
-    reverse = extend_backward(index, reverse, 3 - base)
+    reverse = prepend_base(index, reverse, 3 - base)
     return Interval(reverse.reverse_row, reverse.row, reverse.size)
 
 
@@ -189,7 +190,7 @@ def _fill_kmers(index: FmIndex) -> None:
             for base in range(4):
                 kmer = base << 2 * length | shorter
                 entry = kmers[kmer]
-                entry[0], entry[1], entry[2] = extend_backward(index, interval, base)
+                entry[0], entry[1], entry[2] = prepend_base(index, interval, base)
 
 
 @inline

@@ -10,13 +10,13 @@ import numpy as np
 from align_bwamem.cpu.fm_index import (
     FmIndex,
     Interval,
-    extend_backward,
-    extend_forward,
+    append_base,
     kmer_interval,
     locate,
+    prepend_base,
     text_base,
 )
-from align_bwamem.options import Options
+from align_bwamem.options import BwaOptions
 from hetbench import Array
 from hetbench.jit import bare, inline, prefetch
 from hetbench.sequences import AMBIGUOUS
@@ -51,7 +51,7 @@ class Match(NamedTuple):
 
 @bare
 def find_smems(
-    index: FmIndex, options: Options, bases: Array, bounds: Array, smems: Array, ends: Array
+    index: FmIndex, options: BwaOptions, bases: Array, bounds: Array, smems: Array, ends: Array
 ) -> bool:
     """Fill `smems` with each read's SMEMs in order, and `ends` with where each read's list ends.
 
@@ -82,7 +82,7 @@ def find_smems(
 
 
 @inline
-def _prefetch_kmers(index: FmIndex, options: Options, read: Array) -> None:
+def _prefetch_kmers(index: FmIndex, options: BwaOptions, read: Array) -> None:
     """Prefetch the k-mer table's entries that the third round is likely to need."""
     for end in range(options.min_seed_length + 1, len(read) + 1, options.min_seed_length + 1):
         prefetch(index.kmers, 4 * max(_kmer_before(index, read, end), 0))
@@ -110,7 +110,7 @@ def _add(smems: Array, count: int, found: Match) -> int:
 @inline
 def _add_maximal_matches(
     index: FmIndex,
-    options: Options,
+    options: BwaOptions,
     read: Array,
     low: int,
     high: int,
@@ -152,7 +152,7 @@ def _extend_left(index: FmIndex, read: Array, end: int, min_size: int) -> Match:
             while min(begin, position) > 0 and read[begin - 1] == text_base(index, position - 1):
                 begin, position = begin - 1, position - 1
             return Match(begin, end, position, 0, 1, True)
-        longer = extend_backward(index, interval, int(np.int64(read[begin - 1])))
+        longer = prepend_base(index, interval, int(np.int64(read[begin - 1])))
         if longer.size < min_size:
             break
         interval, begin = longer, begin - 1
@@ -169,7 +169,7 @@ def _extend_right(index: FmIndex, read: Array, found: Match, min_size: int) -> M
         longer = (
             Interval(0, 0, 0)
             if is_blocked
-            else extend_forward(index, interval, int(np.int64(read[end])))
+            else append_base(index, interval, int(np.int64(read[end])))
         )
         if longer.size < min_size:
             return Match(begin, end, interval.row, interval.reverse_row, interval.size, False)
@@ -183,7 +183,7 @@ def _extend_right(index: FmIndex, read: Array, found: Match, min_size: int) -> M
 
 @inline
 def _add_third_round(
-    index: FmIndex, options: Options, read: Array, round1: Array, smems: Array, count: int
+    index: FmIndex, options: BwaOptions, read: Array, round1: Array, smems: Array, count: int
 ) -> int:
     """Add the third round's seeds, and return the new count. `round1` has the read's true SMEMs.
 
@@ -206,7 +206,7 @@ def _add_third_round(
         interval = kmer_interval(index, _kmer_before(index, read, end))
         while left > begin and not (is_in_unique_smem and interval.size == 1):
             interval, left = (
-                extend_backward(index, interval, int(np.int64(read[left - 1]))),
+                prepend_base(index, interval, int(np.int64(read[left - 1]))),
                 left - 1,
             )
         if is_in_unique_smem and interval.size == 1:
@@ -219,7 +219,7 @@ def _add_third_round(
             interval = (
                 Interval(0, 0, 0)
                 if is_blocked
-                else extend_forward(index, interval, int(np.int64(read[end])))
+                else append_base(index, interval, int(np.int64(read[end])))
             )
             end += 1
         if interval.size > 0:

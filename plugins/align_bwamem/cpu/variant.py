@@ -13,7 +13,7 @@ from align_bwamem.cpu.extension import extend_chains
 from align_bwamem.cpu.fm_index import FmIndex, Text
 from align_bwamem.cpu.introsort import make_stack
 from align_bwamem.cpu.seeding import SMEM, find_smems
-from align_bwamem.options import SEED_WINDOW_LIMIT, Options, min_seed_scores
+from align_bwamem.options import SEED_WINDOW_LIMIT, BwaOptions, min_seed_scores
 from align_bwamem.problem import CHAIN, EXTEND, Aligner, require_same_index, slice_bases, slices
 from hetbench import Answer, Array, Device, Problem
 from hetbench.jit import bare, inline
@@ -63,15 +63,15 @@ def setup(problem: Problem, device: Device) -> Aligner:
 
 
 def align(index: FmIndex, problem: Problem, device: Device) -> Answer:
-    settings, stage = options.from_params(problem.params), problem.params["stage"]
+    bwa_options, stage = options.from_params(problem.params), problem.params["stage"]
     bases, text = problem.arrays["bases"], Text(index.packed, index.segments, index.text_length)
 
     def run_slice(bounds: Array) -> Answer:
-        seeded = _seed(index, settings, bases, bounds)
+        seeded = _seed(index, bwa_options, bases, bounds)
         if stage not in (CHAIN, EXTEND):
-            return _smem_answer(settings, seeded)
-        chains = _chain(index, settings, seeded)
-        return chains if stage == CHAIN else extend_chains(text, settings, bases, bounds, chains)
+            return _smem_answer(bwa_options, seeded)
+        chains = _chain(index, bwa_options, seeded)
+        return chains if stage == CHAIN else extend_chains(text, bwa_options, bases, bounds, chains)
 
     size = min(MAX_SLICE_BASES, slice_bases(len(bases), device.threads))
     return answer.concatenate(
@@ -79,32 +79,34 @@ def align(index: FmIndex, problem: Problem, device: Device) -> Answer:
     )
 
 
-def _seed(index: FmIndex, settings: Options, bases: Array, bounds: Array) -> Seeded:
+def _seed(index: FmIndex, bwa_options: BwaOptions, bases: Array, bounds: Array) -> Seeded:
     smem_bounds = np.zeros(len(bounds), np.int64)
     smems = np.empty((bounds[-1] - bounds[0]) // BASES_PER_SMEM + 1, SMEM)
-    while not find_smems(index, settings, bases, bounds, smems, smem_bounds[1:]):
+    while not find_smems(index, bwa_options, bases, bounds, smems, smem_bounds[1:]):
         smems = np.empty(4 * len(smems), SMEM)
     smems = smems[: smem_bounds[-1]]
-    seeds_before = np.append(0, np.minimum(smems["occurrences"], settings.max_occurrences).cumsum())
+    seeds_before = np.append(
+        0, np.minimum(smems["occurrences"], bwa_options.max_occurrences).cumsum()
+    )
     positions = np.empty(seeds_before[-1], np.int64)
-    locate_seeds(index, settings, smems, positions)
-    min_scores = min_seed_scores(settings, bounds)
+    locate_seeds(index, bwa_options, smems, positions)
+    min_scores = min_seed_scores(bwa_options, bounds)
     if min_scores is None:
         min_scores = np.zeros(len(bounds) - 1, np.uint32)
     position_bounds = seeds_before[smem_bounds]
     return Seeded(bases, bounds, smems, smem_bounds, positions, position_bounds, min_scores)
 
 
-def _smem_answer(settings: Options, seeded: Seeded) -> Answer:
+def _smem_answer(bwa_options: BwaOptions, seeded: Seeded) -> Answer:
     return {
         "match_count": np.diff(seeded.smem_bounds),
-        "located": np.minimum(seeded.smems["occurrences"], settings.max_occurrences),
+        "located": np.minimum(seeded.smems["occurrences"], bwa_options.max_occurrences),
         **{name: seeded.smems[name] for name in ("begin", "end", "occurrences")},
         "position": seeded.positions,
     }
 
 
-def _chain(index: FmIndex, settings: Options, seeded: Seeded) -> Answer:
+def _chain(index: FmIndex, bwa_options: BwaOptions, seeded: Seeded) -> Answer:
     """The CHAIN answer for a slice."""
     max_seeds = np.diff(seeded.position_bounds).max()
     scratch = Scratch(
@@ -122,7 +124,7 @@ def _chain(index: FmIndex, settings: Options, seeded: Seeded) -> Answer:
         for level, size in zip(levels, capacities, strict=True)
         for name, dtype in level.arrays.items()
     }
-    used = _chain_reads(index, settings, seeded, scratch, Chains(**arrays))
+    used = _chain_reads(index, bwa_options, seeded, scratch, Chains(**arrays))
     return {
         name: arrays[name][:size].copy()
         for level, size in zip(levels, used, strict=True)
@@ -132,7 +134,7 @@ def _chain(index: FmIndex, settings: Options, seeded: Seeded) -> Answer:
 
 @bare
 def _chain_reads(
-    index: FmIndex, settings: Options, seeded: Seeded, scratch: Scratch, out: Chains
+    index: FmIndex, bwa_options: BwaOptions, seeded: Seeded, scratch: Scratch, out: Chains
 ) -> tuple[int, int, int]:
     """Chain and filter each read's seeds. Return the numbers of reads, chains and seeds."""
     chains = seed_total = 0
@@ -140,16 +142,18 @@ def _chain_reads(
     for read in range(len(seeded.min_scores)):
         smems = seeded.smems[seeded.smem_bounds[read] : seeded.smem_bounds[read + 1]]
         positions = seeded.positions[seeded.position_bounds[read] :]
-        root = chain_read(index, settings, smems, positions, seeds, scratch.nodes)
+        root = chain_read(index, bwa_options, smems, positions, seeds, scratch.nodes)
         found = scratch.chains[: btree.list_in_order(scratch.nodes, root, scratch.chains)]
-        kept = found[: filter_chains(settings, seeds, found, scratch.spans, scratch.stack)]
+        kept = found[: filter_chains(bwa_options, seeds, found, scratch.spans, scratch.stack)]
         out.chain_count[read] = len(kept)
-        out.repeat_bases[read] = _repeat_bases(settings, smems)
+        out.repeat_bases[read] = _repeat_bases(bwa_options, smems)
         for chain in kept:
             if seeded.min_scores[read]:
                 bases = seeded.bases[seeded.bounds[read] : seeded.bounds[read + 1]]
                 min_score = seeded.min_scores[read]
-                score_seeds(index, settings.scoring, bases, seeds, chain, min_score, scratch.rows)
+                score_seeds(
+                    index, bwa_options.scoring, bases, seeds, chain, min_score, scratch.rows
+                )
             end = _write_seeds(seeds, chain, out, seed_total)
             out.seed_count[chains], out.weight[chains] = (
                 end - seed_total,
@@ -173,11 +177,11 @@ def _write_seeds(seeds: Array, chain: int, out: Chains, seed_total: int) -> int:
 
 
 @inline
-def _repeat_bases(settings: Options, smems: Array) -> int:
+def _repeat_bases(bwa_options: BwaOptions, smems: Array) -> int:
     """How many of the read's bases lie in an SMEM with more than `max_occurrences`."""
     covered = covered_to = 0
     for smem in smems:
-        if smem["occurrences"] > settings.max_occurrences and smem["end"] > covered_to:
+        if smem["occurrences"] > bwa_options.max_occurrences and smem["end"] > covered_to:
             covered += smem["end"] - max(smem["begin"], covered_to)
             covered_to = smem["end"]
     return covered

@@ -18,8 +18,8 @@ class TooLargeError(DeviceError):
     """A batch needs more memory than it may have."""
 
 
-class Batch:
-    """Uploads and packs the problem's reads whose offsets are `bounds`."""
+class DeviceBatch:
+    """Uploads and packs the reads whose offsets are `bounds`: all of the problem's, if they fit."""
 
     def __init__(
         self, resident: Resident, device: Accelerator, problem: Problem, bounds: Array

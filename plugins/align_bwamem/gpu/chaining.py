@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from align_bwamem.gpu.batch import Batch
+from align_bwamem.gpu.batch import DeviceBatch
 from align_bwamem.gpu.program import MIN_KEYS_PER_NODE, READ_BINS
 from align_bwamem.gpu.seeding import Seeded
 from align_bwamem.options import min_seed_scores
 from hetbench import Buffer
 
-# From each of these bins up, the distance between the threads of consecutive reads. With 32, each
-# read has a warp to itself.
+# {first bin: threads reserved per read}. Only one of those threads works, so with 32 the read has
+# a warp to itself.
 THREAD_SPACINGS = {0: 1, 8: 4, 9: 8, 10: 32}
 
 
@@ -40,7 +40,7 @@ class Chained(NamedTuple):
     seed_count: int
 
 
-def allocate_seeds(batch: Batch, seeded: Seeded) -> Buffer:
+def allocate_seeds(batch: DeviceBatch, seeded: Seeded) -> Buffer:
     """The array of seeds, once it is certain that their chains will fit too."""
     node_share = batch.size_of("BtreeNode") // MIN_KEYS_PER_NODE
     bytes_per_seed = batch.size_of("Seed", "WeightedChain", "ChainSpan") + node_share
@@ -48,7 +48,7 @@ def allocate_seeds(batch: Batch, seeded: Seeded) -> Buffer:
     return batch.empty(seeded.seed_count, "Seed")
 
 
-def allocate_chains(batch: Batch, seeded: Seeded) -> ChainBuffers:
+def allocate_chains(batch: DeviceBatch, seeded: Seeded) -> ChainBuffers:
     scores = min_seed_scores(batch.options, batch.host_bounds)
     return ChainBuffers(
         seeds=allocate_seeds(batch, seeded),
@@ -61,7 +61,7 @@ def allocate_chains(batch: Batch, seeded: Seeded) -> ChainBuffers:
     )
 
 
-def locate_seeds(batch: Batch, seeded: Seeded, seeds: Buffer) -> None:
+def locate_seeds(batch: DeviceBatch, seeded: Seeded, seeds: Buffer) -> None:
     batch.launch(
         "locate_seeds",
         seeded.seed_count,
@@ -79,7 +79,7 @@ def locate_seeds(batch: Batch, seeded: Seeded, seeds: Buffer) -> None:
     )
 
 
-def chain_and_filter(batch: Batch, seeded: Seeded, buffers: ChainBuffers) -> None:
+def chain_and_filter(batch: DeviceBatch, seeded: Seeded, buffers: ChainBuffers) -> None:
     """Locate the seeds, chain them, and run the chain filter."""
     locate_seeds(batch, seeded, buffers.seeds)
     schedule = _schedule_reads(batch, seeded)
@@ -113,7 +113,7 @@ def chain_and_filter(batch: Batch, seeded: Seeded, buffers: ChainBuffers) -> Non
     )
 
 
-def filter_seeds(batch: Batch, seeded: Seeded, buffers: ChainBuffers) -> Chained:
+def filter_seeds(batch: DeviceBatch, seeded: Seeded, buffers: ChainBuffers) -> Chained:
     """Run the seed filter if any read is long, and count what the batch has kept."""
     if buffers.has_long_reads:
         batch.launch(
@@ -136,7 +136,7 @@ def filter_seeds(batch: Batch, seeded: Seeded, buffers: ChainBuffers) -> Chained
     return Chained(buffers.seeds, buffers.chains, kept_bounds, chain_count, seed_count)
 
 
-def _schedule_reads(batch: Batch, seeded: Seeded) -> Buffer:
+def _schedule_reads(batch: DeviceBatch, seeded: Seeded) -> Buffer:
     """Give each bin its threads, the heaviest bin first, and each read a thread of its bin."""
     bins, threads = [], 0
     for number in reversed(range(READ_BINS)):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from align_bwamem.gpu.batch import Batch
+from align_bwamem.gpu.batch import DeviceBatch
 from align_bwamem.gpu.chaining import Chained
 from align_bwamem.gpu.program import (
     COLUMNS_PER_CLASS,
@@ -45,7 +45,7 @@ class Extended(NamedTuple):
     selection: Selection
 
 
-def extend_chains(batch: Batch, seeded: Seeded, chained: Chained) -> Extended:
+def extend_chains(batch: DeviceBatch, seeded: Seeded, chained: Chained) -> Extended:
     structs = ("KeptChain", "SeedExtension", "ExtensionRequest", "ExtensionTask")
     batch.check_room(chained.seed_count, batch.size_of(*structs))
     rounds = _Rounds(batch, chained)
@@ -54,7 +54,7 @@ def extend_chains(batch: Batch, seeded: Seeded, chained: Chained) -> Extended:
 
 
 class _Rounds:
-    def __init__(self, batch: Batch, chained: Chained) -> None:
+    def __init__(self, batch: DeviceBatch, chained: Chained) -> None:
         self.kept_chains = batch.empty(chained.chain_count, "KeptChain")
         self.extensions = batch.empty(chained.seed_count, "SeedExtension")
         self._batch, self._device, self._chained = batch, batch.device, chained

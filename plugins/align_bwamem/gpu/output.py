@@ -3,14 +3,14 @@
 import numpy as np
 
 from align_bwamem.answer import LEVELS
-from align_bwamem.gpu.batch import Batch
+from align_bwamem.gpu.batch import DeviceBatch
 from align_bwamem.gpu.chaining import Chained
 from align_bwamem.gpu.extension import Extended
 from align_bwamem.gpu.seeding import Seeded
 from hetbench import Answer, Buffer
 
 
-def emit_smems(batch: Batch, seeded: Seeded, seeds: Buffer) -> Answer:
+def emit_smems(batch: DeviceBatch, seeded: Seeded, seeds: Buffer) -> Answer:
     counts = batch.device.empty(batch.read_count, np.uint64)
     batch.launch(
         "count_smems",
@@ -41,7 +41,7 @@ def emit_smems(batch: Batch, seeded: Seeded, seeds: Buffer) -> Answer:
     return _download(batch, answer)
 
 
-def emit_chains(batch: Batch, seeded: Seeded, chained: Chained) -> Answer:
+def emit_chains(batch: DeviceBatch, seeded: Seeded, chained: Chained) -> Answer:
     answer = _empty_answer(batch, chained.chain_count, chained.seed_count)
     batch.launch(
         "emit_chains",
@@ -64,7 +64,9 @@ def emit_chains(batch: Batch, seeded: Seeded, chained: Chained) -> Answer:
     return _download(batch, answer)
 
 
-def emit_regions(batch: Batch, seeded: Seeded, chained: Chained, extended: Extended) -> Answer:
+def emit_regions(
+    batch: DeviceBatch, seeded: Seeded, chained: Chained, extended: Extended
+) -> Answer:
     counts = batch.device.empty(chained.chain_count + 1, np.uint64)
     batch.launch(
         "count_regions",
@@ -99,7 +101,7 @@ def emit_regions(batch: Batch, seeded: Seeded, chained: Chained, extended: Exten
     return _download(batch, answer)
 
 
-def _empty_answer(batch: Batch, *sizes: int) -> dict[str, Buffer]:
+def _empty_answer(batch: DeviceBatch, *sizes: int) -> dict[str, Buffer]:
     """The arrays of the batch's answer. `sizes` are those of the levels below the reads."""
     return {
         name: batch.device.empty(size, dtype)
@@ -108,5 +110,5 @@ def _empty_answer(batch: Batch, *sizes: int) -> dict[str, Buffer]:
     }
 
 
-def _download(batch: Batch, answer: dict[str, Buffer]) -> Answer:
+def _download(batch: DeviceBatch, answer: dict[str, Buffer]) -> Answer:
     return {name: batch.device.download(buffer) for name, buffer in answer.items()}

@@ -7,7 +7,7 @@ import functools
 
 import numpy as np
 
-from align_bwamem.gpu.batch import Batch
+from align_bwamem.gpu.batch import DeviceBatch
 from align_bwamem.gpu.chaining import ChainBuffers
 from align_bwamem.gpu.program import GROUP_BASES, group_count
 from align_bwamem.gpu.resident import make_resident
@@ -33,7 +33,7 @@ def defines(block: int) -> dict[str, int]:
 def setup(problem: Problem, device: Accelerator, blocks: int, block: int) -> Aligner:
     max_length = GROUP_BASES * (defines(block)["SHARED_GROUPS_PER_THREAD"] - group_count(0))
 
-    def align_batch(batch: Batch) -> Answer:
+    def align_batch(batch: DeviceBatch) -> Answer:
         if (longest := np.diff(batch.host_bounds).max()) > max_length:
             raise UnsupportedError(
                 f"cuda_paper keeps reads in shared memory, which has room for {max_length:,} "
@@ -47,7 +47,7 @@ def setup(problem: Problem, device: Accelerator, blocks: int, block: int) -> Ali
 
 
 def _generate_chains(
-    blocks: int, block: int, batch: Batch, seeded: Seeded, buffers: ChainBuffers
+    blocks: int, block: int, batch: DeviceBatch, seeded: Seeded, buffers: ChainBuffers
 ) -> None:
     batch.launch(
         "generate_chains",

@@ -18,7 +18,8 @@ GROUP_BASES = 32  # see packed_bases.h
 PREFIX_SUM_CHUNK = 64
 # Each read has this much of the SMEM pool reserved, which is several times what it usually needs.
 SMEMS_PER_READ, BASES_PER_SMEM = 12, 12
-# A read's bin is the bit length of its number of seeds. Reads in lower bins keep their order.
+# A read's bin is the bit length of its number of seeds. Reads below FIRST_HEAVY_BIN, which have
+# fewer than 32 seeds, get their threads in input order.
 READ_BINS, FIRST_HEAVY_BIN = 33, 6
 MIN_KEYS_PER_NODE, MAX_KEYS_PER_NODE = 4, 9  # as in bwa's B-tree
 # A block of `extend_short` has 32 KiB of shared memory, the most that OpenCL guarantees. A column

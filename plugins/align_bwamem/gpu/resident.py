@@ -9,6 +9,7 @@ import numpy as np
 from align_bwamem.gpu.program import Kernels, group_count
 from align_bwamem.gpu.structs import make_struct
 from align_bwamem.index import tables
+from align_bwamem.problem import text_length_of
 from hetbench import Accelerator, Buffer, Problem
 
 ROWS_PER_KMER = 1
@@ -40,7 +41,7 @@ def make_resident(
 ) -> Resident:
     layout = tables.choose_layout(problem, device, ROWS_PER_KMER, device.max_buffer_bytes)
     kernels = Kernels(device, file, layout, defines)
-    free = device.free_bytes() - sum(layout.table_bytes(int(problem.arrays["smaller"][4])))
+    free = device.free_bytes() - sum(layout.table_bytes(text_length_of(problem)))
     with device.temporary():  # frees the buffers that the index does not keep
         index = _build_index(problem, device, kernels, layout)
     return Resident(kernels, index, min(int(BATCH_SHARE * free), device.max_buffer_bytes))
@@ -49,7 +50,7 @@ def make_resident(
 def _build_index(
     problem: Problem, device: Accelerator, kernels: Kernels, layout: tables.TableLayout
 ) -> DeviceIndex:
-    row, text_length = kernels.dtypes["Row"], int(problem.arrays["smaller"][4])
+    row, text_length = kernels.dtypes["Row"], text_length_of(problem)
     rank_blocks, superblocks = tables.rank_blocks(problem, layout, device)
     segment_bounds = tables.segment_bounds(problem)
     index = DeviceIndex(

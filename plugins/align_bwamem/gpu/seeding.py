@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from align_bwamem.gpu import program
-from align_bwamem.gpu.batch import Batch
+from align_bwamem.gpu.batch import DeviceBatch
 from hetbench import Array, Buffer
 
 SPARE_SHARE = 0.25  # of the SMEM pool beyond the reads' reserved ranges, for lists that overflow
@@ -22,7 +22,7 @@ class Seeded(NamedTuple):
     reads_in_bin: Array
 
 
-def find_smems(batch: Batch, kernel: str, threads: int, block: int) -> Seeded:
+def find_smems(batch: DeviceBatch, kernel: str, threads: int, block: int) -> Seeded:
     """Run `find_smems`, or a kernel with its parameters, until the SMEM pool is large enough."""
     device, index = batch.device, batch.index
     reserved = (

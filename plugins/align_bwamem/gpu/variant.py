@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from align_bwamem import answer
 from align_bwamem.gpu import chaining, output
-from align_bwamem.gpu.batch import Batch, TooLargeError
+from align_bwamem.gpu.batch import DeviceBatch, TooLargeError
 from align_bwamem.gpu.extension import extend_chains
 from align_bwamem.gpu.resident import Resident, make_resident
 from align_bwamem.gpu.seeding import Seeded, find_smems
@@ -18,7 +18,7 @@ def defines(block: int, unit_threads: int) -> dict[str, int]:
 
 
 def setup(problem: Problem, device: Accelerator, block: int, unit_threads: int) -> Aligner:
-    def align_batch(batch: Batch) -> Answer:
+    def align_batch(batch: DeviceBatch) -> Answer:
         seeded = find_smems(batch, "find_smems", batch.read_count, block)
         return run_later_stages(batch, seeded, chaining.chain_and_filter)
 
@@ -27,9 +27,9 @@ def setup(problem: Problem, device: Accelerator, block: int, unit_threads: int) 
 
 
 def run_later_stages(
-    batch: Batch,
+    batch: DeviceBatch,
     seeded: Seeded,
-    chain_and_filter: Callable[[Batch, Seeded, chaining.ChainBuffers], None],
+    chain_and_filter: Callable[[DeviceBatch, Seeded, chaining.ChainBuffers], None],
 ) -> Answer:
     """Run the stages after seeding, up to the one that the problem asks for."""
     if batch.stage == SMEMS:
@@ -46,7 +46,7 @@ def run_later_stages(
 
 def align_in_batches(
     resident: Resident,
-    align_batch: Callable[[Batch], Answer],
+    align_batch: Callable[[DeviceBatch], Answer],
     problem: Problem,
     device: Accelerator,
 ) -> Answer:
@@ -57,9 +57,9 @@ def align_in_batches(
         part = pending.pop()
         try:
             if part is bounds:
-                return align_batch(Batch(resident, device, problem, part))
+                return align_batch(DeviceBatch(resident, device, problem, part))
             with device.temporary():
-                parts.append(align_batch(Batch(resident, device, problem, part)))
+                parts.append(align_batch(DeviceBatch(resident, device, problem, part)))
         except TooLargeError:
             if len(part) == 2:  # the bounds of a single read
                 raise

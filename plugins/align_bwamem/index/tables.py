@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from align_bwamem.index import layout as bwa_layout
+from align_bwamem.problem import text_length_of
 from hetbench import Array, Device, DeviceError, Problem
 from hetbench.jit import bare, inline, popcount
 
@@ -71,7 +72,7 @@ def choose_layout(
 
     The k-mers are as long as they can be while an average one still occurs `rows_per_kmer` times.
     """
-    text_length, max_step = int(problem.arrays["smaller"][4]), problem.params["sample_step"]
+    text_length, max_step = text_length_of(problem), problem.params["sample_step"]
     free = device.free_bytes()
     kmer_length = min(((text_length // rows_per_kmer).bit_length() - 1) // 2, MAX_KMER_LENGTH)
     layout = TableLayout(

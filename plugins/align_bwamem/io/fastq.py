@@ -50,59 +50,59 @@ _MESSAGES = {
 
 def fastq_chunks(path: Path, stream: io.BufferedReader) -> Iterator[Reads]:
     """Yield the reads of each chunk. A record that a chunk cuts off is carried into the next."""
-    text, line = stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8), 1
+    raw, line = stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8), 1
     is_last = False
     while not is_last:
         more = stream.read(CHUNK_BYTES)
         is_last = not more
-        text += more or b"\n"
-        bounds, name_bounds = np.empty((2, len(text) // MIN_RECORD_BYTES + 1), np.int64)
+        raw += more or b"\n"
+        bounds, name_bounds = np.empty((2, len(raw) // MIN_RECORD_BYTES + 1), np.int64)
         bounds[0] = name_bounds[0] = 0
-        bases, names, qualities = np.empty((3, len(text)), np.uint8)
+        bases, names, qualities = np.empty((3, len(raw)), np.uint8)
         chunk = Reads(bases, bounds, names, name_bounds, qualities)
-        count, used, lines, status = _parse_fastq(np.frombuffer(text, np.uint8), _CODES, chunk)
-        text, line = text[used:], line + lines
-        if status == Status.INCOMPLETE and len(text) > CHUNK_BYTES:
+        count, used, lines, status = _parse_fastq(np.frombuffer(raw, np.uint8), _CODES, chunk)
+        raw, line = raw[used:], line + lines
+        if status == Status.INCOMPLETE and len(raw) > CHUNK_BYTES:
             status = Status.TOO_LONG
         if status != Status.OK and (is_last or status != Status.INCOMPLETE):
-            if b"\r+" in text.partition(b"\n")[0]:
+            if b"\r+" in raw.partition(b"\n")[0]:
                 status = Status.ONLY_CR
             raise InputError(f"{path}, line {line}: {_MESSAGES[status]}")
         yield chunk.part(0, count)
 
 
 @bare
-def _parse_fastq(text: Array, codes: Array, reads: Reads) -> tuple[int, int, int, Status]:
-    """Parse whole records into `reads`, up to the end of the text or the first bad record.
+def _parse_fastq(raw: Array, codes: Array, reads: Reads) -> tuple[int, int, int, Status]:
+    """Parse whole records into `reads`, up to the end of `raw` or the first bad record.
 
     Return the numbers of records, bytes and lines consumed, and why parsing stopped.
     """
     count = start = lines = 0
-    while start < len(text):
-        header_end, sequence = _find_line_end(text, start)
-        if header_end == start and sequence <= len(text):  # a blank line
+    while start < len(raw):
+        header_end, sequence = _find_line_end(raw, start)
+        if header_end == start and sequence <= len(raw):  # a blank line
             start, lines = sequence, lines + 1
             continue
-        if header_end > start and text[start] != _AT:
+        if header_end > start and raw[start] != _AT:
             return count, start, lines, Status.NO_AT
-        sequence_end, plus = _find_line_end(text, sequence)
-        _, quality = _find_line_end(text, plus)
-        quality_end, next_record = _find_line_end(text, quality)
+        sequence_end, plus = _find_line_end(raw, sequence)
+        _, quality = _find_line_end(raw, plus)
+        quality_end, next_record = _find_line_end(raw, quality)
         length = sequence_end - sequence
         if length > MAX_READ_LENGTH:
             return count, start, lines, Status.TOO_LONG
-        if next_record > len(text):
+        if next_record > len(raw):
             return count, start, lines, Status.INCOMPLETE
-        if text[plus] != _PLUS:
+        if raw[plus] != _PLUS:
             return count, start, lines, Status.NO_PLUS
         if quality_end - quality != length:
             return count, start, lines, Status.QUALITY_COUNT
-        bases, letters = reads.bases[reads.bounds[count] :], text[sequence:]
+        bases, letters = reads.bases[reads.bounds[count] :], raw[sequence:]
         for offset in range(length):
             bases[offset] = codes[letters[offset]]
         qualities, letters, has_bad_quality = (
             reads.qualities[reads.bounds[count] :],
-            text[quality:],
+            raw[quality:],
             False,
         )
         for offset in range(length):
@@ -113,8 +113,8 @@ def _parse_fastq(text: Array, codes: Array, reads: Reads) -> tuple[int, int, int
         if has_bad_quality:
             return count, start, lines, Status.BAD_QUALITY
         name, size = reads.names[reads.name_bounds[count] :], 0
-        while text[start + 1 + size] > _SPACE:
-            name[size] = text[start + 1 + size]
+        while raw[start + 1 + size] > _SPACE:
+            name[size] = raw[start + 1 + size]
             size += 1
         reads.bounds[count + 1] = reads.bounds[count] + length
         reads.name_bounds[count + 1] = reads.name_bounds[count] + size
@@ -123,20 +123,20 @@ def _parse_fastq(text: Array, codes: Array, reads: Reads) -> tuple[int, int, int
 
 
 @inline
-def _find_line_end(text: Array, start: int) -> tuple[int, int]:
+def _find_line_end(raw: Array, start: int) -> tuple[int, int]:
     """Where the line at `start` ends, less trailing white space, and where the next begins."""
-    end = newline = start + _find_newline(text[start:])
-    while end > start and text[end - 1] <= _SPACE:
+    end = newline = start + _find_newline(raw[start:])
+    while end > start and raw[end - 1] <= _SPACE:
         end -= 1
     return end, newline + 1
 
 
 @intrinsic
-def _find_newline(_typing: Any, text: Any) -> Any:
-    """The offset of the first newline, or the text's length if it has none. This calls memchr."""
+def _find_newline(_typing: Any, raw: Any) -> Any:
+    """The offset of the first newline, or the array's length if it has none. This calls memchr."""
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        array, byte = context.make_array(text)(context, builder, arguments[0]), ir.IntType(32)
+        array, byte = context.make_array(raw)(context, builder, arguments[0]), ir.IntType(32)
         memchr_type = ir.FunctionType(array.data.type, [array.data.type, byte, cgutils.intp_t])
         memchr = cgutils.get_or_insert_function(builder.module, memchr_type, "memchr")
         found = builder.call(memchr, [array.data, byte(_NEWLINE), array.nitems])
@@ -145,4 +145,4 @@ def _find_newline(_typing: Any, text: Any) -> Any:
         )
         return builder.select(cgutils.is_null(builder, found), array.nitems, offset)
 
-    return numba.int64(text), emit
+    return numba.int64(raw), emit

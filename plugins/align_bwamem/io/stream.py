@@ -58,7 +58,7 @@ def align_file(
             progress(done, None)
 
 
-def write_in_background(texts: Iterable[Buffers], stream: BinaryIO) -> None:
+def write_in_background(outputs: Iterable[Buffers], stream: BinaryIO) -> None:
     """Write each batch's output on another thread, while the next batch is being aligned."""
 
     def write(buffers: Buffers) -> None:
@@ -68,7 +68,7 @@ def write_in_background(texts: Iterable[Buffers], stream: BinaryIO) -> None:
     writer = ThreadPoolExecutor(1)
     pending: Future[None] = writer.submit(write, [])
     try:
-        for buffers in texts:
+        for buffers in outputs:
             pending.result()
             pending = writer.submit(write, buffers)
     except Exception:  # but not Ctrl-C, which must not wait for a stalled pipe

@@ -1,7 +1,7 @@
 // The arrays of a batch of reads that several stages use. This header has no kernels.
 //
-// No read has a fixed limit on anything. Items are first counted, and a prefix sum of the counts
-// then gives each read its own range of a flat array:
+// There is no cap on a read's SMEMs, seeds or chains. They are first counted, and a prefix sum of
+// the counts then gives each read its own range of a flat array:
 //
 // - read_bounds: read r has bases read_bounds[r] to read_bounds[r + 1] of packed_reads.
 // - seed_bounds: read r has elements seed_bounds[r] to seed_bounds[r + 1] of the seeds. It has the

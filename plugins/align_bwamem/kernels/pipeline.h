@@ -15,11 +15,11 @@
 //                     select_seeds          kept chain
 //                     schedule_extensions   requested seed
 //                     extend_short, _long   requested seed
-//     output.h        emit_*                read or kept chain   gpu/output.py
+//     output.h        count_*, emit_*       read or kept chain   gpu/output.py
 //     prefix_sum.h    *_chunks              chunk of counts      gpu/batch.py, between stages
 //
-// gpu/program.py supplies the upper-case constants that no header defines. The host has no copy of
-// any struct: gpu/structs.py derives NumPy dtypes from the typedefs in these headers.
+// gpu/program.py and the variant's `defines` supply the constants that no header defines. The host
+// has no copy of any struct: gpu/structs.py derives NumPy dtypes from the typedefs in these headers.
 #ifndef PIPELINE_H
 #define PIPELINE_H
 

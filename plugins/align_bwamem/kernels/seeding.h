@@ -58,7 +58,7 @@ DEVICE void locate_match(const Index *index, Match *match) {
 
 // The longest match that ends at `end` and has at least `min_occurrences`. If it is shorter than a
 // k-mer, its interval is not valid and its `begin` is only a lower bound.
-DEVICE Match extend_backward(const Index *index, Read read, u32 end, u32 min_occurrences) {
+DEVICE Match extend_left(const Index *index, Read read, u32 end, u32 min_occurrences) {
     u32 kmer_length = index->header.kmer_length;
     Window tail = read_window(read, end);
     Match match = {kmer_interval(index, tail), end - kmer_length, end};
@@ -91,7 +91,7 @@ DEVICE SaInterval with_next_base(const Index *index, Read read, Match match) {
     return longer;
 }
 
-DEVICE Match extend_forward(const Index *index, Read read, Match match, u32 min_occurrences) {
+DEVICE Match extend_right(const Index *index, Read read, Match match, u32 min_occurrences) {
     for (; match.interval.size > 1; match.end++) {
         SaInterval longer = with_next_base(index, read, match);
         if (longer.size < min_occurrences) return match;
@@ -114,11 +114,11 @@ DEVICE void add_maximal_matches(const Index *index, Read read, u32 min_length, u
         Match match;
         do {
             if (end > read.length) return;
-            match = extend_backward(index, read, end, min_occurrences);
+            match = extend_left(index, read, end, min_occurrences);
             if (match.begin > last) return;
             end = match.begin + min_length;
         } while (match.end < end);
-        match = extend_forward(index, read, match, min_occurrences);
+        match = extend_right(index, read, match, min_occurrences);
         append_smem(pool, list, to_smem(match));
         end = match.end + 1;
     }

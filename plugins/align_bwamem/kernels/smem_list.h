@@ -11,6 +11,7 @@
 #include "packed_bases.h"
 
 // As the size of an SA interval: there is one occurrence, and `row` holds its text position.
+// An empty interval has size 0 too, but is never stored as an SMEM.
 #define LOCATED 0
 
 typedef struct {

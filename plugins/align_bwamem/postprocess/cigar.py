@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from align_bwamem.index.genome import forward_base
-from align_bwamem.options import Options
+from align_bwamem.options import BwaOptions
 from align_bwamem.postprocess.global_alignment import (
     DELETION,
     INSERTION,
@@ -34,14 +34,14 @@ def aligned_bases(genome: PackedGenome, read: Strands, hit: Any) -> tuple[Array,
 
 @inline
 def compute_cigar(
-    genome: PackedGenome, options: Options, read: Strands, hit: Any, operations: Array, used: int
+    genome: PackedGenome, options: BwaOptions, read: Strands, hit: Any, operations: Array, used: int
 ) -> int:
     """Append the hit's CIGAR to the `used` entries of `operations`, and return the new count."""
     scoring, cigar, max_band = options.scoring, operations[used:], 4 * options.band
     query, position = aligned_bases(genome, read, hit)
-    rows = hit["text_end"] - hit["text_begin"]
-    loss = scoring.match * min(len(query), rows) - hit["path_score"]
-    length_gap = abs(len(query) - rows)
+    text_length = hit["text_end"] - hit["text_begin"]
+    loss = scoring.match * min(len(query), text_length) - hit["path_score"]
+    length_gap = abs(len(query) - text_length)
     band = max(
         _initial_band(
             loss, length_gap, scoring.match, scoring.deletion_open, scoring.deletion_extend
@@ -55,7 +55,9 @@ def compute_cigar(
     previous_score = count = 0
     for attempt in range(MAX_ATTEMPTS):
         band = min(band, max_band)
-        score, count = align_globally(scoring, query, genome.packed, position, rows, band, cigar)
+        score, count = align_globally(
+            scoring, query, genome.packed, position, text_length, band, cigar
+        )
         is_final = band == max_band or (attempt > 0 and score == previous_score)
         if is_final or score >= hit["path_score"] - scoring.match:
             break

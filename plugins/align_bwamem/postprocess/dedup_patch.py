@@ -6,7 +6,7 @@ import numpy as np
 
 from align_bwamem.cpu.introsort import introsort
 from align_bwamem.index.genome import interval_of
-from align_bwamem.options import MAX_GAP, Options
+from align_bwamem.options import MAX_GAP, BwaOptions
 from align_bwamem.postprocess.global_alignment import align_globally, to_forward_strand
 from align_bwamem.postprocess.hits import PackedGenome, SortScratch, Strands
 from hetbench import Array
@@ -25,7 +25,7 @@ _BEGIN_BITS = 20  # enough for a position in any read
 @inline
 def dedup_and_patch(
     genome: PackedGenome,
-    options: Options,
+    options: BwaOptions,
     read: Strands,
     hits: Array,
     scratch: SortScratch,
@@ -106,7 +106,12 @@ def _is_redundant(earlier: Any, later: Any) -> bool:
 
 @inline
 def _try_patch(
-    genome: PackedGenome, options: Options, read: Strands, earlier: Any, later: Any, no_cigar: Array
+    genome: PackedGenome,
+    options: BwaOptions,
+    read: Strands,
+    earlier: Any,
+    later: Any,
+    no_cigar: Array,
 ) -> None:
     """Merge `earlier` into `later`, if they are colinear and align well enough as one."""
     begin, end = np.int64(earlier["begin"]), np.int64(later["end"])
@@ -126,12 +131,14 @@ def _try_patch(
         return
     band = min(4 * options.band, shift + earlier["band"] + later["band"])
     query, position = to_forward_strand(genome, read, int(begin), int(end), text_begin, text_end)
-    rows = text_end - text_begin
-    score, _ = align_globally(options.scoring, query, genome.packed, position, rows, band, no_cigar)
+    text_span = text_end - text_begin
+    score, _ = align_globally(
+        options.scoring, query, genome.packed, position, text_span, band, no_cigar
+    )
     length, text_length = _lengths(earlier)
     later_length, later_text_length = _lengths(later)
     length_ratio = max(
-        len(query) / (length + later_length), rows / (text_length + later_text_length)
+        len(query) / (length + later_length), text_span / (text_length + later_text_length)
     )
     expected = int(length_ratio * (earlier["score"] + later["score"]) + 0.499)
     if score > 0 and score / expected >= MIN_PATCH_SCORE_RATIO:

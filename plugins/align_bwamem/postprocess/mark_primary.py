@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from align_bwamem.cpu.introsort import introsort
-from align_bwamem.options import Options
+from align_bwamem.options import BwaOptions
 from align_bwamem.postprocess.hits import NO_PARENT, SortScratch
 from hetbench import Array
 from hetbench.jit import bare, inline
@@ -45,7 +45,7 @@ def hash64(number: int) -> np.uint64:
 
 @inline
 def mark_primary(
-    options: Options, repeat_fraction: np.float32, hits: Array, primaries: Array
+    options: BwaOptions, repeat_fraction: np.float32, hits: Array, primaries: Array
 ) -> None:
     """Mark each ranked hit that overlaps a better one on the read as secondary, and set MAPQ.
 
@@ -85,7 +85,7 @@ def _is_good_alternative(hit: Any, parent: Any) -> bool:
 
 
 @inline
-def _mapping_quality(options: Options, repeat_fraction: np.float32, hit: Any) -> int:
+def _mapping_quality(options: BwaOptions, repeat_fraction: np.float32, hit: Any) -> int:
     match, score = options.scoring.match, hit["score"]
     suboptimal = hit["suboptimal_score"] or match * options.min_seed_length
     if suboptimal >= score:
@@ -100,7 +100,9 @@ def _mapping_quality(options: Options, repeat_fraction: np.float32, hit: Any) ->
 
 
 @inline
-def choose_printed(options: Options, min_score: int, print_secondaries: bool, hits: Array) -> None:
+def choose_printed(
+    options: BwaOptions, min_score: int, print_secondaries: bool, hits: Array
+) -> None:
     """Decide which hits get a record of their own, and which are listed in an XA tag."""
     for hit in hits:
         hit["is_printed"], hit["is_alternative"] = hit["score"] >= min_score, False

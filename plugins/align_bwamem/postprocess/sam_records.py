@@ -1,6 +1,7 @@
 """Writes one read's SAM records. `io/text.py` explains the arguments `out` and `at`.
 
-A split hit is one that is not secondary: a read has several if its parts align in different places.
+A chimeric read has several hits that are not secondary, its *parts*. The first is the primary
+alignment, and the others are supplementary.
 """
 
 from typing import Any, NamedTuple
@@ -48,8 +49,8 @@ class SamContext(NamedTuple):
     genome: PackedGenome
     contigs: Contigs
     read_group: Array  # the RG tag with its leading tab, or empty
-    split_flag: int  # the flag of every split hit after the first
-    soft_clip_splits: bool
+    supplementary_flag: int  # SUPPLEMENTARY, or SECONDARY with -M
+    soft_clip_supplementary: bool
 
 
 class AlignedRead(NamedTuple):
@@ -66,7 +67,7 @@ class AlignedRead(NamedTuple):
 def max_record_bytes(context: SamContext, read: AlignedRead) -> int:
     """An upper bound on the bytes that `put_records` writes for this read."""
     line = len(read.name) + len(context.read_group) + FIXED_BYTES
-    size, splits, split_entries = line + 2 * len(read.strands.forward), 0, 0
+    size, parts, part_entries = line + 2 * len(read.strands.forward), 0, 0
     for hit in read.hits:
         if not (hit["is_printed"] or hit["is_alternative"]):
             continue
@@ -77,9 +78,9 @@ def max_record_bytes(context: SamContext, read: AlignedRead) -> int:
         if hit["is_printed"]:
             size += line + 2 * OPERATION_BYTES * (hit["edit_distance"] + 1)
         if hit["is_printed"] and hit["parent"] == NO_PARENT:
-            size += 2 * len(read.strands.forward) * (splits > 0)
-            splits, split_entries = splits + 1, split_entries + entry
-    return size + (splits - 1) * split_entries
+            size += 2 * len(read.strands.forward) * (parts > 0)
+            parts, part_entries = parts + 1, part_entries + entry
+    return size + (parts - 1) * part_entries
 
 
 @inline
@@ -100,8 +101,8 @@ def put_records(out: Array, at: int, context: SamContext, read: AlignedRead) -> 
 def _put_record(out: Array, at: int, context: SamContext, read: AlignedRead, number: int) -> int:
     hit = read.hits[number]
     is_secondary = hit["parent"] != NO_PARENT
-    is_hard_clipped = number > 0 and not context.soft_clip_splits
-    flag = SECONDARY if is_secondary else context.split_flag * (number > 0)
+    is_hard_clipped = number > 0 and not context.soft_clip_supplementary
+    flag = SECONDARY if is_secondary else context.supplementary_flag * (number > 0)
     flag |= REVERSE * hit["is_reverse"]
     at = put_number(out, _put_name(out, at, read), TAB, flag)
     at = put_contig(out, put(out, at, (TAB,)), context.contigs, hit["contig"])
@@ -192,7 +193,7 @@ def _put_md(out: Array, at: int, genome: PackedGenome, read: AlignedRead, hit: A
 
 @inline
 def _put_sa_tag(out: Array, at: int, context: SamContext, read: AlignedRead, record: int) -> int:
-    """Write the SA tag of hit number `record`, if the read has other split hits."""
+    """Write the SA tag of hit number `record`, if the read has other parts."""
     start = at
     for number in range(len(read.hits)):
         hit = read.hits[number]

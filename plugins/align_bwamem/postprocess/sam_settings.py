@@ -18,8 +18,8 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 class SamSettings(NamedTuple):
     min_score: int = MIN_SCORE  # -T
     print_secondaries: bool = False  # -a
-    mark_splits_secondary: bool = False  # -M
-    soft_clip_splits: bool = False  # -Y
+    supplementary_as_secondary: bool = False  # -M
+    soft_clip_supplementary: bool = False  # -Y
     read_group: str = ""  # -R, as `read_group_line` returns it
 
 

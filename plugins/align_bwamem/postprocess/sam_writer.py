@@ -14,7 +14,7 @@ from align_bwamem import options
 from align_bwamem.cpu.introsort import make_stack
 from align_bwamem.index.genome import Genome
 from align_bwamem.io.text import contigs_of, name_range
-from align_bwamem.options import Options
+from align_bwamem.options import BwaOptions
 from align_bwamem.postprocess import sam_records
 from align_bwamem.postprocess.cigar import compute_cigar, max_cigar_length
 from align_bwamem.postprocess.dedup_patch import dedup_and_patch
@@ -45,7 +45,7 @@ class _Regions(NamedTuple):
 class _Batch(NamedTuple):
     """The input that all slices of a batch share."""
 
-    options: Options
+    options: BwaOptions
     min_score: int
     print_secondaries: bool
     context: SamContext
@@ -78,8 +78,10 @@ class SamWriter:
             PackedGenome(packed, contigs.bounds),
             contigs,
             np.frombuffer(tag, np.uint8),
-            sam_records.SECONDARY if settings.mark_splits_secondary else sam_records.SUPPLEMENTARY,
-            settings.soft_clip_splits,
+            sam_records.SECONDARY
+            if settings.supplementary_as_secondary
+            else sam_records.SUPPLEMENTARY,
+            settings.soft_clip_supplementary,
         )
         choice = (settings.min_score, settings.print_secondaries)
         self._fixed = (options.from_params(params), *choice, context)

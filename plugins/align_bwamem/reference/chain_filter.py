@@ -9,7 +9,7 @@ from align_bwamem.options import (
     MAX_GAP,
     SEED_FLANK,
     SEED_WINDOW_LIMIT,
-    Options,
+    BwaOptions,
     Scoring,
 )
 from align_bwamem.reference.chaining import Chain, Seed, chain_weight, segment_of
@@ -20,7 +20,7 @@ from hetbench.sequences import AMBIGUOUS
 
 
 @jit
-def filter_chains(options: Options, chains: list[Chain]) -> list[Chain]:
+def filter_chains(options: BwaOptions, chains: list[Chain]) -> list[Chain]:
     """The kept chains, by descending weight.
 
     A chain is accepted unless it overlaps an accepted chain on the read and is much lighter. The
@@ -61,7 +61,7 @@ def overlap_significantly(one: tuple[int, int], other: tuple[int, int]) -> bool:
 
 @jit
 def filter_seeds(
-    packed: Array, segments: Array, options: Options, read: Array, chain: Chain
+    packed: Array, segments: Array, options: BwaOptions, read: Array, chain: Chain
 ) -> Chain:
     """The chain without its poor seeds, if the read is long enough for the seed filter.
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from align_bwamem.options import MAX_GAP, Options
+from align_bwamem.options import MAX_GAP, BwaOptions
 from align_bwamem.reference import btree
 from align_bwamem.reference.fm_index import FmIndex, locate
 from align_bwamem.reference.seeding import Smem, rows_to_locate
@@ -33,7 +33,9 @@ def segment_of(segments: Array, position: int) -> int:
 
 
 @jit
-def find_seeds(index: FmIndex, segments: Array, options: Options, smems: list[Smem]) -> list[Seed]:
+def find_seeds(
+    index: FmIndex, segments: Array, options: BwaOptions, smems: list[Smem]
+) -> list[Seed]:
     """A seed for each located occurrence of each SMEM, unless it crosses out of its segment."""
     seeds = []
     for smem in smems:
@@ -46,20 +48,20 @@ def find_seeds(index: FmIndex, segments: Array, options: Options, smems: list[Sm
 
 
 @jit
-def chain_seeds(segments: Array, options: Options, seeds: list[Seed]) -> list[Chain]:
+def chain_seeds(segments: Array, options: BwaOptions, seeds: list[Seed]) -> list[Chain]:
     """The chains of these seeds, in order of their first seeds' positions."""
     tree = btree.new_tree(len(seeds))
     chains = [seeds for _ in range(0)]  # an empty list whose type numba can infer
     for seed in seeds:
         nearest = btree.find(tree, seed.position)
-        if nearest == btree.NONE or not try_merge(segments, options, chains[nearest], seed):
+        if nearest == btree.NONE or not merge_into_chain(segments, options, chains[nearest], seed):
             btree.insert(tree, len(chains), seed.position)
             chains.append([seed])
     return [chains[chain] for chain in btree.in_order(tree)]
 
 
 @jit
-def try_merge(segments: Array, options: Options, chain: Chain, seed: Seed) -> bool:
+def merge_into_chain(segments: Array, options: BwaOptions, chain: Chain, seed: Seed) -> bool:
     """Append a seed to a chain if it fits. Return whether the chain took it or covers it."""
     first, last = chain[0], chain[-1]
     if segment_of(segments, first.position) != segment_of(segments, seed.position):

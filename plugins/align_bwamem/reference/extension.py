@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from align_bwamem.options import Options
+from align_bwamem.options import BwaOptions
 from align_bwamem.reference.chain_filter import text_base
 from align_bwamem.reference.chaining import Chain, Seed, segment_of
 from align_bwamem.reference.smith_waterman import SideResult, extend_banded
@@ -25,7 +25,7 @@ class Region(NamedTuple):
 
 @jit
 def extend_chains(
-    packed: Array, segments: Array, options: Options, read: Array, chains: list[Chain]
+    packed: Array, segments: Array, options: BwaOptions, read: Array, chains: list[Chain]
 ) -> list[Region]:
     """One read's regions, in the order in which its seeds are extended."""
     regions = [Region(0, 0, 0, 0, 0, 0, 0, 0) for _ in range(0)]  # empty, but typed for numba
@@ -57,7 +57,7 @@ def best_first(chain: Chain) -> Chain:
 
 
 @jit
-def max_gap(options: Options, bases: int) -> int:
+def max_gap(options: BwaOptions, bases: int) -> int:
     """The longest gap that bwa allows for when this many bases of the read remain."""
     scoring = options.scoring
     deletion = int((scoring.match * bases - scoring.deletion_open) / scoring.deletion_extend + 1)
@@ -66,7 +66,9 @@ def max_gap(options: Options, bases: int) -> int:
 
 
 @jit
-def window_of(segments: Array, options: Options, read_length: int, chain: Chain) -> tuple[int, int]:
+def window_of(
+    segments: Array, options: BwaOptions, read_length: int, chain: Chain
+) -> tuple[int, int]:
     """The range of the text that a chain's seeds may extend into."""
     first, end = segments[-1], 0
     for seed in chain:
@@ -79,7 +81,7 @@ def window_of(segments: Array, options: Options, read_length: int, chain: Chain)
 
 @jit
 def is_skipped(
-    options: Options, read_length: int, seed: Seed, regions: list[Region], extended: Chain
+    options: BwaOptions, read_length: int, seed: Seed, regions: list[Region], extended: Chain
 ) -> bool:
     """Whether bwa would not extend this seed.
 
@@ -104,7 +106,7 @@ def is_skipped(
 
 
 @jit
-def covers(options: Options, read_length: int, region: Region, seed: Seed) -> bool:
+def covers(options: BwaOptions, read_length: int, region: Region, seed: Seed) -> bool:
     """Whether the region contains the seed, close to its own diagonal."""
     before = (seed.begin - region.begin, seed.position - region.text_begin)
     after = (region.end - seed.begin - seed.length, region.text_end - seed.position - seed.length)
@@ -118,7 +120,7 @@ def covers(options: Options, read_length: int, region: Region, seed: Seed) -> bo
 
 @jit
 def extend_seed(
-    options: Options, read: Array, seed: Seed, window: list[int], window_begin: int
+    options: BwaOptions, read: Array, seed: Seed, window: list[int], window_begin: int
 ) -> Region:
     """The region that a seed extends into. `window` is the text from `window_begin` on."""
     scoring, offset, end = options.scoring, seed.position - window_begin, seed.begin + seed.length
@@ -145,7 +147,7 @@ def extend_seed(
 
 @jit
 def extend_side(
-    options: Options,
+    options: BwaOptions,
     query: Array,
     text: list[int],
     start_score: int,

@@ -76,7 +76,7 @@ def all_rows(index: FmIndex) -> Interval:
 
 
 @bare
-def extend_backward(index: FmIndex, interval: Interval, base: int) -> Interval:
+def prepend_base(index: FmIndex, interval: Interval, base: int) -> Interval:
     """The interval of a pattern with `base` put in front of it."""
     before, after = ranks(index, interval.row), ranks(index, interval.row + interval.size)
     # The reverse complement's rows are in order of what follows it: the end of the text, and then
@@ -90,9 +90,9 @@ def extend_backward(index: FmIndex, interval: Interval, base: int) -> Interval:
 
 
 @bare
-def extend_forward(index: FmIndex, interval: Interval, base: int) -> Interval:
+def append_base(index: FmIndex, interval: Interval, base: int) -> Interval:
     """The interval of a pattern with `base` put after it."""
-    reverse = extend_backward(
+    reverse = prepend_base(
         index, Interval(interval.reverse_row, interval.row, interval.size), 3 - base
     )
     return Interval(reverse.reverse_row, reverse.row, reverse.size)

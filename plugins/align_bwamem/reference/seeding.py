@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from align_bwamem.options import Options
-from align_bwamem.reference.fm_index import FmIndex, all_rows, extend_backward, extend_forward
+from align_bwamem.options import BwaOptions
+from align_bwamem.reference.fm_index import FmIndex, all_rows, append_base, prepend_base
 from hetbench import Array
 from hetbench.jit import jit
 from hetbench.sequences import AMBIGUOUS
@@ -19,7 +19,7 @@ class Smem(NamedTuple):
 
 
 @jit
-def find_smems(index: FmIndex, options: Options, read: Array) -> list[Smem]:
+def find_smems(index: FmIndex, options: BwaOptions, read: Array) -> list[Smem]:
     """The results of all three rounds, with duplicates kept, ordered by begin and then end."""
     found = [Smem(0, 0, 0, 0) for _ in range(0)]  # empty, but typed for numba
     pivot = 0
@@ -43,7 +43,7 @@ def find_smems(index: FmIndex, options: Options, read: Array) -> list[Smem]:
 
 @jit
 def add_maximal_matches(
-    index: FmIndex, options: Options, read: Array, pivot: int, min_size: int, found: list[Smem]
+    index: FmIndex, options: BwaOptions, read: Array, pivot: int, min_size: int, found: list[Smem]
 ) -> int:
     """Add the long enough maximal matches that cover `pivot` and occur at least `min_size` times.
 
@@ -53,7 +53,7 @@ def add_maximal_matches(
     interval, end = all_rows(index), pivot
     candidates = [(end, interval) for _ in range(0)]
     while end < len(read) and read[end] != AMBIGUOUS:
-        longer = extend_forward(index, interval, read[end])
+        longer = append_base(index, interval, read[end])
         if longer.size < min_size:
             break
         if longer.size == interval.size:
@@ -68,7 +68,7 @@ def add_maximal_matches(
         kept = 0
         for rank in range(len(candidates)):
             candidate_end, interval = candidates[rank]
-            longer = extend_backward(index, interval, read[begin - 1]) if can_extend else interval
+            longer = prepend_base(index, interval, read[begin - 1]) if can_extend else interval
             if can_extend and longer.size >= min_size:
                 if kept == 0 or longer.size != candidates[kept - 1][1].size:
                     candidates[kept] = (candidate_end, longer)
@@ -82,12 +82,12 @@ def add_maximal_matches(
 
 
 @jit
-def add_third_round(index: FmIndex, options: Options, read: Array, found: list[Smem]) -> None:
+def add_third_round(index: FmIndex, options: BwaOptions, read: Array, found: list[Smem]) -> None:
     """Cut the read into consecutive pieces, each as soon as it is long enough and rare enough."""
     interval, begin = all_rows(index), 0
     for end in range(1, len(read) + 1):
         if read[end - 1] != AMBIGUOUS:
-            interval = extend_forward(index, interval, read[end - 1])
+            interval = append_base(index, interval, read[end - 1])
             if (
                 end - begin <= options.min_seed_length
                 or interval.size >= options.round3_occurrences
@@ -99,7 +99,7 @@ def add_third_round(index: FmIndex, options: Options, read: Array, found: list[S
 
 
 @jit
-def rows_to_locate(smem: Smem, options: Options) -> range:
+def rows_to_locate(smem: Smem, options: BwaOptions) -> range:
     """The rows of an SMEM that become seeds: all, or `max_occurrences` evenly spaced ones."""
     stride = max(1, smem.occurrences // options.max_occurrences)
     return range(

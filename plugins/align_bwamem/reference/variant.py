@@ -3,7 +3,7 @@
 import numpy as np
 
 from align_bwamem import answer, options
-from align_bwamem.options import Options
+from align_bwamem.options import BwaOptions
 from align_bwamem.problem import CHAIN, EXTEND, Aligner, slices
 from align_bwamem.reference import fm_index
 from align_bwamem.reference.chain_filter import filter_chains, filter_seeds
@@ -29,17 +29,17 @@ def setup(problem: Problem, device: Device) -> Aligner:
 
 def align(problem: Problem, device: Device) -> Answer:
     arrays, stage = problem.arrays, problem.params["stage"]
-    index, settings = fm_index.from_problem(problem), options.from_params(problem.params)
+    index, bwa_options = fm_index.from_problem(problem), options.from_params(problem.params)
     genome = (arrays["packed"], segment_bounds(arrays["contig_bounds"]))
 
     def run_slice(bounds: Array) -> Answer:
         tables: tuple[Array, ...]
         if stage == CHAIN:
-            tables = all_chains(index, *genome, settings, arrays["bases"], bounds)
+            tables = all_chains(index, *genome, bwa_options, arrays["bases"], bounds)
         elif stage == EXTEND:
-            tables = all_regions(index, *genome, settings, arrays["bases"], bounds)
+            tables = all_regions(index, *genome, bwa_options, arrays["bases"], bounds)
         else:
-            tables = all_smems(index, settings, arrays["bases"], bounds)
+            tables = all_smems(index, bwa_options, arrays["bases"], bounds)
         return {
             name: column
             for level, table in zip(answer.LEVELS[stage], tables, strict=True)
@@ -56,16 +56,21 @@ def align(problem: Problem, device: Device) -> Answer:
 
 @jit
 def all_chains(
-    index: FmIndex, packed: Array, segments: Array, settings: Options, bases: Array, bounds: Array
+    index: FmIndex,
+    packed: Array,
+    segments: Array,
+    bwa_options: BwaOptions,
+    bases: Array,
+    bounds: Array,
 ) -> tuple[Array, Array, Array]:
     """The fields of every read, of every chain and of every seed, in `answer.LEVELS` order."""
     reads, chains, seeds = [], [], []
     for number in range(len(bounds) - 1):
         read = bases[bounds[number] : bounds[number + 1]]
-        smems = find_smems(index, settings, read)
-        kept = find_chains(index, packed, segments, settings, read, smems)
+        smems = find_smems(index, bwa_options, read)
+        kept = find_chains(index, packed, segments, bwa_options, read, smems)
         reads.append(len(kept))
-        reads.append(repeat_bases(settings, len(read), smems))
+        reads.append(repeat_bases(bwa_options, len(read), smems))
         for chain in kept:
             chains.append(len(chain))
             chains.append(chain_weight(chain))
@@ -77,17 +82,22 @@ def all_chains(
 
 @jit
 def all_regions(
-    index: FmIndex, packed: Array, segments: Array, settings: Options, bases: Array, bounds: Array
+    index: FmIndex,
+    packed: Array,
+    segments: Array,
+    bwa_options: BwaOptions,
+    bases: Array,
+    bounds: Array,
 ) -> tuple[Array, Array]:
     """The fields of every read and of every region, in `answer.LEVELS` order."""
     reads, regions = [], []
     for number in range(len(bounds) - 1):
         read = bases[bounds[number] : bounds[number + 1]]
-        smems = find_smems(index, settings, read)
-        chains = find_chains(index, packed, segments, settings, read, smems)
-        found = extend_chains(packed, segments, settings, read, chains)
+        smems = find_smems(index, bwa_options, read)
+        chains = find_chains(index, packed, segments, bwa_options, read, smems)
+        found = extend_chains(packed, segments, bwa_options, read, chains)
         reads.append(len(found))
-        reads.append(repeat_bases(settings, len(read), smems))
+        reads.append(repeat_bases(bwa_options, len(read), smems))
         for region in found:
             for field in region:
                 regions.append(field)
@@ -96,15 +106,15 @@ def all_regions(
 
 @jit
 def all_smems(
-    index: FmIndex, settings: Options, bases: Array, bounds: Array
+    index: FmIndex, bwa_options: BwaOptions, bases: Array, bounds: Array
 ) -> tuple[Array, Array, Array]:
     """The fields of every read, SMEM and located occurrence, in `answer.LEVELS` order."""
     reads, smems, positions = [], [], []
     for number in range(len(bounds) - 1):
-        found = find_smems(index, settings, bases[bounds[number] : bounds[number + 1]])
+        found = find_smems(index, bwa_options, bases[bounds[number] : bounds[number + 1]])
         reads.append(len(found))
         for smem in found:
-            rows = rows_to_locate(smem, settings)
+            rows = rows_to_locate(smem, bwa_options)
             for field in (len(rows), smem.begin, smem.end, smem.occurrences):
                 smems.append(field)
             for row in rows:
@@ -117,21 +127,21 @@ def find_chains(
     index: FmIndex,
     packed: Array,
     segments: Array,
-    settings: Options,
+    bwa_options: BwaOptions,
     read: Array,
     smems: list[Smem],
 ) -> list[Chain]:
     """One read's kept chains: look-up, chaining, the chain filter and the seed filter."""
-    found = chain_seeds(segments, settings, find_seeds(index, segments, settings, smems))
-    kept = filter_chains(settings, found)
-    return [filter_seeds(packed, segments, settings, read, chain) for chain in kept]
+    found = chain_seeds(segments, bwa_options, find_seeds(index, segments, bwa_options, smems))
+    kept = filter_chains(bwa_options, found)
+    return [filter_seeds(packed, segments, bwa_options, read, chain) for chain in kept]
 
 
 @jit
-def repeat_bases(settings: Options, length: int, smems: list[Smem]) -> int:
+def repeat_bases(bwa_options: BwaOptions, length: int, smems: list[Smem]) -> int:
     """How many of the read's bases lie in an SMEM with more than `max_occurrences`."""
     covered = np.zeros(length, np.int64)
     for smem in smems:
-        if smem.occurrences > settings.max_occurrences:
+        if smem.occurrences > bwa_options.max_occurrences:
             covered[smem.begin : smem.end].fill(1)
     return int(covered.sum())

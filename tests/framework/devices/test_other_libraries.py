@@ -46,13 +46,13 @@ def test_the_clock_waits_for_a_foreign_queue_and_the_phases_are_unknown(library,
     assert hetbench.diff_runs(run, hetbench.Run([slow]))[0].moved == "unknown"
 
 
-def test_a_first_run_that_may_hide_compiling_is_never_the_sample():
+def test_a_first_call_that_may_hide_compiling_is_never_the_sample():
     totals = itertools.chain([9.0], itertools.repeat(0.001))
     warm_up, samples = collect_samples(
         lambda: Sample(next(totals), 0, 0, 0, 0, {}, ("kernel",)), QUICK
     )
     assert {sample.total for sample in samples} == {0.001}
-    assert ProcessResult(StartUp(0, 0), warm_up, samples).first_run_seconds == 0.001
+    assert ProcessResult(StartUp(0, 0), warm_up, samples).first_call_seconds == 0.001
 
 
 def test_a_queue_on_another_device_is_refused():

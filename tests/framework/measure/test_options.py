@@ -80,7 +80,7 @@ def test_bad_declarations_are_refused(name, option, phrase):
 
 
 def test_a_runner_takes_options():
-    problem = load_plugin(TUNABLE).hooks.prepare(workload=Workload("w", {"n": 100}))
+    problem = load_plugin(TUNABLE).owner.hooks.prepare(workload=Workload("w", {"n": 100}))
     answer = hetbench.Runner(TUNABLE, variant="sliced", options={"step": "30"}).run(problem)
     assert list(answer["squares"] == 0) == [False] * 90 + [True] * 10
 

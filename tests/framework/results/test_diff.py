@@ -59,11 +59,11 @@ def test_the_phase_that_moved_is_named():
 
 
 def test_rows_pair_across_partial_runs_and_gpus_but_never_across_inputs():
-    def card(model, total):
+    def on_gpu(model, total):
         return row("cuda", total, "gpu", device_name=model)
 
-    old = Run([card("A", 1), card("B", 2), row("cpu", 1), row("gone", 1)])
-    new = Run([card("C", 3), card("A", 1), row("cpu", 9, input_digest="sha256:1")])
+    old = Run([on_gpu("A", 1), on_gpu("B", 2), row("cpu", 1), row("gone", 1)])
+    new = Run([on_gpu("C", 3), on_gpu("A", 1), row("cpu", 9, input_digest="sha256:1")])
     changes = diff_runs(old, new)
     assert [(c.row.variant, c.ratio) for c in changes] == [
         ("cuda", 1.5), ("cuda", 1), ("cpu", None), ("cpu", None), ("gone", None),

@@ -61,7 +61,7 @@ def test_a_diff_pairs_each_host_with_itself():
     assert "from host a to b" in moved.note
 
 
-def test_a_sweep_that_like_devices_shared_has_one_winner():
+def test_a_sweep_that_devices_of_one_class_shared_has_one_winner():
     given = {"options_given": ["block"]}
     slow = on("a", "cuda", 2.0, "gpu", options={"block": 1}, **given)
     fast = on("b", "cuda", 1.0, "gpu", options={"block": 2}, device="cuda:1", **given)

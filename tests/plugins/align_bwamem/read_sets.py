@@ -126,7 +126,7 @@ def chimeric(random):
 
 
 def gapped(random):
-    """Gaps and bad stretches of every size, so that bands double and regions join."""
+    """Gaps and bad stretches of every size, so that bands double and regions are patched."""
     records, bases = genome_and_bases(random, 150_000)
     reads = []
     for _ in range(400):

@@ -136,7 +136,7 @@ def test_one_bad_file_is_noticed(reference, other, suffix, harm):
         find_index(reference)
 
 
-def test_the_cache_is_keyed_by_content_and_mends_itself(reference, empty_cache, tmp_path):
+def test_the_cache_is_keyed_by_content_and_is_rebuilt_if_damaged(reference, empty_cache, tmp_path):
     samples = find_index(reference).samples.copy()
     (stored,) = empty_cache.glob("align_bwamem/*.sa")
     written = stored.stat().st_mtime_ns

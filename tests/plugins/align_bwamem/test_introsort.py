@@ -17,7 +17,7 @@ def arrays():
     random = np.random.default_rng(0)
     for size in [*range(1, 40), 100, 500, 3000]:
         weights = random.integers(random.choice([2, 10, 1000]), size=size)
-        yield from (weights, np.sort(weights), np.sort(weights)[::-1])  # sorted parts get combed
+        yield from (weights, np.sort(weights), np.sort(weights)[::-1])  # these reach the comb sort
 
 
 @pytest.mark.parametrize(

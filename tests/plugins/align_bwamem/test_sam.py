@@ -30,8 +30,8 @@ from support import BENCH, assert_refused, require
 GROUP = r"@RG\tID:run 1\tSM:a'b"
 FLAGS = {
     "-a": {"print_secondaries": True},
-    "-M": {"mark_splits_secondary": True},
-    "-Y": {"soft_clip_splits": True},
+    "-M": {"supplementary_as_secondary": True},
+    "-Y": {"soft_clip_supplementary": True},
     f"-R{GROUP}": {"read_group": read_group_line(GROUP)},
 }
 FILES = (INPUTS / "ref.fa", INPUTS / "ok.fq")
@@ -82,7 +82,7 @@ def test_the_command_passes_on_every_option(bwa_index, tmp_path):
     assert [field[:3] for field in program.split(b"\t")] == [b"@PG", b"ID:", b"PN:", b"VN:", b"CL:"]
 
 
-def test_the_gapped_set_has_doubled_bands_and_joined_regions(bwa_index):
+def test_the_gapped_set_has_doubled_bands_and_patched_regions(bwa_index):
     files = read_set("gapped")
     assert (expected(files.problem(EXTEND))["band"] == 200).any()
     trace = run("bwa", "mem", "-v4", bwa_index("gapped"), files.reads)
