@@ -1,8 +1,8 @@
 """Times FASTQ to SAM against `bwa mem`, with the same threads, on simulated reads.
 
 A rate is printed only if the SAM is bwa's byte for byte, apart from @PG; otherwise the exit status
-is 1. Start-up is left out of both times: bwa's time for one read is subtracted from its total, and
-our first run of the file is not timed.
+is 1. The rates leave start-up out: bwa's time for one read is subtracted from its total, and our
+first run of the file is not timed. `--whole` also times the whole commands, with a warm cache.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from align_bwamem.index.layout import Index
 from align_bwamem.index.store import find_index
 from align_bwamem.io.simulate import simulate_reads
 from align_bwamem.io.stream import AlignRequest, align_file, write_in_background
-from bwa_agreement import write_fastq
+from bwa_agreement import run, write_fastq
 
 
 def digest(sam: Path) -> bytes:
@@ -49,6 +49,13 @@ def time_ours(runner: hetbench.Runner, index: Index, request: AlignRequest, sam:
     start = time.perf_counter()
     with hetbench.open_output(sam) as stream:
         write_in_background(align_file(runner, request, index), stream)
+    return time.perf_counter() - start
+
+
+def time_command(runner: hetbench.Runner, prefix: Path, reads: Path, sam: Path) -> float:
+    options = [f"--variant={runner.variant.name}", f"-t{runner.device.threads}", "-o", sam]
+    start = time.perf_counter()
+    run(sys.executable, "-m", "hetbench", "align", prefix, reads, *options)
     return time.perf_counter() - start
 
 
@@ -83,6 +90,14 @@ def compare(arguments: argparse.Namespace, folder: Path) -> bool:
                     outcome = f"{rate:12,.0f} reads/s  {ratio:.1f} times bwa, identical"
             print(f"{length} bases  {runner.variant.name:7} {outcome}", flush=True)
             is_same &= outcome != "DIFFERENT"
+            if arguments.whole:
+                whole = statistics.median(
+                    time_command(runner, prefix, reads, sam) for _ in range(3)
+                )
+                is_same &= digest(sam) == expected
+                print(
+                    f"  whole command {whole:.1f} s, against bwa's {seconds[1]:.1f} s", flush=True
+                )
     return is_same
 
 
@@ -95,6 +110,7 @@ def main() -> None:
     parser.add_argument("--indels", type=float, default=0.0, help="one-base indels per base")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--runs", type=int, default=3, help="timed runs of each variant")
+    parser.add_argument("--whole", action="store_true", help="also time the whole commands")
     with tempfile.TemporaryDirectory() as folder:
         sys.exit(not compare(parser.parse_args(), Path(folder)))
 

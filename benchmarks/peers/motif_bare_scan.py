@@ -1,4 +1,4 @@
-"""motif_pb's `cpu` variant beside a bare vectorised least-distance scan, in pairs a second.
+"""motif_pb's `cpu` variant beside a bare vectorised minimum-distance scan, in pairs per second.
 
 The scan finds each start's least distance to all windows and nothing else, so it is what a
 population count for each pair can give on one core. Usage: motif_bare_scan.py [WORKLOAD]
