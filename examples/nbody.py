@@ -1,6 +1,7 @@
 """The gravitational pull of n bodies on each other: a floating-point plugin in one file.
 
-bench compare --plugin examples/nbody.py -p block=64,128,256
+bench devices --measure    # once, for the ceilings of the roofline
+bench compare --plugin examples/nbody.py -p block=64,128,256 --html nbody.html
 """
 
 from collections.abc import Mapping
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import hetbench
-from hetbench import Answer, Option, Parameter, Plugin, Problem, Variant, Workload, hookimpl
+from hetbench import Answer, Option, Parameter, Plugin, Problem, Variant, Work, Workload, hookimpl
 
 SOFTENING = 0.01  # added to each squared distance, so that a near miss stays finite
 BLOCK = Option("block", 128, "threads per block", minimum=1)
@@ -43,6 +44,7 @@ def describe() -> Plugin:
         variants=[Variant("reference", "cpu", "NumPy, in double precision"), *kernels],
         workloads=[Workload("small", {"bodies": 1000}), Workload("large", {"bodies": 16_384})],
         parameters=[Parameter("bodies", int, minimum=2)],
+        metric="kernel",
     )
 
 
@@ -69,6 +71,13 @@ def run_kernel(
     arguments = (device.upload(bodies), np.uint32(len(bodies)), pulls)
     device.launch(program, "pull", *arguments, threads=len(bodies), block=options["block"])
     return {"pulls": device.download(pulls)}
+
+
+@hookimpl
+def work(problem: Problem) -> list[Work]:
+    """By convention, a pair takes 20 operations. Each body is read once, and its pull written."""
+    bodies = len(problem.arrays["bodies"])
+    return [Work("float32", 20 * problem.items), Work("memory", (16 + 12) * bodies)]
 
 
 @hookimpl

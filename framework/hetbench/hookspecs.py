@@ -1,7 +1,7 @@
 # mypy: disable-error-code="empty-body"
 """The whole plugin contract. An implementation takes only the arguments that it needs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pluggy
@@ -57,5 +57,5 @@ def summarize(problem: Problem, answer: Answer) -> str | None:
 
 
 @hookspec(firstresult=True)
-def work(problem: Problem, answer: Answer) -> Work | None:
-    """Optional. Declare the problem's work, so that the table can show the share of a ceiling."""
+def work(problem: Problem, answer: Answer) -> Work | Sequence[Work] | None:
+    """Optional. Declare the problem's work, such as its operations and bytes, for a roofline."""

@@ -17,7 +17,7 @@ from hetbench.measure.process import Report
 from hetbench.measure.resume import ResumedRun, describe_request
 from hetbench.plugin.declarations import Workload
 from hetbench.plugin.registry import load_plugin
-from hetbench.results.row import Row
+from hetbench.results.row import Row, parse_metric
 from hetbench.results.run import Run
 from hetbench.support.errors import HetbenchError, InputWarning
 from hetbench.support.files import check_writable
@@ -50,6 +50,7 @@ def compare(
     cluster: "Cluster | None" = None,
     json: str | Path | None = None,
     resume: str | Path | None = None,
+    metric: str | None = None,
 ) -> Run:
     """Verify and time a plugin's variants. The arguments are those of `bench compare`.
 
@@ -84,6 +85,7 @@ def compare(
         threads=int(threads) if threads else None,
         timeout=timeout,
         policy=policy,
+        metric=parse_metric(description.metric if metric is None else metric),
     )
     resumed = ResumedRun(resume) if resume else None
     show = progress or (lambda *_: None)

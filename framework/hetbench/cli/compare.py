@@ -10,6 +10,7 @@ from typer import Option
 from hetbench.api.compare import Interrupted, compare
 from hetbench.cli.options import (
     ClusterAddress,
+    MetricName,
     Params,
     PluginName,
     Timeout,
@@ -51,6 +52,7 @@ def command(
         list[str] | None,
         Option(metavar="warm|cold", help="cold: empty a GPU's cache for each sample. Repeatable."),
     ] = None,
+    metric: MetricName = None,
     json: Annotated[Path | None, Option(metavar="FILE", help="Write the result file.")] = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write the rows as CSV.")] = None,
     html: Annotated[Path | None, Option(metavar="FILE", help="Write a report page.")] = None,
@@ -88,6 +90,7 @@ def command(
                 cluster=cluster,
                 json=json,
                 resume=resume,
+                metric=metric,
             )
     except (Interrupted, HetbenchError) as stop:
         if stop.run and stop.run.results:

@@ -28,6 +28,10 @@ Variants = Annotated[
 Timeout = Annotated[
     float, Option(metavar="S", help="Seconds allowed for a variant's set-up, and for each call.")
 ]
+MetricName = Annotated[
+    str | None,
+    Option(metavar="kernel|total", help="The time for throughput, speed-ups, winners and charts."),
+]
 ClusterAddress = Annotated[
     str | None,
     Option(

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from hetbench.cli.options import MetricName
 from hetbench.report import save_report
 from hetbench.report.changes import changes_markdown, print_changes
 from hetbench.report.terminal import open_console
@@ -44,8 +45,12 @@ def diff(
 def report(
     runs: Annotated[list[Path], Argument(metavar="RUN.json...")],
     output: Annotated[Path, Option("-o", "--output", metavar="FILE.html")],
+    metric: MetricName = None,
 ) -> None:
     """Write result files as one HTML page that needs no network."""
     check_writable(output, *runs)
     has_plain_names = len({path.name for path in runs}) == len(runs)
-    save_report({p.name if has_plain_names else str(p): load_run(p) for p in runs}, output)
+    loaded = {path.name if has_plain_names else str(path): load_run(path) for path in runs}
+    save_report(
+        {n: run if metric is None else run.with_metric(metric) for n, run in loaded.items()}, output
+    )

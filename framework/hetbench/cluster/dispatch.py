@@ -189,7 +189,14 @@ class Dispatcher:
             if case.skip_reason:
                 error = VariantError("skipped", case.skip_reason)
             rows.append(
-                build_row(staged, case, slot or self._any_slot(case), error, finished=False)
+                build_row(
+                    staged,
+                    case,
+                    slot or self._any_slot(case),
+                    error,
+                    metric=self._executor.request.metric,
+                    finished=False,
+                )
             )
         self._checkpoint.record(rows)
 

@@ -18,8 +18,9 @@ import distributed
 import psutil
 
 from hetbench.cluster.staging import FileStore
+from hetbench.devices.cores import usable_cores
 from hetbench.devices.discovery import find_devices
-from hetbench.devices.info import DeviceInfo, Inventory, usable_cores
+from hetbench.devices.info import DeviceInfo, Inventory
 from hetbench.measure import ceilings, process
 from hetbench.measure.environment import describe_machine
 from hetbench.measure.locks import lock_host

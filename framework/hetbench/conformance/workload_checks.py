@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hetbench.conformance.corruption import corruptions
 from hetbench.conformance.findings import Check, Finding, Outcome
-from hetbench.devices.info import usable_cores
+from hetbench.devices.cores import usable_cores
 from hetbench.measure.plan import Case
 from hetbench.measure.prepared import PreparedWorkload, prepare_problem
 from hetbench.measure.process import VariantError, run_process

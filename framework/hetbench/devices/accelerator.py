@@ -1,5 +1,6 @@
 """The interface common to CUDA and OpenCL devices, so that one host function drives both."""
 
+import functools
 import sys
 import time
 from abc import ABC, abstractmethod
@@ -14,14 +15,14 @@ import numpy.typing as npt
 
 from hetbench.devices.base import Array, Device, Phase, Shape, Span, byte_count
 from hetbench.devices.foreign_queues import ForeignQueues
+from hetbench.devices.hold import KERNELS as HOLD_KERNELS
+from hetbench.devices.hold import Hold, QueueAccess
 from hetbench.devices.info import DeviceInfo
 from hetbench.devices.kernel_source import flatten, flatten_text
-from hetbench.devices.pool import Block, Pool
+from hetbench.devices.pool import Block, Pool, Usage
 from hetbench.devices.signatures import check_named, check_positional
 from hetbench.support.errors import DeviceError
 
-# One core cannot saturate the bus, so threads copy a large array to pinned memory in pieces.
-STAGING_PIECE_BYTES = 4 << 20
 # Larger arrays are uploaded from pageable memory: pinning that much costs more than it saves.
 STAGING_LIMIT_BYTES = 1 << 30
 FLUSH_BYTES = 256 << 20  # twice the largest L2 cache; fixed, as OpenCL does not report the size
@@ -74,7 +75,10 @@ class Accelerator(Device, ABC):
         self._foreign_queues = ForeignQueues(info)
         self._flushed: Any = None
         self._programs: dict[object, Program] = {}
-        self._events: list[tuple[Phase, str, Any]] = []
+        # Each step's phase, its kernel's name, and the function that gives its seconds.
+        self._events: list[tuple[Phase, str, Callable[[], float]]] = []
+        self.hold: Hold | None = None  # made for the first held launch
+        self._is_holding = self._flush_before_launch = False
 
     def compile(self, path: str | Path, defines: Mapping[str, object] | None = None) -> Program:
         """Compile a kernel file, which can include "hetbench.h" and files beside it.
@@ -106,14 +110,14 @@ class Accelerator(Device, ABC):
     def zeros(self, shape: Shape, dtype: npt.DTypeLike) -> Buffer:
         buffer = self.empty(shape, dtype)
         if size := byte_count(shape, dtype):
-            self._events.append(("upload", "", self._clear(buffer.native, size)))
+            self._record("upload", self._clear(buffer.native, size))
         return buffer
 
     def upload(self, array: Array) -> Buffer:
         buffer = self.empty(array.shape, array.dtype)
         if array.size:
             staged = self._stage(array.reshape(-1))
-            self._events.append(("upload", "", self._copy_in(buffer.native, staged)))
+            self._record("upload", self._copy_in(buffer.native, staged))
             if array.nbytes > STAGING_LIMIT_BYTES:
                 self.synchronize()  # the caller may change the array once we return
         return buffer
@@ -126,7 +130,7 @@ class Accelerator(Device, ABC):
         array = self.host_array(shape, buffer.dtype)
         if array.size:
             raw = array.reshape(-1).view(np.uint8)
-            self._events.append(("download", "", self._copy_out(raw, buffer.native)))
+            self._record("download", self._copy_out(raw, buffer.native))
         return array
 
     def launch(
@@ -147,10 +151,31 @@ class Accelerator(Device, ABC):
                 f"{name} asks for blocks of {block:,} threads, and {self.info.name} takes from 1 "
                 f"to {self.max_block:,}"
             )
-        if threads > 0:
-            blocks = -(-int(threads) // block)
-            event = self._launch(program, name, values, blocks, block)
-            self._events.append(("kernel", name, event))
+        if threads <= 0:
+            return
+        blocks = -(-int(threads) // block)
+        if not self._is_holding:
+            self._record("kernel", self._launch(program, name, values, blocks, block), name)
+            return
+        hold = self.hold = self.hold or self._make_hold()
+        if self._flush_before_launch:
+            self._flush_before_launch = False
+            self.flush_cache()
+        event = hold.launch(lambda: self._launch(program, name, values, blocks, block))
+        self._events.append(("kernel", name, functools.partial(hold.kernel_seconds, event)))
+
+    @contextmanager
+    def timed(self, name: str) -> Iterator[None]:
+        """Record this block as a kernel. Its launches and transfers are not counted again."""
+        first, was_holding, self._is_holding = len(self._events), self._is_holding, False
+        with super().timed(name):
+            yield
+        self._is_holding = was_holding
+        inside = [(phase, seconds()) for phase, _, seconds in self._events[first:]]
+        transfers = [Span(phase, "", seconds) for phase, seconds in inside if phase != "kernel"]
+        rest = self._spans.pop().seconds - sum(span.seconds for span in transfers)
+        self._spans += [*transfers, Span("kernel", name, max(rest, 0.0))]
+        del self._events[first:]
 
     @contextmanager
     def temporary(self) -> Iterator[None]:
@@ -160,6 +185,20 @@ class Accelerator(Device, ABC):
                 yield
             finally:
                 self.synchronize()
+
+    @contextmanager
+    def holding_launches(self, *, cold: bool) -> Iterator[None]:
+        """Queue each launch in this block behind a hold, so that its span has no host time.
+
+        With `cold`, the cache is flushed before the first launch, and so after the first uploads.
+        """
+        if self.hold:
+            self.hold.reset()
+        self._is_holding, self._flush_before_launch = True, cold
+        try:
+            yield
+        finally:
+            self._is_holding = False
 
     def flush_cache(self) -> None:
         if self._flushed is None:
@@ -173,19 +212,31 @@ class Accelerator(Device, ABC):
     def take_spans(self) -> list[Span]:
         self.synchronize()
         events, self._events = self._events, []
-        recorded = [Span(phase, name, self._seconds(event)) for phase, name, event in events]
+        recorded = [Span(phase, name, seconds(), bool(name)) for phase, name, seconds in events]
         return recorded + super().take_spans()
+
+    def _record(self, phase: Phase, event: Any, name: str = "") -> None:
+        self._events.append((phase, name, functools.partial(self._seconds, event)))
+
+    def _make_hold(self) -> Hold:
+        """Neither its compiling nor its memory is the variant's."""
+        compile_seconds, program = self.compile_seconds, self.compile(HOLD_KERNELS)
+        sink = Buffer(Block(self._allocate(4), 4, Usage()), (1,), np.dtype(np.uint32))
+        access = QueueAccess(
+            hold=lambda steps: self._launch(program, "hold", [np.uint32(steps), sink], 1, 1),
+            empty=lambda: self._launch(program, "empty", [np.uint32(0)], 1, 1),
+            submit=self._submit,
+            is_complete=self._is_complete,
+            seconds=self._seconds,
+        )
+        hold, self.compile_seconds = Hold(access), compile_seconds
+        return hold
 
     def _stage(self, flat: Array) -> Array:
         if flat.nbytes > STAGING_LIMIT_BYTES:
             return flat.view(np.uint8)
         staged = self.host_array(flat.shape, flat.dtype)
-        step = max(STAGING_PIECE_BYTES // flat.itemsize, 1)
-        if flat.size <= step:
-            staged[:] = flat
-        else:
-            pieces = [slice(first, first + step) for first in range(0, flat.size, step)]
-            list(self.map(lambda piece: np.copyto(staged[piece], flat[piece]), pieces))
+        self.map_pieces(np.copyto, staged, flat)
         return staged.view(np.uint8)
 
     # Each back end implements these. Those that queue timed work return an event for `_seconds`.
@@ -215,6 +266,12 @@ class Accelerator(Device, ABC):
 
     @abstractmethod
     def _seconds(self, event: Any) -> float: ...
+
+    @abstractmethod
+    def _is_complete(self, event: Any) -> bool: ...
+
+    def _submit(self) -> None:
+        """Send what is queued to the device, if the driver does not do so at once."""
 
 
 def _checked_arguments(program: Program, kernel: str, given: Sequence[Any]) -> list[Argument]:

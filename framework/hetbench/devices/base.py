@@ -16,6 +16,8 @@ from hetbench.devices.pool import Pool
 Array = npt.NDArray[Any]
 Shape = int | tuple[int, ...]
 Phase = Literal["upload", "kernel", "download"]
+# One core cannot saturate memory, so threads copy, fill and compare large arrays in pieces.
+PIECE_BYTES = 4 << 20
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -26,6 +28,7 @@ class Span(NamedTuple):
     phase: Phase
     name: str
     seconds: float
+    is_launch: bool = False  # and not a `timed` block
 
 
 class Device:
@@ -36,7 +39,7 @@ class Device:
         self.threads = threads
         self.compile_seconds = 0.0
         self.on_progress: Callable[[float, float], None] | None = None
-        self._host_pool: Pool[Array] = Pool(self._allocate_host, _fill_host)
+        self._host_pool: Pool[Array] = Pool(self._allocate_host, self._fill_host)
         self._pools: list[Pool[Any]] = [self._host_pool]
         self._executor = ThreadPoolExecutor(threads)
         self._spans: list[Span] = []
@@ -56,11 +59,13 @@ class Device:
 
     @contextmanager
     def timed(self, name: str) -> Iterator[None]:
-        """Record the host code in this block as a kernel of that name."""
+        """Record this block, with all that it queues on the device, as a kernel of that name."""
         self.synchronize()
-        start = time.perf_counter()
+        start, compiled_before = time.perf_counter(), self.compile_seconds
         yield
-        self._spans.append(Span("kernel", name, time.perf_counter() - start))
+        self.synchronize()
+        seconds = time.perf_counter() - start - (self.compile_seconds - compiled_before)
+        self._spans.append(Span("kernel", name, seconds))
 
     def progress(self, done: float, total: float) -> None:
         """Report how much of a long run has been issued. Without a progress bar, do nothing."""
@@ -105,6 +110,17 @@ class Device:
         spans, self._spans = self._spans, []
         return spans
 
+    def map_pieces(self, function: Callable[..., _Result], *arrays: Array) -> list[_Result]:
+        """Call the function on matching pieces of equally long flat arrays, on all threads."""
+        size, step = len(arrays[0]), max(PIECE_BYTES // arrays[0].itemsize, 1)
+        if size <= step:
+            return [function(*arrays)]
+        pieces = (slice(first, first + step) for first in range(0, size, step))
+        return list(self.map(lambda piece: function(*(one[piece] for one in arrays)), pieces))
+
+    def _fill_host(self, memory: Array, _size: int, byte: int) -> None:
+        self.map_pieces(lambda piece: piece.fill(byte), memory)
+
     def _allocate_host(self, size: int) -> Array:
         cache_line = 64
         memory = np.empty(size + cache_line, np.uint8)
@@ -113,7 +129,3 @@ class Device:
 
 def byte_count(shape: Shape, dtype: npt.DTypeLike) -> int:
     return int(math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
-
-
-def _fill_host(memory: Array, _size: int, byte: int) -> None:
-    memory.fill(byte)

@@ -38,6 +38,7 @@ def _describe(number: int) -> DeviceInfo:
         compute_units=gpu.multiprocessor_count,
         memory_bytes=gpu.total_memory(),
         driver=f"CUDA {version // 1000}.{version % 1000 // 10}",
+        cache_bytes=gpu.l2_cache_size,
     )
 
 
@@ -174,5 +175,9 @@ class CudaDevice(Accelerator):
         return events
 
     def _seconds(self, event: Any) -> float:
+        event[1].synchronize()
         self._spare_events.append(event)
         return float(event[0].time_till(event[1])) / 1000
+
+    def _is_complete(self, event: Any) -> bool:
+        return bool(event[1].query())

@@ -10,7 +10,8 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from hetbench.devices.base import Device
-from hetbench.devices.info import DeviceInfo, Inventory, cpu_info, usable_cores
+from hetbench.devices.cores import usable_cores
+from hetbench.devices.info import DeviceInfo, Inventory, cpu_info
 from hetbench.support.errors import DeviceError
 from hetbench.support.subprocesses import SubprocessFailedError, call_in_subprocess
 

@@ -1,6 +1,5 @@
 """Plain descriptions of devices, which can pass between processes."""
 
-import os
 import platform
 import re
 from collections.abc import Mapping, Sequence
@@ -10,6 +9,7 @@ from typing import Literal
 
 import psutil
 
+from hetbench.devices.cores import visible_cores
 from hetbench.support.errors import unknown
 
 Backend = Literal["cpu", "cuda", "opencl"]
@@ -31,6 +31,7 @@ class DeviceInfo:
     compute_units: int
     memory_bytes: int
     driver: str = ""
+    cache_bytes: int = 0  # a GPU's L2 cache, if its size is known
 
     @property
     def label(self) -> str:
@@ -71,12 +72,6 @@ def device_class(device: DeviceInfo) -> str:
     return ", ".join(filter(None, parts))
 
 
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 def available_memory() -> int:
     """The bytes of host memory that are available without swapping, within a container's limit."""
     limit = Path("/sys/fs/cgroup/memory.max")
@@ -90,7 +85,7 @@ def cpu_info() -> DeviceInfo:
     match = cpuinfo.exists() and re.search(r"model name\s*: (.+)", cpuinfo.read_text())
     model = match[1] if match else platform.machine()
     memory = psutil.virtual_memory().total
-    return DeviceInfo("cpu", "cpu", model, "cpu", False, usable_cores(), memory)
+    return DeviceInfo("cpu", "cpu", model, "cpu", False, visible_cores(), memory)
 
 
 def pci_address(domain: int, bus: int, slot: int) -> str:

@@ -1,11 +1,14 @@
 """OpenCL devices, through PyOpenCL."""
 
+import contextlib
+import ctypes
 import os
 import re
 import shutil
 import time
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -22,12 +25,26 @@ from hetbench.support.files import cache_folder
 
 POCL = "Portable Computing Language"
 SIMULATOR = "Oclgrind"
+CUDA_L2_CACHE_SIZE = 38  # a CUdevice_attribute
 # The lines that PyOpenCL adds around a compiler's log.
 _WRAPPING = re.compile(r"clBuildProgram failed|Build on <|\(options: ")
 
 
 def list_devices() -> list[DeviceInfo]:
-    return [info for info, _ in _devices()]
+    return [replace(info, cache_bytes=_cache_bytes(info, native)) for info, native in _devices()]
+
+
+def _cache_bytes(info: DeviceInfo, native: Any) -> int:
+    """A GPU's L2 size. NVIDIA's OpenCL reports its L1 caches instead, so ask the CUDA driver."""
+    if "cl_nv_device_attribute_query" not in native.extensions:
+        return int(native.global_mem_cache_size) if info.is_gpu else 0
+    gpu, size = ctypes.c_int(), ctypes.c_int()
+    with contextlib.suppress(OSError):
+        cuda = ctypes.CDLL("libcuda.so.1")
+        address = f"{info.identity}.0".encode()
+        if not cuda.cuInit(0) and not cuda.cuDeviceGetByPCIBusId(ctypes.byref(gpu), address):
+            cuda.cuDeviceGetAttribute(ctypes.byref(size), CUDA_L2_CACHE_SIZE, gpu)
+    return size.value
 
 
 def _devices() -> list[tuple[DeviceInfo, Any]]:
@@ -212,4 +229,11 @@ class OpenClDevice(Accelerator):
         return event
 
     def _seconds(self, event: Any) -> float:
+        event.wait()
         return float(event.profile.end - event.profile.start) / 1e9
+
+    def _is_complete(self, event: Any) -> bool:
+        return bool(event.command_execution_status == cl.command_execution_status.COMPLETE)
+
+    def _submit(self) -> None:
+        self.queue.flush()

@@ -5,7 +5,8 @@ import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from hetbench.devices.info import DeviceInfo, usable_cores
+from hetbench.devices.cores import thread_variables, usable_cores
+from hetbench.devices.info import DeviceInfo
 from hetbench.measure.locks import lock_gpu
 from hetbench.plugin.sources import fingerprint
 from hetbench.support.errors import DeviceError
@@ -15,10 +16,12 @@ from hetbench.worker import ceilings as probes
 
 # What each ceiling counts per second.
 UNITS = {
-    "copy": "bytes read plus written",
+    "copy": "bytes read plus written: the memory ceiling",
     "random_read": "dependent 32-byte reads, far beyond the cache",
     "cached_read": "the same within 8 MiB",
     "popcount": "32-bit population counts",
+    "float32": "operations, in multiply-adds",
+    "float64": "the same in double precision",
     "upload": "bytes from pinned memory",
     "download": "bytes to pinned memory",
 }
@@ -29,7 +32,9 @@ def measure_ceilings(info: DeviceInfo, on_wait: Callable[[], None]) -> Mapping[s
     threads = usable_cores()
     try:
         with lock_gpu(info, on_wait):
-            rates = call_in_subprocess(probes.run_probes, info, threads)
+            rates = call_in_subprocess(
+                probes.run_probes, info, threads, variables=thread_variables(threads)
+            )
     except SubprocessFailedError as error:
         raise DeviceError(f"the ceilings of {info.name} could not be measured: {error}") from None
     with write_whole(_cache_path(info, threads)) as stream:

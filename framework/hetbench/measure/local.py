@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from hetbench.devices.cores import usable_cores
 from hetbench.devices.discovery import find_devices
-from hetbench.devices.info import usable_cores
 from hetbench.measure import plan, process
 from hetbench.measure.ceilings import cached_ceilings
 from hetbench.measure.checkpoint import Checkpoint

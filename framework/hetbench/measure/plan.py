@@ -7,7 +7,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from hetbench.devices.info import DeviceInfo, Inventory
-from hetbench.plugin.declarations import REFERENCE, Option, Parameter, Plugin, Variant, Workload
+from hetbench.plugin.declarations import (
+    REFERENCE,
+    Metric,
+    Option,
+    Parameter,
+    Plugin,
+    Variant,
+    Workload,
+)
 from hetbench.plugin.registry import LoadedPlugin
 from hetbench.support.errors import InputError, unknown
 from hetbench.worker.sampling import Policy
@@ -30,6 +38,7 @@ class Request:
     threads: int | None  # with None, each machine uses all its usable cores
     timeout: float
     policy: Policy
+    metric: Metric
 
     @property
     def backends(self) -> list[str]:

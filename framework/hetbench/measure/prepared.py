@@ -1,15 +1,19 @@
 """A workload whose problem has been prepared and saved for the worker processes."""
 
+import math
 import time
+import warnings
+from collections import defaultdict
 from pathlib import Path
+from typing import get_args
 
 from hetbench.devices.info import cpu_info
 from hetbench.measure import reference_cache
 from hetbench.measure.plan import Case
-from hetbench.plugin.declarations import REFERENCE, Work, Workload
+from hetbench.plugin.declarations import REFERENCE, Ceiling, Work, Workload
 from hetbench.plugin.problem import Problem, load_answer
 from hetbench.plugin.registry import LoadedPlugin
-from hetbench.support.errors import PluginError
+from hetbench.support.errors import InputWarning, PluginError, unknown
 from hetbench.worker.main import Job
 from hetbench.worker.sampling import Policy
 
@@ -19,6 +23,24 @@ def prepare_problem(plugin: LoadedPlugin, workload: Workload) -> Problem:
     if not isinstance(problem, Problem):
         raise PluginError(f"prepare returned {type(problem).__name__}, not Problem")
     return problem
+
+
+def _amounts_of_work(declared: object) -> dict[str, float]:
+    """What the `work` hook returned, by ceiling. Work of an unknown kind gets a warning."""
+    amounts: dict[str, float] = defaultdict(float)
+    declared = [] if declared is None else declared
+    for work in declared if isinstance(declared, list | tuple) else [declared]:
+        if not isinstance(work, Work):
+            raise PluginError(f"work returned {type(work).__name__}, not Work")
+        if not (hasattr(work.amount, "__float__") and 0 <= work.amount < math.inf):
+            raise PluginError(f"work gives {work.amount!r} as an amount; give a finite number")
+        if work.ceiling not in get_args(Ceiling):
+            fault = unknown("ceiling", work.ceiling, get_args(Ceiling))
+            warnings.warn(
+                f"work that has no ceiling is not shown: {fault}", InputWarning, stacklevel=1
+            )
+        amounts["copy" if work.ceiling == "memory" else work.ceiling] += float(work.amount)
+    return dict(amounts)
 
 
 class PreparedWorkload:
@@ -44,7 +66,7 @@ class PreparedWorkload:
         self.has_answer = False  # whether `answer_file` is known to hold the reference's answer
         self.is_summarized = False  # whether `summarize_answer` has filled in the next two
         self.summary: str | None = None
-        self.work: Work | None = None
+        self.work: dict[str, float] = {}  # amounts, by the name of their ceiling
 
     @property
     def problem(self) -> Problem:
@@ -58,10 +80,9 @@ class PreparedWorkload:
         """Call the plugin's `summarize` and `work` hooks on the reference's answer."""
         arguments = {"problem": self.problem, "answer": load_answer(self.answer_file)}
         self.summary = self.plugin.owner.call("summarize", **arguments)
-        self.work = self.plugin.owner.call("work", **arguments)
-        for hook, value, kind in (("summarize", self.summary, str), ("work", self.work, Work)):
-            if value is not None and not isinstance(value, kind):
-                raise PluginError(f"{hook} returned {type(value).__name__}, not {kind.__name__}")
+        if not isinstance(self.summary, str | None):
+            raise PluginError(f"summarize returned {type(self.summary).__name__}, not str")
+        self.work = _amounts_of_work(self.plugin.owner.call("work", **arguments))
         self.is_summarized = True
 
     def job(self, case: Case, threads: int, timeout: float, policy: Policy | None = None) -> Job:

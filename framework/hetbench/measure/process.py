@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from typing import Any
 
+from hetbench.devices.cores import thread_variables
 from hetbench.measure.locks import lock_gpu
 from hetbench.plugin.sources import numba_cache_folder
 from hetbench.results.row import Status
@@ -59,7 +60,7 @@ def _start_worker(job: Job) -> Iterator[tuple[subprocess.Popen[bytes], Connectio
     connection, worker_end = multiprocessing.Pipe()
     command, environment = python_command(main)
     environment["NUMBA_CACHE_DIR"] = str(numba_cache_folder(job.variant_file))
-    environment["NUMBA_NUM_THREADS"] = str(job.threads)
+    environment |= thread_variables(job.threads)
     with worker_end:
         process = subprocess.Popen(
             [*command, str(worker_end.fileno()), str(os.getpid())],

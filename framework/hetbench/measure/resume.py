@@ -1,5 +1,6 @@
 """`--resume`: reuses the rows of an interrupted run, after checking that it is the same run."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -25,7 +26,7 @@ def describe_request(
 ) -> dict[str, Any]:
     """All that a resumed run must share with the interrupted one. Messages quote the keys.
 
-    `--timeout` is left out, as it changes no time. So are a cluster's devices, which come and go.
+    `--timeout` and `--metric` change no time, and a cluster's devices come and go.
     """
     policy, variants, is_cluster = request.policy, request.variants, "hosts" in environment
     sources = [hetbench_source(), *request.plugin.sources(variants)]
@@ -84,7 +85,7 @@ class ResumedRun:
                 if any(row.input_digest != digest for row in rows):
                     raise self._refusal(f"the input of workload {workload.name} has changed")
             kept += [row for row in rows if row.device]  # a missing device may be there by now
-        return kept
+        return [dataclasses.replace(row, metric=request.metric) for row in kept]
 
     def timestamps(self) -> dict[str, Any]:
         """The first start and every resume including this one, for the new run's environment."""

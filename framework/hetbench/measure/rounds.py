@@ -94,7 +94,7 @@ class RoundScheduler:
         # The first process may have compiled, so it does not count against the time budget.
         spent = sum(result.process_seconds for result in later)
         policy = self._request.policy
-        return policy.wants_another_process(len(state.results), spent, first.first_call_seconds)
+        return policy.wants_another_process(len(state.results), spent, first.samples[0].total)
 
     def _run_next_process(self, state: _CaseState) -> None:
         threads = state.case.timed_threads(state.slot.threads)
@@ -134,7 +134,10 @@ class RoundScheduler:
 
     def _row(self, state: _CaseState) -> Row:
         outcome, finished = state.error or state.results, not self._wants_process(state)
-        return build_row(self._prepared, state.case, state.slot, outcome, finished=finished)
+        metric = self._request.metric
+        return build_row(
+            self._prepared, state.case, state.slot, outcome, metric=metric, finished=finished
+        )
 
     def _report(self, activity: str) -> None:
         processes = sum(len(state.results) for state in self._states if self._wants_process(state))

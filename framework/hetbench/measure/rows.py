@@ -7,8 +7,10 @@ from typing import Any
 from hetbench.measure.plan import Case, DeviceSlot
 from hetbench.measure.prepared import PreparedWorkload
 from hetbench.measure.process import VariantError
+from hetbench.plugin.declarations import Metric
 from hetbench.results.row import PHASES, Row
 from hetbench.results.statistics import median_of_medians, time_interval
+from hetbench.worker.clock import clock_name
 from hetbench.worker.main import ProcessResult
 
 # Device events and wall time come from different clocks, so the sum of the events may exceed the
@@ -28,6 +30,7 @@ def build_row(
     slot: DeviceSlot,
     outcome: Sequence[ProcessResult] | VariantError,
     *,
+    metric: Metric,
     finished: bool,
 ) -> Row:
     workload, fields = prepared.workload, dict[str, Any]()
@@ -44,9 +47,8 @@ def build_row(
         fields |= {"status": outcome.status, "reason": str(outcome)}
     else:
         fields |= {"status": "verified", **measured_fields(outcome, prepared.items)}
-        if work := prepared.work:
-            rate = slot.ceilings.get(work.ceiling)
-            fields |= {"ceiling": work.ceiling, "work": float(work.amount), "ceiling_rate": rate}
+        fields |= _work_fields(prepared.work, slot.ceilings)
+        fields |= {"clock": clock_name(slot.device), "l2_bytes": slot.device.cache_bytes or None}
     return Row(
         plugin=prepared.plugin.description.name,
         workload=workload.name,
@@ -63,6 +65,7 @@ def build_row(
         options_given=tuple(name for name, _ in case.given),
         host=slot.host,
         cache=case.cache,
+        metric=metric,
         finished=finished,
         **fields,
     )
@@ -83,18 +86,46 @@ def measured_fields(processes: Sequence[ProcessResult], items: int) -> Mapping[s
         name: median_of_medians([[s.kernels.get(name, 0.0) for s in p.samples] for p in processes])
         for name in first.samples[0].kernels
     }
-    gpu_warnings = dict(warning for one in processes for warning in one.warnings)  # one per kind
     peak = max(one.peak_bytes or 0 for one in processes)
     start_up = {"init": first.start_up.init, "compile": None if "kernel" in unknown else compiling}
     return {
         "seconds": {**dict.fromkeys(PHASES), **start_up, **medians},
         "kernels": kernels,
         "interval": time_interval(series["total"]),
+        "kernel_interval": time_interval(series["kernel"]) if "kernel" in series else None,
         "samples": series,
+        "throttled_samples": sum(one.left_out for one in processes),
         "peak_device_bytes": peak if peak and not unknown else None,
         "joules_an_item": _joules_per_item(processes, items),
-        "warnings": (*([] if unknown else _clock_warnings(medians)), *gpu_warnings.values()),
+        "warnings": (
+            *([] if unknown else _clock_warnings(medians)),
+            *_sampling_warnings(processes),
+        ),
     }
+
+
+def _work_fields(work: Mapping[str, float], ceilings: Mapping[str, float]) -> dict[str, Any]:
+    """All declared work and its ceilings, and separately the kind that is nearest its ceiling."""
+    if not work:
+        return {}
+    rates = {name: ceilings[name] for name in work if name in ceilings}
+    nearest = max(rates, key=lambda name: work[name] / rates[name], default=next(iter(work)))
+    nearest_fields = {"ceiling": nearest, "work": work[nearest], "ceiling_rate": rates.get(nearest)}
+    return {"work_amounts": work, "ceiling_rates": rates, **nearest_fields}
+
+
+def _sampling_warnings(processes: Sequence[ProcessResult]) -> list[str]:
+    found = dict(warning for one in processes for warning in one.warnings)  # one per kind
+    samples = [sample for one in processes for sample in one.samples]
+    if left_out := sum(one.left_out for one in processes):
+        found["throttle"] += f"; {left_out:,} samples from that time are left out"
+    if kept := sum(sample.is_throttled for sample in samples):
+        found["throttle"] += f"; {kept:,} such samples are kept, as their process had no others"
+    if 2 * sum(sample.is_late for sample in samples) >= len(samples):
+        found["late"] = "the CPU was too busy to queue launches in time; kernel includes host time"
+    if 2 * sum(not one.has_settled for one in processes) > len(processes):
+        found["warm-up"] = "the times were still falling when the warm-up reached its limit"
+    return list(found.values())
 
 
 def _joules_per_item(processes: Sequence[ProcessResult], items: int) -> float | None:

@@ -10,6 +10,8 @@ from hetbench.devices.info import Backend
 from hetbench.support.errors import InputError, PluginError, unknown
 
 REFERENCE = "reference"
+Metric = Literal["total", "kernel"]
+Ceiling = Literal["float32", "float64", "memory", "copy", "random_read", "cached_read", "popcount"]
 _T = TypeVar("_T")
 
 
@@ -121,9 +123,13 @@ class Workload:
 
 @dataclass(frozen=True)
 class Work:
-    """The work that a problem needs, in the unit of a ceiling from `bench devices --measure`."""
+    """One kind of work that a problem needs, in the unit of a ceiling of the device.
 
-    ceiling: Literal["copy", "random_read", "cached_read", "popcount"]
+    `float32` and `float64` count operations, two per multiply-add. `memory`, or `copy`, counts
+    bytes read plus written. `bench devices --measure` describes the others.
+    """
+
+    ceiling: Ceiling
     amount: float
 
 
@@ -133,7 +139,8 @@ class Plugin:
 
     The first workload is the default. List the variants of one back end fastest first. `unit` is
     the plural of what `Problem.items` counts. `groups` names sets of workloads. `commands` are
-    Typer command functions that `bench` offers under the given names.
+    Typer command functions that `bench` offers under the given names. `metric` is the time that
+    throughput and speed-ups use, unless `--metric` names the other.
     """
 
     name: str
@@ -144,8 +151,11 @@ class Plugin:
     parameters: Sequence[Parameter] = ()
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
     commands: Mapping[str, Callable[..., None]] = field(default_factory=dict)
+    metric: Metric = "total"
 
     def __post_init__(self) -> None:
+        if self.metric not in get_args(Metric):
+            raise PluginError(str(unknown("metric", self.metric, get_args(Metric))))
         _check_variants(self.name, self.variants)
         _check_members(self.name, self.workloads, Workload)
         _check_members(self.name, self.parameters, Parameter)

@@ -7,6 +7,8 @@ import numpy as np
 from hetbench.devices.base import Array
 from hetbench.plugin.problem import Answer
 
+PIECE_SIZE = 1 << 14  # elements compared at a time, so that the temporary arrays stay in the cache
+
 
 def verify_exact(expected: Answer, actual: Answer) -> str | None:
     """Every array must have the reference's type, shape and values."""
@@ -28,9 +30,13 @@ def verify_close(
         if right.dtype.kind not in "fc" or given.dtype.kind != right.dtype.kind:
             return _exact_difference(name, right, given)
         precise = np.result_type(right, given, np.float64)  # so that no difference overflows
+        is_close, flat_right, flat_given = np.empty(right.size, bool), right.ravel(), given.ravel()
         with np.errstate(all="ignore"):
-            is_close = np.isclose(given.astype(precise), right.astype(precise), rtol, atol)
-        found = _describe(name, right, given, ~is_close, f" by more than {rtol=:g}, {atol=:g}")
+            for piece in (slice(n, n + PIECE_SIZE) for n in range(0, right.size, PIECE_SIZE)):
+                pair = flat_given[piece].astype(precise), flat_right[piece].astype(precise)
+                is_close[piece] = np.isclose(*pair, rtol, atol)
+        differs = ~is_close.reshape(right.shape)
+        found = _describe(name, right, given, differs, f" by more than {rtol=:g}, {atol=:g}")
         if right.any() and not given.any():
             return f"{name} is all zeros; {found or _describe(name, right, given, right != 0)}"
         return found

@@ -1,7 +1,7 @@
 """The report's charts. A series is a variant on one model of device."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib as mpl
@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from hetbench.report import units
+from hetbench.report.summary import Named, SizeSweep
 from hetbench.results.row import Row
 
 # A dollar sign in a name does not start a formula. Text stays text in the SVG, so that the
@@ -24,36 +25,54 @@ STYLE = {
     "legend.frameon": False,
 }
 WIDTH_INCHES, INCHES_PER_BAR = 9.5, 0.3
+MAX_SIZE_TICKS = 8  # up to this many sizes, each has a tick
 MARKERS = "osD^vP*X"
 _AS_DURATION = FuncFormatter(lambda seconds, _: units.duration(seconds) if seconds else "0")
 
-Named = Sequence[tuple[str, Row]]  # verified rows, each with its series' name
-
 
 def times_by_workload(rows: Named) -> Figure:
-    peers = [row for _, row in rows]
-    labels = {row.input_digest: row.workload_label(peers) for row in peers}
-    places = {digest: place for place, digest in enumerate(labels)}
-    figure, axes = _figure(3.8)
+    peers = list({row.input_digest: row for _, row in rows}.values())
+    places = {row.input_digest: place for place, row in enumerate(peers)}
+    labels = [row.workload_label(peers) for row in peers]
+    figure, axes = _time_lines(rows, lambda row: places[row.input_digest])
+    axes.set_xticks(range(len(labels)), labels)
+    if sum(map(len, labels)) > 70:
+        axes.tick_params("x", labelrotation=90)
+    axes.set(xlabel="workload", xlim=(-0.5, len(labels) - 0.5))
+    return figure
+
+
+def times_by_size(sweep: SizeSweep) -> Figure:
+    """On a numeric axis, which is logarithmic if the sizes span a factor of ten."""
+    figure, axes = _time_lines(sweep.rows, lambda row: row.params[sweep.parameter])
+    sizes = sorted({row.params[sweep.parameter] for _, row in sweep.rows})
+    if sizes[0] > 0 and not _is_narrow((sizes[0], sizes[-1])):
+        axes.set_xscale("log")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    if len(sizes) <= MAX_SIZE_TICKS:
+        axes.set_xticks(sizes)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda size, _: f"{size:,.12g}"))
+    axes.set(xlabel=sweep.parameter + f", with {sweep.label}" * bool(sweep.label))
+    return figure
+
+
+def _time_lines(rows: Named, position: Callable[[Row], float]) -> tuple[Figure, Axes]:
+    """A line for each series, of its rows' times in their metric, with their intervals."""
+    figure, axes = new_figure(3.8)
     names = list(dict.fromkeys(name for name, _ in rows))
     lines: list[Any] = []
     for number, name in enumerate(names):
-        own = sorted(
-            (places[r.input_digest], r.total or 0, r.interval) for n, r in rows if n == name
-        )
-        x, y = [point[0] for point in own], np.array([point[1] for point in own])
-        bounds = np.array([interval or (total, total) for _, total, interval in own]).T
+        own = sorted((row for one, row in rows if one == name), key=position)
+        x, y = list(map(position, own)), np.array([row.time for row in own])
+        bounds = np.array([row.time_interval or (row.time, row.time) for row in own]).T
         marker = MARKERS[number % len(MARKERS)]
         lines.append(axes.errorbar(x, y, np.abs(bounds - y), marker=marker, ms=4, lw=1, capsize=2))
-    axes.set_xticks(range(len(labels)), list(labels.values()))
-    if sum(map(len, labels.values())) > 70:
-        axes.tick_params("x", labelrotation=90)
-    axes.set(yscale="log", xlabel="workload", ylabel="total", xlim=(-0.5, len(labels) - 0.5))
+    axes.set(yscale="log", ylabel=rows[0][1].metric)
     axes.yaxis.set_major_formatter(_AS_DURATION)
     axes.yaxis.set_minor_formatter(_AS_DURATION if _is_narrow(axes.get_ylim()) else NullFormatter())
     axes.grid(axis="y", alpha=0.3)
     figure.legend(lines, names, loc="outside right upper")
-    return figure
+    return figure, axes
 
 
 def start_up(rows: Named) -> Figure:
@@ -92,21 +111,23 @@ def phases(rows: Named) -> Figure:
 
 def spread(rows: Named) -> Figure:
     """The samples of each row, with a line of dots for each process."""
-    figure, axes = _figure(0.8 + 1.4 * INCHES_PER_BAR * len(rows))
+    figure, axes = new_figure(0.8 + 1.4 * INCHES_PER_BAR * len(rows))
     for place, (_, row) in enumerate(rows):
-        processes = (row.samples or {})["total"]
+        processes = row.time_samples
         for number, samples in enumerate(processes):
             # Quantiles keep the page small, and keep the extremes.
             shown = np.quantile(samples, np.linspace(0, 1, min(len(samples), 25)), method="nearest")
             height = place + 0.7 * ((number + 0.5) / len(processes) - 0.5)
-            relative = 100 * (shown / (row.total or 1) - 1)
+            relative = 100 * (shown / (row.time or 1) - 1)
             axes.plot(relative, np.full(len(shown), height), ".", ms=4, color=f"C{place % 10}")
     axes.axvline(0, color="grey", lw=0.5)
     axes.set_xscale("symlog", linthresh=10)
     axes.set_xlim(min(axes.get_xlim()[0], -11), max(axes.get_xlim()[1], 11))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{share:+g}%"))
     axes.set_yticks(range(len(rows)), [name for name, _ in rows])
-    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel="samples of total, against their median")
+    axes.set(
+        ylim=(len(rows) - 0.5, -0.5), xlabel=f"samples of {rows[0][1].metric}, against their median"
+    )
     return figure
 
 
@@ -128,7 +149,7 @@ def _split(row: Row) -> dict[str, float]:
 
 
 def _stacked(names: Sequence[str], parts: dict[str, list[float]]) -> tuple[Figure, Axes]:
-    figure, axes = _figure(0.7 + max(INCHES_PER_BAR * len(names), 0.19 * len(parts)))
+    figure, axes = new_figure(0.7 + max(INCHES_PER_BAR * len(names), 0.19 * len(parts)))
     left, palette = np.zeros(len(names)), mpl.colormaps["tab20" if len(parts) > 10 else "tab10"]
     for number, (part, values) in enumerate(parts.items()):
         axes.barh(range(len(names)), values, left=left, label=part, color=palette(number % 20))
@@ -139,7 +160,7 @@ def _stacked(names: Sequence[str], parts: dict[str, list[float]]) -> tuple[Figur
     return figure, axes
 
 
-def _figure(height: float) -> tuple[Figure, Axes]:
+def new_figure(height: float) -> tuple[Figure, Axes]:
     figure = Figure((WIDTH_INCHES, height), layout="constrained")
     return figure, figure.subplots()
 

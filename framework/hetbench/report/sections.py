@@ -1,9 +1,10 @@
 """The text of a run's tables, which the terminal and the HTML page both show."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from hetbench.plugin.declarations import REFERENCE
 from hetbench.report import units
 from hetbench.results.row import Row
 from hetbench.results.run import Run
@@ -17,6 +18,7 @@ class Grid(NamedTuple):
     text_columns: Sequence[str]
     number_columns: Sequence[str]
     rows: Sequence[Sequence[str]]
+    caption: str = ""  # says which time the figures are of
 
 
 class Section(NamedTuple):
@@ -44,7 +46,7 @@ def sections_of(run: Run) -> Iterator[Section]:
         verified = [row for row in rows if row.seconds]
         grids = [_verdicts(run, rows), _phases(run, verified), _resources(run, verified)]
         grids = [grid for grid in grids if grid.rows]
-        notes = [*_other_host_notes(run, verified), *_notes(run, rows)]
+        notes = [*_other_host_notes(run, verified), *_work_notes(run, verified), *_notes(run, rows)]
         yield Section(f"{first.plugin} {first.workload}", lines, grids, notes, rows)
 
 
@@ -56,13 +58,20 @@ def _verdicts(run: Run, rows: Sequence[Row]) -> Grid:
             + OTHER_HOST * bool(baseline and baseline.host != row.host)
             for baseline in (run.reference(row), run.best_cpu(row))
         ]
-        margin = _margin(row.total, row.interval).strip() or "too few"
-        return [units.duration(row.total), margin, units.count(row.throughput), *speedups]
+        times = [_time(row.total, row.interval), _time(row.kernel, row.kernel_interval)]
+        return [*times, units.count(row.throughput), *speedups]
 
     return Grid(
         ["variant", "device", "verdict"],
-        ["total", "at 95%", f"{rows[0].unit}/s", "vs ref", "vs best CPU"],
+        ["total", "kernel", f"{rows[0].unit}/s", "vs ref", "vs best CPU"],
         [[*_names(row, run), row.status, *(cells(row) if row.seconds else ())] for row in rows],
+        f"{rows[0].unit}/s and speed-ups are of {rows[0].metric}; ± is the 95% interval",
+    )
+
+
+def _time(seconds: float | None, interval: tuple[float, float] | None) -> str:
+    return (
+        units.UNKNOWN if seconds is None else units.duration(seconds) + _margin(seconds, interval)
     )
 
 
@@ -77,24 +86,47 @@ def _phases(run: Run, rows: Sequence[Row]) -> Grid:
 
 
 def _resources(run: Run, rows: Sequence[Row]) -> Grid:
-    """Each row's memory, energy and share of the device's ceiling, where they are known."""
-    known = [r for r in rows if (r.device_kind == "gpu" and r.peak_device_bytes) or r.ceiling_share]
-    headings = (
-        ["peak memory", "energy per item", f"of {rows[0].ceiling or 'the'} ceiling"] if rows else []
-    )
-    return Grid(
-        ["variant", "device"],
-        headings,
-        [
-            [
-                *_names(row, run),
-                units.memory(row.peak_device_bytes),
-                units.energy(row.joules_an_item),
-                units.share(row.ceiling_share),
-            ]
-            for row in known
-        ],
-    )
+    """Each row's memory, energy, rates and share of a ceiling. Empty columns are left out."""
+    columns: dict[str, Callable[[Row], str]] = {
+        "peak memory": lambda row: units.memory(row.peak_device_bytes),
+        "energy per item": lambda row: units.energy(row.joules_an_item),
+        "GFLOP/s": lambda row: units.giga(row.flops_per_second),
+        "GB/s": lambda row: units.giga(row.bytes_per_second),
+    }
+    limits = dict.fromkeys(_limit(row) for row in rows if row.ceiling_share)
+    if len(limits) == 1 and all(len(row.work_amounts or ()) < 2 for row in rows):
+        columns[f"of {next(iter(limits))} ceiling"] = lambda row: units.share(row.ceiling_share)
+    else:
+        columns["of nearer ceiling"] = lambda row: (
+            f"{units.share(row.ceiling_share)} of {_limit(row)}"
+            if row.ceiling_share
+            else units.NOTHING
+        )
+    known = [
+        row
+        for row in rows
+        if (row.device_kind == "gpu" and row.peak_device_bytes)
+        or any((row.ceiling_share, row.flops_per_second, row.bytes_per_second))
+    ]
+    shown = {n: cell for n, cell in columns.items() if any(cell(r) != units.NOTHING for r in known)}
+    lines = [[*_names(row, run), *(cell(row) for cell in shown.values())] for row in known]
+    caption = "rates and shares are of kernel" if any(row.work for row in known) else ""
+    return Grid(["variant", "device"], list(shown), lines, caption)
+
+
+def _limit(row: Row) -> str | None:
+    return "memory" if row.ceiling == "copy" else row.ceiling
+
+
+def _work_notes(run: Run, rows: Sequence[Row]) -> Iterator[str]:
+    rated = [row for row in rows if row.flops_per_second or row.bytes_per_second]
+    if any(not row.ceiling_rate and row.variant != REFERENCE for row in rated):
+        yield "`bench devices --measure` measures the ceilings that these rates are compared with"
+    if place := " and ".join({_names(row, run)[1]: None for row in rated if row.fitted_in_l2}):
+        yield (
+            f"warning: the data fits in the L2 cache of {place}, so GB/s may not be the memory's; "
+            "use --cache cold, or a larger input"
+        )
 
 
 def _other_host_notes(run: Run, rows: Sequence[Row]) -> list[str]:
@@ -121,7 +153,7 @@ def _notes(run: Run, rows: Sequence[Row]) -> list[str]:
         for (status, reason), names in variants.items()
     ]
     if any(row.seconds and not row.interval for row in rows):
-        notes.append("too few: not enough samples for an interval; --processes 3 takes more")
+        notes.append("a time with no ± has too few samples for one; --processes 3 takes more")
     if any(row.has_unknown_phases for row in rows):
         notes.append("unknown: the work went through another library; total includes all of it")
     return notes + [_best_of(run, sweep) for sweep in sweeps_among(rows)]
@@ -135,6 +167,7 @@ def _best_of(run: Run, sweep: Sweep) -> str:
     if sweep.margin is None:
         return f"{head}, the only one verified"
     lead = f"{head}; the next, {sweep.ranked[1].options_label}, takes {sweep.margin - 1:.1%} longer"
+    lead += f" in {best.metric}"
     if not sweep.interval:
         return f"{lead}, which may be noise: one process gives no interval; use --processes 5"
     low, high = (f"{bound - 1:+.1%}" for bound in sweep.interval)

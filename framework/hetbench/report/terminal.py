@@ -1,5 +1,6 @@
 """Terminal output: the console, the style of all tables, and the tables of a run."""
 
+import sys
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -7,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hetbench.report import sections
+from hetbench.report.summary import summary_sentences, summary_table
 from hetbench.results.row import Row
 from hetbench.results.run import Run
 
@@ -33,24 +35,42 @@ def plain_table(text_columns: Sequence[str], number_columns: Sequence[str] = ())
 
 
 def print_run(console: Console, run: Run) -> None:
-    """For each workload, print the verdicts and speed-ups, and then where the time went."""
-    if not console.is_terminal:  # where there is room, a row stays on one line
-        console.width += max((len(row.options_label) for row in run.results), default=0)
-        if len(hosts := {row.host or "" for row in run.results}) > 1:
-            console.width += max(map(len, hosts)) + len("/**")
-    for section in sections.sections_of(run):
+    """Print each workload's verdicts, speed-ups and phases; and after several, a summary."""
+    for section in (shown := list(sections.sections_of(run))):
         console.print(section.title, style="bold", end="  ")
         console.print(*section.lines, "", sep="\n", soft_wrap=True)
         for grid in section.grids:
-            table = plain_table(grid.text_columns, grid.number_columns)
-            for cells in grid.rows:
-                table.add_row(*(Text(cell, VERDICT_STYLES.get(cell, "")) for cell in cells))
-            console.print(table, "")
+            _print_grid(console, grid)
         if section.notes:
             console.print(*section.notes, "", sep="\n")
     named = (row for row in run.results if row.device_name)
     for line in dict.fromkeys(_legend(row, run) for row in named):
         console.print(line)
+    if len(shown) > 1:
+        rows = [(_column(row, run), row) for row in run.results]
+        console.print(f"\n{rows[0][1].plugin} summary\n", style="bold")
+        _print_grid(console, summary_table(rows))
+        console.print(*summary_sentences(rows), sep="\n")
+
+
+def _print_grid(console: Console, grid: sections.Grid) -> None:
+    table = plain_table(grid.text_columns, grid.number_columns)
+    for cells in grid.rows:
+        table.add_row(*(Text(cell, VERDICT_STYLES.get(cell, "")) for cell in cells))
+    if grid.caption:
+        console.print(grid.caption, style="dim")
+    if not console.is_terminal:  # in a file or a pipe, a row stays on one line
+        unlimited = console.options.update_width(sys.maxsize)
+        console.width = max(console.width, console.measure(table, options=unlimited).maximum)
+    console.print(table, "")
+
+
+def _column(row: Row, run: Run) -> str:
+    """A variant's name in the summary, with its device if that tells it from another column."""
+    devices = {one.device_class or one.device for one in run.results if one.variant == row.variant}
+    if row.device and len(devices) > 1:
+        return f"{row.variant_label} on {row.device_class or row.device_label}"
+    return row.variant_label + " (CPU)" * (row.device_kind == "cpu" and row.device != "cpu")
 
 
 def _legend(row: Row, run: Run) -> str:

@@ -14,6 +14,10 @@ def count(number: float | None) -> str:
     return _scaled(number, [(1e12, " T"), (1e9, " G"), (1e6, " M"), (1e3, " k"), (1, "")])
 
 
+def giga(rate: float | None) -> str:
+    return _scaled(rate, [(1e9, "")])
+
+
 def energy(joules: float | None) -> str:
     return _scaled(joules, [(1, " J"), (1e-3, " mJ"), (1e-6, " µJ"), (1e-9, " nJ")])
 

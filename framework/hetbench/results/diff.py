@@ -125,6 +125,8 @@ def _judge(old: Row, new: Row, threshold: float) -> Change:
         notes.append(f"from {old.device_name} to {new.device_name}")
     if (old.device_class or new.device_class) and old.host and new.host not in (None, old.host):
         notes.append(f"from host {old.host} to {new.host}")
+    if _clock_changed(old, new):
+        notes.append("kernel was measured by another clock, so only total is compared")
     if old.threads != new.threads and new.device_kind == "cpu":
         notes.append(f"from {old.threads} to {new.threads} threads")
     notes += [
@@ -148,6 +150,11 @@ def _advice(old: Row, new: Row, interval: Interval | None) -> str:
     )
 
 
+def _clock_changed(old: Row, new: Row) -> bool:
+    """Files that name no clock timed a GPU's kernels with events that were not held."""
+    return old.clock != new.clock and "held events" in (old.clock, new.clock)
+
+
 def _moved(old: Row, new: Row) -> str:
     """The phase, or the named kernel, whose time changed most."""
 
@@ -159,7 +166,7 @@ def _moved(old: Row, new: Row) -> str:
     def largest(before: dict[str, float], after: dict[str, float]) -> str:
         return max(before | after, key=lambda k: abs(after.get(k, 0) - before.get(k, 0)))
 
-    if old.has_unknown_phases or new.has_unknown_phases:
+    if old.has_unknown_phases or new.has_unknown_phases or _clock_changed(old, new):
         return "unknown"
     phase = largest(parts(old), parts(new))
     if phase == "kernel" and old.kernels and new.kernels:

@@ -6,8 +6,10 @@ import math
 from pathlib import Path
 from typing import Any, get_args
 
+from hetbench.plugin.declarations import Metric
 from hetbench.results.row import PHASES, Row, Status
 from hetbench.results.run import FORMAT, Run
+from hetbench.results.statistics import time_interval
 from hetbench.support.errors import InputError
 
 _ROW_FIELDS = {field.name for field in dataclasses.fields(Row)}
@@ -53,11 +55,13 @@ def _row(fields: dict[str, Any]) -> Row:
         known.setdefault("device_kind", "cpu" if known["device"] == "cpu" else "gpu")
     known |= {
         name: tuple(known[name])
-        for name in ("interval", "warnings", "options_given")
+        for name in ("interval", "kernel_interval", "warnings", "options_given")
         if isinstance(known.get(name), list)
     }
     if known["status"] != "verified":
         known |= {"seconds": None, "samples": None}
+    elif "kernel_interval" not in known and "kernel" in known["samples"]:
+        known["kernel_interval"] = time_interval(known["samples"]["kernel"])
     return Row(**known)
 
 
@@ -75,6 +79,12 @@ def _invalid_field(fields: Any) -> str | None:
         return "options"
     if not all(isinstance(name, str) and name in options for name in given):
         return "options_given"
+    if fields.get("metric", "total") not in get_args(Metric):
+        return "metric"
+    for name in ("work_amounts", "ceiling_rates"):
+        amounts = fields.get(name) or {}
+        if not isinstance(amounts, dict) or not _are_times([0, *amounts.values()], least=0):
+            return name
     if fields.get("status") not in get_args(Status):
         return "status"
     if fields["status"] != "verified":
@@ -85,11 +95,15 @@ def _invalid_field(fields: Any) -> str | None:
     if not all(isinstance(seconds.get(phase, ""), int | float | None) for phase in PHASES):
         return "seconds"
     totals = samples.get("total") if isinstance(samples, dict) else None
-    return (
-        None if isinstance(totals, list) and totals and all(map(_are_times, totals)) else "samples"
+    if not (isinstance(totals, list) and totals and all(map(_are_times, totals))):
+        return "samples"
+    kernels = samples.get("kernel", totals) if isinstance(samples, dict) else None
+    is_valid = (
+        isinstance(kernels, list) and kernels and all(_are_times(k, least=0) for k in kernels)
     )
+    return None if is_valid else "samples"
 
 
-def _are_times(values: Any) -> bool:
+def _are_times(values: Any, least: float = math.ulp(0)) -> bool:
     is_list = isinstance(values, list) and bool(values)
-    return is_list and all(isinstance(one, int | float) and 0 < one < math.inf for one in values)
+    return is_list and all(isinstance(n, int | float) and least <= n < math.inf for n in values)

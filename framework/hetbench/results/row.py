@@ -3,12 +3,20 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, cast, get_args
 
 from hetbench.devices.info import device_label
+from hetbench.plugin.declarations import Metric
+from hetbench.support.errors import unknown
 
 Status = Literal["verified", "wrong", "failed", "skipped"]
 PHASES = ("init", "compile", "upload", "kernel", "download", "total")
+
+
+def parse_metric(name: str) -> Metric:
+    if name not in get_args(Metric):
+        raise unknown("metric", name, get_args(Metric))
+    return cast(Metric, name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +45,7 @@ class Row:
     device_class: str | None = None  # on a cluster: names the interchangeable devices
     threads: int = 1
     cache: str = "warm"
+    metric: Metric = "total"  # the time that throughput, speed-ups and sweeps use
 
     status: Status
     reason: str | None = None
@@ -44,13 +53,19 @@ class Row:
     finished: bool = True  # False if interrupted or its Dask worker was lost; --resume repeats it
 
     seconds: Mapping[str, float | None] | None = None  # medians by phase; None if unknown
+    clock: str | None = None  # how `kernel` was measured; None in files from before it was named
     kernels: Mapping[str, float] | None = None  # medians, by kernel name
     peak_device_bytes: int | None = None
     joules_an_item: float | None = None
-    ceiling: str | None = None  # the hardware ceiling whose unit `work` is in
+    l2_bytes: int | None = None
+    work_amounts: Mapping[str, float] | None = None  # all declared work, by its ceiling's name
+    ceiling_rates: Mapping[str, float] | None = None  # those of its ceilings that were measured
+    ceiling: str | None = None  # the one that the row comes nearest, whose unit `work` is in
     work: float | None = None
     ceiling_rate: float | None = None  # work per second, if the ceiling was measured
     interval: tuple[float, float] | None = None  # of the median of `total`, at 95%
+    kernel_interval: tuple[float, float] | None = None
+    throttled_samples: int | None = None  # left out of `samples`
     samples: Mapping[str, Sequence[Sequence[float]]] | None = field(default=None, repr=False)
 
     @property
@@ -58,13 +73,31 @@ class Row:
         return self.seconds["total"] if self.seconds else None
 
     @property
+    def kernel(self) -> float | None:
+        return self.seconds["kernel"] if self.seconds else None
+
+    @property
+    def time(self) -> float | None:
+        """The median of `metric`, or None if the row is not verified or that time is unknown."""
+        return self.seconds[self.metric] if self.seconds else None
+
+    @property
+    def time_interval(self) -> tuple[float, float] | None:
+        return self.kernel_interval if self.metric == "kernel" else self.interval
+
+    @property
+    def time_samples(self) -> Sequence[Sequence[float]]:
+        """The samples of `metric`, by process."""
+        return (self.samples or {}).get(self.metric, ())
+
+    @property
     def sample_count(self) -> int:
         return sum(map(len, self.samples["total"])) if self.samples else 0
 
     @property
     def throughput(self) -> float | None:
-        """Items per second."""
-        return self.items / self.total if self.total else None
+        """Items per second of `metric`."""
+        return self.items / self.time if self.time else None
 
     @property
     def process_count(self) -> int:
@@ -73,12 +106,33 @@ class Row:
     @property
     def ceiling_share(self) -> float | None:
         """The declared work per second of `kernel`, as a share of the device's ceiling."""
-        kernel = (self.seconds or {}).get("kernel")
-        return (
-            self.work / kernel / self.ceiling_rate
-            if self.work and kernel and self.ceiling_rate
-            else None
-        )
+        if not (self.work and self.kernel and self.ceiling_rate):
+            return None
+        return self.work / self.kernel / self.ceiling_rate
+
+    @property
+    def flops_per_second(self) -> float | None:
+        """The declared floating-point operations per second of `kernel`."""
+        return self._rate("float32", "float64")
+
+    @property
+    def bytes_per_second(self) -> float | None:
+        return self._rate("copy")
+
+    @property
+    def fitted_in_l2(self) -> bool:
+        """Whether the declared bytes may have come from a warm L2 cache, and not from memory."""
+        declared = self._amounts.get("copy", 0)
+        size = min(self.peak_device_bytes or declared, declared)
+        return self.cache == "warm" and 0 < size <= (self.l2_bytes or 0)
+
+    @property
+    def _amounts(self) -> Mapping[str, float]:
+        return self.work_amounts or {self.ceiling or "": self.work or 0}
+
+    def _rate(self, *ceilings: str) -> float | None:
+        amount = sum(self._amounts.get(name, 0) for name in ceilings)
+        return amount / self.kernel if amount and self.kernel else None
 
     @property
     def options_label(self) -> str:

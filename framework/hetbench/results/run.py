@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hetbench.plugin.declarations import REFERENCE
-from hetbench.results.row import PHASES, Row
+from hetbench.results.row import PHASES, Row, parse_metric
 from hetbench.results.statistics import Interval, ratio_interval
 from hetbench.results.sweeps import Sweep, sweeps_among
 from hetbench.support.files import write_whole
@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
-_TIMES = ("seconds", "kernels", "interval", "samples")
+_TIMES = ("seconds", "kernels", "interval", "kernel_interval", "samples")
 _RESOURCES = ("peak_device_bytes", "joules_an_item", "ceiling_share")
+_RATES = ("flops_per_second", "bytes_per_second")
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -35,6 +36,11 @@ class Run:
     def ok(self) -> bool:
         """Whether everything that ran was right."""
         return all(row.status in ("verified", "skipped") for row in self.results)
+
+    def with_metric(self, metric: str) -> "Run":
+        """The same rows, with throughput, speed-ups and sweeps by `kernel` or by `total`."""
+        rows = [dataclasses.replace(row, metric=parse_metric(metric)) for row in self.results]
+        return dataclasses.replace(self, results=rows)
 
     def best_cpu(self, row: Row) -> Row | None:
         """The fastest verified row that ran on a CPU with the same input, OpenCL included.
@@ -54,14 +60,16 @@ class Run:
 
     @staticmethod
     def speedup(row: Row, baseline: Row | None) -> float | None:
-        return baseline.total / row.total if baseline and baseline.total and row.total else None
+        """The ratio of the two rows' times in the row's `metric`."""
+        time = (baseline.seconds or {}).get(row.metric) if baseline else None
+        return time / row.time if time and row.time else None
 
     @staticmethod
     def speedup_interval(row: Row, baseline: Row | None) -> Interval | None:
         """The speed-up's 95% interval. None unless both rows were sampled in several processes."""
         if baseline is row or not (baseline and baseline.samples and row.samples):
             return None
-        return ratio_interval(baseline.samples["total"], row.samples["total"])
+        return ratio_interval(baseline.samples.get(row.metric, ()), row.time_samples)
 
     def to_frame(self) -> "pd.DataFrame":
         """The rows as a DataFrame, with times in seconds. Only verified rows have times."""
@@ -96,7 +104,7 @@ class Run:
             stream.write(text.encode(errors="backslashreplace"))
 
     def _peers(self, row: Row) -> list[Row]:
-        peers = [peer for peer in self.results if peer.total and peer.has_same_input(row)]
+        peers = [peer for peer in self.results if peer.time and peer.has_same_input(row)]
         on_own_host = [_what_ran(peer) for peer in peers if peer.host == row.host]
         return [
             peer for peer in peers if peer.host == row.host or _what_ran(peer) not in on_own_host
@@ -125,9 +133,13 @@ class Run:
             **{name: getattr(row, name) for name in _RESOURCES},
             "provider": row.provider,
             "host": row.host,
-            "reference_host": reference.host if reference and row.total else None,
-            "best_cpu_host": best_cpu.host if best_cpu and row.total else None,
+            "reference_host": reference.host if reference and row.time else None,
+            "best_cpu_host": best_cpu.host if best_cpu and row.time else None,
             **{f"option_{name}": row.options.get(name) for name in options},
+            **{name: getattr(row, name) for name in ("metric", "clock", "ceiling", *_RATES)},
+            **dict(
+                zip(("kernel_low", "kernel_high"), row.kernel_interval or (None, None), strict=True)
+            ),
         }
 
     def _speedups(self, name: str, row: Row, baseline: Row | None) -> dict[str, float | None]:
@@ -147,13 +159,13 @@ def _what_ran(row: Row) -> tuple[object, ...]:
 
 
 def _is_measure(column: str) -> bool:
-    return column in (*PHASES, *_RESOURCES) or column.startswith(
-        ("total_", "throughput", "speedup_")
+    return column in (*PHASES, *_RESOURCES, *_RATES) or column.startswith(
+        ("total_", "kernel_", "throughput", "speedup_")
     )
 
 
 def _fastest(rows: Iterable[Row]) -> Row | None:
-    return min(rows, key=lambda row: row.total or 0, default=None)
+    return min(rows, key=lambda row: row.time or 0, default=None)
 
 
 def _as_text(cell: object) -> object:

@@ -20,6 +20,8 @@ def median_of_medians(processes: Processes) -> float:
 
 def time_interval(processes: Processes) -> Interval | None:
     """The interval of `median_of_medians`. With one process, it is `median_interval`."""
+    if not _are_positive(processes):
+        return None
     if len(processes) == 1:
         return median_interval(processes[0])
     logs = _logs(processes)
@@ -31,7 +33,7 @@ def ratio_interval(
     top: Processes, bottom: Processes, confidence: float = CONFIDENCE
 ) -> Interval | None:
     """The interval of the time `top` over the time `bottom`; None if either has one process."""
-    if min(len(top), len(bottom)) < 2:
+    if min(len(top), len(bottom)) < 2 or not _are_positive([*top, *bottom]):
         return None
     sides = [_logs(top), _logs(bottom)]
     errors = [variance(logs) / len(logs) for logs in sides]
@@ -53,6 +55,10 @@ def median_interval(samples: Sequence[float]) -> Interval | None:
         return None
     ordered = sorted(samples)
     return ordered[rank], ordered[-1 - rank]
+
+
+def _are_positive(processes: Processes) -> bool:
+    return all(median(samples) > 0 for samples in processes)
 
 
 def _logs(processes: Processes) -> list[float]:

@@ -12,7 +12,7 @@ from hetbench.results.statistics import Interval, ratio_interval
 class Sweep:
     """One variant's rows for one input and several option values, on one device or class of them.
 
-    `ranked` holds the verified rows, the fastest first.
+    `ranked` holds the verified rows, the fastest by their `metric` first.
     """
 
     ranked: Sequence[Row]
@@ -23,9 +23,9 @@ class Sweep:
 
     @property
     def margin(self) -> float | None:
-        """The runner-up's `total` over the best's. None if only one row was verified."""
-        totals = [row.total for row in self.ranked if row.total]
-        return totals[1] / totals[0] if totals[1:] else None
+        """The runner-up's time over the best's. None if only one row was verified."""
+        times = [row.time for row in self.ranked if row.time]
+        return times[1] / times[0] if times[1:] else None
 
     @property
     def interval(self) -> Interval | None:
@@ -38,8 +38,7 @@ class Sweep:
         return [row for row in self.ranked[1:] if (self._interval(row) or (1, 1))[0] <= 1]
 
     def _interval(self, row: Row) -> Interval | None:
-        assert row.samples and self.best.samples
-        return ratio_interval(row.samples["total"], self.best.samples["total"])
+        return ratio_interval(row.time_samples, self.best.time_samples)
 
 
 def sweeps_among(rows: Sequence[Row]) -> list[Sweep]:
@@ -50,7 +49,7 @@ def sweeps_among(rows: Sequence[Row]) -> list[Sweep]:
             given = (row.plugin, row.workload, repr(row.params), row.input_digest)
             groups[*given, row.variant, row.device_class or row.device, row.cache].append(row)
     return [
-        Sweep(sorted(verified, key=lambda row: row.total or 0))
+        Sweep(sorted(verified, key=lambda row: row.time or 0))
         for group in groups.values()
-        if len(group) > 1 and (verified := [row for row in group if row.total])
+        if len(group) > 1 and (verified := [row for row in group if row.time])
     ]

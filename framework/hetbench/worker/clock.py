@@ -1,15 +1,23 @@
 """The clock: times a variant's start-up and its samples, and counts compilation separately."""
 
+import math
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TypeVar, get_args
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Any, TypeVar, cast, get_args
 
+from hetbench.devices.accelerator import Accelerator
 from hetbench.devices.base import Device, Phase
+from hetbench.devices.info import DeviceInfo
 
+# Without a hold, a launch's events include up to 25 µs of host time. If every launch of a call
+# takes this long, that is under 0.25%, and not worth a second call.
+LONG_LAUNCH_SECONDS = 0.01
+NUMBA_LOCK_MODULE = "numba.core.compiler_lock"
 _Result = TypeVar("_Result")
 
 
@@ -35,11 +43,9 @@ class Sample:
     compile: float
     kernels: dict[str, float]  # by kernel name
     unknown: tuple[str, ...] = ()
-
-    @property
-    def may_hide_compiling(self) -> bool:
-        """Whether another library ran the kernels. Its compiling cannot be told from its work."""
-        return "kernel" in self.unknown
+    shortest_launch: float = math.inf
+    is_late: bool = False  # a launch came after its hold had ended, so `kernel` may have host time
+    is_throttled: bool = False
 
 
 def time_opening(open_device: Callable[[], Device]) -> tuple[Device, float]:
@@ -69,7 +75,7 @@ def time_sample(device: Device, run: Callable[[], _Result]) -> tuple[_Result, Sa
     compiling = device.compile_seconds - compiled_before
     phases: dict[str, float] = defaultdict(float)
     kernels: dict[str, float] = defaultdict(float)
-    for span in device.take_spans():
+    for span in (spans := device.take_spans()):
         phases[span.phase] += span.seconds
         if span.name:
             kernels[span.name] += span.seconds
@@ -77,19 +83,58 @@ def time_sample(device: Device, run: Callable[[], _Result]) -> tuple[_Result, Sa
     is_cpu = device.info.backend == "cpu"
     unknown = () if is_cpu else tuple(phase for phase in get_args(Phase) if phase not in phases)
     split = (total if is_cpu else phases["kernel"], phases["upload"], phases["download"])
-    return result, Sample(total, *split, compiling, dict(kernels), unknown)
+    shortest = min((span.seconds for span in spans if span.is_launch), default=math.inf)
+    return result, Sample(total, *split, compiling, dict(kernels), unknown, shortest)
+
+
+def clock_name(device: DeviceInfo) -> str:
+    """How `kernel` is measured on a device, for the result file."""
+    return "held events" if device.is_gpu else "wall" if device.backend == "cpu" else "events"
+
+
+def with_held_kernels(
+    device: Device, sample: Sample, call: Callable[[], Sample], *, cold: bool = False
+) -> Sample:
+    """On a GPU, replace a sample's kernel times with those of another call, with held launches.
+
+    The holds lengthen that call, so its `total` and its transfers are not used.
+    """
+    is_gpu = isinstance(device, Accelerator) and device.info.is_gpu
+    if not is_gpu or sample.shortest_launch >= LONG_LAUNCH_SECONDS:
+        return sample
+    assert isinstance(device, Accelerator)
+    while True:
+        with device.holding_launches(cold=cold):
+            held = call()
+        late_hold = device.hold if device.hold and device.hold.late else None
+        if not (late_hold and late_hold.lengthen()):
+            return replace(
+                sample, kernel=held.kernel, kernels=held.kernels, is_late=bool(late_hold)
+            )
 
 
 @contextmanager
 def _timing_numba(device: Device) -> Iterator[None]:
     """Add the time that numba spends compiling, or loading its cache, to `compile_seconds`."""
-    if device.info.backend != "cpu" and "numba" not in sys.modules:
-        yield
-        return
-    from numba.core import event
 
     def add(seconds: float) -> None:
         device.compile_seconds += seconds
 
-    with event.install_timer("numba:compiler_lock", add):
+    def start_timer() -> None:
+        from numba.core import event
+
+        stack.enter_context(event.install_timer("numba:compiler_lock", add))
+
+    # Importing numba here would add 0.3 s to the `init` of every variant that never uses it.
+    # So an import hook, which finds nothing itself, starts the timer if the variant imports numba.
+    def find_spec(name: str, *_: object) -> None:
+        if name == NUMBA_LOCK_MODULE:
+            start_timer()
+
+    with ExitStack() as stack:
+        if NUMBA_LOCK_MODULE in sys.modules:
+            start_timer()
+        else:
+            sys.meta_path.insert(0, hook := cast(Any, SimpleNamespace(find_spec=find_spec)))
+            stack.callback(sys.meta_path.remove, hook)
         yield

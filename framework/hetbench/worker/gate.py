@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from hetbench.devices.base import Array
+from hetbench.devices.base import Array, Device
 from hetbench.plugin.problem import Answer, Problem
 from hetbench.support.errors import HetbenchError
 
-# The bytes that fill output memory before a run. Either one, repeated, reads as a huge integer or
-# float. Runs alternate between them, so unwritten output fails even if one is the right answer.
+# The bytes that fill output memory before a call. Either one, repeated, reads as a huge integer or
+# float. Calls alternate between them, so unwritten output fails even if one is the right answer.
 POISONS = (0xF7, 0x7B)
 
 Verify = Callable[[Answer, Answer], str | None]
@@ -29,13 +29,20 @@ class Gate:
     """Checks each answer of one variant against the reference's, which is `expected`.
 
     For the reference itself, `expected` is None, and later answers must match its first.
+
+    `verify` can be far slower than a kernel. So an answer with exactly the bytes of one that it has
+    accepted passes without it, by a comparison on the `device`'s threads.
     """
 
-    def __init__(self, problem: Problem, expected: Answer | None, verify: Verify) -> None:
+    def __init__(
+        self, problem: Problem, expected: Answer | None, verify: Verify, device: Device
+    ) -> None:
         self.expected = expected
         self.poison = POISONS[0]
         self._problem = problem
         self._verify = verify
+        self._device = device
+        self._accepted: Answer | None = None  # the first answer, in memory that only the gate has
         self._digests = problem.part_digests()
         self._poisons = itertools.cycle(POISONS)
         self.calls = 0
@@ -55,15 +62,20 @@ class Gate:
         arrays = _as_answer(answer)
         if self.expected is None:
             self.expected = {name: array.copy() for name, array in arrays.items()}
-        difference = self._difference(self.expected, arrays)
+        is_repeat = self._accepted and self._have_same_bytes(self._accepted, arrays)
+        candidate = self._accepted or self._snapshot(self.expected, arrays)
+        difference = None if is_repeat else self._difference(self.expected, arrays)
         if self.calls == 1 or difference is not None:
             self.check_input()
         if difference is not None:
             when = "" if self.calls == 1 else f"right at first, but wrong on call {self.calls}: "
             raise WrongAnswerError(when + difference + self._unwritten_note(self.expected, arrays))
+        self._accepted = candidate
         # This also keeps right answers out of memory that np.empty may hand out next.
         for array in arrays.values():
-            if array.flags.writeable:
+            if array.flags.writeable and array.flags.c_contiguous:
+                self._device.map_pieces(lambda piece: piece.fill(self.poison), _bytes_of(array))
+            elif array.flags.writeable:
                 array[...] = _poison_value(array, self.poison)
 
     def check_input(self) -> None:
@@ -71,6 +83,21 @@ class Gate:
         now = self._problem.part_digests()
         if changed := [part for part, digest in self._digests.items() if now.get(part) != digest]:
             raise ContractError(f"changed its input: {', '.join(changed)}")
+
+    def _snapshot(self, expected: Answer, arrays: Answer) -> Answer:
+        """A copy of an answer, taken before `verify` can change it in place."""
+        is_exact = self._have_same_bytes(expected, arrays)
+        return expected if is_exact else {name: array.copy() for name, array in arrays.items()}
+
+    def _have_same_bytes(self, one: Answer, other: Answer) -> bool:
+        return one.keys() == other.keys() and all(
+            (array.dtype, array.shape) == (other[name].dtype, other[name].shape)
+            and type(other[name]) is np.ndarray  # a masked array is more than its bytes
+            and all(
+                self._device.map_pieces(np.array_equal, _bytes_of(array), _bytes_of(other[name]))
+            )
+            for name, array in one.items()
+        )
 
     def _accepts_poison(self, expected: Answer) -> bool:
         poisoned = {
@@ -116,6 +143,10 @@ def _as_answer(answer: object) -> Answer:
                 "be a NumPy array of numbers on the host, such as device.download gives"
             )
     return answer
+
+
+def _bytes_of(array: Array) -> Array:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
 def _poison_value(like: Array, poison: int) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 from hetbench.devices.info import DeviceInfo
 
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.05  # between looks at the GPU's processes, which are slow to list
 # The bits of NVML's throttle reasons that slow a busy GPU down.
 THROTTLES = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x60: "heat", 0x80: "a power brake"}
 
@@ -35,17 +35,21 @@ class GpuMonitor:
         start, now = self._start_millijoules, self._query("TotalEnergyConsumption")
         return (now - start) / 1000 if start and now else None
 
-    def poll(self) -> None:
-        """Update `warnings`, at most every `POLL_SECONDS`. Call this between samples."""
-        if self._gpu is None or time.monotonic() - self._last_poll < POLL_SECONDS:
-            return
+    def poll(self) -> bool:
+        """Update `warnings`, and return whether the GPU is throttled. Call this between samples."""
         reasons = self._query("CurrentClocksThrottleReasons") or 0
-        if causes := [cause for bits, cause in THROTTLES.items() if reasons & bits]:
+        causes = [cause for bits, cause in THROTTLES.items() if reasons & bits]
+        if causes and "throttle" not in self.warnings:
             clock = self._query("ClockInfo", self._nvml.NVML_CLOCK_SM)
             max_clock = self._query("MaxClockInfo", self._nvml.NVML_CLOCK_SM)
             self.warnings["throttle"] = (
                 f"the GPU was throttled by {' and '.join(causes)}, to {clock} of {max_clock} MHz"
             )
+        if time.monotonic() - self._last_poll >= POLL_SECONDS:
+            self._look_for_other_processes()
+        return bool(causes)
+
+    def _look_for_other_processes(self) -> None:
         # Processes are counted and not named: in a container, NVML gives the host's process ids.
         processes = self._query("ComputeRunningProcesses") or ()
         if len(processes) > 1:

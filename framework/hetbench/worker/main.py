@@ -7,11 +7,13 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
+
+import psutil
 
 from hetbench.devices.discovery import open_device
 from hetbench.devices.info import DeviceInfo
@@ -19,10 +21,17 @@ from hetbench.plugin.loading import describe_exception, load_origin
 from hetbench.plugin.problem import Answer, Problem, load_answer, save_answer
 from hetbench.plugin.sources import fingerprints_around, only_imported
 from hetbench.support.errors import UnsupportedError
-from hetbench.worker.clock import Sample, StartUp, time_opening, time_sample, time_setup
+from hetbench.worker.clock import (
+    Sample,
+    StartUp,
+    time_opening,
+    time_sample,
+    time_setup,
+    with_held_kernels,
+)
 from hetbench.worker.gate import Gate, WrongAnswerError
 from hetbench.worker.gpu_monitor import GpuMonitor
-from hetbench.worker.sampling import Policy, collect_samples
+from hetbench.worker.sampling import Policy, Sampled, collect_samples
 
 PR_SET_PDEATHSIG = 1  # from <sys/prctl.h>
 # A message wakes the parent, which could disturb the next sample, so few are sent.
@@ -66,17 +75,15 @@ class ProcessResult:
     calls: int = 0
     sampling_seconds: float = 0.0
     warnings: Sequence[tuple[str, str]] = ()  # each a kind and its text
+    left_out: int = 0  # samples that were taken while the GPU was throttled
+    has_settled: bool = True  # False if the times were still falling when the warm-up ended
     process_seconds: float = 0.0  # the life of the whole process, which the parent fills in
-
-    @property
-    def first_call_seconds(self) -> float:
-        """The time of the first call that includes no compilation."""
-        calls = [*self.warm_up, *self.samples]
-        return calls[1 if calls[0].may_hide_compiling else 0].total
 
 
 def run_job(job: Job, heartbeat: Callable[[], None]) -> ProcessResult:
     """Set the variant up and sample it. `heartbeat` is called after the set-up and each call."""
+    if job.threads == 1 and job.device.backend == "cpu":
+        _confine_to_one_core()
     # Fingerprinted before the plugin is imported, so that a file edited during the run is not
     # recorded as the source of this answer.
     fingerprints = fingerprints_around(job.plugin_file)
@@ -91,7 +98,9 @@ def run_job(job: Job, heartbeat: Callable[[], None]) -> ProcessResult:
     def verify(expected: Answer, actual: Answer) -> Any:
         return plugin.hooks.verify(problem=problem, expected=expected, actual=actual)
 
-    gate = Gate(problem, None if job.writes_answer else load_answer(job.answer_file), verify)
+    gate = Gate(
+        problem, None if job.writes_answer else load_answer(job.answer_file), verify, device
+    )
     arguments = {
         "variant": next(one for one in provider.description.variants if one.name == job.variant),
         "problem": problem,
@@ -102,6 +111,7 @@ def run_job(job: Job, heartbeat: Callable[[], None]) -> ProcessResult:
         device, lambda: provider.hooks.setup(**arguments), opening_seconds
     )
     monitor = GpuMonitor(job.device)
+    is_throttled = monitor.poll()
     heartbeat()
 
     def call_once() -> Sample:
@@ -110,22 +120,34 @@ def run_job(job: Job, heartbeat: Callable[[], None]) -> ProcessResult:
             device.flush_cache()
         answer, sample = time_sample(device, lambda: provider.hooks.run_kernel(**arguments))
         gate.check_answer(answer)
-        monitor.poll()
         heartbeat()
         return sample
 
+    def take_sample() -> Sample:
+        nonlocal is_throttled
+        sample = with_held_kernels(device, call_once(), call_once, cold=job.cold_cache)
+        was_throttled, is_throttled = is_throttled, monitor.poll()
+        return replace(sample, is_throttled=was_throttled or is_throttled)
+
     start = time.monotonic()
-    if job.policy:
-        warm_up, samples = collect_samples(call_once, job.policy)
-    else:
-        warm_up, samples = [call_once() for _ in range(job.untimed_calls)], []
+    # The first call may compile in ways that no clock can tell from its work, so it is no sample.
+    first_calls = [call_once() for _ in range(1 if job.policy else job.untimed_calls)]
+    sampled = collect_samples(take_sample, job.policy) if job.policy else Sampled([], [])
     seconds, joules = time.monotonic() - start, monitor.joules_used()
     gate.check_input()
     if job.writes_answer and gate.expected is not None:
         save_answer(job.answer_file, gate.expected, only_imported(fingerprints))
-    warnings = list(monitor.warnings.items())
     return ProcessResult(
-        start_up, warm_up, samples, device.peak_bytes(), joules, gate.calls, seconds, warnings
+        start_up,
+        warm_up=[*first_calls, *sampled.warm_up],
+        samples=sampled.samples,
+        peak_bytes=device.peak_bytes(),
+        joules=joules,
+        calls=gate.calls,
+        sampling_seconds=seconds,
+        warnings=list(monitor.warnings.items()),
+        left_out=sampled.left_out,
+        has_settled=sampled.has_settled,
     )
 
 
@@ -157,6 +179,12 @@ def main() -> None:
     sys.stdout.flush()
     connection.send(reply)
     signal.pause()  # until the parent kills us: a driver's exit handlers can hang or print
+
+
+def _confine_to_one_core() -> None:
+    """Hold even the threads that a variant starts itself to the core that this process is on."""
+    if sys.platform == "linux":
+        os.sched_setaffinity(0, [psutil.Process().cpu_num()])
 
 
 def _die_with(parent: int) -> None:

@@ -1,9 +1,11 @@
 """The sampling loop, and the policy that says how many samples and processes a row gets."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import median
+from typing import NamedTuple
 
 from hetbench.results.statistics import median_interval
 from hetbench.worker.clock import Sample
@@ -14,6 +16,9 @@ MIN_VERIFYING_SECONDS = 0.02
 # Computing the interval sorts all samples and cools the CPU's caches. So after a test has failed,
 # the next waits until the number of samples has grown by this factor.
 RETEST_GROWTH = 1.1
+# The warm-up goes in windows of at least this long. It ends after this many windows in a row
+# in which neither `total` nor `kernel` is this much below its earlier best.
+WINDOW_SECONDS, QUIET_WINDOWS, IMPROVEMENT = 0.03, 2, 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,12 +26,16 @@ class Policy:
     """The limits of sampling. `docs/measurement.md` has the same table."""
 
     # Within one process:
-    long_call_seconds: float  # if the first call takes this long, it is the only sample
-    warm_up_seconds: float  # lets GPU clocks rise and memory pools fill; always at least one call
+    long_call_seconds: float  # a sample that takes this long is the only one
+    max_warm_up_seconds: float  # for GPU clocks to rise and memory pools to fill
     min_samples: int
     min_seconds: float  # so that one quiet moment cannot give a deceptively tight interval
     max_samples: int
     max_seconds: float
+    # Short of `min_samples`, sampling goes on until the calls themselves have taken the first of
+    # these, or the second has passed. So checking a large answer does not use up its samples.
+    extended_call_seconds: float
+    extended_seconds: float
     tolerance: float = 0.01  # stop once the interval's half-width is this share of the median
     # For a row. The count never depends on the spread of the times, which would bias intervals.
     processes: int
@@ -34,58 +43,109 @@ class Policy:
     row_budget_seconds: float = 12.0
     exact_processes: bool = False  # run all `processes`, however long they take
 
-    def wants_another_process(self, done: int, seconds_spent: float, first_call: float) -> bool:
+    def wants_another_process(self, done: int, seconds_spent: float, call_seconds: float) -> bool:
         if self.exact_processes or done >= self.processes:
             return done < self.processes
         is_affordable = done < self.min_processes or seconds_spent < self.row_budget_seconds
-        return is_affordable and first_call < self.long_call_seconds
+        return is_affordable and call_seconds < self.long_call_seconds
 
 
 THOROUGH = Policy(
     long_call_seconds=3.0,
-    warm_up_seconds=0.05,
-    min_samples=10,
+    max_warm_up_seconds=1.5,
+    min_samples=20,
     min_seconds=0.15,
     max_samples=2000,
     max_seconds=0.5,
+    extended_call_seconds=1.0,
+    extended_seconds=3.0,
     processes=5,
 )
 QUICK = Policy(
     long_call_seconds=1.0,
-    warm_up_seconds=0.0,
+    max_warm_up_seconds=0.0,
     min_samples=6,  # the fewest that give the median a 95% interval
     min_seconds=0.0,
     max_samples=6,
     max_seconds=2.0,
+    extended_call_seconds=2.0,
+    extended_seconds=3.0,
     processes=1,
 )
 
 
+class Sampled(NamedTuple):
+    warm_up: list[Sample]
+    samples: list[Sample]
+    left_out: int = 0  # samples taken while the GPU was throttled
+    has_settled: bool = True
+
+
 def collect_samples(
-    run: Callable[[], Sample], policy: Policy, clock: Callable[[], float] = time.perf_counter
-) -> tuple[list[Sample], list[Sample]]:
-    """Call `run` until the policy is met. Return the warm-up calls and the samples."""
-    warm_up, first = [], run()
-    if first.may_hide_compiling:
-        warm_up, first = [first], run()
+    take: Callable[[], Sample], policy: Policy, clock: Callable[[], float] = time.perf_counter
+) -> Sampled:
+    """Warm up, and then call `take` until the policy is met.
+
+    Samples from a throttled GPU are left out, unless there is no other.
+    """
+    began, first = clock(), take()
     if first.total >= policy.long_call_seconds:
-        return warm_up, [first]
-    warm_up, warm_up_start = [*warm_up, first], clock() - first.total
-    while clock() - warm_up_start < policy.warm_up_seconds:
-        warm_up.append(run())
-    start, next_test = clock(), float(policy.min_samples)
-    samples = [run()]
-    while len(samples) < policy.max_samples and (elapsed := clock() - start) < policy.max_seconds:
+        return Sampled([], [first])
+    warm_up, has_settled = list[Sample](), True
+    if policy.max_warm_up_seconds:
+        warm_up, has_settled = _warm_up(take, began + policy.max_warm_up_seconds, clock, first)
+    start, next_test, call_seconds = clock(), float(policy.min_samples), 0.0
+    samples: list[Sample] = []
+    throttled: list[Sample] = []
+    sample = take() if warm_up else first
+    while True:
+        (throttled if sample.is_throttled else samples).append(sample)
+        elapsed, call_seconds = clock() - start, call_seconds + sample.total
+        may_extend = (
+            call_seconds < policy.extended_call_seconds and len(samples) < policy.min_samples
+        )
+        limit = policy.extended_seconds if may_extend else policy.max_seconds
+        if elapsed >= limit or len(samples) >= policy.max_samples:
+            break
         if len(samples) >= next_test and elapsed >= policy.min_seconds:
-            if _is_precise([sample.total for sample in samples], policy.tolerance):
+            if _is_precise(samples, policy.tolerance):
                 break
             next_test = RETEST_GROWTH * len(samples)
-        samples.append(run())
-    while clock() - warm_up_start < MIN_VERIFYING_SECONDS:
-        run()
-    return warm_up, samples
+        sample = take()
+    while clock() - began < MIN_VERIFYING_SECONDS:
+        take()
+    return Sampled(warm_up, samples or throttled, len(throttled) if samples else 0, has_settled)
 
 
-def _is_precise(totals: Sequence[float], tolerance: float) -> bool:
-    interval = median_interval(totals)
-    return bool(interval and interval[1] - interval[0] <= 2 * tolerance * median(totals))
+def _warm_up(
+    take: Callable[[], Sample], deadline: float, clock: Callable[[], float], first: Sample
+) -> tuple[list[Sample], bool]:
+    """Take samples until the times stop falling. Return them, and whether that happened in time."""
+    # The first window is the baseline, since one sample alone could be too fast by chance.
+    taken, best, quiet, falling = [first], [math.inf, math.inf], 0, -1
+    while quiet < QUIET_WINDOWS and clock() + taken[-1].total < deadline:
+        end, window = clock() + WINDOW_SECONDS, [take()]
+        while clock() < end:
+            window.append(take())
+        pairs = list(zip(_medians(window), best, strict=True))
+        has_improved = any(now < (1 - IMPROVEMENT) * before for now, before in pairs)
+        quiet, falling = (0, falling + 1) if has_improved else (quiet + 1, 0)
+        taken, best = taken + window, [min(pair) for pair in pairs]
+    return taken, falling <= QUIET_WINDOWS  # noise alone often gives one or two better windows
+
+
+def _medians(samples: Sequence[Sample]) -> list[float]:
+    return [median(times) for times in _series(samples)]
+
+
+def _series(samples: Sequence[Sample]) -> list[list[float]]:
+    return [[sample.total for sample in samples], [sample.kernel for sample in samples]]
+
+
+def _is_precise(samples: Sequence[Sample], tolerance: float) -> bool:
+    """Whether the medians of both `total` and `kernel` are known to within the tolerance."""
+    return all(
+        (interval := median_interval(times))
+        and interval[1] - interval[0] <= 2 * tolerance * median(times)
+        for times in _series(samples)
+    )

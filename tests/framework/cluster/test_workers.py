@@ -19,7 +19,15 @@ from hetbench.cluster.remote import RemoteWorker
 from hetbench.plugin.sources import Source, hetbench_source
 from support import ROOT, bench, install, is_dead, require, wait_for, with_path
 
-MEASURED = ("seconds", "kernels", "interval", "samples", "prepare_seconds", "warnings")
+MEASURED = (
+    "seconds",
+    "kernels",
+    "interval",
+    "kernel_interval",
+    "samples",
+    "prepare_seconds",
+    "warnings",
+)
 PLACE = ("host", "device_class", "ceiling_rate", "joules_an_item")
 
 

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from hetbench import DeviceError, InputWarning
-from hetbench.devices.accelerator import STAGING_PIECE_BYTES
+from hetbench.devices.base import PIECE_BYTES
 from support import TOYS
 
 
-@pytest.mark.parametrize("shape", [(0,), (1,), (7, 3), (STAGING_PIECE_BYTES + 5,)])
+@pytest.mark.parametrize("shape", [(0,), (1,), (7, 3), (PIECE_BYTES + 5,)])
 def test_arrays_come_back_as_they_went(accelerator, shape):
     array = np.random.default_rng(1).integers(1 << 16, size=shape, dtype=np.uint16)
     buffer = accelerator.upload(array)

@@ -1,6 +1,5 @@
 import csv
 import importlib
-import itertools
 import re
 from pathlib import Path
 
@@ -10,9 +9,6 @@ import hetbench
 from hetbench.devices.foreign_queues import ForeignQueues
 from hetbench.report import charts
 from hetbench.report.sections import sections_of
-from hetbench.worker.clock import Sample, StartUp
-from hetbench.worker.main import ProcessResult
-from hetbench.worker.sampling import QUICK, collect_samples
 from rows import row
 from support import TOYS, inventory, require
 
@@ -44,15 +40,6 @@ def test_the_clock_waits_for_a_foreign_queue_and_the_phases_are_unknown(library,
     assert [text.get_text() for text in legend.get_texts()] == ["unknown"]
     slow = row(library, 1000.0, plugin="raw", input_digest=raw.input_digest, cache=raw.cache)
     assert hetbench.diff_runs(run, hetbench.Run([slow]))[0].moved == "unknown"
-
-
-def test_a_first_call_that_may_hide_compiling_is_never_the_sample():
-    totals = itertools.chain([9.0], itertools.repeat(0.001))
-    warm_up, samples = collect_samples(
-        lambda: Sample(next(totals), 0, 0, 0, 0, {}, ("kernel",)), QUICK
-    )
-    assert {sample.total for sample in samples} == {0.001}
-    assert ProcessResult(StartUp(0, 0), warm_up, samples).first_call_seconds == 0.001
 
 
 def test_a_queue_on_another_device_is_refused():

@@ -46,7 +46,7 @@ FAKE_PYCUDA = """
 class Error(Exception): pass
 class device_attribute: PCI_BUS_ID = 0
 class Device:
-    pci_domain_id = pci_device_id = multiprocessor_count = 0
+    pci_domain_id = pci_device_id = multiprocessor_count = l2_cache_size = 0
     def __init__(self, number): self.number = number
     def count(): return 2
     def name(self): return "Fake GPU"

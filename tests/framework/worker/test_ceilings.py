@@ -3,9 +3,10 @@
 import json
 
 import numpy as np
+import pytest
 
 from hetbench.worker.ceilings.on_accelerator import KERNELS
-from support import bench, require
+from support import ROOT, bench, require
 
 
 def hash32(words):
@@ -34,7 +35,12 @@ def test_the_probes_kernels(accelerator):
 
 def test_measured_ceilings_give_the_table_a_share(tmp_path):
     require("opencl")
-    assert "random_read" in bench("devices", "--measure").stdout
+    measured = bench("devices", "--measure").stdout
+    assert all(name in measured for name in ("random_read", "float32", "float64"))
+    nbody = ("--plugin", ROOT / "examples/nbody.py", "-pbodies=64", "--variant=opencl", "--quick")
+    table = bench("compare", *nbody, "--html", tmp_path / "nbody.html").stdout
+    assert "GFLOP/s" in table and "% of float32" in table
+    assert "roof of opencl:0" in (tmp_path / "nbody.html").read_text()
     arguments = (
         "--plugin=motif_pb",
         "-pbases=60",
@@ -47,3 +53,13 @@ def test_measured_ceilings_give_the_table_a_share(tmp_path):
     for row in json.loads((tmp_path / "run.json").read_text())["results"]:
         assert (row["work"], len(row["samples"]["total"])) == (920 * 920 * 4, 2)
         assert row["ceiling_rate"] > 0
+
+
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+def test_the_floating_point_probes_do_every_multiply_add(accelerator, precision):
+    program, sinks = accelerator.compile(KERNELS, {"COUNTERS": 2}), accelerator.empty(16, np.uint32)
+    accelerator.launch(program, precision, np.uint32(4), sinks, threads=16, block=16)
+    sums = np.add.outer(np.arange(16.0), np.arange(2))
+    for _ in range(4):
+        sums = sums * 0.75 + 1
+    assert np.array_equal(accelerator.download(sinks), 1024 * sums.sum(axis=1))

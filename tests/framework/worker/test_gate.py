@@ -5,9 +5,13 @@ import numpy as np
 import pytest
 
 import hetbench
+from hetbench.devices.base import PIECE_BYTES
+from hetbench.devices.discovery import open_device
+from hetbench.devices.info import cpu_info
 from hetbench.worker.gate import ContractError, Gate, WrongAnswerError
 from support import TOYS, bench, require
 
+CPU = open_device(cpu_info())
 FAULTS = {
     "one_wrong": ("wrong", "element 37 differs"),
     "unwritten": ("wrong", "3 of 100 elements of 'squares' were left unwritten"),
@@ -84,11 +88,53 @@ def test_device_memory_is_poisoned_and_phases_are_recorded(backend):
 def test_a_verify_that_accepts_anything_verifies_nothing():
     problem = hetbench.Problem({}, 1)
     with pytest.raises(ContractError, match="must `return` the difference"):
-        Gate(problem, {"y": np.arange(3.0)}, lambda expected, actual: None)
-    Gate(problem, {"y": np.empty(0)}, hetbench.verify_exact).check_answer({"y": np.empty(0)})
+        Gate(problem, {"y": np.arange(3.0)}, lambda expected, actual: None, CPU)
+    Gate(problem, {"y": np.empty(0)}, hetbench.verify_exact, CPU).check_answer({"y": np.empty(0)})
 
 
 def test_a_misnamed_array_is_a_wrong_answer():
-    gate = Gate(hetbench.Problem({}, 1), {"out": np.ones(3)}, hetbench.verify_exact)
+    gate = Gate(hetbench.Problem({}, 1), {"out": np.ones(3)}, hetbench.verify_exact, CPU)
     with pytest.raises(WrongAnswerError, match=r"\['res'\]; the reference returns \['out'\]"):
         gate.check_answer({"res": np.ones(3)})
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_one_wrong_element_of_a_large_answer_is_caught_in_a_late_call(seed):
+    random, verified = np.random.default_rng(seed), []
+    exact = random.random(3 * PIECE_BYTES // 8 + 5) + 1
+    answer = exact.astype(np.float32) if seed % 2 else exact
+
+    def verify(expected, actual):
+        verified.append(gate_calls())
+        return hetbench.verify_close(expected, actual)
+
+    gate, gate_calls = None, lambda: gate and gate.calls
+    gate = Gate(hetbench.Problem({}, 1), {"y": exact}, verify, CPU)
+    for _ in range(49):
+        gate.check_answer({"y": (returned := answer.copy())})
+        assert (returned[[0, -1]].view(np.uint8) == gate.poison).all()
+    gate.check_answer({"y": np.nextafter(answer, 9)})  # other bytes, but within the tolerance
+    wrong, index = answer.copy(), [0, -1, random.integers(len(answer))][seed % 3]
+    wrong[index] += 1
+    with pytest.raises(WrongAnswerError, match="wrong on call 51: 1 of"):
+        gate.check_answer({"y": wrong})
+    assert verified == [None, 1, 50, 51], "a repeat of the verified bytes needs no `verify`"
+
+
+@pytest.mark.parametrize("disguise", [lambda y: y.view(np.float64), lambda y: y.reshape(2, 2)])
+def test_the_same_bytes_in_another_type_or_shape_are_verified_again(disguise):
+    gate = Gate(hetbench.Problem({}, 1), {"y": np.arange(4)}, hetbench.verify_exact, CPU)
+    gate.check_answer({"y": np.arange(4).repeat(2)[::2]})
+    with pytest.raises(WrongAnswerError):
+        gate.check_answer({"y": disguise(np.arange(4))})
+
+
+def test_what_verify_does_to_an_answer_does_not_become_the_verified_bytes():
+    def verify(expected, actual):
+        actual["y"] -= expected["y"]
+        return "differs" if actual["y"].any() else None
+
+    gate = Gate(hetbench.Problem({}, 1), {"y": np.arange(4)}, verify, CPU)
+    gate.check_answer({"y": np.arange(4)})
+    with pytest.raises(WrongAnswerError):
+        gate.check_answer({"y": np.zeros(4, int)})

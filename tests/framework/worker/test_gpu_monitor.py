@@ -31,7 +31,7 @@ def test_warnings_give_the_figure(monkeypatch, reasons, users, phrases):
     for name, answer in answers.items():
         monkeypatch.setattr(pynvml, f"nvml{name}", lambda *_, answer=answer: answer)
     monitor = GpuMonitor(gpu("cuda"))
-    monitor.poll()
+    assert monitor.poll() == (reasons == 0x24)
     assert len(monitor.warnings) == len(phrases)
     assert all(
         phrase in text for phrase, text in zip(phrases, monitor.warnings.values(), strict=True)

@@ -3,37 +3,108 @@ import itertools
 
 import pytest
 
+import hetbench
 from hetbench.measure.rounds import shuffled_rounds
 from hetbench.measure.rows import measured_fields
 from hetbench.results.statistics import median_interval
 from hetbench.worker.clock import Sample, StartUp
 from hetbench.worker.main import ProcessResult
 from hetbench.worker.sampling import QUICK, THOROUGH, collect_samples
+from support import TOYS
 
 
 def sample(total, kernel=None, compiling=0.0):
     return Sample(total, total if kernel is None else kernel, 0.0, 0.0, compiling, {})
 
 
-def collect_with_fake_clock(durations, policy=THOROUGH):
-    durations, elapsed = iter(durations), [0.0]
+def collect(samples, policy=THOROUGH, checking=0.0):
+    """Sample on a fake clock. `samples` yields totals or samples, or is a function of the time."""
+    elapsed = [0.0]
+    source = (
+        (samples(elapsed[0]) for _ in itertools.count()) if callable(samples) else iter(samples)
+    )
 
     def take():
-        seconds = next(durations)
-        elapsed[0] += seconds
-        return sample(seconds)
+        one = next(source)
+        one = one if isinstance(one, Sample) else sample(one)
+        elapsed[0] += one.total + checking
+        return one
 
     return collect_samples(take, policy, lambda: elapsed[0])
 
 
-def test_a_long_run_is_taken_once():
+def collect_with_fake_clock(durations, policy=THOROUGH):
+    return collect(durations, policy)[:2]
+
+
+def test_a_long_call_is_the_only_sample():
     assert collect_with_fake_clock([20.0]) == ([], [sample(20.0)])
 
 
-def test_the_first_run_is_left_out_and_steady_times_stop_early():
+def test_slow_first_calls_are_left_out_and_steady_times_stop_early():
     warm_up, samples = collect_with_fake_clock(itertools.chain([0.9], itertools.repeat(0.02)))
-    assert warm_up == [sample(0.9)]
+    assert warm_up[0] == sample(0.9)
     assert samples == [sample(0.02)] * THOROUGH.min_samples
+
+
+@pytest.mark.parametrize("ramp_seconds", [0.05, 0.15, 0.6])
+@pytest.mark.parametrize("only_kernel", [False, True])
+def test_the_warm_up_lasts_until_the_times_have_settled(ramp_seconds, only_kernel):
+    def at(now):
+        kernel = 1e-3 * (1 + 0.3 * max(1 - now / ramp_seconds, 0))
+        return sample(2e-3 if only_kernel else kernel, kernel)
+
+    sampled = collect(at)
+    assert {one.kernel for one in sampled.samples} == {1e-3}
+    assert sampled.has_settled
+    assert sum(one.total for one in sampled.warm_up) < ramp_seconds + 0.15
+
+
+def test_times_that_never_settle_end_the_warm_up_with_a_warning():
+    sampled = collect(lambda now: 1e-3 * 0.5**now)
+    assert sum(one.total for one in sampled.warm_up) < 1.1 * THOROUGH.max_warm_up_seconds
+    result = ProcessResult(StartUp(0, 0), [], sampled.samples, has_settled=sampled.has_settled)
+    assert "still falling" in measured_fields([result], 1)["warnings"][0]
+
+
+def test_throttled_samples_are_left_out_and_counted_unless_there_is_no_other():
+    hot = dataclasses.replace(sample(0.002), is_throttled=True)
+    sampled = collect(itertools.cycle([hot, hot, 0.001]), QUICK)
+    assert (sampled.samples, sampled.left_out) == ([sample(0.001)] * 6, 12)
+    always = collect(itertools.repeat(hot), QUICK)
+    assert (always.samples[0], always.left_out) == (hot, 0)
+    results = [
+        ProcessResult(
+            StartUp(0, 0), [], one.samples, warnings=[("throttle", "hot")], left_out=one.left_out
+        )
+        for one in (sampled, always)
+    ]
+    fields = measured_fields(results, 1)
+    assert fields["throttled_samples"] == 12
+    assert "12 samples from that time are left out" in fields["warnings"][0]
+    assert "such samples are kept" in fields["warnings"][0]
+
+
+def test_the_time_that_checking_takes_does_not_use_up_the_samples():
+    assert len(collect(itertools.cycle([0.02, 0.03]), checking=0.1).samples) == THOROUGH.min_samples
+    assert len(collect(itertools.repeat(0.5)).samples) == 2
+
+
+@pytest.mark.parametrize("variant", ["reference", "fast"])
+def test_a_first_call_that_compiles_unseen_is_never_the_rows_time(tmp_path, variant):
+    """The first call is long enough to be the only sample, if it counted."""
+    text = (
+        (TOYS / "faulty.py")
+        .read_text()
+        .replace("def right", "def fast")
+        .replace(" right,", " fast,")
+    )
+    slow_start = f"    time.sleep(1.1 * (variant.name == {variant!r} and next(calls) == 1))\n"
+    (tmp_path / "toy.py").write_text(
+        text.replace('    return {"squares"', slow_start + '    return {"squares"')
+    )
+    (row,) = hetbench.compare(tmp_path / "toy.py", variants=[variant], quick=True).results
+    assert row.sample_count == QUICK.max_samples
 
 
 def test_noisy_times_go_on_until_the_budget_is_spent():
@@ -104,3 +175,19 @@ def test_events_that_disagree_with_wall_time_give_a_warning(kernel, phrase):
         "warnings"
     ]
     assert [phrase in warning for warning in warnings] == [True] * bool(phrase)
+
+
+def test_numba_is_timed_if_a_variant_imports_it_and_is_otherwise_not_loaded(tmp_path):
+    text = (TOYS / "faulty.py").read_text().replace("import os", "import os, sys")
+    text = text.replace(
+        '    print("a plugin\'s own chatter")', '    assert "numba" not in sys.modules'
+    )
+    lazy = "    import numba\n\n    numba.njit(lambda: 1)() if next(calls) == 1 else 0\n"
+    (tmp_path / "toy.py").write_text(
+        text.replace(
+            '    if os.environ.get("FAULTY_REF', lazy + '    if os.environ.get("FAULTY_REF'
+        )
+    )
+    run = hetbench.compare(tmp_path / "toy.py", variants=["reference", "right"], quick=True)
+    assert run.ok, run.results
+    assert [row.seconds["compile"] > 0 for row in run.results] == [True, False]

@@ -7,9 +7,9 @@ from hetbench.devices.accelerator import Accelerator
 from hetbench.devices.base import Device
 from hetbench.devices.discovery import open_device
 from hetbench.devices.info import DeviceInfo
-from hetbench.worker.clock import time_sample
+from hetbench.worker.clock import Sample, time_sample, with_held_kernels
 
-REPEATS = 5  # after one warm-up run
+REPEATS = 5  # after one warm-up call
 
 Probe = Callable[[], float]  # does some work on a device, and returns the amount
 
@@ -30,10 +30,16 @@ def run_probes(info: DeviceInfo, threads: int) -> dict[str, float]:
 
 
 def _rate(device: Device, name: str, probe: Probe) -> float:
-    rates = []
-    for _ in range(1 + REPEATS):
+    amounts, rates = [], []
+
+    def call() -> Sample:
         device.begin_sample()
         amount, sample = time_sample(device, probe)
+        amounts.append(amount)
+        return sample
+
+    for _ in range(1 + REPEATS):
+        sample = with_held_kernels(device, call(), call)
         seconds = {"upload": sample.upload, "download": sample.download}.get(name, sample.kernel)
-        rates.append(amount / seconds)
+        rates.append(amounts[-1] / seconds)
     return median(rates[1:])

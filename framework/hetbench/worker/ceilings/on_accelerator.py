@@ -10,7 +10,7 @@ from hetbench.devices.accelerator import Accelerator, Argument
 
 KERNELS = Path(__file__).with_name("probes.h")
 BLOCK_THREADS = 256
-COUNTERS = 32  # independent population counts per thread
+COUNTERS = 32  # independent chains of operations per thread
 READ_BYTES = 32  # the size of one random read
 CACHED_BYTES, TRANSFER_BYTES = 8 << 20, 64 << 20
 
@@ -39,13 +39,20 @@ def make_probes(device: Accelerator) -> dict[str, Callable[[], float]]:
         launch("count_bits", threads, np.uint32(steps), sinks)
         return threads * steps * COUNTERS
 
+    def multiply_add(kernel: str, steps: int = 4096 if is_gpu else 256) -> float:
+        launch(kernel, threads, np.uint32(steps), sinks)
+        return 2 * threads * steps * COUNTERS
+
     launch("fill", size // 4, source)
     probes: dict[str, Callable[[], float]] = {
         "copy": copy,
         "random_read": functools.partial(chase, size),
         "cached_read": functools.partial(chase, min(CACHED_BYTES, size)),
         "popcount": count_bits,
+        "float32": functools.partial(multiply_add, "float32"),
     }
+    if device.info.backend == "cuda" or "float64" in program.native.kernel_names:
+        probes["float64"] = functools.partial(multiply_add, "float64")
     if is_gpu:
         words = min(TRANSFER_BYTES, size) // 4
         data = device.download(source, words).copy()

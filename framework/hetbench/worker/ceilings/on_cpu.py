@@ -11,6 +11,7 @@ from hetbench.jit import bare, popcount
 TABLE_BYTES, CACHED_BYTES, READ_BYTES = 256 << 20, 8 << 20, 32
 CHASES, CHASE_STEPS = 32, 30_000  # each thread keeps CHASES reads in flight
 COUNTERS, COUNT_STEPS = 2048, 40_000
+MATRIX_SIZE = 1536
 
 
 def make_probes(device: Device) -> dict[str, Callable[[], float]]:
@@ -34,11 +35,18 @@ def make_probes(device: Device) -> dict[str, Callable[[], float]]:
         list(device.map(lambda own: count_bits(own, COUNT_STEPS), counters))
         return counters.size * COUNT_STEPS
 
+    def multiply(matrix: Array) -> float:
+        np.matmul(matrix, matrix)  # BLAS comes nearer the peak than a loop that numba compiles
+        return 2 * MATRIX_SIZE**3
+
+    matrix = random.random((MATRIX_SIZE, MATRIX_SIZE))
     return {
         "copy": copy,
         "random_read": functools.partial(read, TABLE_BYTES),
         "cached_read": functools.partial(read, CACHED_BYTES),
         "popcount": count,
+        "float32": functools.partial(multiply, matrix.astype(np.float32)),
+        "float64": functools.partial(multiply, matrix),
     }
 
 

@@ -37,3 +37,20 @@ KERNEL void count_bits(u32 steps, GLOBAL u32 *RESTRICT sinks) {
     for (u32 counter = 0; counter < COUNTERS; counter++) sum ^= counters[counter];
     sinks[thread_in_grid()] = sum;
 }
+
+// Each thread makes COUNTERS * steps fused multiply-adds, in independent chains.
+#define MULTIPLY_ADD(type)                                                        \
+    type sums[COUNTERS], total = 0, scale = (type)0.5f + (type)1 / steps;         \
+    for (u32 chain = 0; chain < COUNTERS; chain++) sums[chain] = thread_in_grid() + chain; \
+    _Pragma("unroll 8") for (u32 step = 0; step < steps; step++) {                \
+        _Pragma("unroll") for (u32 chain = 0; chain < COUNTERS; chain++)          \
+            sums[chain] = sums[chain] * scale + (type)1;                          \
+    }                                                                             \
+    for (u32 chain = 0; chain < COUNTERS; chain++) total += sums[chain];          \
+    sinks[thread_in_grid()] = (u32)(1024 * total);
+
+KERNEL void float32(u32 steps, GLOBAL u32 *RESTRICT sinks) { MULTIPLY_ADD(float) }
+
+#if defined(__CUDACC__) || defined(cl_khr_fp64)
+KERNEL void float64(u32 steps, GLOBAL u32 *RESTRICT sinks) { MULTIPLY_ADD(double) }
+#endif

@@ -1,0 +1,91 @@
+import io
+
+import pytest
+from rich.console import Console
+
+from hetbench import Run
+from hetbench.report import charts
+from hetbench.report.roofline import roofline
+from hetbench.report.summary import size_sweeps, summary_sentences, summary_table
+from hetbench.report.terminal import print_run
+from in_process import bench_in_process
+from rows import row, split_row
+
+
+def sweep(gpu_totals, **params):
+    """The CPU takes n seconds, for n of 10, 100 and 1,000."""
+    rows = []
+    for size, total in zip((10, 100, 1000), gpu_totals, strict=True):
+        fields = {"params": {"n": size, **params}, "input_digest": f"{size}{params}"}
+        rows += [row("cpu", size, **fields), row("cuda", total, "gpu", **fields)]
+    return [(one.variant, one) for one in rows]
+
+
+@pytest.mark.parametrize(
+    ("totals", "fastest", "crossover"),
+    [
+        ([50, 50, 50], "cuda is the fastest on 2 of the 3 workloads; cpu on 1.", "n=10 and n=100."),
+        ([5, 500, 500], "cuda is the fastest on 2 of the 3", "between n=100 and n=1,000."),
+        ([1, 1, 1], "cuda is the fastest on all 3 workloads.", "at every size, from n=10."),
+        ([1, 1, 2000], "cuda is the fastest on 2", "behind the best CPU variant at the largest"),
+        ([50, None, 50], "cpu is the fastest on 2 of the 3", "between n=10 and n=1,000."),
+    ],
+)
+def test_the_sentences_name_the_fastest_and_the_crossover(totals, fastest, crossover):
+    first, second = summary_sentences(sweep(totals))
+    assert first.startswith(f"By total, {fastest}")
+    assert crossover in second
+
+
+def test_a_lead_within_the_noise_is_said_to_be():
+    for spread, is_noise in ((0.001, False), (0.3, True)):
+        rows = [(name, row(name, total, spread=spread)) for name, total in (("a", 1), ("b", 1.05))]
+        (sentence,) = summary_sentences(rows)
+        assert "a is the fastest: 1.05× as fast as the next, b" in sentence
+        assert ("within the noise" in sentence) == is_noise
+
+
+def test_each_value_of_another_parameter_is_a_sweep_of_its_own():
+    rows = sweep([1, 1, 1], dtype="f4") + sweep([50, 50, 50], dtype="f8")
+    assert [one.label for one in size_sweeps(rows)] == ["dtype=f4", "dtype=f8"]
+    assert summary_sentences(rows)[2].startswith("With dtype=f8, the GPU overtakes")
+    assert size_sweeps(rows[:2] + rows[-2:]) == []
+
+
+def test_a_numeric_sweep_has_a_numeric_axis():
+    (axes,) = charts.times_by_size(*size_sweeps(sweep([1, 2, 3]))).axes
+    assert (axes.get_xlabel(), axes.get_xscale()) == ("n", "log")
+    assert list(axes.containers[0][0].get_xdata()) == [10, 100, 1000]
+
+
+def test_the_terminal_ends_with_the_summary_only_after_several_workloads():
+    rows = sweep([50, None, 50])
+    assert summary_table(rows).rows[1] == ["w n=100", "100 s", "wrong"]
+    for count, has_summary in ((6, True), (2, False)):
+        console = Console(file=io.StringIO(), width=100)
+        print_run(console, Run([one for _, one in rows[:count]]))
+        assert console.file.getvalue().endswith("and n=1,000.\n") == has_summary
+
+
+def test_a_row_lies_at_its_intensity_under_its_devices_roof():
+    work, rates = {"float32": 8e9, "copy": 2e9}, {"float32": 100e9, "copy": 10e9}
+    figure = roofline([("a", row("a", 2.0, "gpu", work_amounts=work, ceiling_rates=rates))])
+    point, roof = figure.axes[0].lines
+    assert point.get_xydata().tolist() == [[4, 4]]
+    assert roof.get_xydata().tolist() == [[1, 10], [10, 100], [40, 100]]
+    assert roofline([("a", row("a", 2.0))]) is None
+
+
+def test_different_inputs_under_one_name_are_not_compared():
+    rows = [(name, row(name, 1.0, input_digest=name)) for name in ("a", "b")]
+    assert summary_table(rows).rows == [
+        ["w (input a)", "1.00 s", "-"],
+        ["w (input b)", "-", "1.00 s"],
+    ]
+
+
+def test_a_report_can_use_the_other_metric(tmp_path):
+    Run([split_row("a", 1.0, 0.9), split_row("b", 2.0, 0.1)]).save_json(tmp_path / "run.json")
+    for flags, sentence in (([], "By total, a on"), (["--metric=kernel"], "By kernel, b on")):
+        bench_in_process("report", tmp_path / "run.json", "-o", tmp_path / "page.html", *flags)
+        assert sentence in (tmp_path / "page.html").read_text()
