@@ -48,8 +48,8 @@ class Program:
     native: Any
     kernels: dict[Any, Any] = field(default_factory=dict, repr=False)
     source: str = field(default="", repr=False)
-    # The launches that have passed their check, each with its parameter names in order.
-    checked: dict[object, list[str]] = field(default_factory=dict, repr=False)
+    # The launches that have passed their check, each with its arguments' names or numbers in order.
+    checked: dict[object, list[Any]] = field(default_factory=dict, repr=False)
 
 
 Argument = Buffer | np.generic
@@ -277,7 +277,7 @@ class Accelerator(Device, ABC):
 def _checked_arguments(program: Program, kernel: str, given: Sequence[Any]) -> list[Argument]:
     """The arguments in the kernel's order. The first launch of each form is checked."""
     by_name = len(given) == 1 and isinstance(given[0], Mapping)
-    arguments = given[0] if by_name else {str(n): one for n, one in enumerate(given, 1)}
+    arguments: Mapping[Any, Any] = given[0] if by_name else dict(enumerate(given, 1))
     for name, argument in arguments.items():
         if not isinstance(argument, Argument):
             raise TypeError(

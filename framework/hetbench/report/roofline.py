@@ -6,9 +6,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from hetbench.report.charts import MARKERS, new_figure
 from hetbench.report.summary import Named
-from hetbench.results.row import Row
-
-PRECISIONS = ("float32", "float64")
+from hetbench.results.row import PRECISIONS, Row
 
 
 def roofline(rows: Named) -> Figure | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from hetbench.results.row import Row
+from hetbench.results.row import HELD_EVENTS, Row
 from hetbench.results.run import Run
 from hetbench.results.statistics import Interval, ratio_interval
 from hetbench.support.errors import InputError
@@ -152,7 +152,7 @@ def _advice(old: Row, new: Row, interval: Interval | None) -> str:
 
 def _clock_changed(old: Row, new: Row) -> bool:
     """Files that name no clock timed a GPU's kernels with events that were not held."""
-    return old.clock != new.clock and "held events" in (old.clock, new.clock)
+    return old.clock != new.clock and HELD_EVENTS in (old.clock, new.clock)
 
 
 def _moved(old: Row, new: Row) -> str:

@@ -11,6 +11,8 @@ from hetbench.support.errors import unknown
 
 Status = Literal["verified", "wrong", "failed", "skipped"]
 PHASES = ("init", "compile", "upload", "kernel", "download", "total")
+HELD_EVENTS = "held events"  # the `clock` of a GPU's row
+PRECISIONS = ("float32", "float64")  # the ceilings that count floating-point operations
 
 
 def parse_metric(name: str) -> Metric:
@@ -113,7 +115,7 @@ class Row:
     @property
     def flops_per_second(self) -> float | None:
         """The declared floating-point operations per second of `kernel`."""
-        return self._rate("float32", "float64")
+        return self._rate(*PRECISIONS)
 
     @property
     def bytes_per_second(self) -> float | None:

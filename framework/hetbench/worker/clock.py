@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast, get_args
 from hetbench.devices.accelerator import Accelerator
 from hetbench.devices.base import Device, Phase
 from hetbench.devices.info import DeviceInfo
+from hetbench.results.row import HELD_EVENTS
 
 # Without a hold, a launch's events include up to 25 µs of host time. If every launch of a call
 # takes this long, that is under 0.25%, and not worth a second call.
@@ -89,7 +90,7 @@ def time_sample(device: Device, run: Callable[[], _Result]) -> tuple[_Result, Sa
 
 def clock_name(device: DeviceInfo) -> str:
     """How `kernel` is measured on a device, for the result file."""
-    return "held events" if device.is_gpu else "wall" if device.backend == "cpu" else "events"
+    return HELD_EVENTS if device.is_gpu else "wall" if device.backend == "cpu" else "events"
 
 
 def with_held_kernels(
@@ -99,10 +100,9 @@ def with_held_kernels(
 
     The holds lengthen that call, so its `total` and its transfers are not used.
     """
-    is_gpu = isinstance(device, Accelerator) and device.info.is_gpu
-    if not is_gpu or sample.shortest_launch >= LONG_LAUNCH_SECONDS:
+    has_short_launch = sample.shortest_launch < LONG_LAUNCH_SECONDS
+    if not (isinstance(device, Accelerator) and device.info.is_gpu and has_short_launch):
         return sample
-    assert isinstance(device, Accelerator)
     while True:
         with device.holding_launches(cold=cold):
             held = call()
