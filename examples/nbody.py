@@ -1,16 +1,28 @@
-"""The gravitational pull of n bodies on each other: a floating-point plugin in one file.
+"""The gravitational pull of n bodies on each other: a plugin in one file, written with the hooks.
 
 bench devices --measure    # once, for the ceilings of the roofline
 bench compare --plugin examples/nbody.py -p block=64,128,256 --html nbody.html
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 import hetbench
-from hetbench import Answer, Option, Parameter, Plugin, Problem, Variant, Work, Workload, hookimpl
+from hetbench import (
+    Accelerator,
+    Answer,
+    Array,
+    Option,
+    Parameter,
+    Plugin,
+    Problem,
+    Variant,
+    Work,
+    Workload,
+    hookimpl,
+)
 
 SOFTENING = 0.01  # added to each squared distance, so that a near miss stays finite
 BLOCK = Option("block", 128, "threads per block", minimum=1)
@@ -37,11 +49,10 @@ KERNEL void pull(GLOBAL const float4 *bodies, u32 count, GLOBAL float *pulls) {
 
 @hookimpl
 def describe() -> Plugin:
-    kernels = [Variant("cuda", "cuda", "", [BLOCK]), Variant("opencl", "opencl", "", [BLOCK])]
     return Plugin(
         name="nbody",
         unit="pairs",
-        variants=[Variant("reference", "cpu", "NumPy, in double precision"), *kernels],
+        variants=list(FUNCTIONS),
         workloads=[Workload("small", {"bodies": 1000}), Workload("large", {"bodies": 16_384})],
         parameters=[Parameter("bodies", int, minimum=2)],
         metric="kernel",
@@ -56,21 +67,32 @@ def prepare(workload: Workload) -> Problem:
     return Problem({"bodies": bodies}, items=count**2)
 
 
-@hookimpl
-def run_kernel(
-    variant: Variant, problem: Problem, device: hetbench.Accelerator, options: Mapping[str, Any]
-) -> Answer:
-    bodies = problem.arrays["bodies"]
-    if variant.name == "reference":
-        positions, masses = bodies[:, :3].T.astype(np.float64, order="C"), bodies[:, 3]
-        gaps = (positions - own[:, None] for own in positions.T)
-        sums = [gap @ (masses / ((gap**2).sum(axis=0) + SOFTENING) ** 1.5) for gap in gaps]
-        return {"pulls": np.array(sums)}
+def reference(bodies: Array, _device: Accelerator) -> Array:
+    positions, masses = bodies[:, :3].T.astype(np.float64, order="C"), bodies[:, 3]
+    gaps = (positions - own[:, None] for own in positions.T)
+    return np.array([gap @ (masses / ((gap**2).sum(axis=0) + SOFTENING) ** 1.5) for gap in gaps])
+
+
+def thread_per_body(bodies: Array, device: Accelerator, block: int) -> Array:
     program = device.compile_source(SOURCE, {"SOFTENING": SOFTENING})
     pulls = device.empty((len(bodies), 3), np.float32)
     arguments = (device.upload(bodies), np.uint32(len(bodies)), pulls)
-    device.launch(program, "pull", *arguments, threads=len(bodies), block=options["block"])
-    return {"pulls": device.download(pulls)}
+    device.launch(program, "pull", *arguments, threads=len(bodies), block=block)
+    return device.download(pulls)
+
+
+FUNCTIONS: dict[Variant, Callable[..., Array]] = {
+    Variant("reference", "cpu", "NumPy, in double precision"): reference,
+    Variant("cuda", "cuda", options=[BLOCK]): thread_per_body,
+    Variant("opencl", "opencl", options=[BLOCK]): thread_per_body,
+}
+
+
+@hookimpl
+def run_kernel(
+    variant: Variant, problem: Problem, device: Accelerator, options: Mapping[str, Any]
+) -> Answer:
+    return {"pulls": FUNCTIONS[variant](problem.arrays["bodies"], device, **options)}
 
 
 @hookimpl

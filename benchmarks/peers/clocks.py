@@ -18,12 +18,12 @@ import numpy as np
 import clock_plugin
 import hetbench
 from clock_plugin import BLOCK, KERNELS, STEPS, WORKLOADS
+from cupti_peer import trace_kernels
 from hetbench import Workload
-from hetbench.devices.kernel_source import flatten
+from hetbench.devices.kernel_source import KernelSource
 from hetbench.devices.nvcc import compile_cubin
 
-CUPTI_CALLS, BATCH_CALLS = 25, 32
-CUPTI_BUFFER_BYTES = 8 << 20
+BATCH_CALLS = 32
 TOLERANCE_SECONDS, TOLERANCE_SHARE = 1e-6, 0.03
 
 Launcher = Callable[[], None]
@@ -43,29 +43,8 @@ def time_with_hetbench(processes: int) -> dict[tuple[str, str], float]:
 
 
 def time_with_cupti() -> dict[str, float]:
-    """The median, over calls, of the sum of the call's kernels' durations."""
-    from cupti import cupti
-
-    durations: list[tuple[int, float]] = []
-    kind, times = cupti.ActivityKind.CONCURRENT_KERNEL, {}
     runner = hetbench.Runner(clock_plugin.__file__, variant="cuda")
-    cupti.activity_register_callbacks(
-        lambda: (CUPTI_BUFFER_BYTES, 0),
-        lambda records: durations.extend(
-            (one.start, (one.end - one.start) / 1e9) for one in records if one.kind == kind
-        ),
-    )
-    cupti.activity_enable(kind)
-    for workload in WORKLOADS:
-        problem = clock_plugin.prepare(workload)
-        for _ in range(CUPTI_CALLS):
-            runner.run(problem)
-        cupti.activity_flush_all(1)
-        by_call = np.array(sorted(durations))[:, 1].reshape(CUPTI_CALLS, -1)
-        times[workload.name] = float(np.median(by_call.sum(axis=1)))
-        durations.clear()
-    cupti.activity_disable(kind)
-    return times
+    return {one.name: trace_kernels(runner, clock_plugin.prepare(one))[0] for one in WORKLOADS}
 
 
 def cupy_launcher(workload: Workload, cubin: Path) -> Launcher:
@@ -131,7 +110,7 @@ def time_with_peers(folder: Path) -> dict[str, dict[str, float]]:
     from triton.testing import do_bench
 
     cubin, architecture = folder / "kernels.cubin", f"sm_{cupy.cuda.Device().compute_capability}"
-    cubin.write_bytes(compile_cubin(flatten(KERNELS, {"STEPS": STEPS}), architecture, KERNELS))
+    cubin.write_bytes(compile_cubin(KernelSource(KERNELS, {"STEPS": STEPS}), architecture).image)
     launchers = {workload.name: cupy_launcher(workload, cubin) for workload in WORKLOADS}
     cupy.cuda.Device().synchronize()
     triton = {n: do_bench(launch, return_mode="median") / 1000 for n, launch in launchers.items()}

@@ -8,11 +8,14 @@ from hetbench.api.compare import Interrupted, compare
 from hetbench.api.runner import Runner
 from hetbench.conformance import check
 from hetbench.conformance.findings import Conformance, Finding
-from hetbench.devices.accelerator import Accelerator, Buffer, Program
+from hetbench.devices.accelerator import Accelerator
+from hetbench.devices.arguments import Buffer, Shared
 from hetbench.devices.base import Array, Device
 from hetbench.devices.discovery import find_devices
 from hetbench.devices.info import DeviceInfo, Inventory, available_memory
+from hetbench.devices.program import Program
 from hetbench.hookspecs import hookimpl
+from hetbench.plugin.benchmark import Benchmark
 from hetbench.plugin.declarations import (
     Extension,
     Option,
@@ -48,6 +51,7 @@ __all__ = [
     "Accelerator",
     "Answer",
     "Array",
+    "Benchmark",
     "Buffer",
     "Change",
     "Conformance",
@@ -70,6 +74,7 @@ __all__ = [
     "Row",
     "Run",
     "Runner",
+    "Shared",
     "Sweep",
     "UnsupportedError",
     "Variant",

@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from hetbench import InputError
-from hetbench.devices.kernel_source import flatten
+from hetbench.devices.kernel_source import KernelSource
 from hetbench.devices.nvcc import compile_cubin
 from hetbench.plugin.registry import load_plugin
 from hetbench.scaffold import write_plugin
@@ -23,7 +23,7 @@ def test_the_package_is_whole_and_its_cuda_kernel_compiles(tmp_path):
     assert ".asv" in (folder / ".gitignore").read_text()
     require_program("nvcc")
     kernel = folder / "src/my_blur/kernels/kernel.cu"
-    assert b"scale_and_add" in compile_cubin(flatten(kernel, {}), "sm_90", kernel)
+    assert "scale_and_add" in compile_cubin(KernelSource(kernel), "sm_90").kernels
 
 
 @pytest.mark.parametrize("obstacle", ["blur", "blur/tests", "blur/tests/test_plugin.py"])

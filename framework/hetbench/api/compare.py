@@ -15,7 +15,9 @@ from hetbench.measure.local import LocalExecutor
 from hetbench.measure.plan import DEFAULT_TIMEOUT_SECONDS, Request, unique_names
 from hetbench.measure.process import Report
 from hetbench.measure.resume import ResumedRun, describe_request
+from hetbench.plugin.benchmark import Benchmark
 from hetbench.plugin.declarations import Workload
+from hetbench.plugin.pickling import as_plugin
 from hetbench.plugin.registry import load_plugin
 from hetbench.results.row import Row, parse_metric
 from hetbench.results.run import Run
@@ -33,7 +35,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 def compare(
-    plugin: str | Path,
+    plugin: str | Path | Benchmark,
     *,
     workloads: Sequence[str] = (),
     params: Mapping[str, object] | None = None,
@@ -64,7 +66,7 @@ def compare(
     output = Path(name) if (name := json or resume) else None
     if output:
         check_writable(output)
-    loaded = load_plugin(plugin)
+    loaded = load_plugin(as_plugin(plugin))
     description = loaded.description
     chosen = [loaded.variant(name) for name in unique_names(variants)] or description.variants
     for name in () if variants else loaded.broken:

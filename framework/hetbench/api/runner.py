@@ -6,10 +6,13 @@ from typing import Any
 
 from hetbench.devices.discovery import find_devices, open_device
 from hetbench.devices.info import DeviceInfo
+from hetbench.plugin.benchmark import Benchmark
 from hetbench.plugin.declarations import REFERENCE, Plugin, Variant
+from hetbench.plugin.pickling import as_plugin
 from hetbench.plugin.problem import Answer, Problem
 from hetbench.plugin.registry import load_plugin
 from hetbench.support.errors import InputError
+from hetbench.worker.device_arrays import DeviceArrays, open_library
 
 
 class Runner:
@@ -20,13 +23,14 @@ class Runner:
 
     def __init__(
         self,
-        plugin: str | Path,
+        plugin: str | Path | Benchmark,
         *,
         variant: str | None = None,
         device: str | None = None,
         threads: int | None = None,
         options: Mapping[str, object] | None = None,
     ) -> None:
+        plugin = as_plugin(plugin)
         # Nothing is verified here, so an extension's variant runs only if it is asked for.
         loaded = load_plugin(plugin, with_extensions=False)
         if variant and all(variant != own.name for own in loaded.description.variants):
@@ -38,7 +42,9 @@ class Runner:
             name: self.variant.option(name).parameter.parse(value)
             for name, value in (options or {}).items()
         }
-        self.device = open_device(info, threads)
+        library = self.variant.arrays
+        self._library = open_library(library, info.name) if library else None
+        self.device = open_device(info, threads, for_library=bool(library))
         self._is_set_up = False
         self._state: Any = None
 
@@ -46,34 +52,42 @@ class Runner:
         self, problem: Problem, progress: Callable[[float, float], None] | None = None
     ) -> Answer:
         """Compute the answer. Its arrays are overwritten by the next run."""
-        arguments = {"variant": self.variant, "problem": problem, "device": self.device}
+        arguments = {"variant": self.variant, "device": self.device, "options": self.options}
+        arrays = DeviceArrays(self._library, self.device, problem) if self._library else None
         if not self._is_set_up:
-            self._state = self._hooks.setup(**arguments, options=self.options)
+            given = arrays.for_setup() if arrays else problem
+            self._state = self._hooks.setup(**arguments, problem=given)
             self.device.end_setup()
             self._is_set_up = True
         self.device.on_progress = progress
         self.device.begin_sample()
-        answer: Answer = self._hooks.run_kernel(
-            **arguments, options=self.options, state=self._state
-        )
-        return answer
+
+        def run_kernel(given: Problem) -> Answer:
+            answer: Answer = self._hooks.run_kernel(**arguments, problem=given, state=self._state)
+            return answer
+
+        if not arrays:
+            return run_kernel(problem)
+        arrays.prepare()
+        return arrays.run(run_kernel)
 
 
 def _choose(plugin: Plugin, variant: str | None, device: str | None) -> tuple[Variant, DeviceInfo]:
     variants = [plugin.variant(variant)] if variant else list(plugin.variants)
-    inventory = find_devices() if device else find_devices(v.backend for v in variants)
+    backends = ["cuda", "opencl"] if device else [one.backend for one in variants]
+    inventory = find_devices(backends, for_libraries=any(one.arrays for one in variants))
     pairs = [
         (candidate, info)
         for candidate in variants
         for info in (
             [inventory.named(device)] if device else inventory.preferred(candidate.backend)
         )
-        if info.backend == candidate.backend
+        if candidate.runs_on(info)
     ]
     if not pairs and device:
         raise InputError(f"{variant or plugin.name} does not run on {device}")
     if not pairs:
-        raise InputError(f"{variant} has no device: {inventory.missing[variants[0].backend]}")
+        raise InputError(f"{variant} has no device: {variants[0].why_no_device(inventory)}")
     # Prefer a GPU, then native CPU code, then OpenCL on a CPU. Ties go to the first declared.
     return min(
         pairs,

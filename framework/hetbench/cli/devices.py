@@ -31,7 +31,7 @@ def command(
         inventories: dict[str, Inventory]
         measurers: dict[str, Callable[..., Mapping[str, float]]]
         if cluster is None:
-            inventories, measurers = {"": find_devices()}, {"": measure_ceilings}
+            inventories, measurers = {"": find_devices(for_libraries=True)}, {"": measure_ceilings}
         else:
             pool = stack.enter_context(open_pool(cluster, [], ["cuda", "opencl"]))
             inventories = {host.name: host.inventory() for host in pool.hosts}
@@ -41,7 +41,11 @@ def command(
         console.print(_devices(inventories))
         for host, inventory in inventories.items():
             for backend, reason in inventory.missing.items():
-                console.print(f"\nno {backend} device{host and f' on {host}'}: {reason}")
+                place = f"{backend} device{host and f' on {host}'}"
+                if any(device.backend == backend for device in inventory.devices):
+                    console.print(f"\nonly PyTorch, CuPy and JAX can use a {place}: {reason}")
+                else:
+                    console.print(f"\nno {place}: {reason}")
         for host, inventory in inventories.items() if measure else ():
             console.print("", _ceilings(host, inventory, measurers[host]))
 
@@ -69,7 +73,7 @@ def _devices(inventories: Mapping[str, Inventory]) -> Table:
 def _ceilings(
     host: str, inventory: Inventory, measure: Callable[..., Mapping[str, float]]
 ) -> Table:
-    devices = inventory.devices
+    devices = [device for device in inventory.devices if not device.is_library_only]
     rates: list[Mapping[str, float]] = []
     with show_progress("measuring") as progress:
         for device in devices:

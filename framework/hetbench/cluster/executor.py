@@ -17,7 +17,7 @@ from hetbench.measure.executor import Executor, Listener
 from hetbench.measure.plan import Case, DeviceSlot, Request
 from hetbench.measure.prepared import PreparedWorkload
 from hetbench.measure.process import Report, VariantError
-from hetbench.worker.main import Job, ProcessResult
+from hetbench.worker.job import Job, ProcessResult
 
 
 class DaskExecutor(Executor):

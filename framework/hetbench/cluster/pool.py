@@ -62,7 +62,7 @@ class Host:
 
     def inventory(self) -> Inventory:
         devices = list(dict.fromkeys(slot.device for slot in self.slots))
-        present = {device.backend for device in devices}
+        present = {device.backend for device in devices if not device.is_library_only}
         reasons = (pair for one in self.workers for pair in one.details.inventory.missing.items())
         return Inventory(devices, {name: reason for name, reason in reasons if name not in present})
 

@@ -27,7 +27,7 @@ from hetbench.measure.locks import lock_host
 from hetbench.plugin.sources import Source, hetbench_source
 from hetbench.support.errors import HetbenchError
 from hetbench.support.files import cache_folder, write_whole
-from hetbench.worker.main import Job, ProcessResult
+from hetbench.worker.job import Job, ProcessResult
 
 POLL_SECONDS = 0.5
 # The version of hetbench that this process loaded. The files may change later.
@@ -78,7 +78,7 @@ def remove_after_run(store: FileStore) -> None:
 
 def describe_worker(backends: Sequence[str], threads: int | None) -> WorkerDetails:
     with _exclusive_host():
-        inventory = find_devices(backends)
+        inventory = find_devices(backends, for_libraries=True)
     threads = threads or usable_cores()
     rates = {device.name: ceilings.cached_ceilings(device, threads) for device in inventory.devices}
     return WorkerDetails(describe_machine(), inventory, threads, rates)

@@ -9,7 +9,9 @@ from hetbench.conformance.findings import Conformance, Finding
 from hetbench.conformance.workload_checks import WorkloadChecks
 from hetbench.devices.discovery import find_devices
 from hetbench.measure import plan
+from hetbench.plugin.benchmark import Benchmark
 from hetbench.plugin.declarations import REFERENCE
+from hetbench.plugin.pickling import as_plugin
 from hetbench.plugin.registry import load_plugin
 from hetbench.support.errors import PluginError
 
@@ -17,7 +19,7 @@ SMALL = "small"  # the workload or group that is checked by default, if the plug
 
 
 def check(
-    plugin: str | Path,
+    plugin: str | Path | Benchmark,
     *,
     workloads: Sequence[str] = (),
     params: Mapping[str, object] | None = None,
@@ -31,10 +33,11 @@ def check(
     """
     plan.check_numbers(None, None, 0, timeout)
     try:
+        plugin = as_plugin(plugin)
         loaded = load_plugin(plugin, with_extensions=False)
     except PluginError as error:
         return Conformance([Finding("declarations", "failed", str(error))])
-    findings = check_declarations(loaded, str(plugin))
+    findings = check_declarations(loaded, plugin)
     workloads, variants = plan.unique_names(workloads), plan.unique_names(variants)
     description = loaded.description
     chosen = [loaded.variant(one) for one in variants] or loaded.requested.description.variants
@@ -43,7 +46,7 @@ def check(
     workloads = workloads or [SMALL] * (has_small and not params)
     planned = plan.plan_workloads(description, workloads, params, seed=0)
     chosen = [description.variant(one.name) for one in chosen if one.name != REFERENCE]
-    inventory = find_devices(variant.backend for variant in chosen)
+    inventory = find_devices((variant.backend for variant in chosen), for_libraries=True)
     cases = plan.plan_cases(chosen, inventory, [], named=bool(variants))
     cases = plan.with_options(cases, options)
     for workload in planned:

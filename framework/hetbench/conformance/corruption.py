@@ -6,6 +6,7 @@ import numpy as np
 
 from hetbench.devices.base import Array
 from hetbench.plugin.problem import Answer
+from hetbench.support.dtypes import is_floating
 
 
 def corruptions(answer: Answer) -> Iterator[tuple[str, Answer]]:
@@ -19,7 +20,7 @@ def _corrupted(array: Array) -> Iterator[tuple[str, Array]]:
     places = {0: "first", array.size // 2: "middle", array.size - 1: "last"}
     for place, word in places.items():
         yield f"with its {word} element changed", _changed(array, place)
-    if array.dtype.kind in "fc" and (numbers := np.flatnonzero(~np.isnan(array))).size:
+    if is_floating(array.dtype) and (numbers := np.flatnonzero(~np.isnan(array))).size:
         with_nan = array.copy()
         with_nan.flat[numbers[len(numbers) // 2]] = np.nan
         yield "with a NaN in it", with_nan
@@ -33,7 +34,7 @@ def _changed(array: Array, place: int) -> Array:
     """A copy with one element changed: an integer by one, and a float by far more than rounding."""
     changed = array.copy()
     element = changed.reshape(-1)[place : place + 1]
-    if array.dtype.kind not in "fc":
+    if not is_floating(array.dtype):
         element.view(np.uint8)[0] ^= 1
     elif np.isfinite(element[0]):
         largest = np.abs(array[np.isfinite(array)]).max() or 1

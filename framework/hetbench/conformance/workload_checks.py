@@ -131,11 +131,9 @@ class WorkloadChecks:
 
     def _check_variant(self, case: Case) -> Finding:
         name = " ".join([case.variant.name, *(f"{key}={value}" for key, value in case.given)])
-        if not case.device:
-            return self._finding("variant", "skipped", f"{name}: {case.skip_reason}")
-        name += f" on {case.device.label}"
-        if fault := case.variant.fault_in(case.options):
-            return self._finding("variant", "failed", f"{name}: {fault}")
+        name += f" on {case.device.label}" if case.device else ""
+        if obstacle := case.obstacle():
+            return self._finding("variant", obstacle[0], f"{name}: {obstacle[1]}")
         job = self._prepared.job(case, usable_cores(), self._timeout)
         try:
             run_process(dataclasses.replace(job, untimed_calls=len(POISONS)), self._report)

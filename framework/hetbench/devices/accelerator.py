@@ -1,58 +1,29 @@
 """The interface common to CUDA and OpenCL devices, so that one host function drives both."""
 
 import functools
-import sys
-import time
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
+from hetbench.devices.arguments import Argument, Buffer, Extent, Geometry, checked_arguments
 from hetbench.devices.base import Array, Device, Phase, Shape, Span, byte_count
 from hetbench.devices.foreign_queues import ForeignQueues
 from hetbench.devices.hold import KERNELS as HOLD_KERNELS
 from hetbench.devices.hold import Hold, QueueAccess
 from hetbench.devices.info import DeviceInfo
-from hetbench.devices.kernel_source import flatten, flatten_text
+from hetbench.devices.kernel_source import KernelSource
 from hetbench.devices.pool import Block, Pool, Usage
-from hetbench.devices.signatures import check_named, check_positional
+from hetbench.devices.program import Program
 from hetbench.support.errors import DeviceError
 
 # Larger arrays are uploaded from pageable memory: pinning that much costs more than it saves.
 STAGING_LIMIT_BYTES = 1 << 30
 FLUSH_BYTES = 256 << 20  # twice the largest L2 cache; fixed, as OpenCL does not report the size
-
-
-@dataclass(frozen=True, eq=False)
-class Buffer:
-    """An array in device memory. `native` is PyCUDA's allocation or PyOpenCL's buffer."""
-
-    _block: Block[Any]
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-    @property
-    def native(self) -> Any:
-        return self._block.memory
-
-
-@dataclass(frozen=True, eq=False)
-class Program:
-    """A compiled file. `native` is PyCUDA's module or PyOpenCL's program."""
-
-    native: Any
-    kernels: dict[Any, Any] = field(default_factory=dict, repr=False)
-    source: str = field(default="", repr=False)
-    # The launches that have passed their check, each with its arguments' names or numbers in order.
-    checked: dict[object, list[Any]] = field(default_factory=dict, repr=False)
-
-
-Argument = Buffer | np.generic
 
 
 class Accelerator(Device, ABC):
@@ -65,7 +36,8 @@ class Accelerator(Device, ABC):
     context: Any
     queue: Any
     max_block: int  # threads per block
-    max_shared_bytes: int  # per block
+    max_shared_bytes: int  # per block, if declared in the kernel
+    max_dynamic_shared_bytes: int  # per block, if asked for at the launch
     max_buffer_bytes: int
 
     def __init__(self, info: DeviceInfo, threads: int) -> None:
@@ -74,33 +46,10 @@ class Accelerator(Device, ABC):
         self._pools.append(self._device_pool)
         self._foreign_queues = ForeignQueues(info)
         self._flushed: Any = None
-        self._programs: dict[object, Program] = {}
         # Each step's phase, its kernel's name, and the function that gives its seconds.
         self._events: list[tuple[Phase, str, Callable[[], float]]] = []
         self.hold: Hold | None = None  # made for the first held launch
         self._is_holding = self._flush_before_launch = False
-
-    def compile(self, path: str | Path, defines: Mapping[str, object] | None = None) -> Program:
-        """Compile a kernel file, which can include "hetbench.h" and files beside it.
-
-        The result is cached on disk and in this device, so a second call costs nothing.
-        """
-        given = defines or {}
-        return self._program((path, *given.items()), path, lambda: flatten(Path(path), given))
-
-    def compile_source(self, source: str, defines: Mapping[str, object] | None = None) -> Program:
-        """`compile` for a string. The compiler's messages point into the calling Python file."""
-        given, home = defines or {}, sys._getframe(1).f_code.co_filename
-        key = (home, source, *given.items())
-        return self._program(key, home, lambda: flatten_text(source, Path(home).resolve(), given))
-
-    def _program(self, key: object, path: str | Path, source: Callable[[], str]) -> Program:
-        if key not in self._programs:
-            start = time.perf_counter()
-            text = source()
-            self._programs[key] = Program(self._build(text, Path(path)), source=text)
-            self.compile_seconds += time.perf_counter() - start
-        return self._programs[key]
 
     def empty(self, shape: Shape, dtype: npt.DTypeLike) -> Buffer:
         """Uninitialised device memory. `bench compare` fills it with a poison byte."""
@@ -113,14 +62,21 @@ class Accelerator(Device, ABC):
             self._record("upload", self._clear(buffer.native, size))
         return buffer
 
-    def upload(self, array: Array) -> Buffer:
-        buffer = self.empty(array.shape, array.dtype)
+    def upload(self, array: Array, into: Buffer | None = None) -> Buffer:
+        """Copy an array to a new buffer, or to the start of the buffer `into`."""
+        if into and array.nbytes > byte_count(into.shape, into.dtype):
+            raise DeviceError(f"{array.nbytes:,} bytes do not fit in {into.shape} of {into.dtype}")
+        buffer = into or self.empty(array.shape, array.dtype)
         if array.size:
             staged = self._stage(array.reshape(-1))
             self._record("upload", self._copy_in(buffer.native, staged))
             if array.nbytes > STAGING_LIMIT_BYTES:
                 self.synchronize()  # the caller may change the array once we return
         return buffer
+
+    def variable(self, program: Program, name: str, dtype: npt.DTypeLike) -> Buffer:
+        """A CUDA program's `__constant__` or `__device__` variable, as a flat buffer."""
+        raise DeviceError(f"on {self.info.name}, pass {name} to the kernel as an argument")
 
     def download(self, buffer: Buffer, count: int | None = None) -> Array:
         """Copy a buffer, or its first `count` rows, to an array valid until the next sample."""
@@ -138,30 +94,30 @@ class Accelerator(Device, ABC):
         program: Program,
         name: str,
         *arguments: Argument | Mapping[str, Argument],
-        threads: int,
-        block: int,
+        threads: Extent,
+        block: Extent,
+        shared_bytes: int = 0,
     ) -> None:
         """Queue a kernel on at least `threads` threads, in whole blocks of `block`.
 
-        The arguments may instead be one dict by parameter name, whose types must match exactly.
+        Each is a number, or a tuple of x, y and perhaps z. `shared_bytes` is CUDA's dynamic shared
+        memory. The arguments may instead be one dict by parameter name, with exact types.
         """
-        values = _checked_arguments(program, name, arguments)
-        if not 1 <= block <= self.max_block:
+        values, sizes = checked_arguments(program, name, arguments, self.info.backend == "cuda")
+        if shared_bytes and self.info.backend != "cuda":
             raise DeviceError(
-                f"{name} asks for blocks of {block:,} threads, and {self.info.name} takes from 1 "
-                f"to {self.max_block:,}"
+                f"{name} is given shared_bytes, which is CUDA's; in OpenCL, pass "
+                "hetbench.Shared(size) for a __local pointer"
             )
-        if threads <= 0:
+        geometry = Geometry.of(name, threads, block, int(shared_bytes) + sizes)
+        self._check_limits(name, geometry)
+        if 0 in geometry.blocks:
             return
-        blocks = -(-int(threads) // block)
         if not self._is_holding:
-            self._record("kernel", self._launch(program, name, values, blocks, block), name)
+            self._record("kernel", self._launch(program, name, values, geometry), name)
             return
-        hold = self.hold = self.hold or self._make_hold()
-        if self._flush_before_launch:
-            self._flush_before_launch = False
-            self.flush_cache()
-        event = hold.launch(lambda: self._launch(program, name, values, blocks, block))
+        hold = self._prepare_hold()
+        event = hold.launch(lambda: self._launch(program, name, values, geometry))
         self._events.append(("kernel", name, functools.partial(hold.kernel_seconds, event)))
 
     @contextmanager
@@ -198,7 +154,13 @@ class Accelerator(Device, ABC):
         try:
             yield
         finally:
-            self._is_holding = False
+            self._is_holding = self._flush_before_launch = False
+
+    def flush_if_cold(self) -> None:
+        """In a held call with `cold`, flush the cache, if that has not been done yet."""
+        if self._flush_before_launch:
+            self._flush_before_launch = False
+            self.flush_cache()
 
     def flush_cache(self) -> None:
         if self._flushed is None:
@@ -206,7 +168,11 @@ class Accelerator(Device, ABC):
         self._fill(self._flushed, FLUSH_BYTES, 0)
         self.synchronize()
 
-    def peak_bytes(self) -> int:
+    def reset(self) -> None:
+        super().reset()
+        self._flushed = None
+
+    def peak_bytes(self) -> int | None:
         return self._device_pool.usage.peak
 
     def take_spans(self) -> list[Span]:
@@ -218,19 +184,40 @@ class Accelerator(Device, ABC):
     def _record(self, phase: Phase, event: Any, name: str = "") -> None:
         self._events.append((phase, name, functools.partial(self._seconds, event)))
 
+    def _check_limits(self, name: str, geometry: Geometry) -> None:
+        if min(geometry.block) < 1 or math.prod(geometry.block) > self.max_block:
+            raise DeviceError(
+                f"{name} asks for blocks of {geometry.block_label} threads, and {self.info.name} "
+                f"takes from 1 to {self.max_block:,}"
+            )
+        if not 0 <= geometry.shared_bytes <= self.max_dynamic_shared_bytes:
+            raise DeviceError(
+                f"{name} asks for {geometry.shared_bytes:,} bytes of shared memory, and a block on "
+                f"{self.info.name} has up to {self.max_dynamic_shared_bytes:,}"
+            )
+
+    def _prepare_hold(self) -> Hold:
+        self.hold = self.hold or self._make_hold()
+        self.flush_if_cold()
+        return self.hold
+
     def _make_hold(self) -> Hold:
         """Neither its compiling nor its memory is the variant's."""
-        compile_seconds, program = self.compile_seconds, self.compile(HOLD_KERNELS)
+        compile_seconds, program = self.compile_seconds, self._hold_program()
         sink = Buffer(Block(self._allocate(4), 4, Usage()), (1,), np.dtype(np.uint32))
+        one_thread = Geometry((1,), (1,))
         access = QueueAccess(
-            hold=lambda steps: self._launch(program, "hold", [np.uint32(steps), sink], 1, 1),
-            empty=lambda: self._launch(program, "empty", [np.uint32(0)], 1, 1),
+            hold=lambda steps: self._launch(program, "hold", [np.uint32(steps), sink], one_thread),
+            empty=lambda: self._launch(program, "empty", [np.uint32(0)], one_thread),
             submit=self._submit,
             is_complete=self._is_complete,
             seconds=self._seconds,
         )
         hold, self.compile_seconds = Hold(access), compile_seconds
         return hold
+
+    def _hold_program(self) -> Program:
+        return self.compile(HOLD_KERNELS)
 
     def _stage(self, flat: Array) -> Array:
         if flat.nbytes > STAGING_LIMIT_BYTES:
@@ -242,7 +229,7 @@ class Accelerator(Device, ABC):
     # Each back end implements these. Those that queue timed work return an event for `_seconds`.
 
     @abstractmethod
-    def _build(self, source: str, path: Path) -> Any: ...
+    def _build(self, source: KernelSource) -> Program: ...
 
     @abstractmethod
     def _allocate(self, size: int) -> Any: ...
@@ -261,7 +248,7 @@ class Accelerator(Device, ABC):
 
     @abstractmethod
     def _launch(
-        self, program: Program, name: str, arguments: Sequence[Argument], blocks: int, block: int
+        self, program: Program, name: str, arguments: Sequence[Argument], geometry: Geometry
     ) -> Any: ...
 
     @abstractmethod
@@ -272,22 +259,3 @@ class Accelerator(Device, ABC):
 
     def _submit(self) -> None:
         """Send what is queued to the device, if the driver does not do so at once."""
-
-
-def _checked_arguments(program: Program, kernel: str, given: Sequence[Any]) -> list[Argument]:
-    """The arguments in the kernel's order. The first launch of each form is checked."""
-    by_name = len(given) == 1 and isinstance(given[0], Mapping)
-    arguments: Mapping[Any, Any] = given[0] if by_name else dict(enumerate(given, 1))
-    for name, argument in arguments.items():
-        if not isinstance(argument, Argument):
-            raise TypeError(
-                f"argument {name} of {kernel} has the type {type(argument).__name__}; pass a "
-                "Buffer from upload or empty, or a NumPy scalar such as np.uint32(n) so that "
-                "its width is known"
-            )
-    if (form := (kernel, *arguments)) not in program.checked:
-        types = {name: (one.dtype, isinstance(one, Buffer)) for name, one in arguments.items()}
-        if not by_name:
-            check_positional(program.source, kernel, list(types.values()))
-        program.checked[form] = check_named(program.source, kernel, types) if by_name else [*types]
-    return [arguments[name] for name in program.checked[form]]

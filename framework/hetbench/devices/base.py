@@ -1,17 +1,23 @@
 """The base class of all devices, which is also the `cpu` device."""
 
 import math
+import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
+from hetbench.devices import c_code
 from hetbench.devices.info import DeviceInfo, available_memory
+from hetbench.devices.kernel_source import Folders, KernelSource, Options
 from hetbench.devices.pool import Pool
+from hetbench.devices.program import Program
+from hetbench.support.errors import DeviceError
 
 Array = npt.NDArray[Any]
 Shape = int | tuple[int, ...]
@@ -43,6 +49,51 @@ class Device:
         self._pools: list[Pool[Any]] = [self._host_pool]
         self._executor = ThreadPoolExecutor(threads)
         self._spans: list[Span] = []
+        self._programs: dict[object, Program] = {}
+        self.c_files: dict[Path, str] = {}  # the digests of the C sources and headers compiled
+
+    def compile(
+        self,
+        path: str | Path,
+        defines: Mapping[str, object] | None = None,
+        *,
+        options: Options = (),
+        include: Folders = (),
+    ) -> Program:
+        """Compile a kernel file or, on the CPU, a C or C++ file.
+
+        `options` go to the compiler, and `include` lists folders of headers. The result is cached
+        on disk and in this device, so a second call costs nothing.
+        """
+        return self._program(path, None, defines or {}, options, include)
+
+    def compile_source(
+        self,
+        source: str,
+        defines: Mapping[str, object] | None = None,
+        *,
+        options: Options = (),
+        include: Folders = (),
+    ) -> Program:
+        """`compile` for a string. The compiler's messages point into the calling Python file."""
+        home = sys._getframe(1).f_code.co_filename
+        return self._program(home, source, defines or {}, options, include)
+
+    def call(self, program: Program, name: str, *arguments: Array | np.generic) -> Any:
+        """Call a C or C++ function, as a kernel of that name. If it returns a number, return that.
+
+        An array is passed as a pointer to its first element.
+        """
+        if self.info.backend != "cpu":
+            raise DeviceError(f"call runs C on the cpu back end; on {self.info.name}, use launch")
+        form = (name, *((type(one), getattr(one, "dtype", None)) for one in arguments))
+        if form not in program.kernels:
+            with self._compiling():
+                program.kernels[form] = c_code.bind(program, name, arguments, self._build_c)
+        values, start = c_code.ctypes_arguments(name, arguments), time.perf_counter()
+        result = program.kernels[form](*values)
+        self._spans.append(Span("kernel", name, time.perf_counter() - start, is_launch=True))
+        return result
 
     def host_array(self, shape: Shape, dtype: npt.DTypeLike) -> Array:
         """An uninitialised host array, valid until the next sample. For a GPU it is pinned."""
@@ -61,10 +112,12 @@ class Device:
     def timed(self, name: str) -> Iterator[None]:
         """Record this block, with all that it queues on the device, as a kernel of that name."""
         self.synchronize()
+        first = len(self._spans)
         start, compiled_before = time.perf_counter(), self.compile_seconds
         yield
         self.synchronize()
         seconds = time.perf_counter() - start - (self.compile_seconds - compiled_before)
+        self._spans[first:] = [span for span in self._spans[first:] if not span.is_launch]
         self._spans.append(Span("kernel", name, seconds))
 
     def progress(self, done: float, total: float) -> None:
@@ -84,6 +137,13 @@ class Device:
 
     def watch_other_libraries(self) -> None:
         """Make `synchronize` also wait for the queues that a variant creates from now on."""
+
+    def reset(self) -> None:
+        """Free all memory and forget all programs, so that the process can take another job."""
+        self.take_spans()
+        for pool in self._pools:
+            pool.clear()
+        self._programs, self.c_files, self.compile_seconds = {}, {}, 0.0
 
     def end_setup(self) -> None:
         """Keep the memory allocated so far resident: it is never recycled between samples."""
@@ -117,6 +177,35 @@ class Device:
             return [function(*arrays)]
         pieces = (slice(first, first + step) for first in range(0, size, step))
         return list(self.map(lambda piece: function(*(one[piece] for one in arrays)), pieces))
+
+    def _program(
+        self,
+        path: str | Path,
+        text: str | None,
+        defines: Mapping[str, object],
+        options: Options,
+        include: Folders,
+    ) -> Program:
+        key = (path, text, repr((options, include)), *defines.items())
+        if key not in self._programs:
+            with self._compiling():
+                source = KernelSource.of(Path(path), text, defines, options, include)
+                self._programs[key] = self._build(source)
+        return self._programs[key]
+
+    @contextmanager
+    def _compiling(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.compile_seconds += time.perf_counter() - start
+
+    def _build(self, source: KernelSource) -> Program:
+        return self._build_c(source)
+
+    def _build_c(self, source: KernelSource, entry: str | None = None) -> Program:
+        program, built = c_code.compile_library(source, entry)
+        self.c_files |= built.files
+        return program
 
     def _fill_host(self, memory: Array, _size: int, byte: int) -> None:
         self.map_pieces(lambda piece: piece.fill(byte), memory)

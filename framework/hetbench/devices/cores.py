@@ -27,8 +27,9 @@ def usable_cores() -> int:
 
 
 def thread_variables(threads: int) -> dict[str, str]:
-    """The environment in which a new process's BLAS, OpenMP and numba use this many threads."""
-    return {f"{library}_NUM_THREADS": str(threads) for library in _LIBRARIES}
+    """The environment in which BLAS, OpenMP, numba and JAX start with this many threads."""
+    names = [*(f"{library}_NUM_THREADS" for library in _LIBRARIES), "PJRT_NPROC"]
+    return dict.fromkeys(names, str(threads))
 
 
 def _quotas() -> Iterator[int]:

@@ -1,19 +1,25 @@
 """CUDA devices, through PyCUDA."""
 
 import atexit
+import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+import numpy.typing as npt
 from pycuda import driver
 
-from hetbench.devices.accelerator import Accelerator, Argument, Buffer, Program
+from hetbench.devices.accelerator import Accelerator
+from hetbench.devices.arguments import Argument, Buffer, Geometry, given_type
 from hetbench.devices.base import Array
 from hetbench.devices.info import DeviceInfo, pci_address
-from hetbench.devices.nvcc import compile_cubin, find_nvcc
+from hetbench.devices.kernel_source import KernelSource
+from hetbench.devices.nvcc import argument_layout, compile_cubin, find_nvcc
+from hetbench.devices.pool import Block, Usage
+from hetbench.devices.program import Program
+from hetbench.devices.symbols import find_symbol, plain_name
 from hetbench.support.errors import DeviceError
 
 
@@ -57,23 +63,6 @@ def _made_current(context: Any) -> Iterator[None]:
         driver.Context.pop()
 
 
-def _kernel(program: Program, name: str) -> Any:
-    try:
-        return program.native.get_function(name)
-    except driver.LogicError as error:
-        raise DeviceError(
-            f"the program has no kernel {name!r} ({error}); check the name, and that it is "
-            'declared KERNEL or extern "C"'
-        ) from None
-
-
-def _as_words(argument: Argument) -> Iterable[Argument]:
-    """Split a struct into words of its own alignment: PyCUDA packs only numbers and pointers."""
-    if isinstance(argument, np.void) and argument.dtype.isalignedstruct:
-        return np.frombuffer(argument.tobytes(), f"u{argument.dtype.alignment}")
-    return (argument,)
-
-
 class CudaDevice(Accelerator):
     suffix = ".cu"
 
@@ -88,6 +77,7 @@ class CudaDevice(Accelerator):
         self.queue = driver.Stream()
         self.max_block = gpu.max_threads_per_block
         self.max_shared_bytes = gpu.max_shared_memory_per_block
+        self.max_dynamic_shared_bytes = gpu.max_shared_memory_per_block_optin
         self.max_buffer_bytes = info.memory_bytes
         self._architecture = "sm_{}{}".format(*gpu.compute_capability())
         self._spare_events: list[tuple[Any, Any]] = []
@@ -125,8 +115,38 @@ class CudaDevice(Accelerator):
     def free_bytes(self) -> int:
         return int(driver.mem_get_info()[0])
 
-    def _build(self, source: str, path: Path) -> Any:
-        return driver.module_from_buffer(compile_cubin(source, self._architecture, path))
+    def variable(self, program: Program, name: str, dtype: npt.DTypeLike) -> Buffer:
+        try:
+            address, size = program.native.get_global(name)
+        except driver.LogicError:
+            raise DeviceError(f"the program has no variable {name!r} on the device") from None
+        count = size // np.dtype(dtype).itemsize
+        return Buffer(Block(address, size, Usage()), (count,), np.dtype(dtype))
+
+    def _build(self, source: KernelSource) -> Program:
+        cubin = compile_cubin(source, self._architecture)
+        module, text = driver.module_from_buffer(cubin.image), source.flattened(with_folders=False)
+        return Program(module, source=text, symbols=cubin.kernels, origin=source)
+
+    def _prepare(self, program: Program, name: str, arguments: Sequence[Argument]) -> Any:
+        """The kernel, ready for these types. An instance that the file lacks is compiled now."""
+        module, kernels, symbol = (
+            program.native,
+            program.symbols,
+            find_symbol(program.symbols, name),
+        )
+        if not symbol and "<" in name and program.origin:
+            with self._compiling():
+                image, kernels, symbol = compile_cubin(program.origin, self._architecture, name)
+                module = program.kernels[name] = driver.module_from_buffer(image)
+        if symbol not in kernels:
+            raise DeviceError(
+                f"the program has no kernel {name!r}; it has: "
+                f"{', '.join(map(plain_name, kernels)) or '(none)'}. Name a template with its "
+                "arguments, as in 'sum<float, 256>'"
+            )
+        layout = argument_layout(name, kernels[symbol], list(map(given_type, arguments)))
+        return module.get_function(symbol).prepare([layout])
 
     def _allocate(self, size: int) -> Any:
         try:
@@ -155,15 +175,30 @@ class CudaDevice(Accelerator):
         return events
 
     def _launch(
-        self, program: Program, name: str, arguments: Sequence[Argument], blocks: int, block: int
+        self, program: Program, name: str, arguments: Sequence[Argument], geometry: Geometry
     ) -> Any:
-        arguments = [word for argument in arguments for word in _as_words(argument)]
-        layout = "".join("P" if isinstance(a, Buffer) else a.dtype.char for a in arguments)
-        if (name, layout) not in program.kernels:
-            program.kernels[name, layout] = _kernel(program, name).prepare(layout)
-        values = [a.native if isinstance(a, Buffer) else a for a in arguments]
-        call = program.kernels[name, layout].prepared_async_call
-        return self._between_events(call, (blocks, 1), (block, 1, 1), self.queue, *values)
+        form = (name, *map(given_type, arguments))
+        if form not in program.kernels:
+            program.kernels[form] = self._prepare(program, name, arguments)
+        kernel, shared_bytes = program.kernels[form], geometry.shared_bytes
+        values = [
+            a.native if isinstance(a, Buffer) else cast(np.generic, a).tobytes() for a in arguments
+        ]
+        grid, block = (*geometry.blocks, 1, 1)[:3], (*geometry.block, 1, 1)[:3]
+        call = functools.partial(kernel.prepared_async_call, shared_size=shared_bytes)
+        try:
+            if shared_bytes:  # past 48 KiB, a kernel must opt in
+                allowance = driver.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
+                if shared_bytes > kernel.get_attribute(allowance):
+                    kernel.set_attribute(allowance, shared_bytes)
+            return self._between_events(call, grid, block, self.queue, *values)
+        except (driver.LogicError, driver.LaunchError) as error:
+            driver.Context.synchronize()  # raises if the fault is an earlier kernel's
+            raise DeviceError(
+                f"{name} does not launch as {geometry}: {error}; it allows blocks of "
+                f"{kernel.max_threads_per_block:,} threads, and declares "
+                f"{kernel.shared_size_bytes:,} bytes of shared memory itself"
+            ) from None
 
     def _between_events(self, action: Callable[..., Any], *arguments: Any) -> tuple[Any, Any]:
         events = (

@@ -9,9 +9,11 @@ import subprocess
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
+from hetbench.devices import cuda_driver
 from hetbench.devices.base import Device
 from hetbench.devices.cores import usable_cores
 from hetbench.devices.info import DeviceInfo, Inventory, cpu_info
+from hetbench.devices.library_gpu import LibraryGpu
 from hetbench.support.errors import DeviceError
 from hetbench.support.subprocesses import SubprocessFailedError, call_in_subprocess
 
@@ -28,21 +30,33 @@ _NO_DEVICE = {
 }
 
 
-def find_devices(backends: Iterable[str] = ("cuda", "opencl")) -> Inventory:
-    """The CPU, and the devices of the given back ends."""
+def find_devices(
+    backends: Iterable[str] = ("cuda", "opencl"), *, for_libraries: bool = False
+) -> Inventory:
+    """The CPU, and the devices of the given back ends.
+
+    `for_libraries` adds the GPUs that only PyTorch, CuPy or JAX can use, without PyCUDA or nvcc.
+    """
     wanted = sorted(set(backends) - {"cpu"})
     devices, missing = [cpu_info()], {}
     with ThreadPoolExecutor() as executor:
         for backend, found in zip(wanted, executor.map(_probe, wanted), strict=True):
-            if isinstance(found, str):
-                missing[backend] = found
-            else:
+            if not isinstance(found, str):
                 devices += found
+                continue
+            missing[backend] = found
+            if backend == "cuda" and for_libraries and cuda_driver.is_installed():
+                reached = _probe("cuda_driver")
+                devices += [] if isinstance(reached, str) else reached
     return Inventory(devices, missing)
 
 
-def open_device(info: DeviceInfo, threads: int | None = None) -> Device:
+def open_device(
+    info: DeviceInfo, threads: int | None = None, *, for_library: bool = False
+) -> Device:
     threads = threads or usable_cores()
+    if info.backend == "cuda" and for_library:
+        return LibraryGpu(info, threads)
     if info.backend == "cuda":
         from hetbench.devices.cuda import CudaDevice
 
@@ -56,7 +70,8 @@ def open_device(info: DeviceInfo, threads: int | None = None) -> Device:
 
 def _probe(backend: str) -> list[DeviceInfo] | str:
     """A back end's devices, or the reason why it has none."""
-    if not importlib.util.find_spec(f"py{backend}"):  # saves starting a process
+    # Looking for the package here saves starting a process.
+    if backend in _NOT_INSTALLED and not importlib.util.find_spec(f"py{backend}"):
         return _NOT_INSTALLED[backend].format(error=f"No module named 'py{backend}'")
     try:
         return call_in_subprocess(_list_devices, backend, timeout=PROBE_TIMEOUT_SECONDS)
@@ -73,4 +88,4 @@ def _list_devices(backend: str) -> list[DeviceInfo] | str:
         return _NOT_INSTALLED[backend].format(error=error)
     except DeviceError as error:
         return str(error)
-    return devices or _NO_DEVICE[backend]
+    return devices or _NO_DEVICE.get(backend, "")

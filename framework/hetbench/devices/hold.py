@@ -15,6 +15,9 @@ from typing import Any, NamedTuple
 KERNELS = Path(__file__).parent / "include" / "hold.h"
 # The host needs 10 to 30 µs for a launch. If it is late, the hold doubles, up to the maximum.
 HOLD_SECONDS, MAX_HOLD_SECONDS = 100e-6, 800e-6
+# A hold for a library's whole call also covers that call's host time, with this margin. The limit
+# keeps a hold well within a display's watchdog.
+HOST_TIME_MARGIN, LONGEST_HOLD_SECONDS = 1.5, 0.5
 # Events cost up to 1 µs more in a deep queue, so a hold waits for the previous kernel. The wait has
 # a limit, since that kernel could itself be waiting for something that the host does later.
 MAX_WAIT_SECONDS = 1.0
@@ -51,13 +54,18 @@ class Hold:
         self._event_cost = fmean(readings) - EMPTY_KERNEL_SECONDS
         self.reset()
 
-    def launch(self, queue_kernel: Callable[[], Any]) -> Any:
-        """Queue a hold and then the kernel, and return the kernel's event."""
+    def launch(self, queue_kernel: Callable[[], Any], host_seconds: float = 0.0) -> Any:
+        """Queue a hold and then the kernel, and return the kernel's event.
+
+        `host_seconds` is how long `queue_kernel` should take, if that is more than one launch.
+        """
         deadline = time.monotonic() + MAX_WAIT_SECONDS
         while self._previous is not None and time.monotonic() < deadline:
             if self._queue.is_complete(self._previous):
                 break
-        self._holds.append(self._queue.hold(int(self._seconds * self._steps_per_second)))
+        seconds = self._seconds * (1 + HOST_TIME_MARGIN * host_seconds / HOLD_SECONDS)
+        steps = min(seconds, LONGEST_HOLD_SECONDS) * self._steps_per_second
+        self._holds.append(self._queue.hold(int(steps)))
         self._queue.submit()
         event = self._previous = queue_kernel()
         self._queue.submit()

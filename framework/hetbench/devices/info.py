@@ -32,6 +32,7 @@ class DeviceInfo:
     memory_bytes: int
     driver: str = ""
     cache_bytes: int = 0  # a GPU's L2 cache, if its size is known
+    is_library_only: bool = False  # a CUDA GPU without PyCUDA or nvcc, for variants with `arrays`
 
     @property
     def label(self) -> str:
@@ -69,7 +70,7 @@ def device_class(device: DeviceInfo) -> str:
     """A description shared by interchangeable devices: a cluster runs a case on any of them."""
     memory = f"{device.memory_bytes / 2**30:.0f} GiB" if device.is_gpu else ""
     parts = (device.backend, device.model, f"{device.compute_units} units", memory, device.driver)
-    return ", ".join(filter(None, parts))
+    return ", ".join(filter(None, (*parts, "libraries only" * device.is_library_only)))
 
 
 def available_memory() -> int:

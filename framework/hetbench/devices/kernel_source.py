@@ -1,41 +1,88 @@
-"""Joins a kernel file, its includes and its definitions into one text.
+"""What a variant asks to have compiled, and the text that each compiler is given for it.
 
-That text is all that a compiler sees, so it is also a complete cache key. `#line` marks keep the
-author's file names and line numbers in the compiler's messages.
+nvcc and the C compiler read the files themselves. An OpenCL driver is given one text with the
+includes expanded, since its cache would not notice an edit to an included file. `#line` marks keep
+the author's file names and line numbers in the compiler's messages.
 """
 
+import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from hetbench.support.errors import DeviceError
 
 INCLUDE_FOLDER = Path(__file__).parent / "include"
-_INCLUDE = re.compile(r'\s*#\s*include\s+"([^"]+)"')
-
+_INCLUDE = re.compile(r'\s*#\s*include\s*(?:"([^"]+)"|<([^>]+)>)')
+_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
 _LINE_MARK = re.compile(r'#line (\d+) (".*")')
 
-
-def flatten(path: Path, defines: Mapping[str, object]) -> str:
-    """The text of a kernel file, after its definitions and with its includes expanded."""
-    if not path.is_file():
-        raise DeviceError(f"{path}: no such kernel file")
-    return _joined(defines, _lines(path.resolve(), ()))
+Options = str | Sequence[str]
+Folders = str | Path | Sequence[str | Path]
 
 
-def flatten_text(text: str, caller: Path, defines: Mapping[str, object]) -> str:
-    """`flatten` for a kernel given as a string by the Python file `caller`.
+@dataclass(frozen=True)
+class KernelSource:
+    """A file, or with `text` a string that the Python file `path` gave."""
 
-    If the string appears literally in that file, errors get that file's line numbers.
-    """
-    python = caller.read_text(encoding="utf-8-sig") if caller.is_file() else ""
-    if text not in python:
-        return _joined(
-            defines, _expanded(text, caller.with_name(f"<string in {caller.name}>"), 1, ())
-        )
-    first = 1 + python.count("\n", 0, python.index(text))
-    return _joined(defines, _expanded(text, caller, first, ()))
+    path: Path
+    defines: Mapping[str, object] = field(default_factory=dict)
+    text: str | None = None
+    options: Sequence[str] = ()
+    include: Sequence[Path] = ()
+
+    @classmethod
+    def of(
+        cls,
+        path: Path,
+        text: str | None,
+        defines: Mapping[str, object],
+        options: Options,
+        include: Folders,
+    ) -> Self:
+        """The arguments of `compile`, with absolute paths, and with each `-I` in `include`."""
+        if text is None and not path.is_file():
+            raise DeviceError(f"{path}: no such kernel file")
+        folders = [include] if isinstance(include, str | Path) else list(include)
+        words = iter(shlex.split(options) if isinstance(options, str) else map(str, options))
+        others = []
+        for word in words:
+            word += next(words, "") if word in ("-I", "-D") else ""
+            if word.startswith("-I"):
+                folders.append(word[2:].strip())
+            else:
+                others.append(word)
+        if missing := [folder for folder in folders if not Path(folder).is_dir()]:
+            raise DeviceError(f"{missing[0]}: no such include folder")
+        return cls(path.resolve(), defines, text, others, [Path(f).resolve() for f in folders])
+
+    def flattened(self, *, with_folders: bool = True) -> str:
+        """The definitions, `-D` options included, and the source with its includes expanded."""
+        pairs = (word[2:].strip().partition("=") for word in self.options if word.startswith("-D"))
+        defines = {**{name: value if sign else 1 for name, sign, value in pairs}, **self.defines}
+        folders = self.include if with_folders else ()
+        if self.text is None:
+            return _joined(defines, _lines(self.path, (), folders))
+        # If the string appears literally in the Python file, errors get that file's line numbers.
+        python = self.path.read_text(encoding="utf-8-sig") if self.path.is_file() else ""
+        home, first = self.path.with_name(f"<string in {self.path.name}>"), 1
+        if self.text in python:
+            home, first = self.path, 1 + python.count("\n", 0, python.index(self.text))
+        return _joined(defines, _expanded(self.text, home, first, (), folders))
+
+    def translation_unit(self) -> str:
+        """The text for a compiler that finds the includes itself."""
+        if self.text is not None:
+            return self.flattened(with_folders=False)
+        return _joined(self.defines, [f'#include "{self.path}"'])
+
+    @property
+    def compiler_options(self) -> list[str]:
+        return [*self.options, *(f"-I{folder}" for folder in self.include)]
 
 
 def restore_locations(message: str, source: str) -> str:
@@ -55,19 +102,28 @@ def _joined(defines: Mapping[str, object], lines: Iterable[str]) -> str:
     return "\n".join([*head, *lines, ""])
 
 
-def _lines(path: Path, parents: tuple[Path, ...]) -> Iterator[str]:
-    if path not in parents:
-        yield from _expanded(path.read_text(encoding="utf-8-sig"), path, 1, parents)
+def _lines(path: Path, parents: tuple[Path, ...], folders: Sequence[Path]) -> Iterator[str]:
+    if path in parents:
+        return
+    text, is_once = _ONCE.subn("", path.read_text(encoding="utf-8-sig", errors="replace"))
+    guard = f"ONCE_{hashlib.sha256(bytes(path)).hexdigest()[:16]}"
+    yield from [f"#ifndef {guard}", f"#define {guard}"] if is_once else ()
+    yield from _expanded(text, path, 1, parents, folders)
+    yield from ["#endif"] if is_once else ()
 
 
-def _expanded(text: str, path: Path, first: int, parents: tuple[Path, ...]) -> Iterator[str]:
+def _expanded(
+    text: str, path: Path, first: int, parents: tuple[Path, ...], folders: Sequence[Path]
+) -> Iterator[str]:
     quoted = json.dumps(str(path), ensure_ascii=False)
     yield f"#line {first} {quoted}"
     for number, line in enumerate(text.split("\n"), first):
-        match = _INCLUDE.match(line)
-        candidates = [path.parent / match[1], INCLUDE_FOLDER / match[1]] if match else []
+        candidates = []
+        if match := _INCLUDE.match(line):
+            searched = [*([path.parent] if match[1] else ()), *folders, INCLUDE_FOLDER]
+            candidates = [folder / (match[1] or match[2]) for folder in searched]
         if included := next((file for file in candidates if file.is_file()), None):
-            yield from _lines(included.resolve(), (*parents, path))
+            yield from _lines(included.resolve(), (*parents, path), folders)
             yield f"#line {number + 1} {quoted}"
         else:
             yield line

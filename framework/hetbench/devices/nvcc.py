@@ -1,15 +1,36 @@
-"""Compiles CUDA source to a cubin, cached on disk. It needs the toolkit but no GPU."""
+"""Compiles CUDA source to a cubin, and lays out a kernel's arguments. Neither needs a GPU."""
 
-import hashlib
+import re
 import shutil
-import subprocess
-import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from hetbench.devices.compiler import ENTRY, OUTPUT, build
+from hetbench.devices.kernel_source import KernelSource
+from hetbench.devices.signatures import Given
+from hetbench.support.dtypes import DType
 from hetbench.support.errors import DeviceError
-from hetbench.support.files import cache_folder, write_whole
 
-OPTIONS = ("-cubin", "-O3", "-lineinfo", "-std=c++17")
+_ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*\(([^)]*)\)")
+_PARAMETER = re.compile(r"\.param\s+(?:\.align\s+(\d+)\s+)?\.([a-z])(\d+)[^\[,]*(?:\[(\d+)\])?")
+
+
+class Slot(NamedTuple):
+    """A kernel's parameter, as its PTX declares it."""
+
+    size: int
+    alignment: int
+    is_float: bool
+
+
+_POINTER = Slot(8, 8, False)
+
+
+class Cubin(NamedTuple):
+    image: bytes
+    kernels: Mapping[str, Sequence[Slot]]  # by symbol
+    instance: str | None  # the symbol of the instance that was asked for
 
 
 def find_nvcc() -> str:
@@ -18,20 +39,86 @@ def find_nvcc() -> str:
     raise DeviceError("nvcc is not on PATH; install the CUDA toolkit and add its bin folder")
 
 
-def compile_cubin(source: str, architecture: str, path: Path) -> bytes:
-    """Compile flattened `source`, which came from `path`, for an architecture such as sm_90."""
-    command = [find_nvcc(), *OPTIONS, f"-arch={architecture}"]
-    version = subprocess.run([command[0], "--version"], capture_output=True, check=True).stdout
-    key = hashlib.sha256(repr((source, command[1:], version)).encode()).hexdigest()
-    cached = cache_folder("cubin") / f"{key}.cubin"
-    if not cached.exists():
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "kernel.cu").write_text(source, encoding="utf-8")
-            done = subprocess.run(
-                [*command, "kernel.cu"], cwd=folder, capture_output=True, text=True, check=False
+def compile_cubin(source: KernelSource, architecture: str, instance: str | None = None) -> Cubin:
+    """Compile for an architecture such as sm_90, with a template's `instance` if one is named."""
+    text, options = source.translation_unit(), source.compiler_options
+    if instance:
+        text += f"__device__ void *{ENTRY} = (void *){instance};\n"
+    overridden = {
+        "-O3": ("-O", "--optimize"),
+        "-std=c++17": ("-std", "--std"),
+        f"-arch={architecture}": ("-arch", "--gpu-architecture", "-gencode", "--generate-code"),
+    }
+    defaults = [
+        d for d, flags in overridden.items() if not any(o.startswith(flags) for o in options)
+    ]
+    name = "hetbench_unit.cu"
+    command = [
+        find_nvcc(),
+        "-cubin",
+        "-lineinfo",
+        "--keep",
+        *defaults,
+        *options,
+        name,
+        "-o",
+        OUTPUT,
+    ]
+    built = build(command, text, source.path, name=name, folder="cubin", inspect=_read_ptx)
+    kernels = {key: [Slot(*slot) for slot in own] for key, own in built.facts["kernels"].items()}
+    return Cubin(built.binary.read_bytes(), kernels, built.facts["instance"])
+
+
+def argument_layout(kernel: str, slots: Sequence[Slot], given: Sequence[Given]) -> str:
+    """The `struct` format that puts each argument, as a pointer or as bytes, in its place.
+
+    A struct may be given field by field, so arguments that do not match the parameters one to one
+    are packed by their own alignment. They must then fill the parameters exactly.
+    """
+    own = [_POINTER if is_buffer else _slot_of(dtype) for dtype, is_buffer in given]
+    if len(own) != len(slots) and _offsets(own)[-1] != _offsets(slots)[-1]:
+        raise DeviceError(f"{kernel} takes {len(slots)} arguments, and is given {len(given)}")
+    for index, slot in enumerate(slots if len(own) == len(slots) else ()):
+        if slot.is_float:
+            fits = own[index].is_float and own[index].size == slot.size
+        else:
+            fits = own[index].size == slot.size or _offsets(own) == _offsets(slots)
+        if not fits:
+            dtype, is_buffer = given[index]
+            wanted = f"float{8 * slot.size}" if slot.is_float else f"{slot.size} bytes"
+            what = "a buffer" if is_buffer else f"{dtype}, of {dtype.itemsize} bytes"
+            raise DeviceError(
+                f"{kernel} takes argument {index + 1} as {wanted}, and is given {what}"
             )
-            if done.returncode:
-                raise DeviceError(f"{path} does not compile:\n{done.stderr or done.stdout}".strip())
-            with write_whole(cached) as stream:
-                stream.write(Path(folder, "kernel.cubin").read_bytes())
-    return cached.read_bytes()
+    layout, end = "", 0
+    offsets = _offsets(slots if len(own) == len(slots) else own)
+    for offset, slot, (_, is_buffer) in zip(offsets, own, given, strict=False):
+        layout += "x" * (offset - end) + ("P" if is_buffer else f"{slot.size}s")
+        end = offset + slot.size
+    return layout
+
+
+def _slot_of(dtype: DType) -> Slot:
+    return Slot(dtype.itemsize, dtype.alignment, dtype.kind == "f")
+
+
+def _offsets(slots: Sequence[Slot]) -> list[int]:
+    """Where each slot starts, and then where the last one ends."""
+    offsets, end = [], 0
+    for slot in slots:
+        offsets.append(end + -end % slot.alignment)
+        end = offsets[-1] + slot.size
+    return [*offsets, end]
+
+
+def _read_ptx(folder: Path) -> dict[str, Any]:
+    ptx = "".join(file.read_text(errors="replace") for file in folder.glob("*.ptx"))
+    kernels = {
+        symbol: [
+            Slot(int(bits) // 8 * int(count or 1), int(alignment or int(bits) // 8), kind == "f")
+            for alignment, kind, bits, count in _PARAMETER.findall(parameters)
+        ]
+        for symbol, parameters in _ENTRY.findall(ptx)
+    }
+    instance = re.search(rf"{ENTRY} = ([\w$]+)", ptx)
+    return {"kernels": kernels, "instance": instance and instance[1]}

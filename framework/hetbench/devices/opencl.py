@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import operator
 import os
 import re
 import shutil
@@ -9,17 +10,18 @@ import time
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import pyopencl as cl
 
-from hetbench.devices.accelerator import Accelerator, Argument, Buffer, Program
+from hetbench.devices.accelerator import Accelerator
+from hetbench.devices.arguments import Argument, Buffer, Geometry, Shared
 from hetbench.devices.base import Array
 from hetbench.devices.foreign_queues import ForeignQueues
 from hetbench.devices.info import DeviceInfo, pci_address
-from hetbench.devices.kernel_source import restore_locations
+from hetbench.devices.kernel_source import KernelSource, restore_locations
+from hetbench.devices.program import Program
 from hetbench.support.errors import DeviceError
 from hetbench.support.files import cache_folder
 
@@ -133,6 +135,12 @@ def _kernel(program: Program, name: str, argument_count: int) -> Any:
     return kernel
 
 
+def _native(argument: Argument) -> Any:
+    if isinstance(argument, Buffer):
+        return argument.native
+    return cl.LocalMemory(argument.size) if isinstance(argument, Shared) else argument.tobytes()
+
+
 class OpenClDevice(Accelerator):
     suffix = ".cl"
 
@@ -145,7 +153,7 @@ class OpenClDevice(Accelerator):
         profiling = cl.command_queue_properties.PROFILING_ENABLE
         self.queue = _TrackedQueue(self.context, properties=profiling)
         self.max_block = native.max_work_group_size
-        self.max_shared_bytes = native.local_mem_size
+        self.max_shared_bytes = self.max_dynamic_shared_bytes = native.local_mem_size
         self.max_buffer_bytes = native.max_mem_alloc_size
 
     def synchronize(self) -> None:
@@ -170,15 +178,18 @@ class OpenClDevice(Accelerator):
         size = self.info.memory_bytes
         return size if self.info.is_gpu else min(size, super().free_bytes())
 
-    def _build(self, source: str, path: Path) -> Any:
+    def _build(self, source: KernelSource) -> Program:
+        text = source.flattened()
+        options = [option for option in source.options if not option.startswith("-D")]
         try:
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
                 cache = str(cache_folder("opencl", "other"))
-                return cl.Program(self.context, source).build(cache_dir=cache)
-        except cl.RuntimeError as error:
+                native = cl.Program(self.context, text).build(options, cache_dir=cache)
+                return Program(native, source=text)
+        except cl.Error as error:
             log = [line for line in str(error).splitlines() if line and not _WRAPPING.match(line)]
-            message = restore_locations("\n".join(log) or str(error), source)
-            raise DeviceError(f"{path} does not compile:\n{message}") from None
+            message = restore_locations("\n".join(log) or str(error), text)
+            raise DeviceError(f"{source.path} does not compile:\n{message}") from None
 
     def _allocate(self, size: int, flags: int = cl.mem_flags.READ_WRITE) -> Any:
         try:
@@ -211,8 +222,9 @@ class OpenClDevice(Accelerator):
         return cl.enqueue_copy(self.queue, target, memory, is_blocking=True)
 
     def _launch(
-        self, program: Program, name: str, arguments: Sequence[Argument], blocks: int, block: int
+        self, program: Program, name: str, arguments: Sequence[Argument], geometry: Geometry
     ) -> Any:
+        block = geometry.block
         is_first = (name, block) not in program.kernels
         if is_first:
             self.synchronize()
@@ -220,8 +232,18 @@ class OpenClDevice(Accelerator):
         start = time.perf_counter()
         kernel = program.kernels[name, block]
         for index, argument in enumerate(arguments):
-            kernel.set_arg(index, argument.native if isinstance(argument, Buffer) else argument)
-        event = cl.enqueue_nd_range_kernel(self.queue, kernel, (blocks * block,), (block,))
+            try:
+                kernel.set_arg(index, _native(argument))
+            except cl.Error as error:
+                raise DeviceError(
+                    f"{name} refuses argument {index + 1} ({error}); a __global pointer takes a "
+                    "Buffer, a __local one hetbench.Shared(size), and a scalar its own width"
+                ) from None
+        threads = tuple(map(operator.mul, geometry.blocks, block))
+        try:
+            event = cl.enqueue_nd_range_kernel(self.queue, kernel, threads, block)
+        except cl.Error as error:
+            raise DeviceError(f"{name} does not launch as {geometry}: {error}") from None
         if is_first:
             # PoCL finishes compiling only when it learns the block size.
             event.wait()

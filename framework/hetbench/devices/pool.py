@@ -73,6 +73,10 @@ class Pool(Generic[Memory]):
         """Stop tracking the blocks now in use: each is freed with its last reference."""
         self._taken = []
 
+    def clear(self) -> None:
+        """Let go of every block, and count usage anew."""
+        self._free, self._taken, self._poison, self.usage = [], [], None, Usage()
+
     def recycle(self, poison: int | None) -> None:
         """Take back the blocks in use, and free those that the previous sample did not use."""
         self._free, self._taken, self._poison = sorted(self._taken, key=_SIZE), [], poison

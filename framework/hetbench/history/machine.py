@@ -20,7 +20,7 @@ from hetbench.support.errors import HetbenchError
 def describe_machine(name: str | None) -> dict[str, str]:
     """asv's machine fields. A change in any starts a new series, so no version is among them."""
     try:
-        gpu = chosen_card(find_devices())
+        gpu = chosen_card(find_devices(for_libraries=True))
     except HetbenchError as error:
         raise UserError(str(error)) from None
     words = [

@@ -38,21 +38,36 @@ def generate(module: str) -> dict[str, type]:
     for name, plugin in installed_plugins().items():
         if not isinstance(plugin, Plugin):
             raise plugin  # its benchmarks would otherwise be left out silently
-        classes |= _classes(module, name, plugin, plugin.variants)
+        classes |= _classes(module, name, name, plugin, plugin.variants)
     return classes
 
 
 def add_benchmarks(namespace: dict[str, Any], name: str) -> None:
-    """Fill a suite's `globals()` with the variants of one installed plugin or extension."""
-    loaded = load_plugin(name, with_extensions=False)
-    variants = loaded.requested.description.variants
-    namespace |= _classes(namespace["__name__"], name, loaded.description, variants)
+    """Fill a suite's `globals()` with the variants of one plugin or extension.
+
+    `name` is an installed one's, or the path of a `.py` file from the root of the repository.
+    """
     namespace["__getattr__"] = _skipping_class
+    plugin = str(_checkout() / name) if name.endswith(".py") else name
+    if name.endswith(".py") and "ASV_COMMIT" in os.environ and not Path(plugin).exists():
+        return  # an older commit
+    loaded = load_plugin(plugin, with_extensions=False)
+    own = loaded.requested.description
+    title = own.name if name.endswith(".py") else name
+    namespace |= _classes(namespace["__name__"], title, plugin, loaded.description, own.variants)
+
+
+def _checkout() -> Path:
+    """The files of the commit that asv measures. In an existing environment, the working tree."""
+    if folder := os.environ.get("ASV_ENV_DIR"):
+        return Path(folder, "project")
+    return Path(os.environ.get("ASV_CONF_DIR", "."))
 
 
 def _classes(
-    module: str, name: str, plugin: Plugin, variants: Sequence[Variant]
+    module: str, name: str, origin: str, plugin: Plugin, variants: Sequence[Variant]
 ) -> dict[str, type]:
+    """`name` goes in the benchmarks' names, and `origin` is what `--plugin` would take."""
     classes = {}
     for workload in _tracked_workloads(plugin):
         definition = repr((sorted(workload.params.items()), workload.seed))
@@ -60,7 +75,7 @@ def _classes(
         for variant in variants:
             words = (name, variant.name, workload.name, version)
             title = "__".join(re.sub(r"\W", "_", word) for word in words)
-            members = _benchmarks(title, name, variant, workload, version)
+            members = _benchmarks(title, name, origin, variant, workload, version)
             classes[title] = type(title, (_Benchmark,), {"__module__": module, **members})
     return classes
 
@@ -94,13 +109,13 @@ def _tracked_workloads(plugin: Plugin) -> Iterator[Workload]:
 
 
 def _benchmarks(
-    title: str, plugin: str, variant: Variant, workload: Workload, version: str
+    title: str, name: str, plugin: str, variant: Variant, workload: Workload, version: str
 ) -> dict[str, Any]:
     def tracker(metric: str, unit: str, read: Callable[[Row], Any]) -> Callable[..., Any]:
         def track(_self: object, folder: str) -> Any:
             return read(_verified_row(Path(folder, f"{title}.json"), plugin, variant, workload))
 
-        pretty_name = f"{plugin} {workload.name} {variant.name}: {metric}"
+        pretty_name = f"{name} {workload.name} {variant.name}: {metric}"
         track.__dict__.update(unit=unit, version=version, pretty_name=pretty_name)
         return track
 
@@ -114,7 +129,7 @@ def _benchmarks(
 
 
 def _peak_bytes(row: Row) -> int:
-    return _skip("the memory is unknown") if row.has_unknown_phases else row.peak_device_bytes or 0
+    return row.peak_device_bytes or _skip("the memory is unknown")
 
 
 def _samples(row: Row, phase: str) -> dict[str, Any]:
@@ -147,7 +162,7 @@ def _devices(variant: Variant) -> list[str]:
     """The tracked GPU's name in this variant's back end. With no GPU, any of its devices."""
     if variant.backend == "cpu":
         return []
-    inventory = find_devices()
+    inventory = find_devices(for_libraries=bool(variant.arrays))
     gpu = chosen_card(inventory)
     for device in inventory.devices:
         if device.backend == variant.backend and (not gpu or device.identity == gpu.identity):

@@ -8,9 +8,8 @@ from pathlib import Path
 from hetbench.devices.cores import thread_variables, usable_cores
 from hetbench.devices.info import DeviceInfo
 from hetbench.measure.locks import lock_gpu
-from hetbench.plugin.sources import fingerprint
 from hetbench.support.errors import DeviceError
-from hetbench.support.files import cache_folder, write_whole
+from hetbench.support.files import cache_folder, fingerprint, write_whole
 from hetbench.support.subprocesses import SubprocessFailedError, call_in_subprocess
 from hetbench.worker import ceilings as probes
 

@@ -14,7 +14,7 @@ from hetbench.measure.plan import Case, DeviceSlot, Request
 from hetbench.measure.prepared import PreparedWorkload
 from hetbench.measure.process import Report
 from hetbench.plugin.declarations import Workload
-from hetbench.worker.main import Job, ProcessResult
+from hetbench.worker.job import Job, ProcessResult
 
 
 class Listener(NamedTuple):

@@ -1,5 +1,6 @@
 """The executor for this machine. It measures one workload after another."""
 
+import contextlib
 import dataclasses
 import platform
 import tempfile
@@ -15,15 +16,18 @@ from hetbench.measure.checkpoint import Checkpoint
 from hetbench.measure.executor import Executor, Listener
 from hetbench.measure.plan import Case, DeviceSlot, Request
 from hetbench.measure.prepared import PreparedWorkload
+from hetbench.measure.reuse import ProcessKeeper
 from hetbench.measure.rounds import RoundScheduler
 from hetbench.plugin.declarations import Workload
-from hetbench.worker.main import Job, ProcessResult
+from hetbench.worker.job import Job, ProcessResult
 
 
 class LocalExecutor(Executor):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._inventory = find_devices(request.backends)
+        self._inventory = find_devices(request.backends, for_libraries=request.has_libraries)
+        self._keeper = ProcessKeeper()
+        self._is_last_workload = False
 
     def plan_cases(self) -> list[Case]:
         request, inventory = self.request, self._inventory
@@ -33,17 +37,19 @@ class LocalExecutor(Executor):
         return {"devices": [dataclasses.asdict(device) for device in self._inventory.devices]}
 
     def measure(self, checkpoint: Checkpoint, listener: Listener) -> None:
-        for workload in checkpoint.workloads:
-            try:
-                if checkpoint.pending(workload):
-                    self._measure_workload(workload, checkpoint, listener)
-            finally:
-                listener.on_workload_done(workload)
+        with contextlib.closing(self._keeper):
+            for workload in checkpoint.workloads:
+                self._is_last_workload = workload is checkpoint.workloads[-1]
+                try:
+                    if checkpoint.pending(workload):
+                        self._measure_workload(workload, checkpoint, listener)
+                finally:
+                    listener.on_workload_done(workload)
 
     def run_process(
         self, job: Job, slot: DeviceSlot, prepared: PreparedWorkload, report: process.Report
     ) -> ProcessResult:
-        return process.run_process(job, report)
+        return self._keeper.run(job, report, keep=not self._is_last_workload)
 
     def _measure_workload(
         self, workload: Workload, checkpoint: Checkpoint, listener: Listener

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from hetbench.devices.info import DeviceInfo, Inventory
 from hetbench.plugin.declarations import (
@@ -45,6 +45,10 @@ class Request:
         """The back ends whose devices must be listed."""
         return ["cuda", "opencl"] if self.devices else [one.backend for one in self.variants]
 
+    @property
+    def has_libraries(self) -> bool:
+        return any(variant.arrays for variant in self.variants)
+
 
 class Case(NamedTuple):
     """A variant with a device and a set of options. It gets one row for each workload."""
@@ -62,6 +66,16 @@ class Case(NamedTuple):
     @property
     def is_reference(self) -> bool:
         return self.variant.name == REFERENCE
+
+    def obstacle(self) -> tuple[Literal["skipped", "failed"], str] | None:
+        """The status and the reason, if it is plain without a process that this case cannot run."""
+        if self.skip_reason:
+            return "skipped", self.skip_reason
+        if fault := self.variant.fault_in(self.options):
+            return "failed", fault
+        if not self.variant.allows(self.options):
+            return "skipped", "the variant declares this combination of options invalid"
+        return None
 
     def timed_threads(self, available: int) -> int:
         """The threads that it is timed with: the reference is the sequential baseline."""
@@ -141,10 +155,12 @@ def plan_cases(
     cases = []
     for variant in sorted(variants, key=lambda variant: variant.name != REFERENCE):
         devices = inventory.preferred(variant.backend)
-        reason = inventory.missing.get(variant.backend)
+        reason = variant.why_no_device(inventory)
         if chosen and variant.backend != "cpu":
             devices = [device for device in chosen if device.backend == variant.backend]
             reason = f"--device names no {variant.backend} device"
+        if (usable := [one for one in devices if variant.runs_on(one)]) != devices:
+            devices, reason = usable, inventory.missing.get(variant.backend)
         if named and not devices:
             raise InputError(f"variant {variant.name} has no device: {reason}")
         cases += [Case(variant, device) for device in devices]
@@ -183,11 +199,17 @@ def with_options(cases: Sequence[Case], options: Mapping[str, object]) -> list[C
 
 
 def _option_values(option: Option, value: object) -> list[Any]:
-    values = value.split(",") if option.choices and isinstance(value, str) else value
-    return _values(Parameter(option.name, type(option.default)), values)
+    return _values(Parameter(option.name, type(option.default)), _split(option.choices, value))
+
+
+def _split(choices: Sequence[Any], value: object) -> object:
+    """Text that lists several choices, as a list. A choice may itself contain a comma."""
+    is_list = choices and isinstance(value, str) and value not in map(str, choices)
+    return str(value).split(",") if is_list else value
 
 
 def _values(parameter: Parameter, value: object) -> list[Any]:
+    value = _split(parameter.choices, value)
     values: Sequence[object] = [value]
     if isinstance(value, Iterable) and not isinstance(value, str):
         values = list(value)

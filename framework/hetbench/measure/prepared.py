@@ -14,7 +14,7 @@ from hetbench.plugin.declarations import REFERENCE, Ceiling, Work, Workload
 from hetbench.plugin.problem import Problem, load_answer
 from hetbench.plugin.registry import LoadedPlugin
 from hetbench.support.errors import InputWarning, PluginError, unknown
-from hetbench.worker.main import Job
+from hetbench.worker.job import Job
 from hetbench.worker.sampling import Policy
 
 
@@ -95,6 +95,7 @@ class PreparedWorkload:
             variant_origin=provider.origin,
             variant_file=provider.file,
             variant=case.variant.name,
+            arrays=case.variant.arrays,
             options=case.options,
             device=case.device,
             threads=threads,

@@ -1,4 +1,4 @@
-"""Runs one job in a fresh worker process. A crash or a hang there is only an exception here."""
+"""Runs jobs in a worker process. A crash or a hang there is only an exception here."""
 
 import contextlib
 import dataclasses
@@ -7,16 +7,20 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
+
+import psutil
 
 from hetbench.devices.cores import thread_variables
 from hetbench.measure.locks import lock_gpu
 from hetbench.plugin.sources import numba_cache_folder
 from hetbench.results.row import Status
+from hetbench.support.files import cache_folder
 from hetbench.support.subprocesses import python_command
-from hetbench.worker.main import Job, ProcessResult, main
+from hetbench.worker.job import Job, ProcessResult
+from hetbench.worker.main import main
 
 REPORT_SECONDS = 1.0
 STANDARD_ERROR = 2
@@ -40,43 +44,84 @@ class VariantError(Exception):
         return type(self), (self.status, str(self))
 
 
-def run_process(job: Job, report: Report) -> ProcessResult:
-    """Wait for the job's GPU, run the job and return its result; or raise `VariantError`."""
-    with lock_gpu(job.device, lambda: report(f"waiting for another run on {job.device.name}")):
-        start, activity = time.monotonic(), f"{job.variant} on {job.device.label}"
-        report(activity)
-        with _start_worker(job) as (process, connection):
+class WorkerProcess:
+    """A process for this job's case. It starts with its first job, and `job` is its latest."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self._connection, self._worker_end = multiprocessing.Pipe()
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def run(self, job: Job, report: Report) -> ProcessResult:
+        """Wait for the job's GPU, run the job and return its result; or raise `VariantError`."""
+        with lock_gpu(job.device, lambda: report(f"waiting for another run on {job.device.name}")):
+            start, activity = time.monotonic(), f"{job.variant} on {job.device.label}"
+            report(activity)
+            self.job, process, is_kept = job, self._process or self._start(), False
             try:
-                connection.send(job)
-                result = _await_result(connection, job.timeout, lambda: report(activity))
+                self._signal(signal.SIGCONT)
+                self._connection.send(job)
+                result = _await_result(self._connection, job.timeout, lambda: report(activity))
+                is_kept = job.is_kept
             except (EOFError, ConnectionError):
                 raise VariantError("failed", _describe_exit(process.wait())) from None
-        return dataclasses.replace(result, process_seconds=time.monotonic() - start)
+            finally:
+                if not is_kept:
+                    self.close()  # before another run gets the GPU
+            return dataclasses.replace(result, process_seconds=time.monotonic() - start)
 
+    def pause(self) -> None:
+        assert self._process
+        self._signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
-@contextlib.contextmanager
-def _start_worker(job: Job) -> Iterator[tuple[subprocess.Popen[bytes], Connection]]:
-    """Start a worker process, and kill it and its children when the block ends."""
-    connection, worker_end = multiprocessing.Pipe()
-    command, environment = python_command(main)
-    environment["NUMBA_CACHE_DIR"] = str(numba_cache_folder(job.variant_file))
-    environment |= thread_variables(job.threads)
-    with worker_end:
-        process = subprocess.Popen(
-            [*command, str(worker_end.fileno()), str(os.getpid())],
-            env=environment,
-            pass_fds=[worker_end.fileno()],
-            stdin=subprocess.DEVNULL,
-            stdout=STANDARD_ERROR,  # keeps a plugin's prints out of our tables
-            start_new_session=True,  # so that only the parent receives Ctrl-C
-        )
-    try:
-        yield process, connection
-    finally:
+    def private_bytes(self) -> int:
+        """The resident memory that is not a shared library's or a mapped file's."""
+        assert self._process
+        memory = psutil.Process(self._process.pid).memory_info()
+        return int(memory.rss - getattr(memory, "shared", 0))
+
+    def kill(self) -> None:
+        """Kill the process and its children, without waiting."""
+        self._signal(signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
+        if self._process:
+            self._process.wait()
+        self._process = None
+        self._connection.close()
+        self._worker_end.close()
+
+    def _signal(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-        connection.close()
+            if self._process:
+                os.killpg(self._process.pid, number)
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        command, environment = python_command(main)
+        environment["NUMBA_CACHE_DIR"] = str(numba_cache_folder(self.job.variant_file))
+        environment |= thread_variables(self.job.threads)
+        # Containers often have no bytecode, and forbid writing any beside the source. Importing
+        # PyTorch then takes several times as long, in every process.
+        if self.job.arrays and environment.pop("PYTHONDONTWRITEBYTECODE", None):
+            environment["PYTHONPYCACHEPREFIX"] = str(cache_folder("bytecode"))
+        with self._worker_end as end:
+            self._process = subprocess.Popen(
+                [*command, str(end.fileno()), str(os.getpid())],
+                env=environment,
+                pass_fds=[end.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=STANDARD_ERROR,  # keeps a plugin's prints out of our tables
+                start_new_session=True,  # so that only the parent receives Ctrl-C
+            )
+        return self._process
+
+
+def run_process(job: Job, report: Report) -> ProcessResult:
+    """Run one job in a fresh process, or raise `VariantError`."""
+    with contextlib.closing(WorkerProcess(job)) as process:
+        return process.run(job, report)
 
 
 def _await_result(

@@ -9,8 +9,7 @@ import zipfile
 from pathlib import Path
 
 from hetbench.plugin.problem import answer_sources
-from hetbench.plugin.sources import fingerprint
-from hetbench.support.files import cache_folder
+from hetbench.support.files import cache_folder, fingerprint
 
 
 def entry_path(plugin_file: Path, input_digest: str) -> Path:

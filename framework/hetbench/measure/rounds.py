@@ -1,13 +1,13 @@
 """Schedules the worker processes for one workload's cases on one host.
 
-Each case is sampled in several fresh processes. They run in rounds, one process per case in a newly
+Each case is sampled in several processes. They run in rounds, one process per case in a newly
 shuffled order, so that drift in the machine's speed affects all cases alike. Only one process runs
 at a time, so the variants never need to fit in memory together.
 """
 
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from hetbench.measure import reference_cache
 from hetbench.measure.checkpoint import UNVERIFIABLE, Checkpoint
@@ -17,7 +17,7 @@ from hetbench.measure.prepared import PreparedWorkload
 from hetbench.measure.process import VariantError
 from hetbench.measure.rows import build_row
 from hetbench.results.row import Row
-from hetbench.worker.main import Job, ProcessResult
+from hetbench.worker.job import Job, ProcessResult
 
 
 def shuffled_rounds(count: int, wants_process: Callable[[int], bool]) -> Iterator[int]:
@@ -60,10 +60,8 @@ class RoundScheduler:
     def run(self) -> None:
         """If this is stopped, a case that wanted more processes is recorded as not `finished`."""
         for state in self._states:
-            if state.case.skip_reason:
-                state.error = VariantError("skipped", state.case.skip_reason)
-            elif fault := state.case.variant.fault_in(state.case.options):
-                state.error = VariantError("failed", fault)
+            if obstacle := state.case.obstacle():
+                state.error = VariantError(*obstacle)
         try:
             if reference_error := self._run_rounds():
                 for state in (state for state in self._states if not state.error):
@@ -99,6 +97,7 @@ class RoundScheduler:
     def _run_next_process(self, state: _CaseState) -> None:
         threads = state.case.timed_threads(state.slot.threads)
         job = self._prepared.job(state.case, threads, self._request.timeout, self._request.policy)
+        job = replace(job, names_kernels=not state.results)
         try:
             state.results.append(self._run_job(job, state))
         except VariantError as error:

@@ -1,6 +1,7 @@
 """Builds a case's row from the results of its worker processes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from hetbench.plugin.declarations import Metric
 from hetbench.results.row import PHASES, Row
 from hetbench.results.statistics import median_of_medians, time_interval
 from hetbench.worker.clock import clock_name
-from hetbench.worker.main import ProcessResult
+from hetbench.worker.job import ProcessResult
 
 # Device events and wall time come from different clocks, so the sum of the events may exceed the
 # wall time by this factor plus these seconds before it gets a warning.
@@ -46,9 +47,11 @@ def build_row(
     if isinstance(outcome, VariantError):
         fields |= {"status": outcome.status, "reason": str(outcome)}
     else:
-        fields |= {"status": "verified", **measured_fields(outcome, prepared.items)}
+        processes = list(map(_with_traced_kernels, outcome))
+        clock = clock_name(slot.device) if processes == list(outcome) else "CUPTI"
+        fields |= {"status": "verified", **measured_fields(processes, prepared.items)}
         fields |= _work_fields(prepared.work, slot.ceilings)
-        fields |= {"clock": clock_name(slot.device), "l2_bytes": slot.device.cache_bytes or None}
+        fields |= {"clock": clock, "l2_bytes": slot.device.cache_bytes or None}
     return Row(
         plugin=prepared.plugin.description.name,
         workload=workload.name,
@@ -82,9 +85,11 @@ def measured_fields(processes: Sequence[ProcessResult], items: int) -> Mapping[s
     medians = {phase: median_of_medians(values) for phase, values in series.items()}
     first = processes[0]
     compiling = first.start_up.compile + sum(s.compile for s in [*first.warm_up, *first.samples])
+    traced = [[trace.kernels for trace in one.traces] for one in processes if one.traces]
+    by_name = traced or [[sample.kernels for sample in one.samples] for one in processes]
     kernels = {
-        name: median_of_medians([[s.kernels.get(name, 0.0) for s in p.samples] for p in processes])
-        for name in first.samples[0].kernels
+        name: median_of_medians([[call.get(name, 0.0) for call in calls] for calls in by_name])
+        for name in by_name[0][0]
     }
     peak = max(one.peak_bytes or 0 for one in processes)
     start_up = {"init": first.start_up.init, "compile": None if "kernel" in unknown else compiling}
@@ -102,6 +107,15 @@ def measured_fields(processes: Sequence[ProcessResult], items: int) -> Mapping[s
             *_sampling_warnings(processes),
         ),
     }
+
+
+def _with_traced_kernels(process: ProcessResult) -> ProcessResult:
+    """If events gave no `kernel`, each sample takes that of one call that CUPTI traced."""
+    if "kernel" not in process.samples[0].unknown or len(process.traces) != len(process.samples):
+        return process
+    pairs = zip(process.samples, process.traces, strict=True)
+    samples = [replace(sample, kernel=trace.seconds, unknown=()) for sample, trace in pairs]
+    return replace(process, samples=samples)
 
 
 def _work_fields(work: Mapping[str, float], ceilings: Mapping[str, float]) -> dict[str, Any]:

@@ -1,12 +1,14 @@
 """What a plugin says about itself in `describe`."""
 
+import inspect
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar, get_args
 
-from hetbench.devices.info import Backend
+from hetbench.devices.info import Backend, DeviceInfo, Inventory
+from hetbench.devices.libraries import PACKAGES, LibraryName
 from hetbench.support.errors import InputError, PluginError, unknown
 
 REFERENCE = "reference"
@@ -77,7 +79,9 @@ class Option:
 class Variant:
     """One implementation of a plugin's kernel. The one named `reference` defines the answer.
 
-    hetbench fills in `provider`, the name of the extension that added the variant.
+    With `arrays`, it takes and returns that library's arrays, on its device. `valid` is a function
+    of some of its options, by name: a combination for which that is false is skipped. hetbench
+    fills in `provider`, the name of the extension that added the variant.
     """
 
     name: str
@@ -85,6 +89,8 @@ class Variant:
     summary: str = ""
     options: Sequence[Option] = field(default=(), compare=False)
     provider: str | None = field(default=None, compare=False, kw_only=True)
+    arrays: LibraryName | None = field(default=None, compare=False, kw_only=True)
+    valid: Callable[..., object] | None = field(default=None, compare=False, kw_only=True)
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -92,6 +98,29 @@ class Variant:
 
     def option(self, name: str) -> Option:
         return _look_up(f"option of {self.name}", name, {one.name: one for one in self.options})
+
+    def runs_on(self, device: DeviceInfo) -> bool:
+        return device.backend == self.backend and bool(self.arrays or not device.is_library_only)
+
+    def why_no_device(self, inventory: Inventory) -> str | None:
+        if self.arrays and self.backend == "cuda":  # it needs neither PyCUDA nor nvcc
+            advice = PACKAGES[self.arrays]
+            return f"no NVIDIA GPU answers; check `nvidia-smi`. On a machine with one, {advice}"
+        return inventory.missing.get(self.backend)
+
+    def allows(self, options: Mapping[str, object]) -> bool:
+        """Whether `valid` accepts this value of each option."""
+        if self.valid is None:
+            return True
+        try:
+            names = inspect.signature(self.valid).parameters.values()
+            takes_all = any(one.kind is one.VAR_KEYWORD for one in names)
+            known = {one.name for one in names}
+            return bool(self.valid(**{k: v for k, v in options.items() if takes_all or k in known}))
+        except Exception as error:
+            raise PluginError(
+                f"valid of variant {self.name} raised {error!r} for the options {dict(options)}"
+            ) from error
 
     def fault_in(self, options: Mapping[str, object]) -> str | None:
         """The reason why these option values are not allowed, or None if they are."""
@@ -221,6 +250,12 @@ def _check_variants(owner: str, variants: Sequence[Variant]) -> None:
         _check_members(f"variant {variant.name}", variant.options, Option)
         if fault := variant.fault_in(variant.defaults):
             raise PluginError(f"variant {variant.name} has a default past its limits: {fault}")
+        if not variant.allows(variant.defaults):
+            raise PluginError(f"variant {variant.name} declares its default options invalid")
+        libraries = {"cuda": get_args(LibraryName), "cpu": ("torch", "jax"), "opencl": ()}
+        if variant.arrays not in (None, *libraries[variant.backend]):
+            what = f"arrays for variant {variant.name} on {variant.backend}:"
+            raise PluginError(str(unknown(what, variant.arrays or "", libraries[variant.backend])))
 
 
 def _check_members(owner: str, members: Iterable[Any], kind: type) -> None:

@@ -14,7 +14,10 @@ from typing import Any
 import pluggy
 
 from hetbench import hookspecs
+from hetbench.plugin.benchmark import Benchmark
 from hetbench.plugin.declarations import Extension, Plugin
+from hetbench.plugin.function_hooks import FunctionHooks
+from hetbench.plugin.pickling import FILE_MODULE
 from hetbench.plugin.sources import PACKAGE
 from hetbench.support.errors import HetbenchError, PluginError, unknown
 
@@ -54,6 +57,8 @@ def load_origin(origin: str) -> HookModule:
         module = _import(origin)
         _refuse_unknown_arguments(manager, module)
         manager.register(module, name=origin)
+        if not manager.hook.describe.get_hookimpls() and (benchmark := _benchmark_in(module)):
+            manager.register(FunctionHooks(benchmark))
         _refuse_unknown_hooks(manager)
         loaded = HookModule(origin, manager.hook.describe(), manager.hook, module)
     except (Exception, SystemExit) as error:
@@ -78,6 +83,14 @@ def describe_exception(error: BaseException) -> str:
     location = f" ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else ""
     text = f"raised {type(error).__name__}: {error}{location}"
     return f"{text}; a variant must not change its input" if "read-only" in text else text
+
+
+def _benchmark_in(module: ModuleType) -> Benchmark | None:
+    found = list({id(one): one for one in vars(module).values() if type(one) is Benchmark}.values())
+    if found[1:]:
+        names = " and ".join(one.name for one in found)
+        raise PluginError(f"it has the benchmarks {names}; give each a file of its own")
+    return found[0] if found else None
 
 
 def _refuse_unknown_arguments(manager: pluggy.PluginManager, module: ModuleType) -> None:
@@ -118,7 +131,7 @@ def _import(origin: str) -> ModuleType:
     if not origin.endswith(".py"):
         return importlib.import_module(origin)
     path = Path(origin)
-    spec = importlib.util.spec_from_file_location(f"hetbench_plugin_{path.stem}", path)
+    spec = importlib.util.spec_from_file_location(FILE_MODULE + path.stem, path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     # Like a script, it may import the modules beside it.

@@ -12,11 +12,13 @@ from typing import Any, Self
 import numpy as np
 
 from hetbench.devices.base import Array
+from hetbench.support.dtypes import dtype_named, is_added
 from hetbench.support.files import write_whole
 
 Answer = Mapping[str, Array]
 
 _SOURCES = "__sources__"  # the member of an answer file that lists its source files
+_ADDED_TYPE = "ml_dtypes."
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ class Problem:
 
     def save(self, folder: Path) -> None:
         for number, array in enumerate(self.arrays.values()):
-            np.save(folder / f"{number}.npy", array, allow_pickle=False)
+            np.save(folder / f"{number}.npy", _storable(array), allow_pickle=False)
         head = [list(self.arrays), self.items, dict(self.params), dict(self.info)]
         (folder / "problem.json").write_text(json.dumps(head))
 
@@ -58,7 +60,7 @@ class Problem:
     def load(cls, folder: Path) -> Self:
         """Read what `save` wrote, into memory that no other process shares."""
         names, items, params, info = json.loads((folder / "problem.json").read_text())
-        arrays = {name: np.load(folder / f"{number}.npy") for number, name in enumerate(names)}
+        arrays = {name: _restored(np.load(folder / f"{n}.npy")) for n, name in enumerate(names)}
         return cls(arrays, items, params, info)
 
 
@@ -68,12 +70,12 @@ def save_answer(path: Path, answer: Answer, sources: Mapping[Path, str]) -> None
         archive.writestr(_SOURCES, json.dumps({str(file): sources[file] for file in sources}))
         for name, array in answer.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+                np.save(member, _storable(array), allow_pickle=False)
 
 
 def load_answer(path: Path) -> Answer:
     with np.load(path) as archive:
-        answer = {name: archive[name] for name in archive.files if name != _SOURCES}
+        answer = {name: _restored(archive[name]) for name in archive.files if name != _SOURCES}
     for array in answer.values():
         array.flags.writeable = False
     return answer
@@ -85,8 +87,22 @@ def answer_sources(path: Path) -> dict[Path, str]:
         return {Path(file): digest for file, digest in json.loads(archive.read(_SOURCES)).items()}
 
 
+def _storable(array: Array) -> Array:
+    """A type of `ml_dtypes` is stored as a record of one field, whose name gives that type."""
+    if not is_added(array.dtype):
+        return array
+    return array.view([(_ADDED_TYPE + array.dtype.name, f"u{array.itemsize}")])
+
+
+def _restored(array: Array) -> Array:
+    name = (array.dtype.names or [""])[0]
+    return (
+        array.view(dtype_named(name.partition(".")[2])) if name.startswith(_ADDED_TYPE) else array
+    )
+
+
 def _array_digest(array: Array) -> str:
-    digest = hashlib.sha256(f"{array.dtype.descr}{array.shape}".encode())
+    digest = hashlib.sha256(f"{_storable(array).dtype.descr}{array.shape}".encode())
     digest.update(array.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
 

@@ -9,6 +9,7 @@ import hashlib
 import importlib.util
 import re
 import sys
+import sysconfig
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib import metadata
@@ -16,20 +17,14 @@ from pathlib import Path
 from typing import Self
 
 from hetbench.hookspecs import ENTRY_POINT_GROUP
-from hetbench.support.files import cache_folder
+from hetbench.support.files import cache_folder, fingerprint
 
 PACKAGE = Path(__file__).resolve().parent.parent
 # The parts of hetbench that run inside a plugin's own code.
 LIBRARY = (PACKAGE / "jit.py", PACKAGE / "lanes.py", PACKAGE / "sequences.py")
-KERNEL_SUFFIXES = (".c", ".cl", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".inc", ".ptx")
+KERNEL_SUFFIXES = (".c", ".cc", ".cl", ".cpp", ".cu", ".cuh", ".cxx", ".h", ".hpp", ".inc", ".ptx")
+_INSTALLED = {"site-packages", "dist-packages"}
 _IMPORT = re.compile(rb"^\s*(?:from\s+(\w+)|import\s+(.+))", re.MULTILINE)
-
-
-def fingerprint(files: Iterable[Path]) -> str:
-    digest = hashlib.sha256()
-    for file in files:
-        digest.update(hashlib.sha256(file.read_bytes() if file.is_file() else b"").digest())
-    return digest.hexdigest()
 
 
 def python_files(module_file: Path) -> list[Path]:
@@ -44,11 +39,33 @@ def fingerprints_around(module_file: Path) -> dict[Path, str]:
     return {file: fingerprint([file]) for file in python_files(module_file)}
 
 
-def only_imported(fingerprints: Mapping[Path, str]) -> dict[Path, str]:
-    """The fingerprints of those files that this process has imported."""
-    names = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
-    imported = {Path(name).resolve() for name in names if isinstance(name, str)}
-    return {file: digest for file, digest in fingerprints.items() if file in imported}
+def imported_sources(fingerprints: Mapping[Path, str]) -> dict[Path, str]:
+    """The fingerprints of the imported files that are among those given, or are not installed.
+
+    The second kind are the user's own modules in other folders, which are fingerprinted now.
+    """
+    fixed = (PACKAGE, Path(sysconfig.get_path("stdlib")).resolve())
+    return {
+        file: fingerprints.get(file) or fingerprint([file])
+        for file in map(Path.resolve, _module_files().values())
+        if file in fingerprints
+        or not (_INSTALLED.intersection(file.parts) or any(map(file.is_relative_to, fixed)))
+    }
+
+
+def forget_modules(module_files: Iterable[Path]) -> None:
+    """Make the next import run these modules' `python_files` anew, as a fresh process would."""
+    own = {file for module in module_files for file in python_files(module)}.difference(LIBRARY)
+    names = {file.name for file in own}
+    for name, file in _module_files().items():
+        if file.name in names and file.resolve() in own:
+            del sys.modules[name]
+
+
+def _module_files() -> dict[str, Path]:
+    spaces = {name: getattr(module, "__dict__", {}) for name, module in list(sys.modules.items())}
+    files = {name: space.get("__file__") for name, space in spaces.items()}
+    return {name: Path(file) for name, file in files.items() if isinstance(file, str)}
 
 
 def numba_cache_folder(module_file: Path) -> Path:
@@ -102,7 +119,7 @@ def code_files(module_file: Path) -> dict[str, Path]:
     root = module_file.parent
     if package := _top_package(module_file):
         root, files = package.parent, list(package.rglob("*"))
-    elif root.name in ("site-packages", "dist-packages"):
+    elif root.name in _INSTALLED:
         files = [module_file]
     else:
         files = [*root.glob("*"), *(f for f in root.glob("*/*") if f.suffix in KERNEL_SUFFIXES)]

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from typing import IO, Any
 
 from rich.console import Console
 from rich.table import Table
@@ -16,9 +17,10 @@ PIPED_WIDTH = 100
 VERDICT_STYLES = {"verified": "green", "wrong": "bold red", "failed": "bold red", "skipped": "dim"}
 
 
-def open_console() -> Console:
-    """A console on standard output. Names come from users, so nothing in them is read as markup."""
-    console = Console(markup=False, highlight=False, emoji=False)
+def open_console(file: IO[str] | None = None) -> Console:
+    """A console, by default on standard output. Nothing in users' names is read as markup."""
+    plain: dict[str, Any] = {"file": file, "force_terminal": False, "force_jupyter": False}
+    console = Console(markup=False, highlight=False, emoji=False, **(plain if file else {}))
     if not console.is_terminal:
         console.width = PIPED_WIDTH
     return console
@@ -47,10 +49,14 @@ def print_run(console: Console, run: Run) -> None:
     for line in dict.fromkeys(_legend(row, run) for row in named):
         console.print(line)
     if len(shown) > 1:
-        rows = [(_column(row, run), row) for row in run.results]
+        rows = summary_rows(run)
         console.print(f"\n{rows[0][1].plugin} summary\n", style="bold")
         _print_grid(console, summary_table(rows))
         console.print(*summary_sentences(rows), sep="\n")
+
+
+def summary_rows(run: Run) -> list[tuple[str, Row]]:
+    return [(_column(row, run), row) for row in run.results]
 
 
 def _print_grid(console: Console, grid: sections.Grid) -> None:

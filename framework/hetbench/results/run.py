@@ -32,6 +32,18 @@ class Run:
     environment: Mapping[str, Any] = field(default_factory=dict)
     interrupted: bool = False
 
+    def __str__(self) -> str:
+        """The tables that `bench compare` prints."""
+        from hetbench.report.notebook import run_as_text
+
+        return run_as_text(self)
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        """How a notebook displays it."""
+        from hetbench.report.notebook import run_as_html
+
+        return {"text/plain": str(self), "text/html": run_as_html(self)}
+
     @property
     def ok(self) -> bool:
         """Whether everything that ran was right."""

@@ -1,10 +1,11 @@
 """Where hetbench keeps its caches, and how it writes a file whole or not at all."""
 
+import hashlib
 import os
 import secrets
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -84,3 +85,11 @@ def is_stream(path: Path) -> bool:
     """Whether the path is a pipe or a device, such as /dev/stdout, which is written in place."""
     is_descriptor = str(path) == "/dev/stdout" or path.parent == Path("/dev/fd")
     return is_descriptor or (path.exists() and not path.is_file())
+
+
+def fingerprint(files: Iterable[Path]) -> str:
+    """One digest of the files' contents. A missing file counts as empty."""
+    digest = hashlib.sha256()
+    for file in files:
+        digest.update(hashlib.sha256(file.read_bytes() if file.is_file() else b"").digest())
+    return digest.hexdigest()

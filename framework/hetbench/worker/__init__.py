@@ -1,5 +1,5 @@
 """The code that runs in the measured process.
 
-`main` sets up one variant and runs it in the loop of `sampling`. `clock` times each run, and `gate`
-checks each answer. The parent's side of this process is `measure/process.py`.
+`main` receives each `job`. `measuring` sets its variant up and runs it in the loop of `sampling`.
+`clock` times each run, and `gate` checks each answer. The parent's side is `measure/process.py`.
 """

@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast, get_args
 from hetbench.devices.accelerator import Accelerator
 from hetbench.devices.base import Device, Phase
 from hetbench.devices.info import DeviceInfo
+from hetbench.devices.library_gpu import LibraryGpu
 from hetbench.results.row import HELD_EVENTS
 
 # Without a hold, a launch's events include up to 25 µs of host time. If every launch of a call
@@ -82,7 +83,8 @@ def time_sample(device: Device, run: Callable[[], _Result]) -> tuple[_Result, Sa
             kernels[span.name] += span.seconds
     total = max(wall - compiling, 0.0)
     is_cpu = device.info.backend == "cpu"
-    unknown = () if is_cpu else tuple(phase for phase in get_args(Phase) if phase not in phases)
+    in_doubt = () if is_cpu else ("kernel",) if isinstance(device, LibraryGpu) else get_args(Phase)
+    unknown = tuple(phase for phase in in_doubt if phase not in phases)
     split = (total if is_cpu else phases["kernel"], phases["upload"], phases["download"])
     shortest = min((span.seconds for span in spans if span.is_launch), default=math.inf)
     return result, Sample(total, *split, compiling, dict(kernels), unknown, shortest)
@@ -100,17 +102,19 @@ def with_held_kernels(
 
     The holds lengthen that call, so its `total` and its transfers are not used.
     """
-    has_short_launch = sample.shortest_launch < LONG_LAUNCH_SECONDS
-    if not (isinstance(device, Accelerator) and device.info.is_gpu and has_short_launch):
+    needs_hold = sample.shortest_launch < LONG_LAUNCH_SECONDS
+    if isinstance(device, LibraryGpu):
+        needs_hold = device.can_enclose
+    if not (isinstance(device, Accelerator) and device.info.is_gpu and needs_hold):
         return sample
     while True:
         with device.holding_launches(cold=cold):
             held = call()
         late_hold = device.hold if device.hold and device.hold.late else None
         if not (late_hold and late_hold.lengthen()):
-            return replace(
-                sample, kernel=held.kernel, kernels=held.kernels, is_late=bool(late_hold)
-            )
+            unknown = tuple(phase for phase in sample.unknown if phase in held.unknown)
+            times = replace(sample, kernel=held.kernel, kernels=held.kernels, unknown=unknown)
+            return replace(times, is_late=bool(late_hold))
 
 
 @contextmanager

@@ -91,12 +91,7 @@ class Gate:
 
     def _have_same_bytes(self, one: Answer, other: Answer) -> bool:
         return one.keys() == other.keys() and all(
-            (array.dtype, array.shape) == (other[name].dtype, other[name].shape)
-            and type(other[name]) is np.ndarray  # a masked array is more than its bytes
-            and all(
-                self._device.map_pieces(np.array_equal, _bytes_of(array), _bytes_of(other[name]))
-            )
-            for name, array in one.items()
+            have_same_bytes(self._device, array, other[name]) for name, array in one.items()
         )
 
     def _accepts_poison(self, expected: Answer) -> bool:
@@ -132,6 +127,15 @@ class Gate:
         return ""
 
 
+def have_same_bytes(device: Device, one: Array, other: Array) -> bool:
+    """Compare on all the device's threads."""
+    return (
+        (one.dtype, one.shape) == (other.dtype, other.shape)
+        and type(other) is np.ndarray  # a masked array is more than its bytes
+        and all(device.map_pieces(np.array_equal, _bytes_of(one), _bytes_of(other)))
+    )
+
+
 def _as_answer(answer: object) -> Answer:
     if not isinstance(answer, Mapping) or not answer:
         what = "an array" if isinstance(answer, np.ndarray) else reprlib.repr(answer)
@@ -140,7 +144,8 @@ def _as_answer(answer: object) -> Answer:
         if not isinstance(array, np.ndarray) or array.dtype.hasobject:
             raise ContractError(
                 f"run_kernel returned {name!r} as {type(array).__name__}, not as an array; it must "
-                "be a NumPy array of numbers on the host, such as device.download gives"
+                "be a NumPy array of numbers on the host, such as device.download gives, unless "
+                "the variant declares `arrays`"
             )
     return answer
 

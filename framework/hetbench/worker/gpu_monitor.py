@@ -17,7 +17,8 @@ class GpuMonitor:
     On a CPU, or without NVML, it reports nothing.
     """
 
-    def __init__(self, info: DeviceInfo) -> None:
+    def __init__(self, info: DeviceInfo, idle_neighbours: int = 0) -> None:
+        self._own_processes = 1 + idle_neighbours
         self.warnings: dict[str, str] = {}  # by kind
         self._gpu: Any = None
         self._last_poll = 0.0
@@ -34,6 +35,11 @@ class GpuMonitor:
         """The whole GPU's energy since this monitor was created."""
         start, now = self._start_millijoules, self._query("TotalEnergyConsumption")
         return (now - start) / 1000 if start and now else None
+
+    def used_share(self) -> float | None:
+        """The share of the GPU's memory that all processes hold."""
+        memory = self._query("MemoryInfo")
+        return memory.used / memory.total if memory else None
 
     def poll(self) -> bool:
         """Update `warnings`, and return whether the GPU is throttled. Call this between samples."""
@@ -52,10 +58,10 @@ class GpuMonitor:
     def _look_for_other_processes(self) -> None:
         # Processes are counted and not named: in a container, NVML gives the host's process ids.
         processes = self._query("ComputeRunningProcesses") or ()
-        if len(processes) > 1:
+        if (others := len(processes) - self._own_processes) > 0:
             size = sum(process.usedGpuMemory or 0 for process in processes) / 2**20
             self.warnings["shared"] = (
-                f"{len(processes) - 1} other process(es) had the GPU open; they and this one held "
+                f"{others} other process(es) had the GPU open; they and this one held "
                 f"{size:,.0f} MiB of its memory; see `nvidia-smi`"
             )
         self._last_poll = time.monotonic()

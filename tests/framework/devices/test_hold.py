@@ -5,6 +5,7 @@ import pytest
 
 import hetbench
 from hetbench.devices import hold
+from hetbench.devices.arguments import Geometry
 from support import TOYS, require
 
 EVENT_COST, STEP_SECONDS = 2e-6, 4e-9
@@ -107,5 +108,7 @@ def test_timed_waits_for_what_was_queued_inside_it(accelerator):
     sink = accelerator.empty(1, np.uint32)
     for _ in range(2):  # PoCL waits for a kernel's first launch anyway
         with accelerator.timed("block"):
-            event = accelerator._launch(program, "hold", [np.uint32(10**7), sink], 1, 1)
+            event = accelerator._launch(
+                program, "hold", [np.uint32(10**7), sink], Geometry((1,), (1,))
+            )
     assert accelerator._is_complete(event)

@@ -11,7 +11,7 @@ from align_bwamem.gpu.structs import read_structs, size_checks
 from align_bwamem.index.tables import TableLayout
 from checkers import CHECKERS, bench_under
 from hetbench import DeviceError
-from hetbench.devices.kernel_source import flatten
+from hetbench.devices.kernel_source import KernelSource
 from hetbench.devices.nvcc import compile_cubin
 from hetbench.devices.signatures import read_parameters, resolve_type
 from in_process import bench_in_process
@@ -21,18 +21,18 @@ from support import require_program
 
 def source_of(path, is_wide):
     defines, _ = program.defines_and_dtypes(TableLayout(is_wide, 1, 10, 31))
-    return flatten(path, {**defines, **paper.defines(64)})
+    return KernelSource(path, {**defines, **paper.defines(64)})
 
 
 @pytest.mark.parametrize("path", sorted(program.KERNELS.glob("*.cu")), ids=lambda path: path.name)
 @pytest.mark.parametrize("is_wide", [False, True])
 def test_nvcc_compiles(path, is_wide):
     require_program("nvcc")
-    assert b"emit_chains" in compile_cubin(source_of(path, is_wide), "sm_90", path)
+    assert "emit_chains" in compile_cubin(source_of(path, is_wide), "sm_90").kernels
 
 
 def test_every_kernel_is_launched_by_name_and_every_type_can_be_checked():
-    source = source_of(program.KERNELS / "paper.cu", is_wide=False)
+    source = source_of(program.KERNELS / "paper.cu", is_wide=False).flattened()
     kernels = re.findall(r"^(?:KERNEL |BOUNDED_KERNEL.*\n)void (\w+)", source, re.MULTILINE)
     assert len(set(kernels)) >= 22
     host_code = "".join(path.read_text() for path in Path(program.__file__).parent.glob("*.py"))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from checkers import CHECKERS, bench_under
-from hetbench.devices.kernel_source import flatten
+from hetbench.devices.kernel_source import KernelSource
 from hetbench.devices.nvcc import compile_cubin
 from hetbench.sequences import decode
 from motif_pb import find_motifs, format_motifs
@@ -20,15 +20,14 @@ HISTOGRAM = KERNELS / "histogram.cu"
 @pytest.mark.parametrize(("length", "sequences"), [(1, 1), (15, 20), (32, 1_000_000)])
 def test_nvcc_compiles(path, length, sequences):
     require_program("nvcc")
-    source = flatten(path, kernel_defines(length, sequences, 48 << 10, 1024))
-    assert b"branch" in compile_cubin(source, "sm_90", path)
+    source = KernelSource(path, kernel_defines(length, sequences, 48 << 10, 1024))
+    assert "branch" in compile_cubin(source, "sm_90").kernels
 
 
 def test_nvcc_compiles_the_scoring_kernel():
     require_program("nvcc")
-    assert b"count_distances" in compile_cubin(
-        flatten(HISTOGRAM, {"STRANDS": 2}), "sm_90", HISTOGRAM
-    )
+    source = KernelSource(HISTOGRAM, {"STRANDS": 2})
+    assert "count_distances" in compile_cubin(source, "sm_90").kernels
 
 
 @pytest.mark.parametrize("checker", CHECKERS)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hetbench.devices.accelerator import Accelerator, Argument
+from hetbench.devices.accelerator import Accelerator
+from hetbench.devices.arguments import Argument
 
 KERNELS = Path(__file__).with_name("probes.h")
 BLOCK_THREADS = 256

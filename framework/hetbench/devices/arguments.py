@@ -1,0 +1,118 @@
+"""What a launch is given: its buffers and scalars, and its grid."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from hetbench.devices.pool import Block
+from hetbench.devices.program import Program
+from hetbench.devices.signatures import Given, check_named, check_positional
+from hetbench.devices.symbols import identifier
+from hetbench.support.errors import DeviceError
+
+Extent = int | tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """An array in device memory. `native` is PyCUDA's allocation or PyOpenCL's buffer."""
+
+    _block: Block[Any]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def native(self) -> Any:
+        return self._block.memory
+
+
+@dataclass(frozen=True)
+class Shared:
+    """`size` bytes of block-shared memory, as the argument for an OpenCL `__local` pointer.
+
+    On CUDA it is no argument, and adds to `shared_bytes`, so one launch can serve both back ends.
+    """
+
+    size: int
+
+    def __post_init__(self) -> None:
+        if operator.index(self.size) < 1:
+            raise DeviceError(f"Shared takes a size of at least 1 byte, not {self.size}")
+
+
+Argument = Buffer | Shared | np.generic
+
+
+class Geometry(NamedTuple):
+    """A launch's blocks and each block's threads, in the same number of dimensions."""
+
+    blocks: tuple[int, ...]
+    block: tuple[int, ...]
+    shared_bytes: int = 0
+
+    @classmethod
+    def of(cls, kernel: str, threads: Extent, block: Extent, shared_bytes: int) -> Self:
+        grid, own = _dimensions(kernel, threads), _dimensions(kernel, block)
+        grid, own = grid + (1,) * (len(own) - len(grid)), own + (1,) * (len(grid) - len(own))
+        blocks = (-(-max(count, 0) // max(size, 1)) for count, size in zip(grid, own, strict=True))
+        return cls(tuple(blocks), own, shared_bytes)
+
+    @property
+    def block_label(self) -> str:
+        return _label(self.block)
+
+    def __str__(self) -> str:
+        shared = f", with {self.shared_bytes:,} bytes of shared memory" if self.shared_bytes else ""
+        return f"{_label(self.blocks)} blocks of {self.block_label} threads{shared}"
+
+
+def checked_arguments(
+    program: Program, kernel: str, given: Sequence[Any], is_cuda: bool
+) -> tuple[list[Argument], int]:
+    """The arguments in the kernel's order, and the bytes of those that are `Shared`.
+
+    The first launch of each form is checked against the kernel's declaration.
+    """
+    by_name = len(given) == 1 and isinstance(given[0], Mapping)
+    arguments: dict[Any, Any] = dict(given[0] if by_name else enumerate(given, 1))
+    shared_bytes = 0
+    for name, argument in list(arguments.items()):
+        if not isinstance(argument, Argument):
+            raise TypeError(
+                f"argument {name} of {kernel} has the type {type(argument).__name__}; pass a "
+                "Buffer from upload or empty, or a NumPy scalar such as np.uint32(n) so that "
+                "its width is known"
+            )
+        if isinstance(argument, Shared):
+            shared_bytes += int(argument.size)
+            if is_cuda:
+                del arguments[name]
+    if (form := (kernel, *arguments)) not in program.checked:
+        types = {name: given_type(one) for name, one in arguments.items()}
+        if by_name:
+            program.checked[form] = check_named(program.source, identifier(kernel), types)
+        else:
+            check_positional(program.source, identifier(kernel), list(types.values()))
+            program.checked[form] = [*types]
+    return [arguments[name] for name in program.checked[form]], shared_bytes
+
+
+def given_type(argument: Argument) -> Given:
+    if isinstance(argument, Shared):
+        return np.dtype(np.void), True
+    return argument.dtype, isinstance(argument, Buffer)
+
+
+def _dimensions(kernel: str, extent: Extent) -> tuple[int, ...]:
+    if not isinstance(extent, tuple | list):
+        return (int(extent),)
+    if not 1 <= len(extent) <= 3:
+        raise DeviceError(f"{kernel} is given {extent}; threads and block have 1 to 3 dimensions")
+    return tuple(map(int, extent))
+
+
+def _label(extent: Sequence[int]) -> str:
+    return " × ".join(f"{size:,}" for size in extent)

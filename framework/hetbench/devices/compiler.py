@@ -1,0 +1,98 @@
+"""Runs nvcc or a C compiler, and keeps the result until a file that the compiler read changes."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hetbench.devices.kernel_source import INCLUDE_FOLDER
+from hetbench.support.errors import DeviceError
+from hetbench.support.files import cache_folder, fingerprint, write_whole
+
+OUTPUT = "output"
+# The pointer by which a source is made to emit a template's instance or a static function.
+ENTRY = "hetbench_entry"
+# The preprocessor names each file that it reads in such a line. System headers end with flag 3.
+_FILE_MARK = re.compile(rb'^# \d+ "([^<].*)"(?: [12])?$', re.MULTILINE)
+
+
+class Build(NamedTuple):
+    binary: Path
+    facts: Any  # what `inspect` returned
+    files: Mapping[Path, str]  # the digest of each file that went into it
+
+
+def build(
+    command: Sequence[str],
+    source: str,
+    path: Path,
+    *,
+    name: str,
+    folder: str,
+    inspect: Callable[[Path], Any],
+    target: str = "",
+) -> Build:
+    """Compile `source`, which came from `path`, into the cache's `folder`.
+
+    The command reads the file `name`, writes `OUTPUT`, and keeps its preprocessed text. `inspect`
+    gets the folder of those files, and returns JSON. `target` is what else the binary depends on.
+    """
+    version = subprocess.run([command[0], "--version"], capture_output=True, check=False).stdout
+    manifest = cache_folder(folder) / f"{_digest(source, command, version, target)}.json"
+    with contextlib.suppress(OSError, ValueError):
+        binary, facts, files = json.loads(manifest.read_bytes())
+        found = Build(manifest.with_name(binary), facts, _digests(map(Path, files)))
+        if [*found.files.values()] == [*files.values()] and found.binary.is_file():
+            return found
+    with tempfile.TemporaryDirectory() as temporary:
+        work = Path(temporary)
+        (work / name).write_text(source, encoding="utf-8", errors="surrogateescape")
+        (work / "hetbench.h").symlink_to(INCLUDE_FOLDER / "hetbench.h")
+        start = time.time()
+        done = subprocess.run(
+            [*command, "-I."], cwd=work, capture_output=True, errors="replace", check=False
+        )
+        if done.returncode:
+            raise DeviceError(f"{path} does not compile:\n{done.stderr or done.stdout}".strip())
+        digests = _digests(_files_read(work, command))
+        binary = manifest.with_name(f"{_digest(manifest, digests)}.bin")
+        built = Build(binary, inspect(work), digests)
+        with write_whole(built.binary) as stream:
+            stream.write((work / OUTPUT).read_bytes())
+    # A file that was edited meanwhile may not be what the compiler read.
+    if not any(start < file.stat().st_mtime < time.time() for file in digests):
+        entry = [built.binary.name, built.facts, {str(file): digests[file] for file in digests}]
+        with write_whole(manifest) as stream:
+            stream.write(json.dumps(entry).encode())
+    return built
+
+
+def _files_read(work: Path, command: Sequence[str]) -> list[Path]:
+    """The sources and headers, and any object or library that the command names by its path."""
+    texts = (file.read_bytes() for pattern in ("*.i", "*.ii") for file in work.glob(pattern))
+    names = {os.fsdecode(name) for text in texts for name in _FILE_MARK.findall(text)}
+    files = {(work / name).absolute() for name in names} | set(map(Path, command[1:]))
+    outside = {file.resolve() if file.is_relative_to(work) else file for file in files}
+    return sorted(
+        file
+        for file in outside
+        if file.is_absolute()
+        and file.is_file()
+        and not file.is_relative_to(work.resolve())
+        and file.suffix != ".py"  # only a `#line` mark names it
+    )
+
+
+def _digests(files: Iterable[Path]) -> dict[Path, str]:
+    return {file: fingerprint([file]) for file in files}
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
