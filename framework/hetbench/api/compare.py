@@ -73,12 +73,13 @@ def compare(
         message = f"{name} is broken, so any variant that it adds is left out; see `bench list`"
         warnings.warn(message, InputWarning, stacklevel=2)
     params, options = plan.split_params(description, chosen, params or {})
-    policy = QUICK if quick else THOROUGH
+    planned = plan.plan_workloads(description, unique_names(workloads), params, int(seed))
+    policy = (QUICK if quick else THOROUGH).for_workloads(len(planned))
     if processes:
         policy = dataclasses.replace(policy, processes=processes, exact_processes=True)
     request = Request(
         plugin=loaded,
-        workloads=plan.plan_workloads(description, unique_names(workloads), params, int(seed)),
+        workloads=planned,
         variants=chosen,
         named=bool(variants),
         options=options,

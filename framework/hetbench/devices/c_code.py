@@ -19,7 +19,7 @@ from hetbench.devices.info import cpu_info
 from hetbench.devices.kernel_source import KernelSource
 from hetbench.devices.program import Program
 from hetbench.devices.signatures import check_call, return_type
-from hetbench.devices.symbols import find_symbol, identifier, plain_name
+from hetbench.devices.symbols import find_symbol, identifier, plain_name, qualified
 from hetbench.support.dtypes import DType
 from hetbench.support.errors import DeviceError, UnsupportedError
 
@@ -67,7 +67,7 @@ def bind(
     if symbol := find_symbol(program.symbols, name):
         function = prototype((symbol, program.native))
     elif program.origin and re.search(rf"\b{re.escape(identifier(name))}\s*\(", program.source):
-        library = with_entry(program.origin, name).native
+        library = with_entry(program.origin, qualified(program.symbols, name)).native
         function = prototype(ctypes.c_void_p.in_dll(library, ENTRY).value or 0)
     else:
         known = ", ".join(dict.fromkeys(map(plain_name, program.symbols)))

@@ -19,7 +19,7 @@ from hetbench.devices.kernel_source import KernelSource
 from hetbench.devices.nvcc import argument_layout, compile_cubin, find_nvcc
 from hetbench.devices.pool import Block, Usage
 from hetbench.devices.program import Program
-from hetbench.devices.symbols import find_symbol, plain_name
+from hetbench.devices.symbols import find_symbol, plain_name, qualified
 from hetbench.support.errors import DeviceError
 
 
@@ -130,15 +130,14 @@ class CudaDevice(Accelerator):
 
     def _prepare(self, program: Program, name: str, arguments: Sequence[Argument]) -> Any:
         """The kernel, ready for these types. An instance that the file lacks is compiled now."""
-        module, kernels, symbol = (
-            program.native,
-            program.symbols,
-            find_symbol(program.symbols, name),
-        )
+        module, kernels = program.native, program.symbols
+        symbol = find_symbol(kernels, name)
         if not symbol and "<" in name and program.origin:
             with self._compiling():
-                image, kernels, symbol = compile_cubin(program.origin, self._architecture, name)
-                module = program.kernels[name] = driver.module_from_buffer(image)
+                cubin = compile_cubin(program.origin, self._architecture, qualified(kernels, name))
+                if (symbol := cubin.instance) not in kernels:  # else only its spelling differs
+                    module = program.kernels[name] = driver.module_from_buffer(cubin.image)
+                    kernels = cubin.kernels
         if symbol not in kernels:
             raise DeviceError(
                 f"the program has no kernel {name!r}; it has: "

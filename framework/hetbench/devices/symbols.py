@@ -28,6 +28,14 @@ def find_symbol(symbols: Collection[str], name: str) -> str | None:
     return None
 
 
+def qualified(symbols: Collection[str], name: str) -> str:
+    """An instance's name, with the namespaces that its template's other instances have."""
+    template, bracket, arguments = name.partition("<")
+    names = {base_name(symbol) for symbol in symbols}
+    found = [own for own in names if own.endswith(f"::{template}")]
+    return found[0] + bracket + arguments if len(found) == 1 and template not in names else name
+
+
 def identifier(name: str) -> str:
     """The bare identifier in a name such as `ns::reduce<float, 256>`."""
     return re.split(r"[<(]", name)[0].rpartition("::")[2].strip()

@@ -50,6 +50,10 @@ class Executor(ABC):
     ) -> ProcessResult:
         """Run one worker process on the slot's host, or raise `VariantError`."""
 
+    def timed_job(self, prepared: PreparedWorkload, case: Case, slot: DeviceSlot) -> Job:
+        threads = case.timed_threads(slot.threads)
+        return prepared.job(case, threads, self.request.timeout, self.request.policy)
+
     def pause_measuring(self) -> AbstractContextManager[None]:
         """A block in which this process can do heavy work without disturbing a measurement."""
         return nullcontext()

@@ -27,7 +27,7 @@ class LocalExecutor(Executor):
         super().__init__(request)
         self._inventory = find_devices(request.backends, for_libraries=request.has_libraries)
         self._keeper = ProcessKeeper()
-        self._is_last_workload = False
+        self._has_started = self._is_last_workload = False
 
     def plan_cases(self) -> list[Case]:
         request, inventory = self.request, self._inventory
@@ -61,6 +61,14 @@ class LocalExecutor(Executor):
         slots = {case: self._slot(case) for case in checkpoint.pending(workload)}
         with tempfile.TemporaryDirectory(prefix="hetbench-") as folder:
             prepared = PreparedWorkload(self.request.plugin, workload, Path(folder))
+            if not (self._has_started or self._is_last_workload):
+                jobs = [
+                    self.timed_job(prepared, c, slot)
+                    for c, slot in slots.items()
+                    if not c.obstacle()
+                ]
+                self._keeper.start_spares(jobs, lambda activity: on_activity(0, activity))
+            self._has_started = True
             RoundScheduler(self, prepared, slots, checkpoint, on_activity).run()
 
     def _slot(self, case: Case) -> DeviceSlot:

@@ -54,21 +54,33 @@ class WorkerProcess:
 
     def run(self, job: Job, report: Report) -> ProcessResult:
         """Wait for the job's GPU, run the job and return its result; or raise `VariantError`."""
-        with lock_gpu(job.device, lambda: report(f"waiting for another run on {job.device.name}")):
-            start, activity = time.monotonic(), f"{job.variant} on {job.device.label}"
-            report(activity)
-            self.job, process, is_kept = job, self._process or self._start(), False
+        with wait_for_gpu(job, report):
+            start, is_kept = time.monotonic(), False
             try:
-                self._signal(signal.SIGCONT)
-                self._connection.send(job)
-                result = _await_result(self._connection, job.timeout, lambda: report(activity))
+                self.send(job)
+                result = self.receive(report)
                 is_kept = job.is_kept
-            except (EOFError, ConnectionError):
-                raise VariantError("failed", _describe_exit(process.wait())) from None
             finally:
                 if not is_kept:
                     self.close()  # before another run gets the GPU
             return dataclasses.replace(result, process_seconds=time.monotonic() - start)
+
+    def send(self, job: Job) -> None:
+        self.job = job
+        if not self._process:
+            self._start()
+        self._signal(signal.SIGCONT)
+        with contextlib.suppress(ConnectionError):  # `receive` says how the process ended
+            self._connection.send(job)
+
+    def receive(self, report: Report) -> ProcessResult:
+        assert self._process
+        activity = f"{self.job.variant} on {self.job.device.label}"
+        report(activity)
+        try:
+            return _await_result(self._connection, self.job.timeout, lambda: report(activity))
+        except (EOFError, ConnectionError):
+            raise VariantError("failed", _describe_exit(self._process.wait())) from None
 
     def pause(self) -> None:
         assert self._process
@@ -98,7 +110,7 @@ class WorkerProcess:
             if self._process:
                 os.killpg(self._process.pid, number)
 
-    def _start(self) -> subprocess.Popen[bytes]:
+    def _start(self) -> None:
         command, environment = python_command(main)
         environment["NUMBA_CACHE_DIR"] = str(numba_cache_folder(self.job.variant_file))
         environment |= thread_variables(self.job.threads)
@@ -115,7 +127,10 @@ class WorkerProcess:
                 stdout=STANDARD_ERROR,  # keeps a plugin's prints out of our tables
                 start_new_session=True,  # so that only the parent receives Ctrl-C
             )
-        return self._process
+
+
+def wait_for_gpu(job: Job, report: Report) -> contextlib.AbstractContextManager[None]:
+    return lock_gpu(job.device, lambda: report(f"waiting for another run on {job.device.name}"))
 
 
 def run_process(job: Job, report: Report) -> ProcessResult:

@@ -4,28 +4,59 @@ A row's processes are still all different ones. An idle process has freed its da
 so that no thread of it runs while another is timed.
 """
 
+import contextlib
 import re
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
+from hetbench.devices import cupti
 from hetbench.devices.info import available_memory
-from hetbench.measure.process import Report, VariantError, WorkerProcess
+from hetbench.measure.process import Report, VariantError, WorkerProcess, wait_for_gpu
 from hetbench.worker.job import Job, ProcessResult
 
 MAX_IDLE_PROCESSES = 64
 # A process is kept only while the idle ones take less than this share of the host's available
 # memory, and less than this share of the GPU's is in use.
 MAX_MEMORY_SHARE = 0.25
+PROCESS_BYTES = 1 << 30  # assumed of a new process, on the host and on a GPU. PyTorch takes 0.6 GiB
+TRACE_WARM_UP_SECONDS = 0.1
 # What a failure says if idle processes may be its cause, by their memory or by an exclusive GPU.
-_CROWDED = re.compile(r"memory|alloc|bytes free|resources|unavailable", re.IGNORECASE)
+_CROWDED = re.compile(r"memory|alloc|bytes free|resources|available", re.IGNORECASE)
 
 
 class ProcessKeeper:
-    """Runs jobs, each in an idle process that has served the same case, or else in a fresh one."""
+    """Runs jobs, each in an idle process of the same case, or else in a fresh one."""
 
     def __init__(self) -> None:
-        self._idle: dict[object, list[WorkerProcess]] = defaultdict(list)
+        self._idle: list[WorkerProcess] = []
         self._is_crowded = False
+
+    def start_spares(self, jobs: Sequence[Job], report: Report) -> None:
+        """Open the processes that these jobs' rows will need, side by side, before any is timed.
+
+        A row's first process is not among them: it starts alone, as it gives `init`.
+        """
+        spares = []
+        for job in jobs:
+            spares += [job] * (job.policy.processes - 1 if job.policy else 0)
+            is_traced = job.arrays and job.device.is_gpu and cupti.is_installed()
+            spares += [replace(job, traced_calls=1)] if is_traced else []
+        memory = min([available_memory(), *(job.device.memory_bytes for job in jobs)])
+        room = min(int(MAX_MEMORY_SHARE * memory / PROCESS_BYTES), MAX_IDLE_PROCESSES)
+        self._idle = [WorkerProcess(replace(job, only_opens=True)) for job in spares[:room]]
+        with contextlib.ExitStack() as locks:
+            gpus = {process.job.device.identity: process.job for process in self._idle}
+            for identity in sorted(gpus):
+                locks.enter_context(wait_for_gpu(gpus[identity], report))
+            for process in self._idle:
+                process.send(process.job)
+            for process in list(self._idle):
+                try:
+                    process.receive(report)
+                    process.pause()
+                except VariantError:  # the row's first process will meet the same fault
+                    self._idle.remove(process)
+                    process.close()
 
     def run(self, job: Job, report: Report, *, keep: bool) -> ProcessResult:
         """With `keep`, a later workload may use the process."""
@@ -33,15 +64,14 @@ class ProcessKeeper:
         result = self._run_or_retry(job, report)
         if not (result.deferred_traces and job.policy):
             return result
-        only_warm_up = replace(job.policy, min_samples=1, max_samples=1)
-        tracing = replace(job, policy=only_warm_up, traced_calls=result.deferred_traces)
+        brief = replace(job.policy, max_samples=1, max_warm_up_seconds=TRACE_WARM_UP_SECONDS)
+        tracing = replace(job, policy=brief, traced_calls=result.deferred_traces, is_first=False)
         traced = self._run_or_retry(tracing, report)
         failure = [warning for warning in traced.warnings if warning[0] == "cupti"]
         return replace(result, traces=traced.traces, warnings=[*result.warnings, *failure])
 
     def close(self) -> None:
-        processes = self._all_idle()
-        self._idle.clear()
+        processes, self._idle = self._idle, []
         for process in processes:
             process.kill()
         for process in processes:
@@ -49,64 +79,51 @@ class ProcessKeeper:
 
     def _run_or_retry(self, job: Job, report: Report) -> ProcessResult:
         """A failure that other workloads may have caused is not held against this row."""
-        idle = self._idle[_key(job)]
-        process = next((one for one in idle if one.job.problem_folder != job.problem_folder), None)
-        if process:
-            idle.remove(process)
+        process = next((one for one in self._idle if _can_serve(one.job, job)), None)
+        has_served = process is not None and not process.job.only_opens
         try:
             return self._run(process, job, report)
         except VariantError as error:
             reason = str(error)
             if error.status == "wrong" or reason.startswith("timed out"):
                 raise
-            if self._all_idle() and _CROWDED.search(reason):
+            if self._idle and _CROWDED.search(reason):
                 self.close()
                 result = self._run(None, replace(job, is_kept=False), report)
                 self._is_crowded = True
                 return result
-            if not process or error.status == "skipped":
+            if not has_served or error.status == "skipped":
                 raise
         result = self._run(None, job, report)
         warning = f"a process that had served other workloads {reason}; a fresh one did not"
         return replace(result, warnings=[*result.warnings, ("reuse", warning)])
 
     def _run(self, process: WorkerProcess | None, job: Job, report: Report) -> ProcessResult:
-        on_gpu = [one for one in self._all_idle() if one.job.device.identity == job.device.identity]
+        self._idle = [one for one in self._idle if one is not process]
+        on_gpu = [one for one in self._idle if one.job.device.identity == job.device.identity]
         job = replace(job, idle_neighbours=len(on_gpu))
         process = process or WorkerProcess(job)
-        try:
+        with contextlib.ExitStack() as closing:
+            closing.callback(process.close)
             result = process.run(job, report)
-        except BaseException:
-            process.close()
-            raise
-        if job.is_kept and self._has_room(process, result):
-            process.pause()
-            self._idle[_key(job)].append(process)
-        else:
-            process.close()
+            if job.is_kept and self._has_room(process, result):
+                process.pause()
+                self._idle.append(process)
+                closing.pop_all()
         return result
 
     def _has_room(self, process: WorkerProcess, result: ProcessResult) -> bool:
-        processes = [process, *self._all_idle()]
+        held = sum(one.private_bytes() for one in (process, *self._idle))
         return (
-            len(processes) <= MAX_IDLE_PROCESSES
-            and sum(one.private_bytes() for one in processes)
-            < MAX_MEMORY_SHARE * available_memory()
+            len(self._idle) < MAX_IDLE_PROCESSES
+            and held < MAX_MEMORY_SHARE * available_memory()
             and (result.gpu_used_share or 0) < MAX_MEMORY_SHARE
         )
 
-    def _all_idle(self) -> list[WorkerProcess]:
-        return [process for own in self._idle.values() for process in own]
 
-
-def _key(job: Job) -> object:
-    """A process serves one case. One that has traced is slower, and serves only to trace again."""
-    options = tuple(job.options.items())
-    return (
-        job.variant,
-        options,
-        job.device.name,
-        job.threads,
-        job.cold_cache,
-        bool(job.traced_calls),
-    )
+def _can_serve(last: Job, job: Job) -> bool:
+    """A process serves one case, once for each workload. One that traces does nothing else."""
+    is_free = not job.is_first if last.only_opens else last.problem_folder != job.problem_folder
+    fields = ("variant", "options", "device", "threads", "cold_cache")
+    is_same_case = all(getattr(last, name) == getattr(job, name) for name in fields)
+    return is_free and is_same_case and bool(last.traced_calls) == bool(job.traced_calls)

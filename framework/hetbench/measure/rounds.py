@@ -95,9 +95,8 @@ class RoundScheduler:
         return policy.wants_another_process(len(state.results), spent, first.samples[0].total)
 
     def _run_next_process(self, state: _CaseState) -> None:
-        threads = state.case.timed_threads(state.slot.threads)
-        job = self._prepared.job(state.case, threads, self._request.timeout, self._request.policy)
-        job = replace(job, names_kernels=not state.results)
+        job = self._executor.timed_job(self._prepared, state.case, state.slot)
+        job = replace(job, is_first=not state.results)
         try:
             state.results.append(self._run_job(job, state))
         except VariantError as error:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
@@ -42,9 +42,10 @@ class Problem:
         object.__setattr__(self, "arrays", MappingProxyType(views))
         object.__setattr__(self, "items", int(self.items))
 
-    def part_digests(self) -> dict[str, str]:
-        """The SHA-256 digest of each array and of `params`. Messages quote the keys."""
-        parts = {f"array {name!r}": _array_digest(array) for name, array in self.arrays.items()}
+    def part_digests(self, digest: Callable[[Array], str] | None = None) -> dict[str, str]:
+        """The digest, by default SHA-256, of each array and `params`. Messages quote the keys."""
+        digest = digest or _array_digest
+        parts = {f"array {name!r}": digest(array) for name, array in self.arrays.items()}
         return {**parts, "params": _json_digest(dict(self.params))}
 
     def digest(self) -> str:

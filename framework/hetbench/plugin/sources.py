@@ -47,7 +47,7 @@ def imported_sources(fingerprints: Mapping[Path, str]) -> dict[Path, str]:
     fixed = (PACKAGE, Path(sysconfig.get_path("stdlib")).resolve())
     return {
         file: fingerprints.get(file) or fingerprint([file])
-        for file in map(Path.resolve, _module_files().values())
+        for file in (Path(name).resolve() for name in _module_files().values())
         if file in fingerprints
         or not (_INSTALLED.intersection(file.parts) or any(map(file.is_relative_to, fixed)))
     }
@@ -56,16 +56,16 @@ def imported_sources(fingerprints: Mapping[Path, str]) -> dict[Path, str]:
 def forget_modules(module_files: Iterable[Path]) -> None:
     """Make the next import run these modules' `python_files` anew, as a fresh process would."""
     own = {file for module in module_files for file in python_files(module)}.difference(LIBRARY)
-    names = {file.name for file in own}
+    names = tuple({file.name for file in own})  # a quick first test, among thousands of modules
     for name, file in _module_files().items():
-        if file.name in names and file.resolve() in own:
+        if file.endswith(names) and Path(file).resolve() in own:
             del sys.modules[name]
 
 
-def _module_files() -> dict[str, Path]:
+def _module_files() -> dict[str, str]:
     spaces = {name: getattr(module, "__dict__", {}) for name, module in list(sys.modules.items())}
     files = {name: space.get("__file__") for name, space in spaces.items()}
-    return {name: Path(file) for name, file in files.items() if isinstance(file, str)}
+    return {name: file for name, file in files.items() if isinstance(file, str)}
 
 
 def numba_cache_folder(module_file: Path) -> Path:

@@ -3,6 +3,7 @@
 import itertools
 import reprlib
 from collections.abc import Callable, Mapping
+from hashlib import sha256
 
 import numpy as np
 
@@ -35,7 +36,13 @@ class Gate:
     """
 
     def __init__(
-        self, problem: Problem, expected: Answer | None, verify: Verify, device: Device
+        self,
+        problem: Problem,
+        expected: Answer | None,
+        verify: Verify,
+        device: Device,
+        *,
+        tests_verify: bool = True,
     ) -> None:
         self.expected = expected
         self.poison = POISONS[0]
@@ -43,10 +50,10 @@ class Gate:
         self._verify = verify
         self._device = device
         self._accepted: Answer | None = None  # the first answer, in memory that only the gate has
-        self._digests = problem.part_digests()
+        self._digests = self._input_digests()
         self._poisons = itertools.cycle(POISONS)
         self.calls = 0
-        if expected is not None and self._accepts_poison(expected):
+        if tests_verify and expected is not None and self._accepts_poison(expected):
             raise ContractError(
                 "unverifiable, as verify accepts output that was never written; it must `return` "
                 "the difference that it finds, and `bench check` tests that it does"
@@ -80,9 +87,16 @@ class Gate:
 
     def check_input(self) -> None:
         """Raise if the problem's arrays or parameters have changed."""
-        now = self._problem.part_digests()
+        now = self._input_digests()
         if changed := [part for part, digest in self._digests.items() if now.get(part) != digest]:
             raise ContractError(f"changed its input: {', '.join(changed)}")
+
+    def _input_digests(self) -> Mapping[str, str]:
+        def digest(array: Array) -> str:
+            pieces = self._device.map_pieces(lambda piece: sha256(piece).digest(), _bytes_of(array))
+            return repr((array.dtype, array.shape, pieces))
+
+        return self._problem.part_digests(digest)
 
     def _snapshot(self, expected: Answer, arrays: Answer) -> Answer:
         """A copy of an answer, taken before `verify` can change it in place."""
@@ -132,8 +146,14 @@ def have_same_bytes(device: Device, one: Array, other: Array) -> bool:
     return (
         (one.dtype, one.shape) == (other.dtype, other.shape)
         and type(other) is np.ndarray  # a masked array is more than its bytes
-        and all(device.map_pieces(np.array_equal, _bytes_of(one), _bytes_of(other)))
+        and all(device.map_pieces(_are_equal, _bytes_of(one), _bytes_of(other)))
     )
+
+
+def _are_equal(one: Array, other: Array) -> bool:
+    """For bytes. Whole words compare about twice as fast."""
+    word = np.uint8 if len(one) % 8 else np.uint64
+    return np.array_equal(one.view(word), other.view(word))
 
 
 def _as_answer(answer: object) -> Answer:

@@ -35,9 +35,10 @@ class Job:
     timeout: float  # seconds for the set-up, and for each call
     policy: Policy | None  # with None, the job is only verified, in `untimed_calls` calls
     untimed_calls: int = 1
-    names_kernels: bool = False  # trace a few calls, if only CUPTI can name the kernels
+    is_first: bool = True  # of its row, so it also tests `verify` and has CUPTI name the kernels
     # These are set by `measure/reuse.py`.
     is_kept: bool = False  # the process may get another job
+    only_opens: bool = False  # the job's only purpose is to open the device and the library
     traced_calls: int = 0  # the job's only purpose is to trace this many calls
     idle_neighbours: int = 0  # this run's other processes that have the GPU open
 

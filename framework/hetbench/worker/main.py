@@ -23,7 +23,7 @@ from hetbench.devices.libraries import PACKAGES, Library
 from hetbench.plugin.loading import describe_exception
 from hetbench.plugin.sources import forget_modules
 from hetbench.support.errors import UnsupportedError
-from hetbench.worker.clock import time_opening
+from hetbench.worker.clock import StartUp, time_opening
 from hetbench.worker.device_arrays import open_library
 from hetbench.worker.gate import WrongAnswerError
 from hetbench.worker.gpu_monitor import GpuMonitor
@@ -47,6 +47,8 @@ class Worker:
         self._device.watch_other_libraries()
 
     def run(self, job: Job, heartbeat: Callable[[], None]) -> ProcessResult:
+        if job.only_opens:
+            return ProcessResult(StartUp(self._opening_seconds, 0.0), [], [])
         arguments = (self._device, self._library, self._opening_seconds, heartbeat)
         result = Measurement(job, *arguments).run()
         if not job.is_kept:

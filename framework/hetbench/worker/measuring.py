@@ -10,6 +10,7 @@ from hetbench.devices import cupti
 from hetbench.devices.base import Device
 from hetbench.devices.libraries import Library
 from hetbench.devices.library_gpu import LibraryGpu
+from hetbench.plugin.declarations import REFERENCE
 from hetbench.plugin.loading import load_origin
 from hetbench.plugin.problem import Answer, Problem, load_answer, save_answer
 from hetbench.plugin.sources import fingerprints_around, imported_sources
@@ -52,7 +53,8 @@ class Measurement:
             return plugin.hooks.verify(problem=problem, expected=expected, actual=actual)
 
         expected = None if job.writes_answer else load_answer(job.answer_file)
-        self._gate = Gate(problem, expected, verify, device)
+        tests_verify = job.is_first or job.variant == REFERENCE  # whose first has no answer yet
+        self._gate = Gate(problem, expected, verify, device, tests_verify=tests_verify)
         self._arrays = arrays = DeviceArrays(library, device, problem) if library else None
         self._arguments = {
             "variant": next(v for v in provider.description.variants if v.name == job.variant),
@@ -126,7 +128,7 @@ class Measurement:
     def _with_traces(self, result: ProcessResult, gpu: LibraryGpu) -> ProcessResult:
         """Have CUPTI name a library's kernels, and time every sample if events could not."""
         job, samples = self._job, result.samples
-        count = min(NAMING_CALLS, len(samples)) * job.names_kernels
+        count = min(NAMING_CALLS, len(samples)) * job.is_first
         if 2 * sum(one.is_late or "kernel" in one.unknown for one in samples) >= len(samples):
             count = len(samples)
             samples = [replace(one, unknown=("kernel",), is_late=False) for one in samples]

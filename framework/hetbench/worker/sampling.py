@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ MIN_VERIFYING_SECONDS = 0.02
 # Computing the interval sorts all samples and cools the CPU's caches. So after a test has failed,
 # the next waits until the number of samples has grown by this factor.
 RETEST_GROWTH = 1.1
+MIN_SWEEP_SECONDS = 0.1  # of sampling in a process, however many workloads a run has
 # The warm-up goes in windows of at least this long. It ends after this many windows in a row
 # in which neither `total` nor `kernel` is this much below its earlier best.
 WINDOW_SECONDS, QUIET_WINDOWS, IMPROVEMENT = 0.03, 2, 0.01
@@ -36,12 +37,20 @@ class Policy:
     # these, or the second has passed. So checking a large answer does not use up its samples.
     extended_call_seconds: float
     extended_seconds: float
+    # A row's interval comes from the spread between its processes, which longer sampling in each
+    # barely narrows. So a long sweep shortens `max_seconds`, and keeps all its processes.
+    sweep_seconds: float = math.inf
     tolerance: float = 0.01  # stop once the interval's half-width is this share of the median
     # For a row. The count never depends on the spread of the times, which would bias intervals.
     processes: int
     min_processes: int = 3  # the count once the row has taken `row_budget_seconds`
     row_budget_seconds: float = 12.0
     exact_processes: bool = False  # run all `processes`, however long they take
+
+    def for_workloads(self, count: int) -> "Policy":
+        """The policy for a run of this many workloads, which share `sweep_seconds`."""
+        share = max(self.sweep_seconds / count, MIN_SWEEP_SECONDS)
+        return replace(self, max_seconds=min(self.max_seconds, share))
 
     def wants_another_process(self, done: int, seconds_spent: float, call_seconds: float) -> bool:
         if self.exact_processes or done >= self.processes:
@@ -59,6 +68,7 @@ THOROUGH = Policy(
     max_seconds=0.5,
     extended_call_seconds=1.0,
     extended_seconds=3.0,
+    sweep_seconds=1.0,
     processes=5,
 )
 QUICK = Policy(
