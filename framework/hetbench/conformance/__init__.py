@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from hetbench.conformance.declaration_checks import check_declarations
@@ -10,7 +11,7 @@ from hetbench.conformance.workload_checks import WorkloadChecks
 from hetbench.devices.discovery import find_devices
 from hetbench.measure import plan
 from hetbench.plugin.benchmark import Benchmark
-from hetbench.plugin.declarations import REFERENCE
+from hetbench.plugin.declarations import REFERENCE, Workload
 from hetbench.plugin.pickling import as_plugin
 from hetbench.plugin.registry import load_plugin
 from hetbench.support.errors import PluginError
@@ -52,5 +53,13 @@ def check(
     for workload in planned:
         with tempfile.TemporaryDirectory(prefix="hetbench-") as folder:
             checks = WorkloadChecks(loaded, workload, Path(folder), timeout, on_activity)
-            findings += checks.run(cases)
+            label = _label(workload, planned)
+            findings += [replace(finding, workload=label) for finding in checks.run(cases)]
     return Conformance(findings)
+
+
+def _label(workload: Workload, planned: Sequence[Workload]) -> str:
+    """The workload's name, with the values that tell it from the other points of a sweep."""
+    others = [one.params for one in planned if one.name == workload.name]
+    swept = (f"{k}={v}" for k, v in workload.params.items() if any(o[k] != v for o in others))
+    return " ".join([workload.name, *swept])

@@ -72,8 +72,8 @@ class WorkloadChecks:
             if changed := [part for part in first | other if first.get(part) != other.get(part)]:
                 message = (
                     f"{where} gave another {' and '.join(changed)}; draw random numbers from "
-                    "np.random.default_rng(workload.seed) in prepare, and use no clock, global "
-                    "state or order of a set"
+                    "np.random.default_rng(workload.seed) in prepare, or from the argument rng of "
+                    "an inputs function, and use no clock, global state or order of a set"
                 )
                 return self._finding("prepare", "failed", message)
         return self._finding("prepare", "passed", "the same problem each time")

@@ -103,12 +103,12 @@ class Accelerator(Device, ABC):
         Each is a number, or a tuple of x, y and perhaps z. `shared_bytes` is CUDA's dynamic shared
         memory. The arguments may instead be one dict by parameter name, with exact types.
         """
-        values, sizes = checked_arguments(program, name, arguments, self.info.backend == "cuda")
         if shared_bytes and self.info.backend != "cuda":
             raise DeviceError(
                 f"{name} is given shared_bytes, which is CUDA's; in OpenCL, pass "
                 "hetbench.Shared(size) for a __local pointer"
             )
+        values, sizes = checked_arguments(program, name, arguments, self.info.backend == "cuda")
         geometry = Geometry.of(name, threads, block, int(shared_bytes) + sizes)
         self._check_limits(name, geometry)
         if 0 in geometry.blocks:

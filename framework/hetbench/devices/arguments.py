@@ -83,8 +83,8 @@ def checked_arguments(
         if not isinstance(argument, Argument):
             raise TypeError(
                 f"argument {name} of {kernel} has the type {type(argument).__name__}; pass a "
-                "Buffer from upload or empty, or a NumPy scalar such as np.uint32(n) so that "
-                "its width is known"
+                "Buffer from upload or empty, a NumPy scalar of the declared type such as "
+                "np.uint32(n), or hetbench.Shared(size) for a __local pointer"
             )
         if isinstance(argument, Shared):
             shared_bytes += int(argument.size)

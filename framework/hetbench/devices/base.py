@@ -186,6 +186,8 @@ class Device:
         options: Options,
         include: Folders,
     ) -> Program:
+        if not isinstance(defines, Mapping):
+            raise DeviceError(f"defines must be a dict of macros, not {defines!r}; or use options=")
         key = (path, text, repr((options, include)), *defines.items())
         if key not in self._programs:
             with self._compiling():

@@ -8,18 +8,19 @@ import re
 import shlex
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hetbench.devices.c_declarations import check_call
 from hetbench.devices.compiler import ENTRY, OUTPUT, Build, build
 from hetbench.devices.info import cpu_info
 from hetbench.devices.kernel_source import KernelSource
 from hetbench.devices.program import Program
-from hetbench.devices.signatures import check_call, return_type
-from hetbench.devices.symbols import find_symbol, identifier, plain_name, qualified
+from hetbench.devices.symbols import find_symbol, identifier, qualified, signature
 from hetbench.support.dtypes import DType
 from hetbench.support.errors import DeviceError, UnsupportedError
 
@@ -43,6 +44,7 @@ def compile_library(source: KernelSource, entry: str | None = None) -> tuple[Pro
         text += f"void *{ENTRY} = (void *){entry};\n"
     # The compiler runs in another folder, so a source or library among the options needs its path.
     options = [str(Path(o).resolve()) if os.path.isfile(o) else o for o in source.compiler_options]  # noqa: PTH113
+    options += [f"-Wl,-rpath,{option[2:]}" for option in options if option.startswith("-L")]
     name = f"hetbench_{name}"
     command = [*compiler, *OPTIONS, name, *options, "-lm", "-o", OUTPUT]
     built = build(
@@ -60,18 +62,21 @@ def bind(
 ) -> Callable[..., Any]:
     """The program's function of that name, ready for `ctypes_arguments` of these types."""
     given = [_given(name, number, one) for number, one in enumerate(arguments, 1)]
-    check_call(program.source, identifier(name), given)
-    result = return_type(program.source, identifier(name))
+    symbol, word = find_symbol(program.symbols, name), re.escape(identifier(name))
+    if symbol:
+        address = ctypes.c_void_p.from_buffer(program.native[symbol])
+    elif program.origin and "(" not in name and re.search(rf"\b{word}\s*\(", program.source):
+        copy = with_entry(program.origin, qualified(program.source, name))
+        address = ctypes.c_void_p.in_dll(copy.native, ENTRY)
+        is_entry = (s for s in copy.symbols if bytes(copy.native[s]) == bytes(address))
+        symbol = next(is_entry, name)
+    else:
+        known = ", ".join(dict.fromkeys(map(signature, program.symbols)))
+        raise DeviceError(f"the program has no function {name!r}; it has: {known}")
+    result = check_call(program.source, name, symbol, given)
     types = (ctypes.c_void_p if is_array else _ctypes_type(dtype) for dtype, is_array in given)
     prototype = ctypes.CFUNCTYPE(None if result is None else _ctypes_type(result), *types)
-    if symbol := find_symbol(program.symbols, name):
-        function = prototype((symbol, program.native))
-    elif program.origin and re.search(rf"\b{re.escape(identifier(name))}\s*\(", program.source):
-        library = with_entry(program.origin, qualified(program.symbols, name)).native
-        function = prototype(ctypes.c_void_p.in_dll(library, ENTRY).value or 0)
-    else:
-        known = ", ".join(dict.fromkeys(map(plain_name, program.symbols)))
-        raise DeviceError(f"the program has no function {name!r}; it has: {known}")
+    function = prototype(address.value or 0)
     return function if result is None else lambda *values: result.type(function(*values))
 
 
@@ -106,7 +111,7 @@ def _given(name: str, number: int, argument: object) -> tuple[DType, bool]:
     if not isinstance(argument, np.ndarray | np.generic):
         raise TypeError(
             f"argument {number} of {name} has the type {type(argument).__name__}; pass a NumPy "
-            "array, or a NumPy scalar such as np.int32(n) so that its width is known"
+            "array, or a NumPy scalar of the declared type, such as np.uint64(n) for size_t"
         )
     is_plain = argument.dtype.kind in "biu" or argument.dtype.char in "fd" or argument.dtype.names
     if isinstance(argument, np.generic) and not is_plain:
@@ -132,13 +137,16 @@ def _kept_of_system_text(match: re.Match[str]) -> str:
 
 
 def _load(binary: Path) -> ctypes.CDLL:
-    """Bind lazily, which `ctypes` cannot: the file's `main` may call code that is absent."""
+    """Load a new copy, whose global variables no earlier workload of this process has touched.
+
+    It is bound lazily, which `ctypes` cannot do, since the file's `main` may call absent code.
+    """
     libc = ctypes.CDLL(None)
     libc.dlopen.restype, libc.dlerror.restype = ctypes.c_void_p, ctypes.c_char_p
-    dlerror = libc.dlerror
-    if not (handle := libc.dlopen(bytes(binary), os.RTLD_LAZY)):
-        cause = os.fsdecode(dlerror()).removeprefix(f"{binary}: ")
-        raise DeviceError(
-            f"the code does not load ({cause}); name its other sources or libraries in options"
-        )
-    return ctypes.CDLL(str(binary), handle=handle)
+    with tempfile.NamedTemporaryFile(dir=binary.parent) as copy:
+        shutil.copyfile(binary, copy.name)
+        if not (handle := libc.dlopen(os.fsencode(copy.name), os.RTLD_LAZY)):
+            cause = os.fsdecode(libc.dlerror()).removeprefix(f"{copy.name}: ")
+            advice = "name its other sources or libraries in options"
+            raise DeviceError(f"the compiled code does not load ({cause}); {advice}")
+        return ctypes.CDLL(copy.name, handle=handle)

@@ -19,8 +19,9 @@ from hetbench.support.files import cache_folder, fingerprint, write_whole
 OUTPUT = "output"
 # The pointer by which a source is made to emit a template's instance or a static function.
 ENTRY = "hetbench_entry"
-# The preprocessor names each file that it reads in such a line. System headers end with flag 3.
-_FILE_MARK = re.compile(rb'^# \d+ "([^<].*)"(?: [12])?$', re.MULTILINE)
+# The preprocessor names each file that it reads in such a line.
+_FILE_MARK = re.compile(rb'^# \d+ "([^<].*)"[ \d]*$', re.MULTILINE)
+_SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/")
 
 
 class Build(NamedTuple):
@@ -61,32 +62,38 @@ def build(
         )
         if done.returncode:
             raise DeviceError(f"{path} does not compile:\n{done.stderr or done.stdout}".strip())
-        digests = _digests(_files_read(work, command))
+        digests = _digests(_files_read(work, command, path.parent))
         binary = manifest.with_name(f"{_digest(manifest, digests)}.bin")
         built = Build(binary, inspect(work), digests)
         with write_whole(built.binary) as stream:
             stream.write((work / OUTPUT).read_bytes())
     # A file that was edited meanwhile may not be what the compiler read.
-    if not any(start < file.stat().st_mtime < time.time() for file in digests):
+    if not any(file.exists() and start < file.stat().st_mtime < time.time() for file in digests):
         entry = [built.binary.name, built.facts, {str(file): digests[file] for file in digests}]
         with write_whole(manifest) as stream:
             stream.write(json.dumps(entry).encode())
     return built
 
 
-def _files_read(work: Path, command: Sequence[str]) -> list[Path]:
-    """The sources and headers, and any object or library that the command names by its path."""
+def _files_read(work: Path, command: Sequence[str], home: Path) -> list[Path]:
+    """The user's sources, headers and libraries, and the paths where others could replace them."""
     texts = (file.read_bytes() for pattern in ("*.i", "*.ii") for file in work.glob(pattern))
     names = {os.fsdecode(name) for text in texts for name in _FILE_MARK.findall(text)}
-    files = {(work / name).absolute() for name in names} | set(map(Path, command[1:]))
-    outside = {file.resolve() if file.is_relative_to(work) else file for file in files}
+    files = {
+        Path(name) if os.path.isabs(name) else (work / name).resolve()  # noqa: PTH117
+        for name in (*names, *command[1:])
+        if not name.startswith(_SYSTEM_FOLDERS)
+        and not name.endswith(".py")  # only `#line` names it
+    }
+    files = {f for f in files if f.is_file() and not f.is_relative_to(work.resolve())}
+    values = {
+        flag: [word[2:] for word in command if word[:2] == flag] for flag in ("-I", "-L", "-l")
+    }
+    libraries = [f"lib{name}{suffix}" for name in values["-l"] for suffix in (".a", ".so")]
     return sorted(
-        file
-        for file in outside
-        if file.is_absolute()
-        and file.is_file()
-        and not file.is_relative_to(work.resolve())
-        and file.suffix != ".py"  # only a `#line` mark names it
+        files
+        | {Path(folder, file.name) for folder in (str(home), *values["-I"]) for file in files}
+        | {Path(folder, name) for folder in values["-L"] for name in libraries}
     )
 
 

@@ -134,7 +134,8 @@ class CudaDevice(Accelerator):
         symbol = find_symbol(kernels, name)
         if not symbol and "<" in name and program.origin:
             with self._compiling():
-                cubin = compile_cubin(program.origin, self._architecture, qualified(kernels, name))
+                instance = qualified(program.source, name)
+                cubin = compile_cubin(program.origin, self._architecture, instance)
                 if (symbol := cubin.instance) not in kernels:  # else only its spelling differs
                     module = program.kernels[name] = driver.module_from_buffer(cubin.image)
                     kernels = cubin.kernels

@@ -46,14 +46,21 @@ class KernelSource:
     ) -> Self:
         """The arguments of `compile`, with absolute paths, and with each `-I` in `include`."""
         if text is None and not path.is_file():
-            raise DeviceError(f"{path}: no such kernel file")
+            advice = "; for one beside the plugin, use Path(__file__).with_name(...)"
+            raise DeviceError(
+                f"{path.absolute()}: no such kernel file{advice * (not path.is_absolute())}"
+            )
         folders = [include] if isinstance(include, str | Path) else list(include)
         words = iter(shlex.split(options) if isinstance(options, str) else map(str, options))
         others = []
         for word in words:
-            word += next(words, "") if word in ("-I", "-D") else ""
+            word += next(words, "") if word in ("-I", "-D", "-L") else ""
             if word.startswith("-I"):
                 folders.append(word[2:].strip())
+            elif word.startswith("-L"):
+                others.append(f"-L{Path(word[2:]).absolute()}")
+            elif word in ("-isystem", "-iquote", "-include"):
+                others += [word, str(Path(next(words, "")).absolute())]
             else:
                 others.append(word)
         if missing := [folder for folder in folders if not Path(folder).is_dir()]:

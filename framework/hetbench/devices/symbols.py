@@ -28,12 +28,34 @@ def find_symbol(symbols: Collection[str], name: str) -> str | None:
     return None
 
 
-def qualified(symbols: Collection[str], name: str) -> str:
-    """An instance's name, with the namespaces that its template's other instances have."""
-    template, bracket, arguments = name.partition("<")
-    names = {base_name(symbol) for symbol in symbols}
-    found = [own for own in names if own.endswith(f"::{template}")]
-    return found[0] + bracket + arguments if len(found) == 1 and template not in names else name
+def qualified(source: str, name: str) -> str:
+    """The name with the namespaces around its first declaration, unless it has some already."""
+    if "::" in name.partition("<")[0]:
+        return name
+    scopes: list[str] = []
+    declaration = rf"\b{re.escape(identifier(name))}\s*\("
+    tokens = rf"//.*|/\*(?s:.*?)\*/|namespace\s+([\w:]+)\s*\{{|[{{}}]|{declaration}"
+    for token in re.finditer(tokens, source):
+        if token[0].startswith("/"):
+            continue
+        if token[0].endswith("("):
+            return "::".join([*filter(None, scopes), name])
+        scopes = scopes[:-1] if token[0] == "}" else [*scopes, token[1] or ""]
+    return name
+
+
+def parameter_types(symbol: str) -> list[str] | None:
+    """A C++ function's parameter types, or None if the symbol is not mangled."""
+    text = signature(symbol)[len(plain_name(symbol)) + 1 : -1]
+    if not symbol.startswith("_Z"):
+        return None
+    spans = re.finditer(r"(?:[^,(]|\([^()]*\))+", _masked(text))
+    return [text[span.start() : span.end()].strip() for span in spans]
+
+
+def template_result(symbol: str) -> str:
+    """The return type, which only the symbol of a template's instance includes."""
+    return _demangled(symbol).removesuffix(signature(symbol)).strip()
 
 
 def identifier(name: str) -> str:
@@ -44,7 +66,7 @@ def identifier(name: str) -> str:
 @functools.cache
 def signature(symbol: str) -> str:
     """A symbol as C++, without its return type. One that is not mangled stays as it is."""
-    text = _demangled(symbol).replace("(anonymous namespace)::", "")
+    text = _demangled(symbol)
     return text[_masked(text).partition("(")[0].rfind(" ") + 1 :]
 
 
@@ -66,7 +88,7 @@ def _masked(text: str) -> str:
 
 
 def _normalized(name: str) -> str:
-    return re.sub(r"\s+", "", re.sub(r"\b(\d+)[uUlL]+\b", r"\1", name))
+    return re.sub(r"\s+|\bconst\b", "", re.sub(r"\b(\d+)[uUlL]+\b", r"\1", name))
 
 
 def _demangled(symbol: str) -> str:
@@ -75,4 +97,4 @@ def _demangled(symbol: str) -> str:
     demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
     demangle.restype = ctypes.c_char_p
     text: bytes | None = demangle(symbol.encode(), None, None, None)
-    return text.decode() if text else symbol
+    return text.decode().replace("(anonymous namespace)::", "") if text else symbol

@@ -8,9 +8,11 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable
-from multiprocessing.connection import Connection
+from importlib.util import cache_from_source
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 from hetbench.devices.cores import thread_variables
@@ -49,6 +51,7 @@ class WorkerProcess:
 
     def __init__(self, job: Job) -> None:
         self.job = job
+        self.has_answered = False  # whether a call of that job has been verified
         self._connection, self._worker_end = multiprocessing.Pipe()
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -66,7 +69,7 @@ class WorkerProcess:
             return dataclasses.replace(result, process_seconds=time.monotonic() - start)
 
     def send(self, job: Job) -> None:
-        self.job = job
+        self.job, self.has_answered = job, False
         if not self._process:
             self._start()
         self._signal(signal.SIGCONT)
@@ -77,10 +80,24 @@ class WorkerProcess:
         assert self._process
         activity = f"{self.job.variant} on {self.job.device.label}"
         report(activity)
-        try:
-            return _await_result(self._connection, self.job.timeout, lambda: report(activity))
-        except (EOFError, ConnectionError):
-            raise VariantError("failed", _describe_exit(self._process.wait())) from None
+        last_message = last_report = time.monotonic()
+        timeout = self.job.timeout
+        while time.monotonic() - last_message < timeout or self._connection.poll():
+            if self._connection.poll(min(REPORT_SECONDS, timeout)):
+                try:
+                    status, content = self._connection.recv()
+                except (EOFError, ConnectionError):
+                    raise VariantError("failed", _describe_exit(self._process.wait())) from None
+                if isinstance(content, ProcessResult):
+                    return content
+                if status != "running":
+                    raise VariantError(status, content)
+                self.has_answered, last_message = bool(content), time.monotonic()
+            if time.monotonic() - last_report >= REPORT_SECONDS:
+                report(activity)
+                last_report = time.monotonic()
+        advice = "if it is slow and not hung, raise --timeout"
+        raise VariantError("failed", f"timed out: no answer in {timeout:g} s; {advice}")
 
     def pause(self) -> None:
         assert self._process
@@ -115,8 +132,10 @@ class WorkerProcess:
         environment["NUMBA_CACHE_DIR"] = str(numba_cache_folder(self.job.variant_file))
         environment |= thread_variables(self.job.threads)
         # Containers often have no bytecode, and forbid writing any beside the source. Importing
-        # PyTorch then takes several times as long, in every process.
-        if self.job.arrays and environment.pop("PYTHONDONTWRITEBYTECODE", None):
+        # the libraries then takes several times as long, in every process.
+        has_bytecode = Path(cache_from_source(np.__file__)).is_file()
+        if not has_bytecode and environment.get("PYTHONDONTWRITEBYTECODE"):
+            del environment["PYTHONDONTWRITEBYTECODE"]
             environment["PYTHONPYCACHEPREFIX"] = str(cache_folder("bytecode"))
         with self._worker_end as end:
             self._process = subprocess.Popen(
@@ -137,26 +156,6 @@ def run_process(job: Job, report: Report) -> ProcessResult:
     """Run one job in a fresh process, or raise `VariantError`."""
     with contextlib.closing(WorkerProcess(job)) as process:
         return process.run(job, report)
-
-
-def _await_result(
-    connection: Connection, timeout: float, on_wait: Callable[[], None]
-) -> ProcessResult:
-    last_message = last_report = time.monotonic()
-    while True:
-        if connection.poll(min(REPORT_SECONDS, timeout)):
-            status, content = connection.recv()
-            if isinstance(content, ProcessResult):
-                return content
-            if status != "running":
-                raise VariantError(status, content)
-            last_message = time.monotonic()
-        elif time.monotonic() - last_message >= timeout:
-            advice = "if it is slow and not hung, raise --timeout"
-            raise VariantError("failed", f"timed out: no answer in {timeout:g} s; {advice}")
-        if time.monotonic() - last_report >= REPORT_SECONDS:
-            on_wait()
-            last_report = time.monotonic()
 
 
 def _describe_exit(code: int) -> str:

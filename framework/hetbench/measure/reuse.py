@@ -21,7 +21,11 @@ MAX_MEMORY_SHARE = 0.25
 PROCESS_BYTES = 1 << 30  # assumed of a new process, on the host and on a GPU. PyTorch takes 0.6 GiB
 TRACE_WARM_UP_SECONDS = 0.1
 # What a failure says if idle processes may be its cause, by their memory or by an exclusive GPU.
-_CROWDED = re.compile(r"memory|alloc|bytes free|resources|available", re.IGNORECASE)
+_CROWDED = re.compile(
+    r"out.of.(host.)?memory|MemoryError|bytes free|ALLOCATION_FAILURE|RESOURCE_EXHAUSTED"
+    r"|busy or unavailable|clCreateContext|Context failed",
+    re.IGNORECASE,
+)
 
 
 class ProcessKeeper:
@@ -60,7 +64,7 @@ class ProcessKeeper:
 
     def run(self, job: Job, report: Report, *, keep: bool) -> ProcessResult:
         """With `keep`, a later workload may use the process."""
-        job = replace(job, is_kept=keep and not self._is_crowded)
+        job = replace(job, is_kept=keep and not self._is_crowded and not job.writes_answer)
         result = self._run_or_retry(job, report)
         if not (result.deferred_traces and job.policy):
             return result
@@ -78,35 +82,40 @@ class ProcessKeeper:
             process.close()
 
     def _run_or_retry(self, job: Job, report: Report) -> ProcessResult:
-        """A failure that other workloads may have caused is not held against this row."""
+        """Try again in a fresh process if other workloads' processes or state may be the cause."""
         process = next((one for one in self._idle if _can_serve(one.job, job)), None)
         has_served = process is not None and not process.job.only_opens
+        process = process or WorkerProcess(job)
         try:
             return self._run(process, job, report)
         except VariantError as error:
-            reason = str(error)
-            if error.status == "wrong" or reason.startswith("timed out"):
+            reason, status = str(error), error.status
+            is_crowded = bool(self._idle and _CROWDED.search(reason))
+            may_be_stale = has_served and not process.has_answered and status != "skipped"
+            if not (is_crowded or may_be_stale) or reason.startswith("timed out"):
                 raise
-            if self._idle and _CROWDED.search(reason):
-                self.close()
-                result = self._run(None, replace(job, is_kept=False), report)
-                self._is_crowded = True
-                return result
-            if not has_served or error.status == "skipped":
-                raise
-        result = self._run(None, job, report)
-        warning = f"a process that had served other workloads {reason}; a fresh one did not"
+        if is_crowded:
+            self.close()
+        result = self._run(
+            WorkerProcess(job), replace(job, is_kept=job.is_kept and not is_crowded), report
+        )
+        self._is_crowded |= is_crowded
+        where = (
+            "beside idle processes"
+            if is_crowded
+            else "in a process that had served another workload"
+        )
+        warning = f"it passed in a fresh process, after this {where}: {reason}"
         return replace(result, warnings=[*result.warnings, ("reuse", warning)])
 
-    def _run(self, process: WorkerProcess | None, job: Job, report: Report) -> ProcessResult:
+    def _run(self, process: WorkerProcess, job: Job, report: Report) -> ProcessResult:
         self._idle = [one for one in self._idle if one is not process]
         on_gpu = [one for one in self._idle if one.job.device.identity == job.device.identity]
         job = replace(job, idle_neighbours=len(on_gpu))
-        process = process or WorkerProcess(job)
         with contextlib.ExitStack() as closing:
             closing.callback(process.close)
             result = process.run(job, report)
-            if job.is_kept and self._has_room(process, result):
+            if result.can_be_kept and self._has_room(process, result):
                 process.pause()
                 self._idle.append(process)
                 closing.pop_all()
@@ -122,7 +131,12 @@ class ProcessKeeper:
 
 
 def _can_serve(last: Job, job: Job) -> bool:
-    """A process serves one case, once for each workload. One that traces does nothing else."""
+    """A process serves one case, once for each workload. One that traces does nothing else.
+
+    The reference's answer is cached, so it always comes from a fresh process.
+    """
+    if job.writes_answer:
+        return False
     is_free = not job.is_first if last.only_opens else last.problem_folder != job.problem_folder
     fields = ("variant", "options", "device", "threads", "cold_cache")
     is_same_case = all(getattr(last, name) == getattr(job, name) for name in fields)

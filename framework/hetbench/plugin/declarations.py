@@ -119,7 +119,8 @@ class Variant:
             return bool(self.valid(**{k: v for k, v in options.items() if takes_all or k in known}))
         except Exception as error:
             raise PluginError(
-                f"valid of variant {self.name} raised {error!r} for the options {dict(options)}"
+                f"valid of variant {self.name} raised {error!r}; it takes only its options, "
+                f"{dict(options)}. To decline an input, raise UnsupportedError in the variant"
             ) from error
 
     def fault_in(self, options: Mapping[str, object]) -> str | None:

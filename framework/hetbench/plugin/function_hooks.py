@@ -16,7 +16,7 @@ from hetbench.plugin.declarations import REFERENCE, Option, Parameter, Plugin, V
 from hetbench.plugin.problem import Answer, Problem
 from hetbench.plugin.verifiers import verify_by_type
 from hetbench.support.dtypes import dtype_named
-from hetbench.support.errors import PluginError
+from hetbench.support.errors import InputError, PluginError
 
 UNNAMED = "input "  # inputs that come in a tuple are named "input 1", "input 2" and so on
 SCALAR_TYPES = "scalar types"  # the key in `Problem.params` that keeps NumPy scalars' types
@@ -46,7 +46,11 @@ class FunctionHooks:
         variants = []
         for variant, function, _ in own.implementations.values():
             found = () if variant.name == REFERENCE else _settings(function, parameters)
-            options = {name: Option(name, value, choices=choices) for name, value, choices in found}
+            options = {
+                name: Option(name, value, choices=choices)
+                for name, value, choices in found
+                if choices or type(value) is not float  # such as an epsilon, which is no speed knob
+            }
             options |= {option.name: option for option in variant.options}
             variants.append(replace(variant, options=list(options.values())))
         named = own.workloads or {"default": {}}
@@ -63,7 +67,13 @@ class FunctionHooks:
             "rng": np.random.default_rng(workload.seed),
             "seed": workload.seed,
         }
-        made = _call(self._benchmark.functions["inputs"], given)
+        try:
+            made = _call(self._benchmark.functions["inputs"], given)
+        except (TypeError, ValueError, KeyError) as error:
+            if lists := [k for k, v in workload.params.items() if type(v) is str and "," in v]:
+                advice = f"to sweep {lists[0]}, give it choices, as in `{lists[0]}: Literal[...]`"
+                raise InputError(f"the inputs function raised {error!r}; {advice}") from None
+            raise
         params = {k: str(v) if isinstance(v, Path) else v for k, v in workload.params.items()}
         arrays, types = {}, {}
         for name, value in _named(made, UNNAMED, "the inputs function").items():
@@ -90,9 +100,12 @@ class FunctionHooks:
             # The libraries take Python's numbers, and not NumPy's.
             return {"device": device, **options, **_values(of, typed=not variant.arrays)}
 
+        for name in options.keys() & _values(problem).keys():
+            if options[name] != variant.defaults[name]:
+                raise PluginError(f"{name} is an input, so it cannot be set as an option")
         if is_setup and not callable(function := _call(function, values(problem))):
             raise PluginError(f"{variant.name} has setup=True, and must return a function")
-        bound = _bind(function, values(problem))
+        bound = _bind(function, values(problem), needs_all=not is_setup)
         return lambda given: bound(values(given))
 
     @hookimpl
@@ -100,6 +113,8 @@ class FunctionHooks:
         self, variant: Variant, problem: Problem, state: Callable[[Problem], Any]
     ) -> Any:
         result = state(problem)
+        if callable(result):
+            raise PluginError(f"{variant.name} returned a function; mark it with setup=True")
         answer = _named(result, "output ", variant.name)
         if not isinstance(result, Mapping | tuple | list):
             answer = {"output": result}
@@ -112,9 +127,17 @@ class FunctionHooks:
         own = self._benchmark
         if function := own.functions.get("verify"):
             answers = {"expected": _unnamed(expected), "actual": _unnamed(actual)}
-            return _call(function, _values(problem) | answers)
+            try:
+                return _call(function, _values(problem) | answers)
+            except AssertionError as error:
+                return " ".join(str(error).split()) or "an assertion in verify failed"
         types = [array.dtype for array in problem.arrays.values()]
-        return verify_by_type(expected, actual, types, own.rtol, own.atol)
+        difference = verify_by_type(expected, actual, types, own.rtol, own.atol)
+        if difference and " has the type " in difference:
+            return f"{difference}; if that type is intended, have the reference return it"
+        if difference and "rtol=" in difference and (own.rtol, own.atol) == (None, None):
+            return f"{difference}. If that is only rounding, give the Benchmark rtol= or atol="
+        return difference
 
     @hookimpl
     def work(self, problem: Problem) -> Any:
@@ -149,7 +172,9 @@ def _call(function: Function, values: Mapping[str, Any]) -> Any:
     return _bind(function, values)(values)
 
 
-def _bind(function: Function, known: Collection[str]) -> Callable[[Mapping[str, Any]], Any]:
+def _bind(
+    function: Function, known: Collection[str], *, needs_all: bool = False
+) -> Callable[[Mapping[str, Any]], Any]:
     """Match the function's arguments to these names. Unnamed inputs fill the others, in order."""
     count = sum(name.startswith(UNNAMED) for name in known)
     unnamed = [f"{UNNAMED}{number}" for number in range(1, count + 1)]
@@ -174,6 +199,12 @@ def _bind(function: Function, known: Collection[str]) -> Callable[[Mapping[str, 
             by_keyword[one.name] = one.name if one.name in known else unnamed.pop(0)
         else:
             by_position.append(one.name if one.name in known else unnamed.pop(0))
+    if needs_all and unnamed:
+        raise PluginError(
+            f"{getattr(function, '__name__', function)} takes only {count - len(unnamed)} of the "
+            f"{count} unnamed inputs, which fill no argument with a default or with a parameter's "
+            "name; have the inputs function return a dict"
+        )
     return lambda values: function(
         *(values[name] for name in by_position), **{k: values[v] for k, v in by_keyword.items()}
     )

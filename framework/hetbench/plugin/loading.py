@@ -118,7 +118,10 @@ def _check_contract(loaded: HookModule) -> None:
     is_extension = isinstance(description, Extension)
     for hook in ("run_kernel",) if is_extension else hookspecs.REQUIRED:
         if not loaded.implements(hook):
-            raise PluginError(f"{origin} lacks the hook {hook}, marked with @hetbench.hookimpl")
+            other = ", and has no hetbench.Benchmark either" * (hook == "describe")
+            raise PluginError(
+                f"{origin} lacks the hook {hook}, marked with @hetbench.hookimpl{other}"
+            )
     takes_state = any("state" in one.argnames for one in loaded.hooks.run_kernel.get_hookimpls())
     if takes_state and hasattr(loaded.module, "setup") and not loaded.implements("setup"):
         raise PluginError(f"{origin}: run_kernel takes state; mark setup with @hetbench.hookimpl")

@@ -53,13 +53,29 @@ def imported_sources(fingerprints: Mapping[Path, str]) -> dict[Path, str]:
     }
 
 
-def forget_modules(module_files: Iterable[Path]) -> None:
-    """Make the next import run these modules' `python_files` anew, as a fresh process would."""
-    own = {file for module in module_files for file in python_files(module)}.difference(LIBRARY)
-    names = tuple({file.name for file in own})  # a quick first test, among thousands of modules
-    for name, file in _module_files().items():
-        if file.endswith(names) and Path(file).resolve() in own:
-            del sys.modules[name]
+def forget_modules(module_files: Iterable[Path]) -> bool:
+    """Make the next import run a plugin's own modules anew, as a fresh process would.
+
+    They are its package or, for a lone file, the modules and packages beside it. Return False if
+    one is compiled, and so cannot be run again.
+    """
+    homes = {_top_package(file) or file for file in module_files}
+    folders = {home.parent for home in homes if home.suffix and home.parent.name not in _INSTALLED}
+    files = _module_files()
+    own = set()
+    for name in (name for name in files if "." not in name or name.partition(".")[0] not in files):
+        file = Path(files[name]).resolve()
+        top = (
+            file.parents[depth - 1]
+            if (depth := name.count(".") + (file.stem == "__init__"))
+            else file
+        )
+        if top != PACKAGE and (top in homes or top.parent in folders):
+            own.add(name.partition(".")[0])
+    forgotten = [name for name in sys.modules if name.partition(".")[0] in own]
+    for name in forgotten:
+        del sys.modules[name]
+    return not any(files.get(name, "").endswith(".so") for name in forgotten)
 
 
 def _module_files() -> dict[str, str]:

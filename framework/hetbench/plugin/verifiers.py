@@ -10,6 +10,7 @@ from hetbench.plugin.problem import Answer
 from hetbench.support.dtypes import DType, finfo, is_added, is_floating
 
 PIECE_SIZE = 1 << 14  # elements compared at a time, so that the temporary arrays stay in the cache
+NEIGHBOURS = 64
 # The two wide types have room for a long sum in another order, and float32 none for TF32 or a cast
 # to half precision. The 16-bit types get about four units in the last place, and 8-bit ones one.
 DEFAULT_RTOL = {"float64": 1e-10, "float32": 1e-4, "float16": 4e-3, "bfloat16": 3e-2}
@@ -58,8 +59,16 @@ def verify_by_type(
             return _exact_difference(name, right, given)
         lower = finfo(max(right.dtype, given.dtype, key=_epsilon))
         own_rtol = DEFAULT_RTOL.get(lower.dtype.name, float(lower.eps)) if rtol is None else rtol
-        own_atol = max(own_rtol * _typical_magnitude(right), float(lower.smallest_subnormal))
-        return _close_difference(name, right, given, own_rtol, own_atol if atol is None else atol)
+        if atol is not None:
+            return _close_difference(name, right, given, own_rtol, atol)
+        least = float(lower.smallest_subnormal)
+        # Without signs, a region of small values is not one where large terms cancelled. So there
+        # the tolerance shrinks, or the start of a long prefix sum could hold anything.
+        has_signs = right.dtype.kind == "c" or bool((right < 0).any())
+        own_atol = max(own_rtol * _typical_magnitude(right), least)
+        return _close_difference(
+            name, right, given, own_rtol, own_atol, None if has_signs else least
+        )
 
     return _first_difference(expected, actual, compare)
 
@@ -74,15 +83,19 @@ def _epsilon(dtype: DType) -> float:
 
 
 def _typical_magnitude(array: Array) -> float:
-    """The median of the magnitudes that are not zero. Unlike a mean, no outlier can inflate it."""
-    spread = (
-        np.random.default_rng(0).integers(array.size, size=PIECE_SIZE)
-        if array.size > PIECE_SIZE
-        else slice(None)
-    )
-    magnitudes = np.abs(array.ravel()[spread].astype(complex))
+    """The median of the distinct magnitudes, which no outlier or common sentinel can inflate."""
+    flat = array.ravel()
+    if len(flat) > PIECE_SIZE:
+        flat = flat[np.random.default_rng(0).integers(len(flat), size=PIECE_SIZE)]
+    magnitudes = np.unique(np.abs(flat.astype(complex)))
     usable = magnitudes[np.isfinite(magnitudes) & (magnitudes > 0)]
-    return float(np.median(usable)) if usable.size else 0.0
+    return float(usable[(len(usable) - 1) // 2]) if usable.size else 0.0
+
+
+def _nearby_maxima(values: Array) -> Array:
+    """For each element, the largest of its block of `NEIGHBOURS`. A short last block is merged."""
+    starts = np.arange(0, max(len(values) - NEIGHBOURS + 1, 1), NEIGHBOURS)
+    return np.repeat(np.fmax.reduceat(values, starts), np.diff(starts, append=len(values)))
 
 
 def _are_comparable(right: Array, given: Array) -> bool:
@@ -91,8 +104,9 @@ def _are_comparable(right: Array, given: Array) -> bool:
 
 
 def _close_difference(
-    name: str, right: Array, given: Array, rtol: float, atol: float
+    name: str, right: Array, given: Array, rtol: float, atol: float, least: float | None = None
 ) -> str | None:
+    """With `least`, `atol` shrinks as far as that, to `rtol` times the nearby values."""
     if not _are_comparable(right, given):
         return _exact_difference(name, right, given)
     own_types = (array.dtype for array in (right, given) if not is_added(array.dtype))
@@ -101,9 +115,16 @@ def _close_difference(
     with np.errstate(all="ignore"):
         for piece in (slice(n, n + PIECE_SIZE) for n in range(0, right.size, PIECE_SIZE)):
             pair = flat_given[piece].astype(precise), flat_right[piece].astype(precise)
-            is_close[piece] = np.isclose(*pair, rtol, atol)
+            own = atol if least is None else np.clip(rtol * _nearby_maxima(pair[1]), least, atol)
+            is_close[piece] = np.isclose(*pair, rtol, own)
     differs = ~is_close.reshape(right.shape)
-    found = _describe(name, right, given, differs, f" by more than {rtol=:g}, {atol=:.3g}")
+    found = _describe(
+        name,
+        right,
+        given,
+        differs,
+        f" by more than {rtol=:g}, {atol=:.3g}" + " or less" * bool(least),
+    )
     if right.any() and not given.any():
         return f"{name} is all zeros; {found or _describe(name, right, given, right != 0)}"
     return found

@@ -59,5 +59,6 @@ class ProcessResult:
     has_settled: bool = True  # False if the times were still falling when the warm-up ended
     traces: Sequence[Trace] = ()
     deferred_traces: int = 0  # calls to trace in another process, since this one is kept
+    can_be_kept: bool = False
     gpu_used_share: float | None = None  # of its memory, once a kept process has freed its own
     process_seconds: float = 0.0  # the whole job, with any start-up, which the parent fills in

@@ -46,19 +46,21 @@ class Worker:
         # Before the plugin is imported, to see any queues that it creates while it loads.
         self._device.watch_other_libraries()
 
-    def run(self, job: Job, heartbeat: Callable[[], None]) -> ProcessResult:
+    def run(self, job: Job, heartbeat: Callable[[int], None]) -> ProcessResult:
         if job.only_opens:
             return ProcessResult(StartUp(self._opening_seconds, 0.0), [], [])
         arguments = (self._device, self._library, self._opening_seconds, heartbeat)
         result = Measurement(job, *arguments).run()
-        if not job.is_kept:
+        # A child process would stay stopped for ever if the parent were killed.
+        if not job.is_kept or psutil.Process().children():
             return result
-        forget_modules([job.plugin_file, job.variant_file])
+        if not forget_modules([job.plugin_file, job.variant_file]):
+            return result
         self._device.reset()
         gc.collect()
         if self._library:
             self._library.release()
-        return replace(result, gpu_used_share=GpuMonitor(job.device).used_share())
+        return replace(result, can_be_kept=True, gpu_used_share=GpuMonitor(job.device).used_share())
 
     def _open(self, job: Job) -> Device:
         if job.arrays:
@@ -69,7 +71,7 @@ class Worker:
 def main() -> None:
     """Run each job that the parent sends, and reply with (status, result or reason).
 
-    Until then, ("running", None) tells the parent that a step has ended, and restarts the timeout.
+    Until then, ("running", calls verified) says that a step has ended, and restarts the timeout.
     The parent kills this process in the end, since a driver's exit handlers can hang or print.
     """
     descriptor, parent = map(int, sys.argv[1:])
@@ -78,10 +80,10 @@ def main() -> None:
     os.set_inheritable(descriptor, False)
     connection, last_heartbeat = Connection(descriptor), time.monotonic()
 
-    def heartbeat() -> None:
+    def heartbeat(calls: int) -> None:
         nonlocal last_heartbeat
-        if time.monotonic() - last_heartbeat >= HEARTBEAT_SECONDS:
-            connection.send(("running", None))
+        if calls == 1 or time.monotonic() - last_heartbeat >= HEARTBEAT_SECONDS:
+            connection.send(("running", calls))
             last_heartbeat = time.monotonic()
 
     worker = None

@@ -29,7 +29,7 @@ NO_KERNEL_TIME = (
 
 
 class Measurement:
-    """Creating it sets the variant up. `heartbeat` is called after that, and after each call."""
+    """Creating it sets the variant up. `heartbeat` then gets the count of verified calls."""
 
     def __init__(
         self,
@@ -37,7 +37,7 @@ class Measurement:
         device: Device,
         library: Library | None,
         opening_seconds: float,
-        heartbeat: Callable[[], None],
+        heartbeat: Callable[[int], None],
     ) -> None:
         self._job, self._device, self._heartbeat = job, device, heartbeat
         # Fingerprinted before the plugin is imported, so that a file edited during the run is not
@@ -69,7 +69,7 @@ class Measurement:
         self._arguments["state"], self._start_up = time_setup(device, setup, opening_seconds)
         self._monitor = GpuMonitor(job.device, job.idle_neighbours)
         self._is_throttled = self._monitor.poll()
-        heartbeat()
+        heartbeat(0)
 
     def run(self) -> ProcessResult:
         job, gate, arrays = self._job, self._gate, self._arrays
@@ -115,7 +115,7 @@ class Measurement:
         else:
             answer, sample = time_sample(device, lambda: self._run_kernel(self._problem))
         self._gate.check_answer(answer)
-        self._heartbeat()
+        self._heartbeat(self._gate.calls)
         return sample
 
     def _sample(self) -> Sample:

@@ -1,5 +1,8 @@
 """C and C++ on the `cpu` device."""
 
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -44,6 +47,15 @@ template <typename T> void total(const T *in, int count, T *out) {
     *out = std::accumulate(copy.begin(), copy.end(), T());
 }
 }
+typedef float T;
+namespace outer { namespace inner {
+template <class T> T largest(const T *in, T floor) { return *in > floor ? *in : floor; }
+double half(const double *in, int local = 4);
+} }
+double outer::inner::half(const double *in, int local) { return *in / 2; }
+auto first(const float *in) -> float { return *in; }
+long first(const long *in) { return *in; }
+std::vector<int> copied(const std::vector<int> &in) { return in; }
 extern "C" int count_calls() { return calls; }
 """
 
@@ -102,6 +114,50 @@ def test_cplusplus_functions_go_by_their_plain_names(device):
     assert (out[0], device.call(program, "count_calls")) == (103, 1)
     device.call(program, "demo::total<float>", np.float32([1, 2]), np.int32(2), out)
     assert out[0] == 3
+    for name, arguments, result in (
+        ("largest<double>", (np.float64([3]), np.float64(1)), np.float64(3)),
+        ("half", (np.float64([3]), np.int32(0)), np.float64(1.5)),
+        ("first(const float *)", (np.float32([3]),), np.float32(3)),
+        ("first(long const*)", (np.int64([3]),), np.int64(3)),
+    ):
+        assert repr(device.call(program, name, *arguments)) == repr(result)
+    for name, arguments, phrase in (
+        ("largest<double>", (np.float64([3]), np.float32(1)), "argument 2 as double"),
+        ("half", (np.float32([3]), np.int32(0)), "pass an array of float64"),
+        ("apply", (line, np.int64([6]), out), "pass an array of uint8"),
+        ("copied", (np.int32([3]),), "a function that takes pointers"),
+        ("first(int*)", (np.int32([3]),), r"no function .* first\(float const\*\)"),
+    ):
+        with pytest.raises(DeviceError, match=phrase):
+            device.call(program, name, *arguments)
+    device.reset()
+    assert device.call(device.compile_source(CPLUSPLUS), "count_calls") == 0
+
+
+def test_no_edit_is_served_from_the_cache(device, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("system", "include", "lib"):
+        Path(folder).mkdir()
+    Path("main.c").write_text(
+        '#include <a.h>\n#include "b.h"\nint c();\nint f() { return A + B + c(); }'
+    )
+    Path("include/b.h").write_text("#define B 20")
+    options = "-isystem system -I include -L lib -lmine"
+
+    def rebuild_library(value):
+        Path("c.c").write_text(f"int c(void) {{ return {value}; }}")
+        subprocess.run("cc -fPIC -c c.c && ar rcs lib/libmine.a c.o", shell=True, check=True)
+
+    rebuild_library(3)
+    for edit, wanted in (
+        (lambda: Path("system/a.h").write_text("#define A 100"), 123),
+        (lambda: Path("system/a.h").write_text("#define A 400"), 423),
+        (lambda: Path("b.h").write_text("#define B 50"), 453),
+        (lambda: rebuild_library(6), 456),
+    ):
+        edit()
+        device.reset()
+        assert device.call(device.compile("main.c", options=options), "f") == wanted
 
 
 def test_a_compile_error_names_the_file_and_line(device, tmp_path, monkeypatch):

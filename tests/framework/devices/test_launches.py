@@ -1,10 +1,12 @@
 """Launch shapes, shared memory, scalars and compiler options, on each back end."""
 
+from contextlib import suppress
+
 import ml_dtypes
 import numpy as np
 import pytest
 
-from hetbench import DeviceError, Shared
+from hetbench import DeviceError, InputWarning, Shared
 
 HEAD = '#include "hetbench.h"\n'
 PLACES = """
@@ -129,8 +131,8 @@ def test_options_and_include_folders_reach_the_compiler(accelerator, tmp_path):
 
 def test_a_float_behind_a_typedef_is_checked(accelerator):
     program = accelerator.compile_source(HEAD + "typedef float real;\nKERNEL void f(real scale) {}")
-    with pytest.raises(DeviceError, match=r"f takes scale as real, .* pass np.float32"):
-        accelerator.launch(program, "f", np.int32(1), threads=1, block=1)
+    with pytest.warns(InputWarning, match=r"f takes scale as real"), suppress(DeviceError):
+        accelerator.launch(program, "f", np.int32(1), threads=1, block=1)  # CUDA also refuses it
 
 
 def test_cplusplus_kernels_go_by_their_plain_names(accelerator):

@@ -11,11 +11,11 @@ from hetbench.measure import reuse
 PLUGIN = """
 import os, pathlib, sys
 import numpy as np, psutil
-import hetbench, kept_size
+import hetbench, kept
 
 plugin = hetbench.Benchmark("sizes")
 plugin.inputs(lambda n=1: {"x": np.arange(n)})
-plugin.reference(lambda x: 2 * x)
+plugin.reference(lambda x, n: 2 * x + is_reused(n))
 
 def others():
     own = psutil.Process()
@@ -26,8 +26,8 @@ def others():
 def logged(n):
     with pathlib.Path(__file__).with_name("log").open("a") as log:
         print(n, os.getpid(), *others(), file=log)
-    kept_size.SIZES.append(n)
-    return lambda x: 2 * x[: kept_size.SIZES[0]]
+    kept.SIZES.append(n)
+    return lambda x: 2 * x[: kept.SIZES[0]]
 
 @plugin.variant("cpu")
 def crashes(x):
@@ -45,6 +45,11 @@ def wrong_if_reused(x, n):
     return 2 * x + is_reused(n)
 
 @plugin.variant("cpu")
+def races_if_reused(x, n):
+    kept.SIZES.append(n)
+    return 2 * x + (is_reused(n) and len(kept.SIZES) == 2)
+
+@plugin.variant("cpu")
 def needs_all_memory(x):
     if others():
         raise MemoryError("out of memory")
@@ -55,7 +60,8 @@ def needs_all_memory(x):
 @pytest.fixture
 def compare(tmp_path):
     (tmp_path / "sizes.py").write_text(PLUGIN)
-    (tmp_path / "kept_size.py").write_text("SIZES = []")
+    (tmp_path / "kept").mkdir()
+    (tmp_path / "kept/__init__.py").write_text("SIZES = []")
 
     def compare(variant, **settings):
         settings = {"params": {"n": [1, 2, 3]}, "variants": [variant], "quick": True} | settings
@@ -69,7 +75,9 @@ def compare(tmp_path):
 def test_each_size_has_its_own_processes_and_modules_while_the_others_are_stopped(
     compare, tmp_path
 ):
-    assert [row.status for row in compare("logged", processes=2)] == ["verified"] * 3
+    assert [(r.status, r.warnings) for r in compare("logged", processes=2)] == [
+        ("verified", ())
+    ] * 3
     lines = [line.split() for line in (tmp_path / "log").read_text().splitlines()]
     sizes = collections.defaultdict(list)
     for size, process, *_ in lines:
@@ -82,11 +90,15 @@ def test_a_crash_fails_only_its_row(compare):
     assert [row.status for row in compare("crashes")] == ["verified", "failed", "verified"]
 
 
-def test_a_failure_is_tried_again_in_a_fresh_process_and_a_wrong_answer_is_not(compare):
-    first, second = compare("crashes_if_reused", params={"n": [1, 2]})
+@pytest.mark.parametrize(("variant", "phrase"), [("crashes", "SIGABRT"), ("wrong", "differ")])
+def test_a_first_call_that_fails_is_tried_again_in_a_fresh_process(compare, variant, phrase):
+    first, second = compare(f"{variant}_if_reused", params={"n": [1, 2]})
     assert (first.warnings, second.status) == ((), "verified")
-    assert "served other workloads crashed with SIGABRT" in second.warnings[0]
-    assert compare("wrong_if_reused", params={"n": [1, 2]})[1].status == "wrong"
+    assert "served another workload" in second.warnings[0] and phrase in second.warnings[0]
+
+
+def test_a_later_call_that_fails_gets_no_second_try(compare):
+    assert compare("races_if_reused", params={"n": [1, 2]})[1].status == "wrong"
 
 
 def test_idle_processes_give_way_to_one_that_needs_their_memory(compare):
@@ -95,4 +107,4 @@ def test_idle_processes_give_way_to_one_that_needs_their_memory(compare):
 
 def test_no_process_is_kept_when_memory_is_short(compare, monkeypatch):
     monkeypatch.setattr(reuse, "available_memory", lambda: 1 << 20)
-    assert [row.status for row in compare("wrong_if_reused")] == ["verified"] * 3
+    assert [row.status for row in compare("races_if_reused")] == ["verified"] * 3

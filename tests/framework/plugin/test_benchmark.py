@@ -72,7 +72,7 @@ def test_defaults_declare_the_parameters_and_the_options():
     assert description.workloads[1].params == {"kind": "a", "file": Path("f"), "n": 9}
     reference, variant = description.variants
     assert (reference.options, variant.summary) == ([], "one line")
-    assert variant.defaults == {"tile": 8, "scale": 0.5, "rows": 1}
+    assert variant.defaults == {"tile": 8, "rows": 1}
     assert variant.option("tile").choices == (8, 16)
 
 
@@ -87,6 +87,7 @@ def test_functions_get_what_they_name_and_unnamed_inputs_in_order():
 
     plugin.variant("cpu", name="prepared", setup=True)(lambda n: lambda *given: given[0] + n)
     plugin.variant("cpu", name="greedy")(lambda a, b, c, d: a)
+    plugin.variant("cpu", name="modest")(lambda a, b, c="other": a)
     plugin.variant("cpu", name="forgetful")(lambda a, b, c: None)
     assert {k: v.tolist() for k, v in answer_of(plugin, "reference").items()} == {
         "output 1": [0, 2, 4],
@@ -96,6 +97,8 @@ def test_functions_get_what_they_name_and_unnamed_inputs_in_order():
     assert answer_of(plugin, "prepared")["output"].tolist() == [3, 4, 5]
     with pytest.raises(PluginError, match=r"takes 'd', and there is no such input.*device, n"):
         answer_of(plugin, "greedy")
+    with pytest.raises(PluginError, match="takes only 2 of the 3 unnamed inputs"):
+        answer_of(plugin, "modest")
     with pytest.raises(PluginError, match="forgetful returned None"):
         answer_of(plugin, "forgetful")
 
@@ -210,3 +213,18 @@ def test_default_tolerances_allow_rounding_but_no_cast_to_a_lower_precision(dtyp
         assert "has the type" in verdict(exact.astype(coarser))
         noisy[1] = np.nan
         assert "got nan" in verdict(noisy)
+
+
+def test_large_values_elsewhere_do_not_hide_a_wrong_small_one():
+    def verdict(expected, actual):
+        return verify_by_type({"y": expected}, {"y": np.float32(actual)}, [np.dtype("f4")])
+
+    rng = np.random.default_rng(0)
+    x = rng.random(200_003, np.float32)
+    assert verdict(x.cumsum(dtype="f8"), x.cumsum()) is None
+    assert "first at [0]" in verdict(x.cumsum(dtype="f8"), x.cumsum() - x)
+    masked = np.concatenate([np.full(700, -1e30), np.arange(300.0)])
+    assert "300 of 1,000" in verdict(masked, np.where(masked < 0, masked, -12345))
+    a = rng.standard_normal((200, 2000), np.float32)
+    b = rng.standard_normal((2000, 200), np.float32)
+    assert verdict(np.maximum(a.astype("f8") @ b, 0), np.maximum(a @ b, 0)) is None
