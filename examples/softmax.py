@@ -7,7 +7,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
-import ml_dtypes  # noqa: F401 (it gives NumPy the name "bfloat16")
 import numpy as np
 
 from hetbench import Accelerator, Array, Benchmark, Device, UnsupportedError, Work

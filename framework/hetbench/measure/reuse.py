@@ -47,7 +47,9 @@ class ProcessKeeper:
             spares += [replace(job, traced_calls=1)] if is_traced else []
         memory = min([available_memory(), *(job.device.memory_bytes for job in jobs)])
         room = min(int(MAX_MEMORY_SHARE * memory / PROCESS_BYTES), MAX_IDLE_PROCESSES)
-        self._idle = [WorkerProcess(replace(job, only_opens=True)) for job in spares[:room]]
+        self._idle = [
+            WorkerProcess(replace(job, only_opens=True, is_kept=True)) for job in spares[:room]
+        ]
         with contextlib.ExitStack() as locks:
             gpus = {process.job.device.identity: process.job for process in self._idle}
             for identity in sorted(gpus):
@@ -55,12 +57,12 @@ class ProcessKeeper:
             for process in self._idle:
                 process.send(process.job)
             for process in list(self._idle):
-                try:
-                    process.receive(report)
-                    process.pause()
-                except VariantError:  # the row's first process will meet the same fault
-                    self._idle.remove(process)
-                    process.close()
+                with contextlib.suppress(VariantError):  # the row's first process will meet it too
+                    if process.receive(report).can_be_kept:
+                        process.pause()
+                        continue
+                self._idle.remove(process)
+                process.close()
 
     def run(self, job: Job, report: Report, *, keep: bool) -> ProcessResult:
         """With `keep`, a later workload may use the process."""

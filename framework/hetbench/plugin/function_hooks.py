@@ -67,6 +67,8 @@ class FunctionHooks:
             "rng": np.random.default_rng(workload.seed),
             "seed": workload.seed,
         }
+        if any(str(value).startswith(("bfloat", "float8")) for value in workload.params.values()):
+            dtype_named("bfloat16")  # NumPy knows these names once ml_dtypes, which is slow, loads
         try:
             made = _call(self._benchmark.functions["inputs"], given)
         except (TypeError, ValueError, KeyError) as error:

@@ -26,7 +26,10 @@ def as_plugin(plugin: str | Path | Benchmark) -> str:
     text = f"import pickle\n\nbenchmark = pickle.loads({_pickled(plugin)!r})\n".encode()
     # The import path decides which modules the functions use, and so what the reference answers.
     folder = cache_folder("functions")
-    imports = [Path.cwd(), *(entry for entry in sys.path if Path(entry).parent != folder)]
+    imports = [
+        Path.cwd(),
+        *(entry for entry in dict.fromkeys(sys.path) if Path(entry).parent != folder),
+    ]
     digest = hashlib.sha256(text + ascii(imports).encode()).hexdigest()
     path = cache_folder("functions", digest[:24]) / "pickled_functions.py"
     with write_whole(path) as stream:

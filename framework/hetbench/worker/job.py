@@ -38,7 +38,7 @@ class Job:
     is_first: bool = True  # of its row, so it also tests `verify` and has CUPTI name the kernels
     # These are set by `measure/reuse.py`.
     is_kept: bool = False  # the process may get another job
-    only_opens: bool = False  # the job's only purpose is to open the device and the library
+    only_opens: bool = False  # the job's only purpose is to open the device and load libraries
     traced_calls: int = 0  # the job's only purpose is to trace this many calls
     idle_neighbours: int = 0  # this run's other processes that have the GPU open
 

@@ -20,7 +20,7 @@ import psutil
 from hetbench.devices.base import Device
 from hetbench.devices.discovery import open_device
 from hetbench.devices.libraries import PACKAGES, Library
-from hetbench.plugin.loading import describe_exception
+from hetbench.plugin.loading import describe_exception, load_origin
 from hetbench.plugin.sources import forget_modules
 from hetbench.support.errors import UnsupportedError
 from hetbench.worker.clock import StartUp, time_opening
@@ -48,9 +48,11 @@ class Worker:
 
     def run(self, job: Job, heartbeat: Callable[[int], None]) -> ProcessResult:
         if job.only_opens:
-            return ProcessResult(StartUp(self._opening_seconds, 0.0), [], [])
-        arguments = (self._device, self._library, self._opening_seconds, heartbeat)
-        result = Measurement(job, *arguments).run()
+            load_origin(job.variant_origin)  # for the libraries that it imports
+            result = ProcessResult(StartUp(self._opening_seconds, 0.0), [], [])
+        else:
+            arguments = (self._device, self._library, self._opening_seconds, heartbeat)
+            result = Measurement(job, *arguments).run()
         # A child process would stay stopped for ever if the parent were killed.
         if not job.is_kept or psutil.Process().children():
             return result
