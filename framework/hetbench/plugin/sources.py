@@ -65,11 +65,8 @@ def forget_modules(module_files: Iterable[Path]) -> bool:
     own = set()
     for name in (name for name in files if "." not in name or name.partition(".")[0] not in files):
         file = Path(files[name]).resolve()
-        top = (
-            file.parents[depth - 1]
-            if (depth := name.count(".") + (file.stem == "__init__"))
-            else file
-        )
+        depth = name.count(".") + (file.stem == "__init__")
+        top = [file, *file.parents][: depth + 1][-1]
         if top != PACKAGE and (top in homes or top.parent in folders):
             own.add(name.partition(".")[0])
     forgotten = [name for name in sys.modules if name.partition(".")[0] in own]

@@ -53,9 +53,7 @@ def verify_by_type(
     def compare(name: str, right: Array, given: Array) -> str | None:
         if not _are_comparable(right, given):
             return _exact_difference(name, right, given)
-        if given.dtype != right.dtype and _epsilon(given.dtype) > max(
-            _epsilon(right.dtype), coarsest
-        ):
+        if _epsilon(given.dtype) > max(_epsilon(right.dtype), coarsest):
             return _exact_difference(name, right, given)
         lower = finfo(max(right.dtype, given.dtype, key=_epsilon))
         own_rtol = DEFAULT_RTOL.get(lower.dtype.name, float(lower.eps)) if rtol is None else rtol
@@ -118,13 +116,8 @@ def _close_difference(
             own = atol if least is None else np.clip(rtol * _nearby_maxima(pair[1]), least, atol)
             is_close[piece] = np.isclose(*pair, rtol, own)
     differs = ~is_close.reshape(right.shape)
-    found = _describe(
-        name,
-        right,
-        given,
-        differs,
-        f" by more than {rtol=:g}, {atol=:.3g}" + " or less" * bool(least),
-    )
+    how = f" by more than {rtol=:g}, {atol=:.3g}" + " or less" * bool(least)
+    found = _describe(name, right, given, differs, how)
     if right.any() and not given.any():
         return f"{name} is all zeros; {found or _describe(name, right, given, right != 0)}"
     return found

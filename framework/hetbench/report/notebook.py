@@ -12,7 +12,7 @@ from hetbench.results.run import Run
 
 def run_as_text(run: Run) -> str:
     print_run(open_console(text := io.StringIO()), run)
-    return text.getvalue().rstrip()
+    return "\n".join([text.getvalue().rstrip(), *_warnings(run)])
 
 
 def run_as_html(run: Run) -> str:
@@ -21,6 +21,14 @@ def run_as_html(run: Run) -> str:
     rows = summary_rows(run) if sections[1:] else []
     return templates.get_template("notebook.html").render(
         sections=sections,
+        warnings=_warnings(run),
         summary=rows and summary_table(rows),
         sentences=rows and summary_sentences(rows),
     )
+
+
+def _warnings(run: Run) -> list[str]:
+    lines = (
+        f"warning: {row.variant_label}: {text}" for row in run.results for text in row.warnings
+    )
+    return list(dict.fromkeys(lines))

@@ -154,11 +154,10 @@ def _notes(run: Run, rows: Sequence[Row]) -> list[str]:
     ]
     if any(row.seconds and not row.interval for row in rows):
         notes.append("a time with no ± has too few samples for one; --processes 3 takes more")
-    if any(row.has_unknown_phases for row in rows):
-        notes.append(
-            "unknown: the work went through another library; total includes all of it. A PyTorch, "
-            "CuPy or JAX variant gets its phases by declaring `arrays`"
-        )
+    if unknown := [row for row in rows if row.has_unknown_phases]:
+        notes.append("unknown: the work went through another library; total includes all of it")
+        if any((row.seconds or {})["upload"] is None for row in unknown):
+            notes.append("a PyTorch, CuPy or JAX variant gets its phases by declaring `arrays`")
     return notes + [_best_of(run, sweep) for sweep in sweeps_among(rows)]
 
 

@@ -1,5 +1,6 @@
 """Plugins that are written as plain functions."""
 
+import dataclasses
 import threading
 from pathlib import Path
 from typing import Literal
@@ -113,6 +114,9 @@ def test_a_tests_own_functions_are_compared_checked_and_printed():
     assert [(row.status, row.items) for row in run.results] == [("verified", 50), ("wrong", 50)]
     assert run.results[0].work == 80
     assert "ufunc wrong: 5 of 5 elements of y differ" in str(run)
+    warned = hetbench.Run([dataclasses.replace(run.results[0], warnings=["<hot>"])])
+    assert "warning: closure: <hot>" in str(warned)
+    assert "closure: &lt;hot&gt;" in warned._repr_mimebundle_()["text/html"]
     assert hetbench.check(plugin, variants=["closure"]).ok
 
 
