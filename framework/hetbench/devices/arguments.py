@@ -55,6 +55,8 @@ class Geometry(NamedTuple):
 
     @classmethod
     def of(cls, kernel: str, threads: Extent, block: Extent, shared_bytes: int) -> Self:
+        if type(threads) is int and type(block) is int and threads >= 0 and block > 0:
+            return cls((-(-threads // block),), (block,), shared_bytes)
         grid, own = _dimensions(kernel, threads), _dimensions(kernel, block)
         grid, own = grid + (1,) * (len(own) - len(grid)), own + (1,) * (len(grid) - len(own))
         blocks = (-(-max(count, 0) // max(size, 1)) for count, size in zip(grid, own, strict=True))
@@ -71,25 +73,29 @@ class Geometry(NamedTuple):
 
 def checked_arguments(
     program: Program, kernel: str, given: Sequence[Any], is_cuda: bool
-) -> tuple[list[Argument], int]:
+) -> tuple[Sequence[Argument], int]:
     """The arguments in the kernel's order, and the bytes of those that are `Shared`.
 
     The first launch of each form is checked against the kernel's declaration.
     """
+    # A launch is inside `total`, so the commonest case is made quick.
+    if (plain_form := (kernel, *map(type, given))) in program.checked:
+        return given, 0
     by_name = len(given) == 1 and isinstance(given[0], Mapping)
     arguments: dict[Any, Any] = dict(given[0] if by_name else enumerate(given, 1))
     shared_bytes = 0
     for name, argument in list(arguments.items()):
-        if not isinstance(argument, Argument):
+        if isinstance(argument, (Buffer, np.generic)):
+            continue
+        if not isinstance(argument, Shared):
             raise TypeError(
                 f"argument {name} of {kernel} has the type {type(argument).__name__}; pass a "
                 "Buffer from upload or empty, a NumPy scalar of the declared type such as "
                 "np.uint32(n), or hetbench.Shared(size) for a __local pointer"
             )
-        if isinstance(argument, Shared):
-            shared_bytes += int(argument.size)
-            if is_cuda:
-                del arguments[name]
+        shared_bytes += int(argument.size)
+        if is_cuda:
+            del arguments[name]
     if (form := (kernel, *arguments)) not in program.checked:
         types = {name: given_type(one) for name, one in arguments.items()}
         if by_name:
@@ -97,6 +103,8 @@ def checked_arguments(
         else:
             check_positional(program.source, identifier(kernel), list(types.values()))
             program.checked[form] = [*types]
+    if not (by_name or shared_bytes):
+        program.checked[plain_form] = program.checked[form]
     return [arguments[name] for name in program.checked[form]], shared_bytes
 
 

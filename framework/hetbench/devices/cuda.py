@@ -177,7 +177,7 @@ class CudaDevice(Accelerator):
     def _launch(
         self, program: Program, name: str, arguments: Sequence[Argument], geometry: Geometry
     ) -> Any:
-        form = (name, *map(given_type, arguments))
+        form = (name, *map(type, arguments))
         if form not in program.kernels:
             program.kernels[form] = self._prepare(program, name, arguments)
         kernel, shared_bytes = program.kernels[form], geometry.shared_bytes
