@@ -14,6 +14,8 @@ DEFAULT_THRESHOLD = 0.05
 # A diff has many rows and can fail a build, so its intervals are wider than the tables' 95%.
 CONFIDENCE = 0.99
 MAX_ADVISED_PROCESSES = 100
+# Under the held clock, a GPU's `total` reads up to about this much higher than it did before.
+CLOCK_STEP_SECONDS = 100e-6
 
 Verdict = Literal[
     "same", "faster", "slower", "inconclusive", "broken", "mended", "unverified", "unpaired"
@@ -121,6 +123,11 @@ def _judge(old: Row, new: Row, threshold: float) -> Change:
     else:
         verdict = "inconclusive"
         notes.append(_advice(old, new, interval))
+    step = (new.total - old.total) * (1 if new.clock == HELD_EVENTS else -1)
+    is_clock_step = _clock_changed(old, new) and 0 < step < CLOCK_STEP_SECONDS
+    if is_clock_step and verdict in ("slower", "faster"):
+        verdict = "inconclusive"
+        notes.append("the clocks alone can differ by this much; measure both with one hetbench")
     if old.device_name != new.device_name:
         notes.append(f"from {old.device_name} to {new.device_name}")
     if (old.device_class or new.device_class) and old.host and new.host not in (None, old.host):

@@ -65,6 +65,15 @@ def test_a_change_of_clock_is_no_change_of_speed():
         assert "another clock" in change.note
 
 
+def test_the_small_step_of_total_between_the_clocks_is_no_verdict():
+    before, held = Run([split_row("cuda", 400e-6, 200e-6)]), {"clock": "held events"}
+    after = Run([split_row("cuda", 450e-6, 180e-6, **held)])
+    same_clock = Run([split_row("cuda", 400e-6, 180e-6, **held)])
+    pairs = ((before, after), (after, before), (same_clock, after))
+    verdicts = [hetbench.diff_runs(*pair)[0].verdict for pair in pairs]
+    assert verdicts == ["inconclusive", "inconclusive", "slower"]
+
+
 def with_work(tmp_path, work):
     text = (
         (TOYS / "faulty.py").read_text().replace("Workload, hookimpl", "Work, Workload, hookimpl")
