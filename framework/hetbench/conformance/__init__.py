@@ -53,13 +53,13 @@ def check(
     for workload in planned:
         with tempfile.TemporaryDirectory(prefix="hetbench-") as folder:
             checks = WorkloadChecks(loaded, workload, Path(folder), timeout, on_activity)
-            label = _label(workload, planned)
-            findings += [replace(finding, workload=label) for finding in checks.run(cases)]
+            swept = _swept_values(workload, planned)
+            findings += [replace(finding, swept=swept) for finding in checks.run(cases)]
     return Conformance(findings)
 
 
-def _label(workload: Workload, planned: Sequence[Workload]) -> str:
-    """The workload's name, with the values that tell it from the other points of a sweep."""
+def _swept_values(workload: Workload, planned: Sequence[Workload]) -> str:
+    """The values that tell a workload from the other points of a sweep."""
     others = [one.params for one in planned if one.name == workload.name]
     swept = (f"{k}={v}" for k, v in workload.params.items() if any(o[k] != v for o in others))
-    return " ".join([workload.name, *swept])
+    return " ".join(swept)

@@ -16,9 +16,10 @@ class Finding:
     outcome: Outcome
     message: str
     workload: str | None = None
+    swept: str = ""  # in a sweep, the values of the parameters that vary, such as "n=5"
 
     def __str__(self) -> str:
-        where = f"{self.workload}: " if self.workload else ""
+        where = f"{self.workload} {self.swept}".strip() + ": " if self.workload else ""
         return f"{self.outcome:<8}{self.check:<13}{where}{self.message}"
 
 

@@ -20,6 +20,7 @@ INCLUDE_FOLDER = Path(__file__).parent / "include"
 _INCLUDE = re.compile(r'\s*#\s*include\s*(?:"([^"]+)"|<([^>]+)>)')
 _ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
 _LINE_MARK = re.compile(r'#line (\d+) (".*")')
+_CYCLE = "// hetbench left out a file that is already being included"
 
 Options = str | Sequence[str]
 Folders = str | Path | Sequence[str | Path]
@@ -82,9 +83,13 @@ class KernelSource:
         return _joined(defines, _expanded(self.text, home, first, (), folders))
 
     def translation_unit(self) -> str:
-        """The text for a compiler that finds the includes itself."""
-        if self.text is not None:
-            return self.flattened(with_folders=False)
+        """The text for a compiler that finds the includes itself.
+
+        Headers that include each other need no guards, so for them it is the expanded text.
+        """
+        expanded = self.flattened(with_folders=False)
+        if self.text is not None or (_CYCLE in expanded and not self.include):
+            return expanded
         return _joined(self.defines, [f'#include "{self.path}"'])
 
     @property
@@ -111,6 +116,7 @@ def _joined(defines: Mapping[str, object], lines: Iterable[str]) -> str:
 
 def _lines(path: Path, parents: tuple[Path, ...], folders: Sequence[Path]) -> Iterator[str]:
     if path in parents:
+        yield _CYCLE
         return
     text, is_once = _ONCE.subn("", path.read_text(encoding="utf-8-sig", errors="replace"))
     guard = f"ONCE_{hashlib.sha256(bytes(path)).hexdigest()[:16]}"

@@ -19,10 +19,10 @@ _TYPES = {
     for dtype, names in {
         "float32": ["float"],
         "float64": ["double"],
-        "int32": ["int", "i32", "signed int", "int32_t"],
-        "uint32": ["uint", "u32", "unsigned", "unsigned int", "uint32_t"],
-        "int64": ["i64", "long long", "int64_t"],
-        "uint64": ["u64", "ulong", "unsigned long long", "uint64_t"],
+        "int32": ["int", "i32"],
+        "uint32": ["uint", "u32", "unsigned", "unsigned int"],
+        "int64": ["i64", "long long"],
+        "uint64": ["u64", "ulong", "unsigned long long"],
     }.items()
     for name in names
 }

@@ -9,6 +9,7 @@ from hetbench import DeviceError
 from hetbench.devices.cupti import Activity, summarize
 from hetbench.devices.kernel_source import KernelSource
 from hetbench.devices.nvcc import Slot, argument_layout, compile_cubin
+from hetbench.devices.signatures import check_named, check_positional
 from hetbench.devices.symbols import find_symbol, plain_name
 from support import require_program
 
@@ -89,3 +90,16 @@ def test_a_trace_counts_overlaps_once_and_gaps_not_at_all():
     trace = summarize([Activity(*span) for span in spans])
     assert trace.seconds == 40e-9
     assert trace.kernels == {"ns::sum": 30e-9, "ns::sum #2": 20e-9, "memset": 2e-9}
+
+
+def test_headers_may_include_each_other_without_guards(tmp_path):
+    require_program("nvcc")
+    (tmp_path / "a.h").write_text('#include "b.h"\nextern "C" __global__ void a() {}')
+    (tmp_path / "b.h").write_text('#include "a.h"\nextern "C" __global__ void b() {}')
+    assert sorted(compile_cubin(KernelSource(tmp_path / "a.h"), "sm_90").kernels) == ["a", "b"]
+
+
+def test_a_buffer_may_be_passed_as_a_fixed_width_integer():
+    source, buffer = "void k(uint64_t address) {}", (np.dtype("f4"), True)
+    check_positional(source, "k", [buffer])
+    assert check_named(source, "k", {"address": buffer}) == ["address"]

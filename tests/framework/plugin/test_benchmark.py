@@ -232,3 +232,9 @@ def test_large_values_elsewhere_do_not_hide_a_wrong_small_one():
     a = rng.standard_normal((200, 2000), np.float32)
     b = rng.standard_normal((2000, 200), np.float32)
     assert verdict(np.maximum(a.astype("f8") @ b, 0), np.maximum(a @ b, 0)) is None
+
+
+def test_a_checked_sweep_shows_its_values_and_keeps_the_workloads_name():
+    report = hetbench.check(doubling(), params={"n": [3, 4]})
+    assert {finding.workload for finding in report.findings} == {None, "default"}
+    assert "default n=3: " in str(report) and "default n=4: " in str(report)
