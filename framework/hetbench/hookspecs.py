@@ -31,7 +31,7 @@ def prepare(workload: Workload) -> Problem:
 
 @hookspec(firstresult=True)
 def setup(variant: Variant, problem: Problem, device: Device, options: Mapping[str, Any]) -> Any:
-    """Optional. Build the variant's state, once per process and workload; timed as `init`.
+    """Optional. Build the variant's state for one workload; timed as `init` and `compile`.
 
     State holds what a user would reuse for the next input, such as compiled kernels or a genome's
     index. It never holds the input itself, or anything computed from it. `options` has a value

@@ -42,7 +42,7 @@ class Measurement:
         self._job, self._device, self._heartbeat = job, device, heartbeat
         # Fingerprinted before the plugin is imported, so that a file edited during the run is not
         # recorded as the source of this answer.
-        self._fingerprints = fingerprints_around(job.plugin_file)
+        self._fingerprints = fingerprints_around(job.plugin_file) if job.writes_answer else {}
         plugin = load_origin(job.plugin_origin)
         is_extension = job.variant_origin != job.plugin_origin
         provider = load_origin(job.variant_origin) if is_extension else plugin
