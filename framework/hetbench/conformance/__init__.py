@@ -16,7 +16,7 @@ from hetbench.plugin.pickling import as_plugin
 from hetbench.plugin.registry import load_plugin
 from hetbench.support.errors import PluginError
 
-SMALL = "small"  # the workload or group that is checked by default, if the plugin has one
+DEFAULTS = ("check", "small")  # the first of these workloads or groups that a plugin has is checked
 
 
 def check(
@@ -43,8 +43,8 @@ def check(
     description = loaded.description
     chosen = [loaded.variant(one) for one in variants] or loaded.requested.description.variants
     params, options = plan.split_params(description, chosen, params or {})
-    has_small = SMALL in {*description.groups, *(one.name for one in description.workloads)}
-    workloads = workloads or [SMALL] * (has_small and not params)
+    known = {*description.groups, *(one.name for one in description.workloads)}
+    workloads = workloads or [name for name in DEFAULTS if name in known and not params][:1]
     planned = plan.plan_workloads(description, workloads, params, seed=0)
     chosen = [description.variant(one.name) for one in chosen if one.name != REFERENCE]
     inventory = find_devices((variant.backend for variant in chosen), for_libraries=True)

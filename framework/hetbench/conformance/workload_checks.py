@@ -132,7 +132,7 @@ class WorkloadChecks:
     def _check_variant(self, case: Case) -> Finding:
         name = " ".join([case.variant.name, *(f"{key}={value}" for key, value in case.given)])
         name += f" on {case.device.label}" if case.device else ""
-        if obstacle := case.obstacle():
+        if obstacle := case.obstacle(self._workload):
             return self._finding("variant", obstacle[0], f"{name}: {obstacle[1]}")
         job = self._prepared.job(case, usable_cores(), self._timeout)
         try:

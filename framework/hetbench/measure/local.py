@@ -65,7 +65,7 @@ class LocalExecutor(Executor):
                 jobs = [
                     self.timed_job(prepared, c, slot)
                     for c, slot in slots.items()
-                    if not c.obstacle()
+                    if not c.obstacle(workload)
                 ]
                 self._keeper.start_spares(jobs, lambda activity: on_activity(0, activity))
             self._has_started = True

@@ -67,10 +67,12 @@ class Case(NamedTuple):
     def is_reference(self) -> bool:
         return self.variant.name == REFERENCE
 
-    def obstacle(self) -> tuple[Literal["skipped", "failed"], str] | None:
+    def obstacle(self, workload: Workload) -> tuple[Literal["skipped", "failed"], str] | None:
         """The status and the reason, if it is plain without a process that this case cannot run."""
         if self.skip_reason:
             return "skipped", self.skip_reason
+        if workload.variants and self.variant.name not in (REFERENCE, *workload.variants):
+            return "skipped", f"this workload is for {', '.join(workload.variants)}"
         if fault := self.variant.fault_in(self.options):
             return "failed", fault
         if not self.variant.allows(self.options):

@@ -60,7 +60,7 @@ class RoundScheduler:
     def run(self) -> None:
         """If this is stopped, a case that wanted more processes is recorded as not `finished`."""
         for state in self._states:
-            if obstacle := state.case.obstacle():
+            if obstacle := state.case.obstacle(self._prepared.workload):
                 state.error = VariantError(*obstacle)
         try:
             if reference_error := self._run_rounds():

@@ -138,7 +138,8 @@ class Workload:
     """A named input.
 
     A workload accepts the parameters in `params`, which holds their defaults, and those in `needs`,
-    which the user must give. `prepare` receives it with `params` and `seed` filled in.
+    which the user must give. `prepare` receives it with `params` and `seed` filled in. If
+    `variants` names any, the others, such as an extension's, do not take it and are skipped.
     """
 
     name: str
@@ -146,6 +147,7 @@ class Workload:
     summary: str = ""
     needs: Sequence[str] = ()
     seed: int = 0
+    variants: Sequence[str] = field(default=(), kw_only=True)
 
     def accepts(self, parameter: str) -> bool:
         return parameter in self.params or parameter in self.needs
@@ -199,6 +201,8 @@ class Plugin:
         for workload in self.workloads:
             if missing := sorted({*workload.params, *workload.needs} - declared):
                 raise PluginError(f"workload {workload.name} uses undeclared parameters {missing}")
+            if missing := sorted({*workload.variants} - {one.name for one in self.variants}):
+                raise PluginError(f"workload {workload.name} lists undeclared variants {missing}")
         for variant in self.variants:
             if shared := sorted(declared & variant.defaults.keys()):
                 raise PluginError(

@@ -2,8 +2,17 @@ from pathlib import Path
 
 import pytest
 
-from hetbench import DeviceInfo, InputError, Inventory, installed_plugins
-from hetbench.measure.plan import plan_cases, plan_workloads, with_caches
+from hetbench import (
+    DeviceInfo,
+    InputError,
+    Inventory,
+    Plugin,
+    PluginError,
+    Variant,
+    Workload,
+    installed_plugins,
+)
+from hetbench.measure.plan import Case, plan_cases, plan_workloads, with_caches
 
 MOTIF = installed_plugins()["motif_pb"]
 CPU = DeviceInfo("cpu", "cpu", "a CPU", "cpu", False, 2, 1)
@@ -53,3 +62,14 @@ def test_only_a_gpu_has_a_cold_cache():
     assert [case.cache for case in with_caches(cases, ["warm", "cold"])] == ["warm", "warm", "cold"]
     with pytest.raises(InputError, match="warm, cold"):
         with_caches(cases, ["hot"])
+
+
+def test_a_workload_for_some_variants_skips_the_others():
+    workload = Workload("tally", variants=["cuda"])
+    reference, cuda, other = (
+        Case(Variant(name, "cpu"), CPU) for name in ("reference", "cuda", "other")
+    )
+    assert reference.obstacle(workload) is cuda.obstacle(workload) is None
+    assert other.obstacle(workload) == ("skipped", "this workload is for cuda")
+    with pytest.raises(PluginError, match=r"undeclared variants \['cuda'\]"):
+        Plugin("p", [reference.variant], [workload])
