@@ -27,6 +27,7 @@ from hetbench.plugin.declarations import (
 )
 from hetbench.plugin.problem import Answer, Problem
 from hetbench.plugin.registry import installed_plugins
+from hetbench.plugin.unordered import verify_unordered
 from hetbench.plugin.variant_modules import hooks_for_modules
 from hetbench.plugin.verifiers import verify_close, verify_exact
 from hetbench.report import save_report
@@ -97,5 +98,6 @@ __all__ = [
     "show_progress",
     "verify_close",
     "verify_exact",
+    "verify_unordered",
     "write_whole",
 ]

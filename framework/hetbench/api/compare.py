@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hetbench.cluster.connection import Cluster, open_pool
 from hetbench.measure import plan
+from hetbench.measure.answers import DEFAULT_INPUTS
 from hetbench.measure.checkpoint import Checkpoint
 from hetbench.measure.environment import describe_environment
 from hetbench.measure.executor import Executor, Listener
@@ -15,13 +16,14 @@ from hetbench.measure.local import LocalExecutor
 from hetbench.measure.plan import DEFAULT_TIMEOUT_SECONDS, Request, unique_names
 from hetbench.measure.process import Report
 from hetbench.measure.resume import ResumedRun, describe_request
+from hetbench.measure.sanitizers import why_missing
 from hetbench.plugin.benchmark import Benchmark
 from hetbench.plugin.declarations import Workload
 from hetbench.plugin.pickling import as_plugin
 from hetbench.plugin.registry import load_plugin
 from hetbench.results.row import Row, parse_metric
 from hetbench.results.run import Run
-from hetbench.support.errors import HetbenchError, InputWarning
+from hetbench.support.errors import HetbenchError, InputError, InputWarning
 from hetbench.support.files import check_writable
 from hetbench.worker.sampling import QUICK, THOROUGH
 
@@ -53,6 +55,8 @@ def compare(
     json: str | Path | None = None,
     resume: str | Path | None = None,
     metric: str | None = None,
+    inputs: int = DEFAULT_INPUTS,
+    sanitize: bool = False,
 ) -> Run:
     """Verify and time a plugin's variants. The arguments are those of `bench compare`.
 
@@ -62,7 +66,9 @@ def compare(
     `Client`. The file `json`, or else `resume`, is rewritten whenever a row finishes. Bad usage or
     input raises `InputError`. A wrong or failed variant raises nothing: its row has that status.
     """
-    plan.check_numbers(threads, processes, seed, timeout)
+    plan.check_numbers(seed, timeout, threads=threads, processes=processes, inputs=inputs)
+    if sanitize and cluster is not None:
+        raise InputError("--sanitize runs on one machine; leave out --cluster")
     output = Path(name) if (name := json or resume) else None
     if output:
         check_writable(output)
@@ -89,6 +95,8 @@ def compare(
         timeout=timeout,
         policy=policy,
         metric=parse_metric(description.metric if metric is None else metric),
+        inputs=int(inputs),
+        sanitize=sanitize,
     )
     resumed = ResumedRun(resume) if resume else None
     show = progress or (lambda *_: None)
@@ -118,6 +126,9 @@ def _start_checkpoint(
     request = executor.request
     cases = plan.with_caches(executor.plan_cases(), request.caches)
     cases = plan.with_options(cases, request.options)
+    for case in cases if request.sanitize else ():
+        if case.device and (reason := why_missing(case.device.backend)):
+            raise InputError(f"--sanitize cannot check {case.variant.name}: {reason}")
     environment = describe_environment(request.plugin.requested.file) | dict(executor.describe())
     environment["request"] = describe_request(request, cases, environment)
     rows: list[Row] = []

@@ -18,6 +18,7 @@ from hetbench.cli.options import (
     Workloads,
     parse_params,
 )
+from hetbench.measure.answers import DEFAULT_INPUTS
 from hetbench.measure.plan import DEFAULT_TIMEOUT_SECONDS
 from hetbench.report import save_report
 from hetbench.report.terminal import open_console, print_run
@@ -52,6 +53,12 @@ def command(
         list[str] | None,
         Option(metavar="warm|cold", help="cold: empty a GPU's cache for each sample. Repeatable."),
     ] = None,
+    inputs: Annotated[
+        int, Option(metavar="N", help="Verify on N inputs, from successive seeds. One is timed.")
+    ] = DEFAULT_INPUTS,
+    sanitize: Annotated[
+        bool, Option("--sanitize", help="Also run under compute-sanitizer or Oclgrind.")
+    ] = False,
     metric: MetricName = None,
     json: Annotated[Path | None, Option(metavar="FILE", help="Write the result file.")] = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write the rows as CSV.")] = None,
@@ -91,6 +98,8 @@ def command(
                 json=json,
                 resume=resume,
                 metric=metric,
+                inputs=inputs,
+                sanitize=sanitize,
             )
     except (Interrupted, HetbenchError) as stop:
         if stop.run and stop.run.results:

@@ -10,14 +10,14 @@ from hetbench.cluster.dispatch import Dispatcher
 from hetbench.cluster.plan import plan_cluster
 from hetbench.cluster.pool import RemoteSlot, WorkerPool
 from hetbench.cluster.remote import WorkerLostError
-from hetbench.cluster.staging import ANSWER, StagedWorkload
+from hetbench.cluster.staging import StagedWorkload
 from hetbench.devices.info import DeviceInfo, Inventory
 from hetbench.measure.checkpoint import Checkpoint
 from hetbench.measure.executor import Executor, Listener
 from hetbench.measure.plan import Case, DeviceSlot, Request
 from hetbench.measure.prepared import PreparedWorkload
 from hetbench.measure.process import Report, VariantError
-from hetbench.worker.job import Job, ProcessResult
+from hetbench.worker.job import ANSWER, Job, ProcessResult
 
 
 class DaskExecutor(Executor):

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hetbench.measure.prepared import PreparedWorkload
 from hetbench.plugin.declarations import Workload
@@ -14,8 +14,8 @@ from hetbench.plugin.problem import answer_sources, load_answer, save_answer
 from hetbench.plugin.registry import LoadedPlugin
 from hetbench.support.errors import HetbenchError
 from hetbench.support.files import write_whole
+from hetbench.worker.job import ANSWER, input_folder
 
-ANSWER = "answer.npz"
 PIECE_BYTES = 8 << 20  # the most of a file that the scheduler and a worker hold in memory
 
 
@@ -51,6 +51,7 @@ class FileStore:
         shutil.rmtree(self.problem_folder, ignore_errors=True)
         self.problem_folder.mkdir()
         for name, digest in digests.items():
+            (self.problem_folder / name).parent.mkdir(exist_ok=True)
             (self.problem_folder / name).symlink_to(self._files / digest)
         for path in self._files.iterdir():
             if path.name not in keep and path.name not in digests.values():
@@ -85,6 +86,16 @@ class StagedWorkload(PreparedWorkload):
         self.digests = {path.name: _file_digest(path) for path in self.folder.iterdir()}
         self._linked: dict[FileStore, Mapping[str, str]] = {}
 
+    def add_input(self, other: PreparedWorkload) -> None:
+        super().add_input(other)
+        files = input_folder(self.folder, other.workload.seed).iterdir()
+        added = {str(path.relative_to(self.folder)): _file_digest(path) for path in files}
+        self.digests = {**self.digests, **added}
+        cast(StagedWorkload, other).close()
+
+    def _sibling(self, workload: Workload) -> PreparedWorkload:
+        return StagedWorkload(self.plugin, workload, self._fingerprints)
+
     def is_on(self, store: FileStore) -> bool:
         lacks_answer = self.has_answer and ANSWER not in self.digests
         return not lacks_answer and self._linked.get(store) == self.digests
@@ -117,8 +128,12 @@ class StagedWorkload(PreparedWorkload):
         with path.open("wb") as stream:
             for offset in range(0, size, PIECE_BYTES):
                 stream.write(call(store.read, digest, offset, PIECE_BYTES))
-        used = set(answer_sources(path).values())  # its paths are the worker's, and not ours
-        sources = {file: own for file, own in self._fingerprints.items() if own in used}
+        # Its paths are the worker's. The plugin's Python files have twins here, known by content.
+        # If any other source is not the same here, the answer will be computed again.
+        used = answer_sources(path)
+        sources = {file: own for file, own in self._fingerprints.items() if own in used.values()}
+        twinned = set(sources.values())
+        sources |= {f: own for f, own in used.items() if f.suffix != ".py" or own not in twinned}
         save_answer(self.answer_file, load_answer(path), sources)
         self._linked[store] = self.digests = {**self.digests, ANSWER: digest}
 

@@ -32,7 +32,7 @@ def check(
 
     In a test: `report = hetbench.check("name")`, then `assert report.ok, report`.
     """
-    plan.check_numbers(None, None, 0, timeout)
+    plan.check_numbers(0, timeout)
     try:
         plugin = as_plugin(plugin)
         loaded = load_plugin(plugin, with_extensions=False)
@@ -54,7 +54,9 @@ def check(
         with tempfile.TemporaryDirectory(prefix="hetbench-") as folder:
             checks = WorkloadChecks(loaded, workload, Path(folder), timeout, on_activity)
             swept = _swept_values(workload, planned)
-            findings += [replace(finding, swept=swept) for finding in checks.run(cases)]
+            findings += [
+                replace(finding, swept=swept) for finding in checks.run(plugin, cases, params)
+            ]
     return Conformance(findings)
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-Check = Literal["declarations", "prepare", "reference", "verify", "variant"]
-Outcome = Literal["passed", "failed", "skipped"]
+Check = Literal["declarations", "prepare", "reference", "verify", "variant", "sanitizer"]
+Outcome = Literal["passed", "failed", "skipped", "warning", "not checked"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Finding:
 
     def __str__(self) -> str:
         where = f"{self.workload} {self.swept}".strip() + ": " if self.workload else ""
-        return f"{self.outcome:<8}{self.check:<13}{where}{self.message}"
+        return f"{self.outcome:<7} {self.check:<13}{where}{self.message}"
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,11 +1,13 @@
 """The checks that run a plugin's code on one workload."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from hetbench.conformance.corruption import corruptions
 from hetbench.conformance.findings import Check, Finding, Outcome
+from hetbench.conformance.inputs import OtherInputs
+from hetbench.conformance.variant_checks import VariantChecks
 from hetbench.devices.cores import usable_cores
 from hetbench.measure.plan import Case
 from hetbench.measure.prepared import PreparedWorkload, prepare_problem
@@ -17,7 +19,6 @@ from hetbench.plugin.registry import LoadedPlugin
 from hetbench.plugin.verifiers import verify_exact
 from hetbench.support.errors import PluginError
 from hetbench.support.subprocesses import SubprocessFailedError, call_in_subprocess
-from hetbench.worker.gate import POISONS
 
 USE_A_VERIFIER = (
     "compare every array whole and `return` the difference, as in `return verify_exact(...)`"
@@ -35,21 +36,24 @@ class WorkloadChecks:
         timeout: float,
         on_activity: Callable[[str], None],
     ) -> None:
+        self._reference_seconds = 0.0
         self._plugin = plugin
         self._workload = workload
         self._folder = folder
         self._timeout = timeout
         self._on_activity = on_activity
 
-    def run(self, cases: Sequence[Case]) -> Iterator[Finding]:
+    def run(self, name: str, cases: Sequence[Case], pinned: Collection[str]) -> Iterator[Finding]:
+        """`name` is what `--plugin` was given, and `pinned` the parameters that `-p` set."""
         self._report("preparing")
         try:
-            self._prepared = PreparedWorkload(self._plugin, self._workload, self._folder)
+            self._prepared = PreparedWorkload(
+                self._plugin, self._workload, self._folder, is_cached=False
+            )
             yield self._check_prepare()
         except PluginError as error:
             yield self._finding("prepare", "failed", str(error))
             return
-        self._prepared.answer_file = self._folder / "answer.npz"
         try:
             yield self._check_reference()
         except VariantError as error:
@@ -62,7 +66,13 @@ class WorkloadChecks:
         except PluginError as error:
             yield self._finding("declarations", "failed", str(error))
         yield self._check_verify()
-        yield from map(self._check_variant, cases)
+        base, limits, others = self._prepared, (self._timeout, self._report), None
+        if not all(case.obstacle(self._workload) for case in cases):
+            others = OtherInputs(base, pinned, self._reference_seconds, *limits)
+        findings = (
+            one for case in cases for one in VariantChecks(name, base, case, *limits).run(others)
+        )
+        yield from dict.fromkeys(findings)  # every variant meets the same loose tolerance
 
     def _check_prepare(self) -> Finding:
         first = self._prepared.problem.part_digests()
@@ -93,7 +103,7 @@ class WorkloadChecks:
     def _check_reference(self) -> Finding:
         first = self._prepared.answer_job(usable_cores(), self._timeout)
         second = dataclasses.replace(first, answer_file=self._folder / "second.npz")
-        run_process(first, self._report)
+        self._reference_seconds = run_process(first, self._report).process_seconds
         run_process(second, self._report)
         self._prepared.summarize_answer()
         answers = load_answer(first.answer_file), load_answer(second.answer_file)
@@ -128,20 +138,6 @@ class WorkloadChecks:
         if not verdict or not isinstance(verdict, str):
             return f"given {what}, it returns {verdict!r:.60} and not the difference in words"
         return None
-
-    def _check_variant(self, case: Case) -> Finding:
-        name = " ".join([case.variant.name, *(f"{key}={value}" for key, value in case.given)])
-        name += f" on {case.device.label}" if case.device else ""
-        if obstacle := case.obstacle(self._workload):
-            return self._finding("variant", obstacle[0], f"{name}: {obstacle[1]}")
-        job = self._prepared.job(case, usable_cores(), self._timeout)
-        try:
-            run_process(dataclasses.replace(job, untimed_calls=len(POISONS)), self._report)
-        except VariantError as error:
-            advice = "; fix the variant to give the reference's answer" * (error.status == "wrong")
-            outcome: Outcome = "skipped" if error.status == "skipped" else "failed"
-            return self._finding("variant", outcome, f"{name}: {error}{advice}")
-        return self._finding("variant", "passed", f"{name} agrees with the reference")
 
     def _report(self, activity: str) -> None:
         self._on_activity(f"{self._workload.name}: {activity}")

@@ -11,12 +11,14 @@ import numpy as np
 import numpy.typing as npt
 
 from hetbench.devices.arguments import Argument, Buffer, Extent, Geometry, checked_arguments
-from hetbench.devices.base import Array, Device, Phase, Shape, Span, byte_count
+from hetbench.devices.base import Array, Device, Phase, Shape, Span, as_shape, byte_count
 from hetbench.devices.foreign_queues import ForeignQueues
+from hetbench.devices.guards import MemoryAccess
 from hetbench.devices.hold import KERNELS as HOLD_KERNELS
 from hetbench.devices.hold import Hold, QueueAccess
-from hetbench.devices.info import DeviceInfo
+from hetbench.devices.info import SIMULATED, DeviceInfo
 from hetbench.devices.kernel_source import KernelSource
+from hetbench.devices.poison import Unit
 from hetbench.devices.pool import Block, Pool, Usage
 from hetbench.devices.program import Program
 from hetbench.support.errors import DeviceError
@@ -42,7 +44,8 @@ class Accelerator(Device, ABC):
 
     def __init__(self, info: DeviceInfo, threads: int) -> None:
         super().__init__(info, threads)
-        self._device_pool: Pool[Any] = Pool(self._allocate, self._fill)
+        self.memory_access = MemoryAccess(self._allocate, self._part, self._fill, self._read)
+        self._device_pool = Pool(self.memory_access, "the buffer")
         self._pools.append(self._device_pool)
         self._foreign_queues = ForeignQueues(info)
         self._flushed: Any = None
@@ -52,9 +55,9 @@ class Accelerator(Device, ABC):
         self._is_holding = self._flush_before_launch = False
 
     def empty(self, shape: Shape, dtype: npt.DTypeLike) -> Buffer:
-        """Uninitialised device memory. `bench compare` fills it with a poison byte."""
-        block = self._device_pool.take(byte_count(shape, dtype))
-        return Buffer(block, shape if isinstance(shape, tuple) else (shape,), np.dtype(dtype))
+        """Uninitialised device memory. `bench compare` fills it with poison."""
+        block = self._device_pool.take(as_shape(shape), np.dtype(dtype))
+        return Buffer(block, block.shape, block.dtype)
 
     def zeros(self, shape: Shape, dtype: npt.DTypeLike) -> Buffer:
         buffer = self.empty(shape, dtype)
@@ -83,7 +86,7 @@ class Accelerator(Device, ABC):
         if count is not None and not 0 <= count <= buffer.shape[0]:
             raise ValueError(f"cannot download {count} rows of a buffer of shape {buffer.shape}")
         shape = buffer.shape if count is None else (count, *buffer.shape[1:])
-        array = self.host_array(shape, buffer.dtype)
+        array, buffer._block.is_downloaded = self.host_array(shape, buffer.dtype), True
         if array.size:
             raw = array.reshape(-1).view(np.uint8)
             self._record("download", self._copy_out(raw, buffer.native))
@@ -113,6 +116,9 @@ class Accelerator(Device, ABC):
         self._check_limits(name, geometry)
         if 0 in geometry.blocks:
             return
+        for index, value in enumerate(values if self._device_pool.is_inspecting else ()):
+            if isinstance(value, Buffer) and (guard := value._block.guard):
+                guard.uses[program.source, name, index] = None
         if not self._is_holding:
             self._record("kernel", self._launch(program, name, values, geometry), name)
             return
@@ -165,8 +171,16 @@ class Accelerator(Device, ABC):
     def flush_cache(self) -> None:
         if self._flushed is None:
             self._flushed = self._allocate(FLUSH_BYTES)
-        self._fill(self._flushed, FLUSH_BYTES, 0)
+        self._fill(self._flushed, 0, FLUSH_BYTES, np.uint8(0))
         self.synchronize()
+
+    def guard_memory(self) -> None:
+        super().guard_memory()
+        # Oclgrind, if the user runs under it, would take the bands for part of the buffer.
+        self._device_pool.guard_limit = self.max_buffer_bytes * (self.info.identity != SIMULATED)
+
+    def guarded_blocks(self) -> list[Block]:
+        return self._device_pool.guarded_blocks()
 
     def reset(self) -> None:
         super().reset()
@@ -235,7 +249,14 @@ class Accelerator(Device, ABC):
     def _allocate(self, size: int) -> Any: ...
 
     @abstractmethod
-    def _fill(self, memory: Any, size: int, byte: int) -> None: ...
+    def _part(self, memory: Any, offset: int, size: int) -> Any:
+        """Some of the memory, as an object that keeps all of it allocated."""
+
+    @abstractmethod
+    def _fill(self, memory: Any, offset: int, size: int, unit: Unit) -> None: ...
+
+    @abstractmethod
+    def _read(self, memory: Any, offset: int, size: int) -> Array: ...
 
     @abstractmethod
     def _clear(self, memory: Any, size: int) -> Any: ...

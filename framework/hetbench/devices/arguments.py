@@ -20,7 +20,7 @@ Extent = int | tuple[int, ...]
 class Buffer:
     """An array in device memory. `native` is PyCUDA's allocation or PyOpenCL's buffer."""
 
-    _block: Block[Any]
+    _block: Block
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 

@@ -13,9 +13,12 @@ import numpy as np
 import numpy.typing as npt
 
 from hetbench.devices import c_code
+from hetbench.devices.dlpack import view_of
+from hetbench.devices.guards import MemoryAccess
 from hetbench.devices.info import DeviceInfo, available_memory
 from hetbench.devices.kernel_source import Folders, KernelSource, Options
-from hetbench.devices.pool import Pool
+from hetbench.devices.poison import Poison, Unit
+from hetbench.devices.pool import Block, Pool
 from hetbench.devices.program import Program
 from hetbench.support.errors import DeviceError
 
@@ -45,8 +48,9 @@ class Device:
         self.threads = threads
         self.compile_seconds = 0.0
         self.on_progress: Callable[[float, float], None] | None = None
-        self._host_pool: Pool[Array] = Pool(self._allocate_host, self._fill_host)
-        self._pools: list[Pool[Any]] = [self._host_pool]
+        access = HOST_MEMORY._replace(allocate=self._allocate_host, fill=self._fill_host)
+        self._host_pool = Pool(access, "the host array")
+        self._pools = [self._host_pool]
         self._executor = ThreadPoolExecutor(threads)
         self._spans: list[Span] = []
         self._programs: dict[object, Program] = {}
@@ -97,8 +101,11 @@ class Device:
 
     def host_array(self, shape: Shape, dtype: npt.DTypeLike) -> Array:
         """An uninitialised host array, valid until the next sample. For a GPU it is pinned."""
-        size = byte_count(shape, dtype)
-        return self._host_pool.take(size).memory[:size].view(dtype).reshape(shape)
+        block = self._host_pool.take(as_shape(shape), np.dtype(dtype))
+        if self._host_pool.is_inspecting:
+            return host_view(block)
+        array: Array = block.memory[: block.used].view(dtype).reshape(shape)
+        return array
 
     def map(
         self, function: Callable[[_Item], _Result], items: Iterable[_Item]
@@ -151,12 +158,37 @@ class Device:
         for pool in self._pools:
             pool.keep_taken()
 
-    def begin_sample(self, poison: int | None = None) -> None:
-        """Recycle the previous sample's memory, and fill it with the poison byte."""
+    def begin_sample(self, poison: Poison | None = None) -> None:
+        """Recycle the previous sample's memory, and fill it with poison."""
         self.take_spans()
         for pool in self._pools:
             pool.recycle(poison)
         self.synchronize()
+
+    def guard_memory(self) -> None:
+        """Put guard bands around all memory that is allocated from now on."""
+        self._host_pool.guard_limit = math.inf
+
+    @contextmanager
+    def inspecting(self) -> Iterator[None]:
+        """For a block that is not a sample: also guard temporary memory, and note what uses it."""
+        for pool in self._pools:
+            pool.is_inspecting = True
+        try:
+            yield
+        finally:
+            for pool in self._pools:
+                pool.is_inspecting = False
+
+    def stray_write(self) -> str | None:
+        """Describe a write to a guard band since the last look, if there was one."""
+        self.synchronize()
+        damage = next(filter(None, (pool.damage() for pool in self._pools)), None)
+        self.synchronize()
+        return damage
+
+    def allocating_seconds(self) -> float:
+        return sum(pool.allocating_seconds for pool in self._pools)
 
     def flush_cache(self) -> None:
         """Evict the previous sample's data from a GPU's cache."""
@@ -209,13 +241,39 @@ class Device:
         self.c_files |= built.files
         return program
 
-    def _fill_host(self, memory: Array, _size: int, byte: int) -> None:
-        self.map_pieces(lambda piece: piece.fill(byte), memory)
+    def _fill_host(self, memory: Array, offset: int, size: int, unit: Unit) -> None:
+        units = memory[offset : offset + size].view(unit.dtype)
+        self.map_pieces(lambda piece: piece.fill(unit), units)
 
     def _allocate_host(self, size: int) -> Array:
-        cache_line = 64
-        memory = np.empty(size + cache_line, np.uint8)
-        return memory[-memory.ctypes.data % cache_line :][:size]
+        return _aligned_bytes(size)
+
+
+def _aligned_bytes(size: int) -> Array:
+    cache_line = 64
+    memory = np.empty(size + cache_line, np.uint8)
+    return memory[-memory.ctypes.data % cache_line :][:size]
+
+
+def _host_part(memory: Array, offset: int, size: int) -> Array:
+    return memory[offset : offset + size]
+
+
+def _fill_on_one_thread(memory: Array, offset: int, size: int, unit: Unit) -> None:
+    _host_part(memory, offset, size).view(unit.dtype).fill(unit)
+
+
+HOST_MEMORY = MemoryAccess(_aligned_bytes, _host_part, _fill_on_one_thread, _host_part)
+
+
+def host_view(block: Block) -> Array:
+    """A block of host memory as an array, which keeps the block and so its guard alive."""
+    view: Array = view_of(block, block.memory.ctypes.data, block.shape, block.dtype)
+    return view
+
+
+def as_shape(shape: Shape) -> tuple[int, ...]:
+    return shape if isinstance(shape, tuple) else (shape,)
 
 
 def byte_count(shape: Shape, dtype: npt.DTypeLike) -> int:

@@ -17,6 +17,7 @@ from hetbench.devices.base import Array
 from hetbench.devices.info import DeviceInfo, pci_address
 from hetbench.devices.kernel_source import KernelSource
 from hetbench.devices.nvcc import argument_layout, compile_cubin, find_nvcc
+from hetbench.devices.poison import Unit
 from hetbench.devices.pool import Block, Usage
 from hetbench.devices.program import Program
 from hetbench.devices.symbols import find_symbol, plain_name, qualified
@@ -61,6 +62,16 @@ def _made_current(context: Any) -> Iterator[None]:
         yield
     finally:
         driver.Context.pop()
+
+
+class _Pointer(int):
+    """An address inside `allocation`, which PyCUDA accepts wherever it does an allocation."""
+
+    allocation: Any
+
+    @property
+    def gpudata(self) -> int:
+        return int(self)
 
 
 class CudaDevice(Accelerator):
@@ -160,11 +171,22 @@ class CudaDevice(Accelerator):
         pinned: Array = driver.pagelocked_empty(size, np.uint8)
         return pinned
 
-    def _fill(self, memory: Any, size: int, byte: int) -> None:
-        driver.memset_d8_async(memory, byte, size, self.queue)
+    def _part(self, memory: Any, offset: int, size: int) -> Any:
+        pointer = _Pointer(int(memory) + offset)
+        pointer.allocation = memory
+        return pointer
+
+    def _fill(self, memory: Any, offset: int, size: int, unit: Unit) -> None:
+        memset = getattr(driver, f"memset_d{8 * unit.itemsize}_async")
+        memset(int(memory) + offset, int(unit), size // unit.itemsize, self.queue)
+
+    def _read(self, memory: Any, offset: int, size: int) -> Array:
+        self.queue.synchronize()
+        driver.memcpy_dtoh(array := np.empty(size, np.uint8), int(memory) + offset)
+        return array
 
     def _clear(self, memory: Any, size: int) -> Any:
-        return self._between_events(self._fill, memory, size, 0)
+        return self._between_events(driver.memset_d8_async, memory, 0, size, self.queue)
 
     def _copy_in(self, memory: Any, source: Array) -> Any:
         return self._between_events(driver.memcpy_htod_async, memory, source, self.queue)

@@ -23,8 +23,9 @@ HOST_TIME_MARGIN, LONGEST_HOLD_SECONDS = 1.5, 0.5
 MAX_WAIT_SECONDS = 1.0
 TRIAL_STEPS = 10_000  # of the hold that measures how long a step takes
 CALIBRATION_LAUNCHES, OUTLIERS = 100, 10  # this many readings are dropped at each end
-# An empty kernel's reading is the events' cost plus this, its own duration by CUPTI on an H100.
-EMPTY_KERNEL_SECONDS = 0.9e-6
+# An empty kernel's reading is the events' cost plus this, its own duration. CUPTI gives 0.6 µs for
+# that on an H200 and 0.9 µs on an H100.
+EMPTY_KERNEL_SECONDS = 0.75e-6
 MIN_SECONDS = 32e-9  # the resolution of the events. No kernel is reported as shorter.
 
 

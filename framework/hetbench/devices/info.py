@@ -13,6 +13,7 @@ from hetbench.devices.cores import visible_cores
 from hetbench.support.errors import unknown
 
 Backend = Literal["cpu", "cuda", "opencl"]
+SIMULATED = "simulator"  # the `identity` of Oclgrind's device
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from hetbench.devices.cuda_driver import call, get
 from hetbench.devices.hold import KERNELS as HOLD_KERNELS
 from hetbench.devices.info import DeviceInfo
 from hetbench.devices.kernel_source import KernelSource
+from hetbench.devices.poison import Unit
 from hetbench.devices.program import Program
 from hetbench.support.errors import DeviceError
 
@@ -33,6 +34,8 @@ _Result = TypeVar("_Result")
 
 class Address(c_void_p):
     """An address in device memory. Unlike its base class, it can have a finalizer."""
+
+    allocation: "Address"  # that it lies in
 
 
 class LibraryGpu(Accelerator):
@@ -76,10 +79,6 @@ class LibraryGpu(Accelerator):
     def free_bytes(self) -> int:
         return int(get("cuMemGetInfo_v2", ctypes.byref(c_size_t()), kind=c_size_t).value)
 
-    def overwrite(self, address: int, size: int, byte: int) -> None:
-        """Fill memory that the library allocated."""
-        self._fill(Address(address), size, byte)
-
     def _build(self, source: KernelSource) -> Program:
         raise DeviceError("a variant with `arrays` compiles through its library, not the device")
 
@@ -97,11 +96,24 @@ class LibraryGpu(Accelerator):
         _free_with(memory, "cuMemFreeHost", address)
         return np.frombuffer(memoryview(memory), np.uint8)
 
-    def _fill(self, memory: Any, size: int, byte: int) -> None:
-        call("cuMemsetD8Async", memory, byte, c_size_t(size), self.queue)
+    def _part(self, memory: Any, offset: int, size: int) -> Address:
+        part = Address(memory.value + offset)
+        part.allocation = memory
+        return part
+
+    def _fill(self, memory: Any, offset: int, size: int, unit: Unit) -> None:
+        start, count = c_void_p(memory.value + offset), c_size_t(size // unit.itemsize)
+        call(
+            f"cuMemsetD{8 * unit.itemsize}Async", start, ctypes.c_uint(int(unit)), count, self.queue
+        )
+
+    def _read(self, memory: Any, offset: int, size: int) -> Array:
+        array, start = np.empty(size, np.uint8), c_void_p(memory.value + offset)
+        call("cuMemcpyDtoH_v2", c_void_p(array.ctypes.data), start, c_size_t(size))
+        return array
 
     def _clear(self, memory: Any, size: int) -> Any:
-        return self._between_events(lambda: self._fill(memory, size, 0))
+        return self._between_events(lambda: self._fill(memory, 0, size, np.uint8(0)))
 
     def _copy_in(self, memory: Any, source: Array) -> Any:
         return self._copy("cuMemcpyHtoDAsync_v2", memory, c_void_p(source.ctypes.data), source)

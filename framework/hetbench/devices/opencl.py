@@ -19,8 +19,9 @@ from hetbench.devices.accelerator import Accelerator
 from hetbench.devices.arguments import Argument, Buffer, Geometry, Shared
 from hetbench.devices.base import Array
 from hetbench.devices.foreign_queues import ForeignQueues
-from hetbench.devices.info import DeviceInfo, pci_address
+from hetbench.devices.info import SIMULATED, DeviceInfo, pci_address
 from hetbench.devices.kernel_source import KernelSource, restore_locations
+from hetbench.devices.poison import Unit
 from hetbench.devices.program import Program
 from hetbench.support.errors import DeviceError
 from hetbench.support.files import cache_folder
@@ -30,6 +31,7 @@ SIMULATOR = "Oclgrind"
 CUDA_L2_CACHE_SIZE = 38  # a CUdevice_attribute
 # The lines that PyOpenCL adds around a compiler's log.
 _WRAPPING = re.compile(r"clBuildProgram failed|Build on <|\(options: ")
+_SUB_REGION = cl.Buffer.get_sub_region
 
 
 def list_devices() -> list[DeviceInfo]:
@@ -85,7 +87,7 @@ def _is_gpu(native: Any) -> bool:
 
 def _identity(native: Any) -> str:
     if native.platform.name == SIMULATOR:
-        return "simulator"
+        return SIMULATED
     if not _is_gpu(native):
         return "cpu"
     if "cl_nv_device_attribute_query" in native.extensions:
@@ -121,6 +123,17 @@ class _TrackedQueue(cl.CommandQueue):  # type: ignore[misc]
         if self.foreign_queues:
             self.foreign_queues.forget(self)  # PyOpenCL finishes and releases it here
         super().__exit__(*details)
+
+
+def _sub_region(buffer: Any, origin: int, size: int, flags: int = 0) -> Any:
+    """Replaces `get_sub_region`. A guarded buffer is a sub-buffer, which OpenCL does not divide."""
+    whole = buffer.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT) or buffer
+    return _SUB_REGION(whole, buffer.offset + origin, size, flags)
+
+
+def _slice(buffer: Any, part: slice) -> Any:
+    start, stop, _ = part.indices(buffer.size)
+    return _sub_region(buffer, start, stop - start)
 
 
 def _kernel(program: Program, name: str, argument_count: int) -> Any:
@@ -173,6 +186,10 @@ class OpenClDevice(Accelerator):
         )
         os.environ["PYOPENCL_CTX"] = "{}:{}".format(*indexes)  # what `create_some_context` opens
 
+    def guard_memory(self) -> None:
+        super().guard_memory()
+        cl.Buffer.get_sub_region, cl.Buffer.__getitem__ = _sub_region, _slice
+
     def free_bytes(self) -> int:
         # OpenCL reports a device's total memory, but not how much is free.
         size = self.info.memory_bytes
@@ -209,8 +226,15 @@ class OpenClDevice(Accelerator):
         pinned: Array = cl.enqueue_map_buffer(self.queue, buffer, access, 0, size, np.uint8)[0]
         return pinned
 
-    def _fill(self, memory: Any, size: int, byte: int) -> None:
-        cl.enqueue_fill_buffer(self.queue, memory, np.uint8(byte), 0, size)
+    def _part(self, memory: Any, offset: int, size: int) -> Any:
+        return _SUB_REGION(memory, offset, size)
+
+    def _fill(self, memory: Any, offset: int, size: int, unit: Unit) -> None:
+        cl.enqueue_fill_buffer(self.queue, memory, unit, offset, size)
+
+    def _read(self, memory: Any, offset: int, size: int) -> Array:
+        cl.enqueue_copy(self.queue, array := np.empty(size, np.uint8), memory, src_offset=offset)
+        return array
 
     def _clear(self, memory: Any, size: int) -> Any:
         return cl.enqueue_fill_buffer(self.queue, memory, np.uint8(0), 0, size)

@@ -1,17 +1,25 @@
 """A pool of memory blocks that are handed out for one sample and then taken back."""
 
 import bisect
+import math
 import operator
-from collections.abc import Callable, Iterator
+import time
+import weakref
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any
 
-Memory = TypeVar("Memory")
+import numpy as np
+
+from hetbench.devices.guards import BAND_BYTES, Guard, MemoryAccess
+from hetbench.devices.poison import Poison, poison_unit
+from hetbench.support.dtypes import DType
 
 # A free block serves any request that fills at least this share of it.
 MIN_FILL = 0.5
 _SIZE = operator.attrgetter("size")
+_BYTE = np.dtype(np.uint8)
 
 
 @dataclass
@@ -23,10 +31,17 @@ class Usage:
 
 
 @dataclass(eq=False)
-class Block(Generic[Memory]):
-    memory: Memory
+class Block:
+    """`size` bytes of memory. The fields after `usage` describe its latest use."""
+
+    memory: Any
     size: int
     usage: Usage
+    guard: Guard | None = None
+    used: int = -1  # bytes
+    shape: tuple[int, ...] = ()
+    dtype: DType = _BYTE
+    is_downloaded: bool = False
 
     def __post_init__(self) -> None:
         self.usage.now += self.size
@@ -36,27 +51,35 @@ class Block(Generic[Memory]):
         self.usage.now -= self.size
 
 
-class Pool(Generic[Memory]):
-    """Reusable blocks, each filled with a poison byte so that unwritten output is detected."""
+class Pool:
+    """Reusable blocks, poisoned and between guard bands. `kind` names them in messages."""
 
-    def __init__(
-        self, allocate: Callable[[int], Memory], fill: Callable[[Memory, int, int], None]
-    ) -> None:
+    def __init__(self, access: MemoryAccess, kind: str) -> None:
         self.usage = Usage()
-        self._allocate = allocate
-        self._fill = fill
-        self._free: list[Block[Memory]] = []
-        self._taken: list[Block[Memory]] = []
-        self._poison: int | None = None
+        self.guard_limit = 0.0  # a block has bands if it is then no larger than this
+        self.is_inspecting = False  # in an untimed call, whose temporary blocks are checked too
+        self.allocating_seconds = 0.0
+        self._access = access
+        self._kind = kind
+        self._free: list[Block] = []
+        self._taken: list[Block] = []
+        self._guarded: weakref.WeakKeyDictionary[Block, None] = weakref.WeakKeyDictionary()
+        self._damage: str | None = None
+        self._poison: Poison | None = None
 
-    def take(self, size: int) -> Block[Memory]:
-        size = max(size, 1)
+    def take(self, shape: tuple[int, ...], dtype: DType) -> Block:
+        used = int(math.prod(shape)) * dtype.itemsize
+        size = max(used, 1)
         index = bisect.bisect_left(self._free, size, key=_SIZE)
-        if index < len(self._free) and size >= MIN_FILL * self._free[index].size:
-            block = self._free.pop(index)
-        else:
-            block = Block(self._allocate(size), size, self.usage)
-            self._fill_with_poison(block)
+        is_free = index < len(self._free) and size >= MIN_FILL * self._free[index].size
+        block = self._free.pop(index) if is_free else self._allocate(size)
+        block.shape = shape
+        if block.used != used or block.dtype != dtype:
+            block.used, block.dtype = used, dtype
+            if self.is_inspecting or not is_free:  # else this would slow a timed call
+                self._fill_with_poison(block)
+            if block.guard:
+                block.guard.lay(used)
         self._taken.append(block)
         return block
 
@@ -66,6 +89,8 @@ class Pool(Generic[Memory]):
         before = len(self._taken)
         try:
             yield
+            if self.is_inspecting:
+                self._inspect(self._taken[before:])
         finally:
             del self._taken[before:]
 
@@ -76,13 +101,40 @@ class Pool(Generic[Memory]):
     def clear(self) -> None:
         """Let go of every block, and count usage anew."""
         self._free, self._taken, self._poison, self.usage = [], [], None, Usage()
+        self._guarded.clear()
 
-    def recycle(self, poison: int | None) -> None:
+    def recycle(self, poison: Poison | None) -> None:
         """Take back the blocks in use, and free those that the previous sample did not use."""
         self._free, self._taken, self._poison = sorted(self._taken, key=_SIZE), [], poison
         for block in self._free:
             self._fill_with_poison(block)
 
-    def _fill_with_poison(self, block: Block[Memory]) -> None:
-        if self._poison is not None:
-            self._fill(block.memory, block.size, self._poison)
+    def guarded_blocks(self) -> list[Block]:
+        return list(self._guarded)
+
+    def damage(self) -> str | None:
+        """Describe a write outside any live block. The device must be idle."""
+        self._inspect(self.guarded_blocks())
+        return self._damage
+
+    def _inspect(self, blocks: Iterable[Block]) -> None:
+        for block in blocks:
+            if block.guard and not self._damage:
+                contents = f"{' × '.join(f'{n:,}' for n in block.shape) or 1} of {block.dtype}"
+                self._damage = block.guard.damage(contents)
+                block.guard.lay(block.used)  # of another byte, which a stray write may not equal
+
+    def _allocate(self, size: int) -> Block:
+        start = time.perf_counter()
+        if size + 2 * BAND_BYTES > self.guard_limit:
+            block = Block(self._access.allocate(size), size, self.usage)
+        else:
+            guard = Guard(self._access, size, self._kind)
+            block = Block(guard.memory, size, self.usage, guard)
+            self._guarded[block] = None
+        self.allocating_seconds += time.perf_counter() - start
+        return block
+
+    def _fill_with_poison(self, block: Block) -> None:
+        if self._poison is not None and block.used:
+            self._access.fill(block.memory, 0, block.used, poison_unit(block.dtype, self._poison))

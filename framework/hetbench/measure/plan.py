@@ -39,6 +39,8 @@ class Request:
     timeout: float
     policy: Policy
     metric: Metric
+    inputs: int = 1  # on which each variant is verified
+    sanitize: bool = False
 
     @property
     def backends(self) -> list[str]:
@@ -99,8 +101,8 @@ def unique_names(names: Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))
 
 
-def check_numbers(threads: int | None, processes: int | None, seed: int, timeout: float) -> None:
-    for name, count in (("threads", threads), ("processes", processes)):
+def check_numbers(seed: int, timeout: float, **counts: int | None) -> None:
+    for name, count in counts.items():
         if count is not None and count < 1:
             raise InputError(f"{name} must be at least 1, not {count}")
     if seed < 0:

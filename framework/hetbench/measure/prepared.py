@@ -1,9 +1,13 @@
 """A workload whose problem has been prepared and saved for the worker processes."""
 
 import math
+import os
+import shutil
+import threading
 import time
 import warnings
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -13,8 +17,9 @@ from hetbench.measure.plan import Case
 from hetbench.plugin.declarations import REFERENCE, Ceiling, Work, Workload
 from hetbench.plugin.problem import Problem, load_answer
 from hetbench.plugin.registry import LoadedPlugin
-from hetbench.support.errors import InputWarning, PluginError, unknown
-from hetbench.worker.job import Job
+from hetbench.support.errors import InputError, InputWarning, PluginError, unknown
+from hetbench.support.files import is_stream
+from hetbench.worker.job import ANSWER, Job, input_folder
 from hetbench.worker.sampling import Policy
 
 
@@ -23,6 +28,10 @@ def prepare_problem(plugin: LoadedPlugin, workload: Workload) -> Problem:
     if not isinstance(problem, Problem):
         raise PluginError(f"prepare returned {type(problem).__name__}, not Problem")
     return problem
+
+
+def _is_pipe(file: Path | str) -> bool:
+    return os.path.exists(file) and is_stream(Path(file)) and not Path(file).is_dir()  # noqa: PTH110
 
 
 def _amounts_of_work(declared: object) -> dict[str, float]:
@@ -46,7 +55,10 @@ def _amounts_of_work(declared: object) -> dict[str, float]:
 class PreparedWorkload:
     """Calls the plugin's `prepare`, and saves the problem in `folder`, where workers load it."""
 
-    def __init__(self, plugin: LoadedPlugin, workload: Workload, folder: Path) -> None:
+    def __init__(
+        self, plugin: LoadedPlugin, workload: Workload, folder: Path, *, is_cached: bool = True
+    ) -> None:
+        self.is_cached = is_cached  # or else the reference's answer goes in the folder
         self.plugin = plugin
         self.workload = workload
         self.folder = folder
@@ -62,11 +74,14 @@ class PreparedWorkload:
             ) from None
         self.digest = self.problem.digest()
         self.items = self.problem.items
-        self.answer_file = reference_cache.entry_path(plugin.owner.file, self.digest)
+        self.answer_file = self._answer_path(self.digest)
         self.has_answer = False  # whether `answer_file` is known to hold the reference's answer
         self.is_summarized = False  # whether `summarize_answer` has filled in the next two
         self.summary: str | None = None
         self.work: dict[str, float] = {}  # amounts, by the name of their ceiling
+        self.other_seeds: list[int] | None = None  # of the inputs in subfolders, once they are made
+        self.lock = threading.Lock()
+        self.inputs_note: str | None = None  # why there are fewer than were asked for
 
     @property
     def problem(self) -> Problem:
@@ -75,6 +90,39 @@ class PreparedWorkload:
     def unload(self) -> None:
         """Free the problem's memory. From now on it is read from the folder when it is needed."""
         self._problem = None
+
+    def with_seed(self, seed: int) -> "PreparedWorkload":
+        """The workload on another seed, for `add_input`. Raises if that cannot be had."""
+        files = [value for value in self.workload.params.values() if isinstance(value, Path | str)]
+        if streams := [file for file in files if _is_pipe(file)]:
+            raise InputError(f"{streams[0]} can be read only once")
+        with warnings.catch_warnings(action="ignore", category=InputWarning):  # they were shown
+            other = self._sibling(replace(self.workload, seed=seed))
+        other.unload()
+        if other.digest == self.digest:
+            shutil.rmtree(other.folder)
+            raise InputError(f"seed {seed} gives the same problem, as a file does")
+        # Whatever has changed the first answer unnoticed, such as a date, outdates this one too.
+        other.answer_file = other._answer_path(
+            other.digest + reference_cache.checksums(self.answer_file)
+        )
+        return other
+
+    def add_input(self, other: "PreparedWorkload") -> None:
+        """Have audited jobs also verify this input, whose answer is known."""
+        folder = input_folder(self.folder, other.workload.seed)
+        if other.folder != folder:
+            shutil.copytree(other.folder, folder, dirs_exist_ok=True)
+        shutil.copyfile(other.answer_file, folder / ANSWER)
+
+    def _sibling(self, workload: Workload) -> "PreparedWorkload":
+        (folder := input_folder(self.folder, workload.seed)).mkdir(exist_ok=True)
+        return PreparedWorkload(self.plugin, workload, folder, is_cached=self.is_cached)
+
+    def _answer_path(self, key: str) -> Path:
+        if not self.is_cached:
+            return self.folder / "reference.npz"
+        return reference_cache.entry_path(self.plugin.owner.file, key)
 
     def summarize_answer(self) -> None:
         """Call the plugin's `summarize` and `work` hooks on the reference's answer."""
@@ -103,6 +151,7 @@ class PreparedWorkload:
             problem_folder=self.folder,
             answer_file=self.answer_file,
             writes_answer=case.is_reference and not self.has_answer,
+            is_cached=self.is_cached,
             timeout=timeout,
             policy=policy,
         )

@@ -36,14 +36,17 @@ Report = Callable[[str], None]
 
 
 class VariantError(Exception):
-    """A variant is not verified. `status` and the message become its row's status and reason."""
+    """A variant is not verified. `status` and the message become its row's status and reason.
 
-    def __init__(self, status: Status, reason: str) -> None:
+    `is_refusal` says that the variant itself turned the input down.
+    """
+
+    def __init__(self, status: Status, reason: str, is_refusal: bool = False) -> None:
         super().__init__(reason)
-        self.status = status
+        self.status, self.is_refusal = status, is_refusal
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.status, str(self))
+        return type(self), (self.status, str(self), self.is_refusal)
 
 
 class WorkerProcess:
@@ -91,7 +94,7 @@ class WorkerProcess:
                 if isinstance(content, ProcessResult):
                     return content
                 if status != "running":
-                    raise VariantError(status, content)
+                    raise VariantError(status, *content)
                 self.has_answered, last_message = bool(content), time.monotonic()
             if time.monotonic() - last_report >= REPORT_SECONDS:
                 report(activity)
@@ -139,7 +142,7 @@ class WorkerProcess:
             environment["PYTHONPYCACHEPREFIX"] = str(cache_folder("bytecode"))
         with self._worker_end as end:
             self._process = subprocess.Popen(
-                [*command, str(end.fileno()), str(os.getpid())],
+                [*self.job.sanitizer, *command, str(end.fileno()), str(os.getpid())],
                 env=environment,
                 pass_fds=[end.fileno()],
                 stdin=subprocess.DEVNULL,

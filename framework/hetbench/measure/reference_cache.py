@@ -1,6 +1,6 @@
 """The cache of reference answers, keyed by the problem and by the source that computed them.
 
-That source is the plugin's files that the reference's process had imported, so an edit to another
+That source is all that `worker/dependencies.py` saw the reference use, so an edit to another
 variant's module or to a kernel file keeps the answer.
 """
 
@@ -9,7 +9,8 @@ import zipfile
 from pathlib import Path
 
 from hetbench.plugin.problem import answer_sources
-from hetbench.support.files import cache_folder, fingerprint
+from hetbench.plugin.sources import is_unchanged
+from hetbench.support.files import cache_folder
 
 
 def entry_path(plugin_file: Path, input_digest: str) -> Path:
@@ -17,10 +18,16 @@ def entry_path(plugin_file: Path, input_digest: str) -> Path:
     return cache_folder("answers") / f"{key}.npz"
 
 
+def checksums(path: Path) -> str:
+    """Text that changes with the answer in an entry."""
+    with zipfile.ZipFile(path) as archive:
+        return repr([one.CRC for one in archive.infolist() if one.filename.endswith(".npy")])
+
+
 def is_current(path: Path) -> bool:
     """Whether the entry exists, is undamaged, and its source files are unchanged."""
     try:
-        if any(fingerprint([file]) != digest for file, digest in answer_sources(path).items()):
+        if not all(is_unchanged(*source) for source in answer_sources(path).items()):
             return False
         with zipfile.ZipFile(path) as archive:
             return archive.testzip() is None

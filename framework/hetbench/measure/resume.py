@@ -44,6 +44,8 @@ def describe_request(
         "--cache": sorted(request.caches or ["warm"]),
         "--quick": policy.max_samples == QUICK.max_samples,
         "--processes": policy.processes if policy.exact_processes else None,
+        "--inputs": request.inputs,
+        "--sanitize": request.sanitize,
         "--cluster": is_cluster,
         "the devices": [] if is_cluster else sorted(devices),
         "the source": sorted(source.label for source in sources),

@@ -66,7 +66,7 @@ class ProcessKeeper:
 
     def run(self, job: Job, report: Report, *, keep: bool) -> ProcessResult:
         """With `keep`, a later workload may use the process."""
-        job = replace(job, is_kept=keep and not self._is_crowded and not job.writes_answer)
+        job = replace(job, is_kept=keep and not self._is_crowded and not _is_for_cache(job))
         result = self._run_or_retry(job, report)
         if not (result.deferred_traces and job.policy):
             return result
@@ -132,12 +132,14 @@ class ProcessKeeper:
         )
 
 
-def _can_serve(last: Job, job: Job) -> bool:
-    """A process serves one case, once for each workload. One that traces does nothing else.
+def _is_for_cache(job: Job) -> bool:
+    """An answer for the cache always comes from a fresh process."""
+    return job.writes_answer and job.is_cached
 
-    The reference's answer is cached, so it always comes from a fresh process.
-    """
-    if job.writes_answer:
+
+def _can_serve(last: Job, job: Job) -> bool:
+    """A process serves one case, once for each workload. One that traces does nothing else."""
+    if _is_for_cache(job):
         return False
     is_free = not job.is_first if last.only_opens else last.problem_folder != job.problem_folder
     fields = ("variant", "options", "device", "threads", "cold_cache")

@@ -9,13 +9,14 @@ import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from hetbench.measure import reference_cache
+from hetbench.measure.answers import ensure_answer, ensure_other_inputs
 from hetbench.measure.checkpoint import UNVERIFIABLE, Checkpoint
 from hetbench.measure.executor import Executor
 from hetbench.measure.plan import Case, DeviceSlot
 from hetbench.measure.prepared import PreparedWorkload
 from hetbench.measure.process import VariantError
 from hetbench.measure.rows import build_row
+from hetbench.measure.sanitizers import sanitize_job
 from hetbench.results.row import Row
 from hetbench.worker.job import Job, ProcessResult
 
@@ -33,6 +34,7 @@ class _CaseState:
     results: list[ProcessResult] = field(default_factory=list)
     error: VariantError | None = None
     is_recorded: bool = False
+    sanitized: Sequence[str] = ()  # the tools that found nothing
 
 
 class RoundScheduler:
@@ -95,34 +97,39 @@ class RoundScheduler:
         return policy.wants_another_process(len(state.results), spent, first.samples[0].total)
 
     def _run_next_process(self, state: _CaseState) -> None:
-        job = self._executor.timed_job(self._prepared, state.case, state.slot)
-        job = replace(job, is_first=not state.results)
+        prepared, done, pause = self._prepared, len(state.results), self._executor.pause_measuring
+        job = replace(self._executor.timed_job(prepared, state.case, state.slot), is_first=not done)
         try:
-            state.results.append(self._run_job(job, state))
+            # The reference's first process comes before any other input has an answer.
+            if done == state.case.is_reference:
+                ensure_other_inputs(prepared, self._request.inputs, self._compute_answer, pause)
+                job = replace(job, is_audited=True, other_seeds=prepared.other_seeds or ())
+            state.results.append(self._run_job(job, state, prepared))
+            prepared.has_answer |= job.writes_answer
+            if self._request.sanitize and not done:
+                state.sanitized = sanitize_job(job, self._report)
         except VariantError as error:
             state.error = error
 
     def _ensure_answer(self) -> VariantError | None:
-        """If no timed reference wrote the answer, find it in the cache or compute it untimed."""
-        prepared, first = self._prepared, self._states[0]
-        if not prepared.has_answer:
+        try:
+            ensure_answer(self._prepared, self._compute_answer, self._executor.pause_measuring)
+        except VariantError as error:
+            return error
+        if not self._prepared.is_summarized:
             with self._executor.pause_measuring():
-                prepared.has_answer = reference_cache.is_current(prepared.answer_file)
-        if not prepared.has_answer:
-            try:
-                self._run_job(prepared.answer_job(first.slot.threads, self._request.timeout), first)
-            except VariantError as error:
-                return error
-        if not prepared.is_summarized:
-            with self._executor.pause_measuring():
-                prepared.summarize_answer()
+                self._prepared.summarize_answer()
         return None
 
-    def _run_job(self, job: Job, state: _CaseState) -> ProcessResult:
+    def _compute_answer(self, prepared: PreparedWorkload) -> None:
+        first = self._states[0]
+        self._run_job(
+            prepared.answer_job(first.slot.threads, self._request.timeout), first, prepared
+        )
+
+    def _run_job(self, job: Job, state: _CaseState, prepared: PreparedWorkload) -> ProcessResult:
         self.current_case = state.case
-        result = self._executor.run_process(job, state.slot, self._prepared, self._report)
-        self._prepared.has_answer |= job.writes_answer
-        return result
+        return self._executor.run_process(job, state.slot, prepared, self._report)
 
     def _record(self, states: Sequence[_CaseState]) -> None:
         new = [state for state in states if not state.is_recorded]
@@ -133,8 +140,13 @@ class RoundScheduler:
     def _row(self, state: _CaseState) -> Row:
         outcome, finished = state.error or state.results, not self._wants_process(state)
         metric = self._request.metric
-        return build_row(
+        row = build_row(
             self._prepared, state.case, state.slot, outcome, metric=metric, finished=finished
+        )
+        return (
+            replace(row, sanitizers=tuple(state.sanitized))
+            if row.seconds and state.sanitized
+            else row
         )
 
     def _report(self, activity: str) -> None:

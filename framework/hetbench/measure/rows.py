@@ -9,6 +9,7 @@ from hetbench.measure.plan import Case, DeviceSlot
 from hetbench.measure.prepared import PreparedWorkload
 from hetbench.measure.process import VariantError
 from hetbench.plugin.declarations import Metric
+from hetbench.plugin.verifiers import Accuracy
 from hetbench.results.row import PHASES, Row
 from hetbench.results.statistics import median_of_medians, time_interval
 from hetbench.worker.clock import clock_name
@@ -51,6 +52,8 @@ def build_row(
         clock = clock_name(slot.device) if processes == list(outcome) else "CUPTI"
         fields |= {"status": "verified", **measured_fields(processes, prepared.items)}
         fields |= _work_fields(prepared.work, slot.ceilings)
+        fields |= _gate_fields(outcome, prepared) if not case.is_reference else {}
+        fields |= {"inputs": max(one.inputs for one in outcome)}
         fields |= {"clock": clock, "l2_bytes": slot.device.cache_bytes or None}
     return Row(
         plugin=prepared.plugin.description.name,
@@ -116,6 +119,11 @@ def _with_traced_kernels(process: ProcessResult) -> ProcessResult:
     pairs = zip(process.samples, process.traces, strict=True)
     samples = [replace(sample, kernel=trace.seconds, unknown=()) for sample, trace in pairs]
     return replace(process, samples=samples)
+
+
+def _gate_fields(processes: Sequence[ProcessResult], prepared: PreparedWorkload) -> dict[str, Any]:
+    error, share = Accuracy.worst(one.accuracy for one in processes) or (None, None)
+    return {"largest_error": error, "tolerance_share": share, "inputs_note": prepared.inputs_note}
 
 
 def _work_fields(work: Mapping[str, float], ceilings: Mapping[str, float]) -> dict[str, Any]:

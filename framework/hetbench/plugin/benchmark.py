@@ -27,7 +27,7 @@ class Benchmark:
     The defaults of the inputs function are the parameters, and `workloads` names sets of their
     values. `parameters` adds limits to any of them. `items` is a function that counts the `unit`;
     by default that is the elements of the largest input. `rtol` and `atol` replace the tolerances
-    that each array's type would get.
+    that each array's type would get, and `equal_nan` accepts a NaN where the reference has one.
     """
 
     name: str
@@ -39,6 +39,7 @@ class Benchmark:
     parameters: Sequence[Parameter] = ()
     rtol: float | None = None
     atol: float | None = None
+    equal_nan: bool = False
 
     def __post_init__(self) -> None:
         home = sys._getframe(2).f_globals

@@ -89,7 +89,7 @@ class FunctionHooks:
         params |= {SCALAR_TYPES: types} if types else {}
         problem = Problem(arrays, max((one.size for one in arrays.values()), default=1), params)
         if count := self._benchmark.items:
-            problem = replace(problem, items=_call(count, _values(problem)))
+            problem = replace(problem, items=_call(count, _Values(problem)))
         return problem
 
     @hookimpl
@@ -98,17 +98,16 @@ class FunctionHooks:
     ) -> Callable[[Problem], Any]:
         _, function, is_setup = self._benchmark.implementations[variant.name]
 
-        def values(of: Problem) -> dict[str, Any]:
-            # The libraries take Python's numbers, and not NumPy's.
-            return {"device": device, **options, **_values(of, typed=not variant.arrays)}
-
-        for name in options.keys() & _values(problem).keys():
+        others = {"device": device, **options}
+        typed = not variant.arrays  # the libraries take Python's numbers, and not NumPy's
+        values = _Values(problem, others, typed=typed)
+        for name in options.keys() & {*problem.params, *problem.arrays}:
             if options[name] != variant.defaults[name]:
                 raise PluginError(f"{name} is an input, so it cannot be set as an option")
-        if is_setup and not callable(function := _call(function, values(problem))):
+        if is_setup and not callable(function := _call(function, values)):
             raise PluginError(f"{variant.name} has setup=True, and must return a function")
-        bound = _bind(function, values(problem), needs_all=not is_setup)
-        return lambda given: bound(values(given))
+        bound = _bind(function, [*values], needs_all=not is_setup)
+        return lambda given: bound(_Values(given, others, typed=typed))
 
     @hookimpl
     def run_kernel(
@@ -130,11 +129,11 @@ class FunctionHooks:
         if function := own.functions.get("verify"):
             answers = {"expected": _unnamed(expected), "actual": _unnamed(actual)}
             try:
-                return _call(function, _values(problem) | answers)
+                return _call(function, {**_Values(problem), **answers})
             except AssertionError as error:
                 return " ".join(str(error).split()) or "an assertion in verify failed"
         types = [array.dtype for array in problem.arrays.values()]
-        difference = verify_by_type(expected, actual, types, own.rtol, own.atol)
+        difference = verify_by_type(expected, actual, types, own.rtol, own.atol, own.equal_nan)
         if difference and " has the type " in difference:
             return f"{difference}; if that type is intended, have the reference return it"
         if difference and "rtol=" in difference and (own.rtol, own.atol) == (None, None):
@@ -144,7 +143,7 @@ class FunctionHooks:
     @hookimpl
     def work(self, problem: Problem) -> Any:
         function = self._benchmark.functions.get("work")
-        return _call(function, _values(problem)) if function else None
+        return _call(function, _Values(problem)) if function else None
 
 
 def _named(result: object, prefix: str, who: str) -> Mapping[str, Any]:
@@ -163,15 +162,35 @@ def _unnamed(answer: Answer) -> Any:
     return tuple(answer.values()) if "output 1" in answer else answer
 
 
-def _values(problem: Problem, *, typed: bool = True) -> dict[str, Any]:
-    values = {**problem.params, **problem.arrays}
-    for name, type_name in values.pop(SCALAR_TYPES, {}).items():
-        values[name] = dtype_named(type_name).type(values[name]) if typed else values[name]
-    return values
+class _Values(Mapping[str, Any]):
+    """A problem's arrays and parameters, and `others`, as a function's arguments by name.
+
+    Each is read only when it is asked for, since the gate notes which ones `setup` has read.
+    """
+
+    def __init__(
+        self, problem: Problem, others: Mapping[str, Any] | None = None, *, typed: bool = True
+    ) -> None:
+        self._arrays, self._params, self._others = problem.arrays, problem.params, others or {}
+        self._types = problem.params.get(SCALAR_TYPES, {}) if typed else {}
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self._arrays:
+            return self._arrays[name]
+        if name in self._types:
+            return dtype_named(self._types[name]).type(self._params[name])
+        return (self._params if name in self._params else self._others)[name]
+
+    def __iter__(self) -> Iterator[str]:
+        names = dict.fromkeys([*self._others, *self._params, *self._arrays])
+        return (name for name in names if name != SCALAR_TYPES)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 def _call(function: Function, values: Mapping[str, Any]) -> Any:
-    return _bind(function, values)(values)
+    return _bind(function, [*values])(values)
 
 
 def _bind(

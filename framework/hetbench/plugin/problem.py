@@ -58,10 +58,11 @@ class Problem:
         (folder / "problem.json").write_text(json.dumps(head))
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        """Read what `save` wrote, into memory that no other process shares."""
+    def load(cls, folder: Path, *, mapped: bool = False) -> Self:
+        """Read what `save` wrote into memory that no other process shares, or map its files."""
         names, items, params, info = json.loads((folder / "problem.json").read_text())
-        arrays = {name: _restored(np.load(folder / f"{n}.npy")) for n, name in enumerate(names)}
+        files = {name: folder / f"{number}.npy" for number, name in enumerate(names)}
+        arrays = {name: _restored(np.load(files[name], "r" if mapped else None)) for name in names}
         return cls(arrays, items, params, info)
 
 

@@ -7,10 +7,11 @@ worker or a resumed run has the same code.
 import functools
 import hashlib
 import importlib.util
+import os
 import re
 import sys
 import sysconfig
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -23,15 +24,41 @@ PACKAGE = Path(__file__).resolve().parent.parent
 # The parts of hetbench that run inside a plugin's own code.
 LIBRARY = (PACKAGE / "jit.py", PACKAGE / "lanes.py", PACKAGE / "sequences.py")
 KERNEL_SUFFIXES = (".c", ".cc", ".cl", ".cpp", ".cu", ".cuh", ".cxx", ".h", ".hpp", ".inc", ".ptx")
+VARIABLES = Path("$environment")  # among an answer's sources, the folder of environment variables
+IN_DOUBT = {Path("$unknown"): "unknown"}  # the sources of an answer that must not be used again
+MAX_HASHED_BYTES = 64 << 20  # a larger source is known by its size and its times
+_SYSTEM = [*map(Path, (sysconfig.get_path("stdlib"), "/usr/lib", "/usr/lib64", "/lib", "/lib64"))]
+_WORD = re.compile(rb"[\w-]+")
 _INSTALLED = {"site-packages", "dist-packages"}
 _IMPORT = re.compile(rb"^\s*(?:from\s+(\w+)|import\s+(.+))", re.MULTILINE)
 
 
 def python_files(module_file: Path) -> list[Path]:
-    """The Python files of a module's top-level package (or else its folder), and `LIBRARY`."""
-    package = _top_package(module_file.resolve())
-    own = package.rglob("*.py") if package else module_file.resolve().parent.glob("*.py")
-    return [*sorted(own), *LIBRARY]
+    """The Python files of a module's top-level package, and `LIBRARY`.
+
+    For a lone module, they are those in its folder, and in the subfolders that those name.
+    """
+    home = home_folder(module_file)
+    if (home / "__init__.py").exists():
+        return [*sorted(home.rglob("*.py")), *LIBRARY]
+    own = sorted(home.glob("*.py"))
+    texts = (file.read_bytes() for file in own if file.is_file() and home.name not in _INSTALLED)
+    words = {os.fsdecode(word) for text in texts for word in _WORD.findall(text)}
+    for folder in (folder for folder in sorted(home.iterdir()) if folder.name in words):
+        is_package = os.access(folder / "__init__.py", os.F_OK)  # or it may be a huge data set
+        for pattern in ["**/*.py"] if is_package else ["*.py", "*/*.py"]:
+            own += sorted(folder.glob(pattern))
+    return [*own, *LIBRARY]
+
+
+def home_folder(module_file: Path) -> Path:
+    """A module's top-level package, or else the folder that it lies in."""
+    return _top_package(module_file.resolve()) or module_file.resolve().parent
+
+
+def is_installed(path: Path) -> bool:
+    """Whether a file is a library's, Python's or the system's, and so is not edited in place."""
+    return bool(_INSTALLED.intersection(path.parts)) or any(map(path.is_relative_to, _SYSTEM))
 
 
 def fingerprints_around(module_file: Path) -> dict[Path, str]:
@@ -39,29 +66,32 @@ def fingerprints_around(module_file: Path) -> dict[Path, str]:
     return {file: fingerprint([file]) for file in python_files(module_file)}
 
 
-def imported_sources(fingerprints: Mapping[Path, str]) -> dict[Path, str]:
-    """The fingerprints of the imported files that are among those given, or are not installed.
+def version_of(path: Path, *, by_content: bool) -> str:
+    """Text that changes with a file, with a folder's names, or with one of `VARIABLES`."""
+    if path.parent == VARIABLES:
+        return hashlib.sha256(ascii(os.environ.get(path.name)).encode()).hexdigest()
+    if path.is_dir():
+        names = sorted(one.name for one in path.iterdir() if one.name != "__pycache__")
+        return hashlib.sha256(ascii(names).encode()).hexdigest()
+    if path.is_file() and not (by_content and path.stat().st_size <= MAX_HASHED_BYTES):
+        status = path.stat()
+        return f"{status.st_size} bytes at {status.st_mtime_ns} and {status.st_ctime_ns}"
+    return fingerprint([path])
 
-    The second kind are the user's own modules in other folders, which are fingerprinted now.
-    """
-    fixed = (PACKAGE, Path(sysconfig.get_path("stdlib")).resolve())
-    return {
-        file: fingerprints.get(file) or fingerprint([file])
-        for file in (Path(name).resolve() for name in _module_files().values())
-        if file in fingerprints
-        or not (_INSTALLED.intersection(file.parts) or any(map(file.is_relative_to, fixed)))
-    }
+
+def is_unchanged(path: Path, version: str) -> bool:
+    return version_of(path, by_content=version.isalnum()) == version
 
 
-def forget_modules(module_files: Iterable[Path]) -> bool:
+def forget_modules(own_files: Iterable[Path]) -> bool:
     """Make the next import run a plugin's own modules anew, as a fresh process would.
 
     They are its package or, for a lone file, the modules and packages beside it. Return False if
     one is compiled, and so cannot be run again.
     """
-    homes = {_top_package(file) or file for file in module_files}
+    homes = {_top_package(file) or file for file in own_files}
     folders = {home.parent for home in homes if home.suffix and home.parent.name not in _INSTALLED}
-    files = _module_files()
+    files = module_files()
     own = set()
     for name in (name for name in files if "." not in name or name.partition(".")[0] not in files):
         file = Path(files[name]).resolve()
@@ -75,7 +105,7 @@ def forget_modules(module_files: Iterable[Path]) -> bool:
     return not any(files.get(name, "").endswith(".so") for name in forgotten)
 
 
-def _module_files() -> dict[str, str]:
+def module_files() -> dict[str, str]:
     spaces = {name: getattr(module, "__dict__", {}) for name, module in list(sys.modules.items())}
     files = {name: space.get("__file__") for name, space in spaces.items()}
     return {name: file for name, file in files.items() if isinstance(file, str)}

@@ -1,13 +1,18 @@
 """Comparisons for the `verify` hook. Each describes the first difference, and counts them all."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from hetbench.devices.base import Array
 from hetbench.plugin.problem import Answer
 from hetbench.support.dtypes import DType, finfo, is_added, is_floating
+
+Compare = Callable[[str, Array, Array], str | None]  # takes a name, the right array and another
 
 PIECE_SIZE = 1 << 14  # elements compared at a time, so that the temporary arrays stay in the cache
 NEIGHBOURS = 64
@@ -16,21 +21,61 @@ NEIGHBOURS = 64
 DEFAULT_RTOL = {"float64": 1e-10, "float32": 1e-4, "float16": 4e-3, "bfloat16": 3e-2}
 
 
+class Accuracy(NamedTuple):
+    """The largest absolute error of an accepted answer, and the largest share of a tolerance."""
+
+    error: float
+    share: float | None
+
+    @staticmethod
+    def worst(found: Iterable["Accuracy | None"]) -> "Accuracy | None":
+        known = [one for one in found if one]
+        share = max((one.share for one in known if one.share is not None), default=None)
+        return Accuracy(max(one.error for one in known), share) if known else None
+
+
+class Tolerance(NamedTuple):
+    rtol: float
+    atol: float
+    equal_nan: bool = False
+    least: float | None = None  # `atol` shrinks as far as this, to `rtol` times the nearby values
+
+
+_recorded: ContextVar[list[Accuracy]] = ContextVar("recorded")
+
+
+@contextmanager
+def recording_accuracy() -> Iterator[list[Accuracy]]:
+    """Collect the accuracy of each array that a verifier accepts within a tolerance."""
+    token = _recorded.set(found := list[Accuracy]())
+    try:
+        yield found
+    finally:
+        _recorded.reset(token)
+
+
 def verify_exact(expected: Answer, actual: Answer) -> str | None:
     """Every array must have the reference's type, shape and values."""
     return _first_difference(expected, actual, _exact_difference)
 
 
 def verify_close(
-    expected: Answer, actual: Answer, *, rtol: float = 1e-5, atol: float = 0.0
+    expected: Answer,
+    actual: Answer,
+    *,
+    rtol: float = 1e-5,
+    atol: float = 0.0,
+    equal_nan: bool = False,
 ) -> str | None:
     """Floating-point arrays must be within `atol + rtol * abs(expected)`, and others exact.
 
-    The precisions may differ. Whatever the tolerance, a NaN fails, and so does an array of zeros
-    where the reference's has anything else.
+    The precisions may differ, and a structured array is compared field by field. Whatever the
+    tolerance, an array of zeros fails where the reference's has anything else, and so does a NaN,
+    unless `equal_nan` is set and the reference has one there too.
     """
-    _check_tolerances(rtol, atol)
-    return _first_difference(expected, actual, partial(_close_difference, rtol=rtol, atol=atol))
+    check_tolerances(rtol, atol)
+    compare = partial(_close_difference, tolerance=Tolerance(rtol, atol, equal_nan))
+    return _first_difference(expected, actual, partial(_by_field, compare))
 
 
 def verify_by_type(
@@ -39,13 +84,14 @@ def verify_by_type(
     inputs: Iterable[DType],
     rtol: float | None = None,
     atol: float | None = None,
+    equal_nan: bool = False,
 ) -> str | None:
     """`verify_close`, with the tolerances that suit each array's type unless they are given.
 
     An array may be less precise than the reference's only if the `inputs` are too, so a reference
     can compute in double precision, and a variant cannot earn a looser tolerance by a cast.
     """
-    _check_tolerances(rtol or 0, atol or 0)
+    check_tolerances(rtol or 0, atol or 0)
     coarsest = min(
         (_epsilon(one) for one in inputs if is_floating(one) and one.itemsize > 1), default=0
     )
@@ -58,20 +104,19 @@ def verify_by_type(
         lower = finfo(max(right.dtype, given.dtype, key=_epsilon))
         own_rtol = DEFAULT_RTOL.get(lower.dtype.name, float(lower.eps)) if rtol is None else rtol
         if atol is not None:
-            return _close_difference(name, right, given, own_rtol, atol)
+            return _close_difference(name, right, given, Tolerance(own_rtol, atol, equal_nan))
         least = float(lower.smallest_subnormal)
         # Without signs, a region of small values is not one where large terms cancelled. So there
         # the tolerance shrinks, or the start of a long prefix sum could hold anything.
         has_signs = right.dtype.kind == "c" or bool((right < 0).any())
         own_atol = max(own_rtol * _typical_magnitude(right), least)
-        return _close_difference(
-            name, right, given, own_rtol, own_atol, None if has_signs else least
-        )
+        tolerance = Tolerance(own_rtol, own_atol, equal_nan, None if has_signs else least)
+        return _close_difference(name, right, given, tolerance)
 
-    return _first_difference(expected, actual, compare)
+    return _first_difference(expected, actual, partial(_by_field, compare))
 
 
-def _check_tolerances(rtol: float, atol: float) -> None:
+def check_tolerances(rtol: float, atol: float) -> None:
     if not (0 <= rtol < np.inf and 0 <= atol < np.inf):
         raise ValueError(f"rtol and atol must be finite and not negative: {rtol}, {atol}")
 
@@ -101,31 +146,54 @@ def _are_comparable(right: Array, given: Array) -> bool:
     return is_floating(right.dtype) and is_floating(given.dtype) and len(is_complex) == 1
 
 
-def _close_difference(
-    name: str, right: Array, given: Array, rtol: float, atol: float, least: float | None = None
-) -> str | None:
-    """With `least`, `atol` shrinks as far as that, to `rtol` times the nearby values."""
-    if not _are_comparable(right, given):
-        return _exact_difference(name, right, given)
+def errors_of(right: Array, given: Array) -> Iterator[tuple[Array, Array]]:
+    """The reference's magnitudes and the absolute errors, in flat pieces."""
     own_types = (array.dtype for array in (right, given) if not is_added(array.dtype))
     precise = np.result_type(np.float64, *own_types)  # so that no difference overflows
-    is_close, flat_right, flat_given = np.empty(right.size, bool), right.ravel(), given.ravel()
+    flat_right, flat_given = right.ravel(), given.ravel()
+    for piece in (slice(n, n + PIECE_SIZE) for n in range(0, right.size, PIECE_SIZE)):
+        pair = flat_right[piece].astype(precise), flat_given[piece].astype(precise)
+        with np.errstate(all="ignore"):
+            errors = np.abs(pair[0] - pair[1])
+        errors[pair[0] == pair[1]] = 0
+        yield np.abs(pair[0]), errors
+
+
+def _close_difference(name: str, right: Array, given: Array, tolerance: Tolerance) -> str | None:
+    if not _are_comparable(right, given):
+        return _exact_difference(name, right, given)
+    (rtol, atol, equal_nan, least), error, share = tolerance, 0.0, 0.0
+    closeness = [np.empty(0, bool)]
     with np.errstate(all="ignore"):
-        for piece in (slice(n, n + PIECE_SIZE) for n in range(0, right.size, PIECE_SIZE)):
-            pair = flat_given[piece].astype(precise), flat_right[piece].astype(precise)
-            own = atol if least is None else np.clip(rtol * _nearby_maxima(pair[1]), least, atol)
-            is_close[piece] = np.isclose(*pair, rtol, own)
-    differs = ~is_close.reshape(right.shape)
+        for magnitudes, errors in errors_of(right, given):
+            own = atol if least is None else np.clip(rtol * _nearby_maxima(magnitudes), least, atol)
+            allowed = own + rtol * magnitudes
+            closeness.append((errors == 0) | (errors <= allowed) & (errors < np.inf))
+            error = np.fmax.reduce(errors, initial=error)
+            share = np.fmax.reduce(errors / allowed, initial=share)
+    differs = ~np.concatenate(closeness).reshape(right.shape)
+    if equal_nan:
+        differs &= ~(np.isnan(right) & np.isnan(given))
     how = f" by more than {rtol=:g}, {atol=:.3g}" + " or less" * bool(least)
     found = _describe(name, right, given, differs, how)
     if right.any() and not given.any():
         return f"{name} is all zeros; {found or _describe(name, right, given, right != 0)}"
+    if found and "expected nan, got nan" in found:
+        return f"{found}; if a NaN belongs there, give equal_nan=True"
+    if not found:
+        _recorded.get([]).append(Accuracy(float(error), float(share)))
     return found
 
 
-def _first_difference(
-    expected: Answer, actual: Answer, compare: Callable[[str, Array, Array], str | None]
-) -> str | None:
+def _by_field(compare: Compare, name: str, right: Array, given: Array) -> str | None:
+    fields = right.dtype.names
+    if not fields or fields != given.dtype.names:
+        return compare(name, right, given)
+    pairs = ({f"{name}.{field}": one[field] for field in fields} for one in (right, given))
+    return _first_difference(next(pairs), next(pairs), partial(_by_field, compare))
+
+
+def _first_difference(expected: Answer, actual: Answer, compare: Compare) -> str | None:
     if expected.keys() != actual.keys():
         return f"has the arrays {sorted(actual)}, expected {sorted(expected)}"
     for name, right in expected.items():
@@ -139,6 +207,8 @@ def _first_difference(
 def _exact_difference(name: str, right: Array, given: Array) -> str | None:
     if given.dtype != right.dtype:
         return f"{name} has the type {given.dtype}, expected {right.dtype}"
+    if right.dtype.names:
+        return _by_field(_exact_difference, name, right, given)
     differs = right != given
     if is_floating(right.dtype):
         differs &= ~(np.isnan(right) & np.isnan(given))

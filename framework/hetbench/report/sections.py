@@ -1,5 +1,6 @@
 """The text of a run's tables, which the terminal and the HTML page both show."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -59,11 +60,13 @@ def _verdicts(run: Run, rows: Sequence[Row]) -> Grid:
             for baseline in (run.reference(row), run.best_cpu(row))
         ]
         times = [_time(row.total, row.interval), _time(row.kernel, row.kernel_interval)]
-        return [*times, units.count(row.throughput), *speedups]
+        errors = [units.error(row.largest_error), units.small_share(row.tolerance_share)]
+        return [*times, units.count(row.throughput), *speedups, *errors[: len(accuracy)]]
 
+    accuracy = ["max error", "of tolerance"] * any(row.largest_error is not None for row in rows)
     return Grid(
         ["variant", "device", "verdict"],
-        ["total", "kernel", f"{rows[0].unit}/s", "vs ref", "vs best CPU"],
+        ["total", "kernel", f"{rows[0].unit}/s", "vs ref", "vs best CPU", *accuracy],
         [[*_names(row, run), row.status, *(cells(row) if row.seconds else ())] for row in rows],
         f"{rows[0].unit}/s and speed-ups are of {rows[0].metric}; ± is the 95% interval",
     )
@@ -152,6 +155,12 @@ def _notes(run: Run, rows: Sequence[Row]) -> list[str]:
         f"{', '.join(dict.fromkeys(names))} {status}: {reason}"
         for (status, reason), names in variants.items()
     ]
+    for note in dict.fromkeys((row.inputs, row.inputs_note) for row in rows if row.inputs_note):
+        lacking = "no second input" if note[0] == 1 else f"only {note[0]} inputs"
+        notes.append(f"{lacking} could be had, so a kept answer may pass: {note[1]}")
+    for tools, own in itertools.groupby(rows, lambda row: row.sanitizers):
+        names = ", ".join(row.variant_label for row in own)
+        notes += [f"{names}: nothing found by {', '.join(tools)}"] if tools else []
     if any(row.seconds and not row.interval for row in rows):
         notes.append("a time with no ± has too few samples for one; --processes 3 takes more")
     if unknown := [row for row in rows if row.has_unknown_phases]:

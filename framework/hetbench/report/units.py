@@ -28,6 +28,14 @@ def share(fraction: float | None) -> str:
     return f"{fraction:.{(fraction < 0.0995) + (fraction < 0.00095)}%}"
 
 
+def small_share(fraction: float | None) -> str:
+    return "<0.01%" if fraction and fraction < 1e-4 else "0%" if fraction == 0 else share(fraction)
+
+
+def error(size: float | None) -> str:
+    return NOTHING if size is None else f"{size:.1e}" if size else "0"
+
+
 def memory(size: float | None) -> str:
     return _scaled(size, [(2**30, " GiB"), (2**20, " MiB"), (2**10, " KiB"), (1, " B")])
 

@@ -55,7 +55,7 @@ def _row(fields: dict[str, Any]) -> Row:
         known.setdefault("device_kind", "cpu" if known["device"] == "cpu" else "gpu")
     known |= {
         name: tuple(known[name])
-        for name in ("interval", "kernel_interval", "warnings", "options_given")
+        for name in ("interval", "kernel_interval", "warnings", "options_given", "sanitizers")
         if isinstance(known.get(name), list)
     }
     if known["status"] != "verified":
@@ -84,6 +84,9 @@ def _invalid_field(fields: Any) -> str | None:
     for name in ("work_amounts", "ceiling_rates"):
         amounts = fields.get(name) or {}
         if not isinstance(amounts, dict) or not _are_times([0, *amounts.values()], least=0):
+            return name
+    for name in ("inputs", "largest_error", "tolerance_share"):
+        if not _are_times([fields.get(name) or 0], least=0):
             return name
     if fields.get("status") not in get_args(Status):
         return "status"

@@ -68,6 +68,11 @@ class Row:
     interval: tuple[float, float] | None = None  # of the median of `total`, at 95%
     kernel_interval: tuple[float, float] | None = None
     throttled_samples: int | None = None  # left out of `samples`
+    inputs: int | None = None  # on which it was verified
+    inputs_note: str | None = None  # why no more could be had
+    largest_error: float | None = None  # absolute, of a floating-point answer
+    tolerance_share: float | None = None  # the most of its tolerance that any element used
+    sanitizers: Sequence[str] | None = None  # the tools under which it also ran
     samples: Mapping[str, Sequence[Sequence[float]]] | None = field(default=None, repr=False)
 
     @property

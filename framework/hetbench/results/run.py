@@ -20,6 +20,7 @@ FORMAT = 1
 _TIMES = ("seconds", "kernels", "interval", "kernel_interval", "samples")
 _RESOURCES = ("peak_device_bytes", "joules_an_item", "ceiling_share")
 _RATES = ("flops_per_second", "bytes_per_second")
+_ERRORS = ("largest_error", "tolerance_share")
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -152,6 +153,7 @@ class Run:
             **dict(
                 zip(("kernel_low", "kernel_high"), row.kernel_interval or (None, None), strict=True)
             ),
+            **{name: getattr(row, name) for name in ("inputs", *_ERRORS)},
         }
 
     def _speedups(self, name: str, row: Row, baseline: Row | None) -> dict[str, float | None]:
@@ -171,7 +173,7 @@ def _what_ran(row: Row) -> tuple[object, ...]:
 
 
 def _is_measure(column: str) -> bool:
-    return column in (*PHASES, *_RESOURCES, *_RATES) or column.startswith(
+    return column in (*PHASES, *_RESOURCES, *_RATES, *_ERRORS) or column.startswith(
         ("total_", "kernel_", "throughput", "speedup_")
     )
 

@@ -17,6 +17,7 @@ from hetbench.devices.cupti import Tracer
 from hetbench.devices.dlpack import Export, view_of
 from hetbench.devices.libraries import LIBRARIES, Library, Located
 from hetbench.devices.library_gpu import Address, LibraryGpu
+from hetbench.devices.poison import Poison, poison_unit
 from hetbench.devices.pool import Block, Usage
 from hetbench.plugin.problem import Answer, Problem
 from hetbench.worker.gate import ContractError, have_same_bytes
@@ -64,6 +65,8 @@ class DeviceArrays:
         for name, array in self._problem.arrays.items():
             if self._gpu:
                 buffer = self._inputs[name] = self._gpu.empty(array.shape, array.dtype)
+                if guard := buffer._block.guard:
+                    guard.name = f"the input {name!r}"
                 view = view_of(buffer, buffer.native.value, array.shape, array.dtype)
             else:
                 view = self._inputs[name] = self._device.host_array(array.shape, array.dtype)
@@ -88,7 +91,7 @@ class DeviceArrays:
         self.call_seconds.append(time.perf_counter() - self._device.compile_seconds - start)
         return {name: self._on_host(array, places[name]) for name, array in arrays.items()}
 
-    def finish(self, poison: int) -> None:
+    def finish(self, poison: Poison) -> None:
         """Raise if the inputs changed. Then poison the answer, whose memory the library will reuse.
 
         Reading the inputs back is slow, so that is done only after calls 1, 2, 4, 8 and so on.
@@ -100,7 +103,8 @@ class DeviceArrays:
                 raise ContractError(f"changed its input: array {', '.join(changed)}; copy it first")
         for _, located in self._outputs:
             if self._gpu and (size := byte_count(located.shape, located.dtype)):
-                self._gpu.overwrite(located.address, size, poison)
+                unit = poison_unit(located.dtype, poison)
+                self._gpu.memory_access.fill(Address(located.address), 0, size, unit)
         self._device.synchronize()
 
     def compile_seconds(self) -> float:

@@ -2,24 +2,31 @@
 
 import itertools
 import reprlib
+import time
 from collections.abc import Callable, Mapping
 from hashlib import sha256
 
 import numpy as np
 
 from hetbench.devices.base import Array, Device
+from hetbench.devices.poison import POISONS, Poison, poison_unit, poisoned
 from hetbench.plugin.problem import Answer, Problem
+from hetbench.plugin.verifiers import Accuracy, recording_accuracy
 from hetbench.support.errors import HetbenchError
+from hetbench.worker.tolerance import estimate_accuracy
 
-# The bytes that fill output memory before a call. Either one, repeated, reads as a huge integer or
-# float. Calls alternate between them, so unwritten output fails even if one is the right answer.
-POISONS = (0xF7, 0x7B)
+JUNK = 0xF7  # a byte that, repeated, is no plausible answer of any type
+QUICK_VERIFY_SECONDS = 0.25  # a slower `verify` is not called again to find its tolerance
 
 Verify = Callable[[Answer, Answer], str | None]
 
 
 class WrongAnswerError(HetbenchError):
     """The variant ran, and its answer is not the reference's."""
+
+    def __init__(self, difference: str, when: str = "") -> None:
+        super().__init__(when + difference)
+        self.difference = difference
 
 
 class ContractError(HetbenchError):
@@ -45,13 +52,15 @@ class Gate:
         tests_verify: bool = True,
     ) -> None:
         self.expected = expected
-        self.poison = POISONS[0]
+        self.accuracy: Accuracy | None = None  # the worst of the accepted answers
+        self._poisons = itertools.cycle(POISONS)
+        self.poison: Poison = next(self._poisons)  # for the coming call
+        self._tests_verify = tests_verify
         self._problem = problem
         self._verify = verify
         self._device = device
         self._accepted: Answer | None = None  # the first answer, in memory that only the gate has
         self._digests = self._input_digests()
-        self._poisons = itertools.cycle(POISONS)
         self.calls = 0
         if tests_verify and expected is not None and self._accepts_poison(expected):
             raise ContractError(
@@ -59,9 +68,14 @@ class Gate:
                 "the difference that it finds, and `bench check` tests that it does"
             )
 
-    def next_poison(self) -> int:
-        self.poison = next(self._poisons)
-        return self.poison
+    def accepts(self, answer: Answer) -> bool:
+        """Whether `verify` passes a made-up answer. It need not cope with one, and may raise."""
+        assert self.expected is not None
+        try:
+            with np.errstate(all="ignore"):
+                return self._verify(self.expected, {n: a.copy() for n, a in answer.items()}) is None
+        except Exception:
+            return False
 
     def check_answer(self, answer: object) -> None:
         """Verify a whole answer, then poison its arrays so that they cannot be returned again."""
@@ -71,19 +85,21 @@ class Gate:
             self.expected = {name: array.copy() for name, array in arrays.items()}
         is_repeat = self._accepted and self._have_same_bytes(self._accepted, arrays)
         candidate = self._accepted or self._snapshot(self.expected, arrays)
+        start = time.monotonic()
         difference = None if is_repeat else self._difference(self.expected, arrays)
         if self.calls == 1 or difference is not None:
             self.check_input()
         if difference is not None:
             when = "" if self.calls == 1 else f"right at first, but wrong on call {self.calls}: "
-            raise WrongAnswerError(when + difference + self._unwritten_note(self.expected, arrays))
-        self._accepted = candidate
+            raise WrongAnswerError(difference + self._unwritten_note(self.expected, arrays), when)
+        if not (self._accepted or self.accuracy):
+            is_quick = self._tests_verify and time.monotonic() - start < QUICK_VERIFY_SECONDS
+            accepts = self.accepts if is_quick else None
+            self.accuracy = estimate_accuracy(self.expected, candidate, accepts)
+        self._accepted, self.poison = candidate, next(self._poisons)
         # This also keeps right answers out of memory that np.empty may hand out next.
         for array in arrays.values():
-            if array.flags.writeable and array.flags.c_contiguous:
-                self._device.map_pieces(lambda piece: piece.fill(self.poison), _bytes_of(array))
-            elif array.flags.writeable:
-                array[...] = _poison_value(array, self.poison)
+            self._overwrite(array)
 
     def check_input(self) -> None:
         """Raise if the problem's arrays or parameters have changed."""
@@ -108,22 +124,26 @@ class Gate:
             have_same_bytes(self._device, array, other[name]) for name, array in one.items()
         )
 
+    def _overwrite(self, array: Array) -> None:
+        if array.flags.writeable and array.flags.c_contiguous:
+            unit = poison_unit(array.dtype, self.poison)
+            self._device.map_pieces(
+                lambda piece: piece.fill(unit), _bytes_of(array).view(unit.dtype)
+            )
+        elif array.flags.writeable:
+            array[...] = poisoned((), array.dtype, self.poison)
+
     def _accepts_poison(self, expected: Answer) -> bool:
-        poisoned = {
-            name: np.full_like(array, _poison_value(array, self.poison))
-            for name, array in expected.items()
-        }
-        if all(np.array_equal(expected[name], array) for name, array in poisoned.items()):
-            return False
-        try:
-            return self._verify(expected, poisoned) is None
-        except Exception:  # `verify` may cope with real answers and not with poison
-            return False
+        filled = {name: poisoned(one.shape, one.dtype, JUNK) for name, one in expected.items()}
+        is_right = all(np.array_equal(expected[name], array) for name, array in filled.items())
+        return not is_right and self.accepts(filled)
 
     def _difference(self, expected: Answer, actual: Answer) -> str | None:
         if expected.keys() != actual.keys():
             return f"returned the arrays {sorted(actual)}; the reference returns {sorted(expected)}"
-        difference = self._verify(expected, actual)
+        with recording_accuracy() as recorded:
+            difference = self._verify(expected, actual)
+        self.accuracy = Accuracy.worst([self.accuracy, *recorded])
         if not isinstance(difference, str | None):
             raise ContractError(
                 f"verify returned {difference!r}; it must return None or describe the difference"
@@ -132,13 +152,20 @@ class Gate:
 
     def _unwritten_note(self, expected: Answer, actual: Answer) -> str:
         for name, array in actual.items() if actual.keys() == expected.keys() else ():
-            poison = _poison_value(array, self.poison)
-            count = np.count_nonzero(array == poison)
-            if expected[name].dtype == array.dtype:
-                count -= np.count_nonzero(expected[name] == poison)
-            if count > 0:
-                return f" ({count:,} of {array.size:,} elements of {name!r} were left unwritten)"
+            is_poison = self._is_poison(array)
+            if (expected[name].dtype, expected[name].shape) == (array.dtype, array.shape):
+                is_poison &= ~self._is_poison(expected[name])
+            if count := np.count_nonzero(is_poison):
+                return (
+                    f" ({count:,} of {array.size:,} elements of {name!r} were left unwritten, or "
+                    "were read before they were set: they equal what the memory was filled with)"
+                )
         return ""
+
+    def _is_poison(self, array: Array) -> Array:
+        raw, poison = f"V{array.itemsize}", poisoned((1,), array.dtype, self.poison)
+        is_poison: Array = _bytes_of(array).view(raw) == poison.view(raw)
+        return is_poison
 
 
 def have_same_bytes(device: Device, one: Array, other: Array) -> bool:
@@ -172,7 +199,3 @@ def _as_answer(answer: object) -> Answer:
 
 def _bytes_of(array: Array) -> Array:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-
-
-def _poison_value(like: Array, poison: int) -> Array:
-    return np.full(like.itemsize, poison, np.uint8).view(like.dtype).reshape(())

@@ -7,8 +7,16 @@ from typing import Any
 
 from hetbench.devices.cupti import Trace
 from hetbench.devices.info import DeviceInfo
+from hetbench.plugin.verifiers import Accuracy
 from hetbench.worker.clock import Sample, StartUp
 from hetbench.worker.sampling import Policy
+
+ANSWER = "answer.npz"
+
+
+def input_folder(problem_folder: Path, seed: int) -> Path:
+    """The folder with the problem of another seed, and with its `ANSWER`."""
+    return problem_folder / f"seed-{seed}"
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,10 @@ class Job:
     policy: Policy | None  # with None, the job is only verified, in `untimed_calls` calls
     untimed_calls: int = 1
     is_first: bool = True  # of its row, so it also tests `verify` and has CUPTI name the kernels
+    is_audited: bool = False  # it ends with the calls of `audit.py`
+    other_seeds: Sequence[int] = ()  # of the inputs for those calls
+    is_cached: bool = True  # the answer that it writes goes into the cache
+    sanitizer: Sequence[str] = ()  # the command that the process runs under
     # These are set by `measure/reuse.py`.
     is_kept: bool = False  # the process may get another job
     only_opens: bool = False  # the job's only purpose is to open the device and load libraries
@@ -55,6 +67,8 @@ class ProcessResult:
     calls: int = 0
     sampling_seconds: float = 0.0
     warnings: Sequence[tuple[str, str]] = ()  # each a kind and its text
+    inputs: int = 1  # that were verified
+    accuracy: Accuracy | None = None
     left_out: int = 0  # samples that were taken while the GPU was throttled
     has_settled: bool = True  # False if the times were still falling when the warm-up ended
     traces: Sequence[Trace] = ()

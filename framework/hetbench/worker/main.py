@@ -22,7 +22,7 @@ from hetbench.devices.discovery import open_device
 from hetbench.devices.libraries import PACKAGES, Library
 from hetbench.plugin.loading import describe_exception, load_origin
 from hetbench.plugin.sources import forget_modules
-from hetbench.support.errors import UnsupportedError
+from hetbench.support.errors import InputError, UnsupportedError
 from hetbench.worker.clock import StartUp, time_opening
 from hetbench.worker.device_arrays import open_library
 from hetbench.worker.gate import WrongAnswerError
@@ -100,12 +100,14 @@ def main() -> None:
         connection.send(reply)
 
 
-def _verdict(error: Exception) -> tuple[str, str]:
+def _verdict(error: Exception) -> tuple[str, tuple[str, bool]]:
+    """The status, with the reason and whether the variant refused its input."""
     if isinstance(error, ModuleNotFoundError) and error.name in PACKAGES:
-        return "skipped", f"{error.name} is not installed; {PACKAGES[error.name]}"
+        return "skipped", (f"{error.name} is not installed; {PACKAGES[error.name]}", False)
     if isinstance(error, WrongAnswerError):
-        return "wrong", str(error)
-    return "skipped" if isinstance(error, UnsupportedError) else "failed", describe_exception(error)
+        return "wrong", (str(error), False)
+    status = "skipped" if isinstance(error, UnsupportedError) else "failed"
+    return status, (describe_exception(error), isinstance(error, InputError))
 
 
 def _confine_to_one_core() -> None:
@@ -117,5 +119,5 @@ def _confine_to_one_core() -> None:
 def _die_with(parent: int) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
+    if os.getppid() != parent and not psutil.pid_exists(parent):  # a sanitizer may be between
         sys.exit("the parent process has gone")

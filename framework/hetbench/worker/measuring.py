@@ -1,22 +1,20 @@
-"""One job in the worker: load the plugin, set the variant up, and sample it."""
+"""One job in the worker: set the variant up, sample it, and audit it."""
 
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from types import MappingProxyType
-from typing import Any
 
 from hetbench.devices import cupti
 from hetbench.devices.base import Device
 from hetbench.devices.libraries import Library
 from hetbench.devices.library_gpu import LibraryGpu
 from hetbench.plugin.declarations import REFERENCE
-from hetbench.plugin.loading import load_origin
-from hetbench.plugin.problem import Answer, Problem, load_answer, save_answer
-from hetbench.plugin.sources import fingerprints_around, imported_sources
-from hetbench.worker.clock import Sample, time_sample, time_setup, with_held_kernels
-from hetbench.worker.device_arrays import DeviceArrays
-from hetbench.worker.gate import Gate
+from hetbench.plugin.problem import load_answer, save_answer
+from hetbench.plugin.verifiers import Accuracy
+from hetbench.worker.audit import Audit
+from hetbench.worker.caller import Caller
+from hetbench.worker.clock import Sample, with_held_kernels
+from hetbench.worker.dependencies import Dependencies
 from hetbench.worker.gpu_monitor import GpuMonitor
 from hetbench.worker.job import Job, ProcessResult
 from hetbench.worker.sampling import Sampled, collect_samples
@@ -39,51 +37,38 @@ class Measurement:
         opening_seconds: float,
         heartbeat: Callable[[int], None],
     ) -> None:
-        self._job, self._device, self._heartbeat = job, device, heartbeat
-        # Fingerprinted before the plugin is imported, so that a file edited during the run is not
-        # recorded as the source of this answer.
-        self._fingerprints = fingerprints_around(job.plugin_file) if job.writes_answer else {}
-        plugin = load_origin(job.plugin_origin)
-        is_extension = job.variant_origin != job.plugin_origin
-        provider = load_origin(job.variant_origin) if is_extension else plugin
-        self._hooks = provider.hooks
-        self._problem = problem = Problem.load(job.problem_folder)
-
-        def verify(expected: Answer, actual: Answer) -> Any:
-            return plugin.hooks.verify(problem=problem, expected=expected, actual=actual)
-
+        self._job, self._device, self._dependencies = job, device, None
+        if job.writes_answer and job.is_cached:
+            self._dependencies = Dependencies(job.plugin_file, job.problem_folder)
+        self._caller = caller = Caller(job, device, library, heartbeat)
         expected = None if job.writes_answer else load_answer(job.answer_file)
         tests_verify = job.is_first or job.variant == REFERENCE  # whose first has no answer yet
-        self._gate = Gate(problem, expected, verify, device, tests_verify=tests_verify)
-        self._arrays = arrays = DeviceArrays(library, device, problem) if library else None
-        self._arguments = {
-            "variant": next(v for v in provider.description.variants if v.name == job.variant),
-            "device": device,
-            "options": MappingProxyType(job.options),
-        }
-
-        def setup() -> Any:
-            given = arrays.for_setup() if arrays and provider.implements("setup") else problem
-            return self._hooks.setup(problem=given, **self._arguments)
-
-        self._arguments["state"], self._start_up = time_setup(device, setup, opening_seconds)
+        self._input = caller.open_input(job.problem_folder, expected, tests_verify=tests_verify)
+        self._start_up = caller.set_up(self._input, opening_seconds)
         self._monitor = GpuMonitor(job.device, job.idle_neighbours)
         self._is_throttled = self._monitor.poll()
-        heartbeat(0)
 
     def run(self) -> ProcessResult:
-        job, gate, arrays = self._job, self._gate, self._arrays
+        job, caller, (_, gate, arrays) = self._job, self._caller, self._input
+        audit = Audit(caller, self._input) if job.is_audited else None
         start = time.monotonic()
         # The first call may compile in ways that no clock can tell from its work: it is no sample.
-        first_calls = [self._call() for _ in range(1 if job.policy else job.untimed_calls)]
+        with caller.inspecting():
+            first_call = self._call()
+        sources = self._dependencies.stop(self._device.c_files) if self._dependencies else {}
+        if audit:
+            audit.note_first_call()
+        for _ in range(0 if job.policy else job.untimed_calls - 1):
+            self._call()
         sampled = collect_samples(self._sample, job.policy) if job.policy else Sampled([], [])
         seconds, joules, calls = time.monotonic() - start, self._monitor.joules_used(), gate.calls
         compiling = self._start_up.compile + (arrays.compile_seconds() if arrays else 0)
+        peak = (arrays or self._device).peak_bytes()
         result = ProcessResult(
             replace(self._start_up, compile=compiling),
-            warm_up=[*first_calls, *sampled.warm_up],
+            warm_up=[first_call, *sampled.warm_up],
             samples=sampled.samples,
-            peak_bytes=(arrays or self._device).peak_bytes(),
+            peak_bytes=peak and peak + caller.library_memory.pool.usage.now,
             joules=joules,
             calls=calls,
             sampling_seconds=seconds,
@@ -93,30 +78,21 @@ class Measurement:
         )
         if isinstance(self._device, LibraryGpu) and result.samples:
             result = self._with_traces(result, self._device)
-        gate.check_input()
+        caller.check_guards()
+        if audit:
+            audit.run(first_call, sampled.samples)
+            result = replace(result, warnings=[*result.warnings, *audit.warnings])
+        gates = [one.gate for one in (audit.inputs if audit else [self._input])]
+        for one in gates:
+            one.check_input()
         if job.writes_answer and gate.expected is not None:
-            sources = imported_sources(self._fingerprints) | self._device.c_files
             save_answer(job.answer_file, gate.expected, sources)
-        return result
-
-    def _run_kernel(self, problem: Problem) -> Any:
-        return self._hooks.run_kernel(problem=problem, **self._arguments)
+        return replace(
+            result, inputs=len(gates), accuracy=Accuracy.worst(g.accuracy for g in gates)
+        )
 
     def _call(self) -> Sample:
-        device, arrays, poison = self._device, self._arrays, self._gate.next_poison()
-        device.begin_sample(poison)
-        if arrays:
-            arrays.prepare()
-        if self._job.cold_cache:
-            device.flush_cache()
-        if arrays:
-            answer, sample = time_sample(device, lambda: arrays.run(self._run_kernel))
-            arrays.finish(poison)
-        else:
-            answer, sample = time_sample(device, lambda: self._run_kernel(self._problem))
-        self._gate.check_answer(answer)
-        self._heartbeat(self._gate.calls)
-        return sample
+        return self._caller.call(self._input)
 
     def _sample(self) -> Sample:
         sample = with_held_kernels(
@@ -142,9 +118,11 @@ class Measurement:
             tracer = cupti.Tracer()
         except Exception as error:  # its own, such as for a driver of another version
             return replace(result, warnings=[*result.warnings, ("cupti", f"CUPTI failed: {error}")])
-        assert self._arrays
-        self._arrays.tracer, gpu.can_enclose = tracer, False
+        arrays = self._input.arrays
+        assert arrays
+        arrays.tracer, gpu.can_enclose = tracer, False
         for _ in range(job.traced_calls or count):
             with gpu.holding_launches(cold=job.cold_cache):
                 self._call()
+        arrays.tracer = None
         return replace(result, traces=tracer.traces)

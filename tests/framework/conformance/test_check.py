@@ -113,7 +113,11 @@ def test_the_command(tmp_path):
 
 @pytest.mark.parametrize(
     ("plugin", "params"),
-    [("motif_pb", {"bases": 60}), ("align_bwamem", {"genome_length": 50_000, "n_reads": 300})],
+    [
+        # Each `l` and each count of sequences would be compiled by itself.
+        ("motif_pb", {"l": 15, "sequences": 20, "bases": 60}),
+        ("align_bwamem", {"genome_length": 50_000, "n_reads": 300}),
+    ],
 )
 def test_the_built_in_plugins_conform(plugin, params):
     report = hetbench.check(plugin, params=params)

@@ -8,6 +8,7 @@ import hetbench
 from hetbench.devices.base import PIECE_BYTES
 from hetbench.devices.discovery import open_device
 from hetbench.devices.info import cpu_info
+from hetbench.devices.poison import poisoned
 from hetbench.worker.gate import ContractError, Gate, WrongAnswerError
 from support import TOYS, bench, require
 
@@ -112,7 +113,7 @@ def test_one_wrong_element_of_a_large_answer_is_caught_in_a_late_call(seed):
     gate = Gate(hetbench.Problem({}, 1), {"y": exact}, verify, CPU)
     for _ in range(49):
         gate.check_answer({"y": (returned := answer.copy())})
-        assert (returned[[0, -1]].view(np.uint8) == gate.poison).all()
+        assert returned[[0, -1]].tobytes() == poisoned((2,), answer.dtype, gate.poison).tobytes()
     gate.check_answer({"y": np.nextafter(answer, 9)})  # other bytes, but within the tolerance
     wrong, index = answer.copy(), [0, -1, random.integers(len(answer))][seed % 3]
     wrong[index] += 1

@@ -1,0 +1,195 @@
+"""Untimed calls after a row's samples, for the mistakes that repeating one call cannot show.
+
+A variant may pass on what an earlier call left: in memory from `setup`, in memory that a library
+hands out again, or in a kept answer. So it is called with each of those taken away.
+"""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hetbench.devices.accelerator import Accelerator
+from hetbench.devices.arguments import Buffer
+from hetbench.devices.base import Array
+from hetbench.devices.poison import POISONS, Poison, poisoned
+from hetbench.devices.pool import Block
+from hetbench.plugin.declarations import REFERENCE
+from hetbench.plugin.loading import describe_exception
+from hetbench.plugin.problem import Answer, Problem, load_answer
+from hetbench.support.errors import UnsupportedError
+from hetbench.worker.caller import Caller, Input
+from hetbench.worker.clock import Sample
+from hetbench.worker.gate import ContractError, WrongAnswerError
+from hetbench.worker.job import ANSWER, input_folder
+from hetbench.worker.reads import used_arrays
+from hetbench.worker.tolerance import looseness
+
+EXTREMES: tuple[Poison, ...] = ("low", "high")
+# A buffer from `setup` may hold output if it is at most this large, or this many times the answer.
+OUTPUT_BYTES, OUTPUT_FACTOR = 16 << 20, 4
+# A new input gets a warning if it takes this many times as long as a repeated one, and this longer.
+SLOW_FACTOR, SLOW_SECONDS = 5, 0.002
+LEFT_OVER = "look for a counter or an output that is not reset, or an answer that is kept"
+
+
+class _Resident(NamedTuple):
+    block: Block
+    after_setup: Array
+    after_first_call: Array | None = None
+
+
+class Audit:
+    """Create it after `setup`, call `note_first_call`, and `run` it once the samples are taken."""
+
+    def __init__(self, caller: Caller, first: Input) -> None:
+        self.warnings: list[tuple[str, str]] = []
+        self.inputs = [first]
+        self._caller, self._device, self._current = caller, caller.device, first
+        self._set_up_for = first.problem
+        self._is_reference = caller.job.variant == REFERENCE
+        answer_bytes = sum(array.nbytes for array in self._expected(first).values())
+        blocks = self._device.guarded_blocks() if isinstance(self._device, Accelerator) else []
+        limit = max(OUTPUT_BYTES, OUTPUT_FACTOR * answer_bytes)
+        self._resident = [_Resident(b, self._read(b)) for b in blocks if 0 < b.used <= limit]
+        for resident in self._resident:
+            resident.block.is_downloaded = False
+
+    def note_first_call(self) -> None:
+        self._resident = [
+            one._replace(after_first_call=self._read(one.block))
+            for one in self._resident
+            if one.block.is_downloaded
+        ]
+
+    def run(self, first_call: Sample, samples: Sequence[Sample]) -> None:
+        self._call_with_outputs_reset()
+        for seed in self._caller.job.other_seeds:
+            try:
+                self._call_on_another_input(seed, first_call, samples)
+            except UnsupportedError as error:
+                self.warnings.append(("inputs", f"it declines the input of seed {seed}: {error}"))
+                self.inputs.pop()
+                return
+            except (WrongAnswerError, ContractError):
+                raise
+            except Exception as error:
+                cause = describe_exception(error)
+                raise ContractError(
+                    f"on the input of seed {seed}, after another: {cause}"
+                ) from None
+        if self._is_reference:
+            return
+        first, *others = map(self._expected, self.inputs)
+        if loose := looseness(first, next(iter(others), None), self.inputs[0].gate.accepts):
+            self.warnings.append(("tolerance", loose))
+        self._call_with_library_memory()
+
+    def _call_with_outputs_reset(self) -> None:
+        """Put the downloaded buffers from `setup` back as `setup` left them.
+
+        One that changes from call to call is left alone: it may be a counter that the host follows.
+        """
+        outputs = [
+            one
+            for one in self._resident
+            if not np.array_equal(one.after_setup, now := self._read(one.block))
+            and np.array_equal(one.after_first_call, now)  # type: ignore[arg-type]
+        ]
+        self._resident = []
+        for poison in EXTREMES if outputs else ():
+            for block, contents, _ in outputs:
+                unwritten, other = (
+                    poisoned(block.shape, block.dtype, one).reshape(-1).view(np.uint8)
+                    for one in (POISONS[0], poison)
+                )
+                is_unwritten = np.array_equal(contents, unwritten)
+                self._accelerator.upload(other if is_unwritten else contents, into=_bytes(block))
+            self._current.gate.poison = poison
+            with self._explaining(f"passes only on output that an earlier call left; {LEFT_OVER}"):
+                self._caller.call(self._current)
+
+    def _call_on_another_input(
+        self, seed: int, first_call: Sample, samples: Sequence[Sample]
+    ) -> None:
+        caller, before = self._caller, self._current
+        folder = input_folder(caller.job.problem_folder, seed)
+        other = caller.open_input(folder, load_answer(folder / ANSWER), tests_verify=False)
+        self.inputs.append(other)
+        is_state_new = bool(changed := caller.reads.changed(self._set_up_for, other.problem))
+        if changed and other.arrays:
+            caller.set_up(other)
+        elif changed:
+            used = used_arrays(folder, lambda mapped: caller.set_up(other._replace(problem=mapped)))
+            changed = caller.reads.changed(before.problem, other.problem)
+            unused = _alike(before.problem, other.problem) - used
+            changed = [name for name in changed if name not in unused]
+        if is_state_new:
+            self._set_up_for = other.problem
+        self._current = other if changed else before
+        allocating = self._device.allocating_seconds()
+        advice = f"unless --seed {seed} fails too, {LEFT_OVER}"
+        with self._explaining(
+            f"right on one input, but not on the next in the same process; {advice}"
+        ):
+            seconds = caller.call(other).total - (self._device.allocating_seconds() - allocating)
+        if not changed and not self._is_reference:  # a running minimum fails in one of two orders
+            with self._explaining(f"wrong on an earlier input after another one; {LEFT_OVER}"):
+                caller.call(before)
+        if samples and not (is_state_new and other.arrays):  # which may have compiled again
+            self._warn_if_slow(min(seconds, first_call.total), samples)
+
+    def _warn_if_slow(self, seconds: float, samples: Sequence[Sample]) -> None:
+        usual = float(np.quantile([sample.total for sample in samples], 0.9))
+        if seconds > max(SLOW_FACTOR * usual, usual + SLOW_SECONDS):
+            text = (
+                f"a new input took {seconds / usual:,.0f} times as long as a repeated one; if the "
+                "variant keeps work from call to call, its time is not that of computing an answer"
+            )
+            self.warnings.append(("new input", text))
+
+    def _call_with_library_memory(self) -> None:
+        """These come last, since a variant that cannot take other memory may raise at any point."""
+        memory = self._caller.library_memory
+        for poison in EXTREMES:
+            self._current.gate.poison = poison
+            try:
+                with self._explaining("passes only on what newly allocated memory happens to hold"):
+                    self._caller.call(self._current, memory.serving(poison))
+            except (WrongAnswerError, ContractError):
+                raise
+            except Exception:
+                self._caller.check_guards()  # which also raises if the fault was the device's
+                return
+            if not memory.allocations and self._device.info.backend != "cpu":
+                return
+
+    @contextlib.contextmanager
+    def _explaining(self, cause: str) -> Iterator[None]:
+        try:
+            with self._caller.inspecting():
+                yield
+        except WrongAnswerError as error:
+            raise WrongAnswerError(f"{cause}: {error.difference}") from None
+
+    @property
+    def _accelerator(self) -> Accelerator:
+        assert isinstance(self._device, Accelerator)
+        return self._device
+
+    def _read(self, block: Block) -> Array:
+        return self._accelerator.memory_access.read(block.memory, 0, block.used)
+
+    def _expected(self, given: Input) -> Answer:
+        return given.gate.expected or {}
+
+
+def _bytes(block: Block) -> Buffer:
+    return Buffer(block, (block.used,), np.dtype(np.uint8))
+
+
+def _alike(one: Problem, other: Problem) -> set[str]:
+    """The arrays that have the same shape and type in both."""
+    forms = [{(name, a.shape, a.dtype) for name, a in p.arrays.items()} for p in (one, other)]
+    return {name for name, _, _ in forms[0] & forms[1]}

@@ -1,0 +1,83 @@
+"""What a plugin's tolerance lets through: how much of it an answer uses, and what else passes."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from hetbench.devices.base import Array
+from hetbench.plugin.problem import Answer
+from hetbench.plugin.verifiers import Accuracy, errors_of
+from hetbench.support.dtypes import is_floating
+
+Accepts = Callable[[Answer], bool]  # whether `verify` passes this in place of the right answer
+
+# The errors are magnified up to 2^32 times. Eight halvings of that exponent leave 9% of doubt.
+MAX_EXPONENT, BISECTIONS = 32.0, 8
+LOOSE = "the tolerance is too loose: {}, so a wrong kernel can pass; tighten atol and rtol"
+
+
+def estimate_accuracy(expected: Answer, actual: Answer, accepts: Accepts | None) -> Accuracy | None:
+    """For a `verify` that does its own arithmetic. With `accepts`, it is asked for the share.
+
+    That is the inverse of the largest factor by which the errors can grow and still pass.
+    """
+    names = [name for name in expected if _are_floats(expected[name], actual[name])]
+    if not names:
+        return None
+    pieces = (errors for name in names for _, errors in errors_of(expected[name], actual[name]))
+    error = max((float(np.max(e, where=np.isfinite(e), initial=0)) for e in pieces), default=0.0)
+    if not (error and accepts):
+        return Accuracy(error, None if error else 0.0)
+    low, high = 0.0, MAX_EXPONENT
+    for _ in range(BISECTIONS):
+        middle = (low + high) / 2
+        grown = {name: _magnified(expected[name], actual[name], 2**middle) for name in names}
+        low, high = (middle, high) if accepts({**actual, **grown}) else (low, middle)
+    return Accuracy(error, 2 ** -((low + high) / 2))
+
+
+def looseness(expected: Answer, other: Answer | None, accepts: Accepts) -> str | None:
+    """A warning if the answer to another input, `other`, or a constant passes for the right one."""
+    if other and all(_are_equal(array, other.get(name)) for name, array in expected.items()):
+        return "another input has exactly the same answer, so a kernel could ignore its input"
+    for what, answer in _impostors(expected, other or {}):
+        if accepts(answer):
+            return LOOSE.format(what)
+    return None
+
+
+def _impostors(expected: Answer, other: Answer) -> Iterator[tuple[str, Answer]]:
+    cannot_tell = "it cannot tell one input's answer from another's"
+    if other:
+        yield cannot_tell, other
+    for name, array in expected.items():
+        if not (is_floating(array.dtype) and array.size):
+            continue
+        if len(other) > 1 and name in other and not _are_equal(array, other[name]):
+            yield f"in {name!r}, {cannot_tell}", {**expected, name: other[name]}
+        sample = array.ravel()[:: 1 + array.size // 10_000].astype(complex)
+        mean = sample[np.isfinite(sample)].sum() / max(np.isfinite(sample).sum(), 1)
+        constant = np.full_like(array, mean if array.dtype.kind == "c" else mean.real)
+        if (array != array.flat[0]).any():
+            yield (
+                f"it accepts the constant {constant.flat[0]!s} for all of {name!r}",
+                {
+                    **expected,
+                    name: constant,
+                },
+            )
+
+
+def _are_equal(array: Array, other: Array | None) -> bool:
+    return other is not None and np.array_equal(array, other, is_floating(array.dtype))
+
+
+def _are_floats(right: Array, given: Array) -> bool:
+    return right.shape == given.shape and is_floating(right.dtype) and is_floating(given.dtype)
+
+
+def _magnified(right: Array, given: Array, factor: float) -> Array:
+    precise = complex if "c" in (right.dtype.kind, given.dtype.kind) else float
+    with np.errstate(all="ignore"):
+        errors = np.nan_to_num(given.astype(precise) - right.astype(precise))
+        return np.asarray(right.astype(precise) + factor * errors).astype(given.dtype)
