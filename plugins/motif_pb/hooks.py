@@ -1,10 +1,25 @@
 """The hooks through which hetbench lists, runs and verifies the variants of motif_pb."""
 
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
 import numpy as np
 
-from hetbench import Answer, Plugin, Problem, Variant, Work, Workload, hookimpl, hooks_for_modules
+from hetbench import (
+    Answer,
+    Device,
+    Plugin,
+    Problem,
+    Variant,
+    Work,
+    Workload,
+    hookimpl,
+    verify_exact,
+)
 from motif_pb import command, gpu, gpu_paper, patterns, workloads
-from motif_pb.problem import locate_start, window_positions
+from motif_pb.problem import Search, locate_start, window_positions
+from motif_pb.tally.problem import is_tally
 
 # Each variant's module has a `setup(problem, device, **options)` that returns its `Search`.
 MODULES = {
@@ -19,7 +34,6 @@ MODULES = {
         "opencl_paper", "opencl", "the same kernels as cuda_paper", gpu_paper.OPTIONS
     ): "gpu_paper",
 }
-setup, run_kernel = hooks_for_modules("motif_pb", MODULES)
 
 
 @hookimpl
@@ -30,7 +44,7 @@ def describe() -> Plugin:
         unit="starts",
         variants=list(MODULES),
         workloads=workloads.WORKLOADS,
-        groups={**workloads.GROUPS, "small": ["9.2"]},
+        groups={**workloads.GROUPS, "small": ["9.2"], "check": ["9.2", "tally"]},
         parameters=workloads.PARAMETERS,
         commands={"motif": command.motif},
     )
@@ -42,7 +56,23 @@ def prepare(workload: Workload) -> Problem:
 
 
 @hookimpl
+def setup(variant: Variant, problem: Problem, device: Device, options: Mapping[str, Any]) -> Search:
+    module = MODULES[variant]
+    if is_tally(problem):  # the options tune only the search
+        module, options = "tally.reference" if module == "reference" else "tally.variant", {}
+    timed: Search = import_module(f"motif_pb.{module}").setup(problem, device, **options)
+    return timed
+
+
+@hookimpl
+def run_kernel(problem: Problem, device: Device, state: Search) -> Answer:
+    return state(problem, device)
+
+
+@hookimpl
 def verify(problem: Problem, expected: Answer, actual: Answer) -> str | None:
+    if is_tally(problem):
+        return verify_exact(expected, actual)
     for name, array in expected.items():
         if (actual[name].dtype, actual[name].shape) != (array.dtype, array.shape):
             return (
@@ -68,6 +98,12 @@ def verify(problem: Problem, expected: Answer, actual: Answer) -> str | None:
 
 @hookimpl
 def summarize(problem: Problem, answer: Answer) -> str:
+    if is_tally(problem):
+        distances = np.flatnonzero(answer["counts"].any(axis=(0, 1)))
+        return (
+            f"{answer['counts'].sum():,} pairs of a pattern and a sequence, "
+            f"at distances from {distances[0]} to {distances[-1]}"
+        )
     motif, score = patterns.best_result(answer, problem.params["l"])
     found = f"found {motif} with score {score}"
     if planted := problem.info.get("planted"):
@@ -79,7 +115,11 @@ def summarize(problem: Problem, answer: Answer) -> str:
 def work(problem: Problem) -> Work:
     """The nominal work: one population count per start, window and step.
 
-    The tuned variants get the same distances without population counts.
+    The tuned variants get the same distances without population counts. The tally takes one per
+    pattern, window and strand.
     """
     windows = len(window_positions(problem.arrays["text"], problem.params["l"]))
+    if is_tally(problem):
+        strands = 2 if problem.params["strands"] == "both" else 1
+        return Work("popcount", problem.items * windows * strands)
     return Work("popcount", problem.items * windows * max(problem.params["k"], 1))

@@ -1,4 +1,4 @@
-"""The workloads: seeded instances with a planted motif, and the user's own FASTA."""
+"""The workloads: seeded instances with a planted motif, the user's own FASTA, and the tally."""
 
 from pathlib import Path
 
@@ -7,6 +7,7 @@ import numpy as np
 from hetbench import InputError, Parameter, Problem, Workload
 from hetbench.sequences import decode, encode
 from motif_pb import problem
+from motif_pb.tally import problem as tally
 
 # The sizes (l, k) and motifs of Nguyen Tan An, Tran Van Lang and Nguyen Gia Khoa, FAIR 2015.
 PUBLISHED_MOTIFS = {
@@ -40,6 +41,13 @@ WORKLOADS = [
     *(workload for size, workload in _TABLE5.items() if size != DEFAULT_SIZE),
     _planted_workload("large", (12, 3), 100, 1000),
     Workload("fasta", {"strands": "forward"}, "your own sequences", needs=("fasta", "l", "k")),
+    # The patterns fill no whole block or vector, and l no whole triplet of the CPU's table.
+    Workload(
+        "tally",
+        {"l": 31, "sequences": 50, "bases": 150, "patterns": 203, "strands": "both"},
+        "the distance histograms that rank motifs",
+        variants=["reference", "cpu", "cuda", "opencl"],
+    ),
 ]
 GROUPS = {"table5": [workload.name for workload in _TABLE5.values()]}
 PARAMETERS = [
@@ -49,6 +57,7 @@ PARAMETERS = [
     Parameter("strands", str, "the strands that are searched", choices=("forward", "both")),
     Parameter("sequences", int, "sequences to generate", minimum=1, maximum=problem.MAX_SEQUENCES),
     Parameter("bases", int, "bases per sequence", minimum=1, maximum=problem.MAX_BASES),
+    Parameter("patterns", int, "patterns to tally", minimum=1, maximum=tally.MAX_PATTERNS),
 ]
 
 
@@ -56,12 +65,15 @@ def prepare(workload: Workload) -> Problem:
     params = workload.params
     if "fasta" in params:
         return problem.from_fasta(params["fasta"], params["l"], params["k"], params["strands"])
-    length, mutations, shape = params["l"], params["k"], (params["sequences"], params["bases"])
+    length, shape = params["l"], (params["sequences"], params["bases"])
+    if shape[0] * shape[1] > problem.MAX_BASES:
+        raise InputError(f"sequences × bases is past the limit of {problem.MAX_BASES:,} bases")
+    if "patterns" in params:
+        return tally.generate(workload.seed, length, *shape, params["patterns"], params["strands"])
+    mutations = params["k"]
     problem.check_length_and_mutations(length, mutations)
     if shape[1] < length:
         raise InputError(f"bases must be at least l, which is {length}, not {shape[1]}")
-    if shape[0] * shape[1] > problem.MAX_BASES:
-        raise InputError(f"sequences × bases is past the limit of {problem.MAX_BASES:,} bases")
     random = np.random.default_rng([workload.seed, length, mutations])
     published = PUBLISHED_MOTIFS.get((length, mutations))
     motif = encode(published.encode()) if published else random.integers(4, size=length)

@@ -10,7 +10,7 @@ costs one vector addition per three bases.
 
 import numpy as np
 
-from hetbench import Accelerator, Array, Buffer, Device, lanes
+from hetbench import Accelerator, Array, Buffer, Device, Program, lanes
 from hetbench.jit import bare, popcount
 from hetbench.sequences import AMBIGUOUS
 from motif_pb.discovery.sequence_sets import ScoringSet
@@ -33,11 +33,15 @@ def count_distances(
     return _count_on_cpu(device, orientations, length, sequences)
 
 
+def compile_kernel(device: Accelerator, strands: int) -> Program:
+    return device.compile(f"{KERNELS}/histogram{device.suffix}", {"STRANDS": strands})
+
+
 def _count_on_accelerator(
     device: Accelerator, orientations: Array, length: int, sequences: ScoringSet
 ) -> Array:
     pattern_count, strands = orientations.shape
-    program = device.compile(f"{KERNELS}/histogram{device.suffix}", {"STRANDS": strands})
+    program = compile_kernel(device, strands)
     group_count, sequence_count = 2 * sequences.class_count, len(sequences.groups)
     threads_per_sequence = -(-pattern_count // BLOCK) * BLOCK
     sequences_per_launch = max(MAX_THREADS_PER_LAUNCH // threads_per_sequence, 1)

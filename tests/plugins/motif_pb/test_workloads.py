@@ -6,7 +6,7 @@ import pytest
 from hetbench.sequences import encode
 from motif_pb import workloads
 
-GENERATED = [workload for workload in workloads.WORKLOADS if not workload.needs]
+GENERATED = [workload for workload in workloads.WORKLOADS if "k" in workload.params]
 
 
 @pytest.mark.parametrize("workload", GENERATED, ids=lambda workload: workload.name)

@@ -1,0 +1,1 @@
+"""The `tally` workload, which verifies and times the distance histograms that rank motifs."""
