@@ -16,6 +16,7 @@ Aligner = Callable[[Problem, Any], Answer]  # the second argument is the variant
 MAX_READ_LENGTH = 1_000_000
 SLICES_PER_THREAD = 4  # reads from repeats make some slices slow, so threads need several each
 MIN_SLICE_BASES = 1000
+COMPARED_AT_ONCE = 1 << 20  # elements, so that comparing two indexes takes little memory
 # The stage that a run stops after. SMEMS is seeding and suffix-array look-up, for `--format smems`.
 # Its value, like the keys of its answer, says "match" for an SMEM.
 SMEMS, CHAIN, EXTEND = "match", "chain", "extend"
@@ -50,6 +51,10 @@ class Reads(NamedTuple):
 
 
 _READ_ARRAYS = Reads._fields[:-1]
+# All that a variant's tables may depend on.
+_TABLE_PARAMS = ("k", "primary", "sample_step")
+_SMALL_INDEX_ARRAYS = ("smaller", "contig_bounds")
+_LARGE_INDEX_ARRAYS = ("bwt", "samples", "packed")
 
 
 def make_problem(
@@ -68,22 +73,35 @@ def make_problem(
 
 
 def require_same_index(first: Problem, aligner: Aligner) -> Aligner:
-    """Wrap an aligner so that it refuses a problem with another genome or k than `first`.
+    """Wrap an aligner so that it refuses a problem with another index or k than `first`.
 
-    A tuned variant builds its tables once, from the first problem, and they depend on both.
+    A tuned variant builds its tables once, from the first problem, and they depend on both. A large
+    array is read only if it is not the memory that was accepted last, so it must not be changed in
+    place. Holding that memory keeps its address from going to another array.
     """
-
-    def identity(problem: Problem) -> tuple[int, ...]:
-        return problem.params["k"], problem.params["primary"], *problem.arrays["smaller"].tolist()
-
-    built_for = identity(first)
+    params = {name: first.params[name] for name in _TABLE_PARAMS}
+    arrays = {name: first.arrays[name].copy() for name in _SMALL_INDEX_ARRAYS}
+    arrays |= {name: first.arrays[name] for name in _LARGE_INDEX_ARRAYS}
 
     def checked(problem: Problem, device: Any) -> Answer:
-        if identity(problem) != built_for:
+        if not (
+            all(problem.params[name] == value for name, value in params.items())
+            and all(_are_equal(problem.arrays[name], array) for name, array in arrays.items())
+        ):
             raise InputError("this variant was set up for another reference or k; use a new Runner")
+        arrays.update({name: problem.arrays[name] for name in _LARGE_INDEX_ARRAYS})
         return aligner(problem, device)
 
     return checked
+
+
+def _are_equal(one: Array, other: Array) -> bool:
+    if one.__array_interface__ == other.__array_interface__:  # address, type and shape
+        return True
+    pieces = (slice(at, at + COMPARED_AT_ONCE) for at in range(0, len(one), COMPARED_AT_ONCE))
+    return (one.dtype, one.shape) == (other.dtype, other.shape) and all(
+        np.array_equal(one[piece], other[piece]) for piece in pieces
+    )
 
 
 def text_length_of(problem: Problem) -> int:
