@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from hetbench.conformance import sizes
 from hetbench.devices.cores import usable_cores
-from hetbench.measure.answers import ensure_other_inputs
+from hetbench.measure.answers import ensure_answer, ensure_other_inputs
 from hetbench.measure.prepared import PreparedWorkload
 from hetbench.measure.process import Report, VariantError
 from hetbench.measure.reuse import ProcessKeeper
@@ -22,7 +22,7 @@ SLOW_FACTOR, SLOW_SECONDS = 5, 10.0
 
 
 class OtherInputs:
-    """Gives `base` its other seeds. `sizes` are the awkward ones that the plugin took, ascending.
+    """Gives `base` its other seeds, and prepares the awkward sizes. Close it after use.
 
     `pinned` names the parameters to leave alone, and `seconds` is the reference's time on `base`.
     """
@@ -35,45 +35,53 @@ class OtherInputs:
         timeout: float,
         report: Report,
     ) -> None:
-        self.sizes: list[PreparedWorkload] = []
-        self.declined = 0
-        self._base, self._report, self._timeout = base, report, timeout
+        self.declined = 0  # by `prepare` or the reference
+        self._sizes: list[PreparedWorkload] = []
+        self._base, self._report, self._keeper = base, report, ProcessKeeper()
+        self._timeout = min(timeout, SLOW_FACTOR * seconds + SLOW_SECONDS)
         ladders = sizes.ladders(base.plugin.description, base.workload, pinned)
-        with contextlib.closing(ProcessKeeper()) as self._keeper:
-            ensure_other_inputs(base, SEEDS, self._compute_answer)
-            self._timeout = min(timeout, SLOW_FACTOR * seconds + SLOW_SECONDS)
-            self._add(sizes.together(ladders, base.workload.params))
-            if len(ladders) > 1 and self.declined > len(self.sizes):  # they constrain each other
-                self._add(sizes.one_at_a_time(ladders))
-        self.sizes.sort(key=size_of)
+        self._prepare(sizes.together(ladders, base.workload.params))
+        if len(ladders) > 1 and self.declined > len(self._sizes):  # they constrain each other
+            self._prepare(sizes.one_at_a_time(ladders))
 
-    def _add(self, points: Sequence[sizes.Point]) -> None:
+    def add_seeds(self) -> None:
+        ensure_other_inputs(self._base, SEEDS, self._compute_answer)
+
+    def ascending(self) -> Iterator[PreparedWorkload]:
+        """The sizes in ascending order. Each answer is computed when it is first needed."""
+        for prepared in sorted(self._sizes, key=size_of):
+            try:
+                ensure_answer(prepared, self._compute_answer)
+            except VariantError:
+                self._sizes.remove(prepared)
+                self.declined += 1
+            else:
+                yield prepared
+
+    def close(self) -> None:
+        self._keeper.close()
+
+    def _prepare(self, points: Sequence[sizes.Point]) -> None:
         base = self._base
-        for point in points:
-            params, seed = (
-                {**base.workload.params, **point},
-                SEEDS + len(self.sizes) + self.declined,
-            )
+        for params in ({**base.workload.params, **point} for point in points):
             if params == base.workload.params:
                 continue
+            seed = SEEDS + len(self._sizes) + self.declined
             (folder := base.folder / f"size-{seed}").mkdir()
             workload = replace(base.workload, params=params, seed=seed)
+            limit = _time_limit(SLOW_FACTOR * base.prepare_seconds + SLOW_SECONDS)
             try:
-                with (
-                    warnings.catch_warnings(action="ignore"),
-                    _time_limit(SLOW_FACTOR * base.prepare_seconds + SLOW_SECONDS),
-                ):
-                    prepared = PreparedWorkload(base.plugin, workload, folder, is_cached=False)
-                prepared.unload()
-                self._compute_answer(prepared)
-                self.sizes.append(prepared)
-            except (HetbenchError, OSError, VariantError):
+                with warnings.catch_warnings(action="ignore"), limit:
+                    self._sizes.append(
+                        PreparedWorkload(base.plugin, workload, folder, is_cached=False)
+                    )
+                self._sizes[-1].unload()
+            except (HetbenchError, OSError):
                 self.declined += 1
 
     def _compute_answer(self, prepared: PreparedWorkload) -> None:
-        self._keeper.run(
-            prepared.answer_job(usable_cores(), self._timeout), self._report, keep=True
-        )
+        job = prepared.answer_job(usable_cores(), self._timeout)
+        self._keeper.run(job, self._report, keep=True)
 
 
 def size_of(prepared: PreparedWorkload) -> tuple[int, int]:

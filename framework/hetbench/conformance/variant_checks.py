@@ -34,11 +34,10 @@ class VariantChecks:
         self._name = " ".join([case.variant.name, *(f"{key}={value}" for key, value in case.given)])
         self._name += f" on {case.device.label}" if case.device else ""
 
-    def run(self, others: OtherInputs | None) -> Iterator[Finding]:
+    def run(self, others: OtherInputs) -> Iterator[Finding]:
         if obstacle := self._case.obstacle(self._base.workload):
             yield self._finding("variant", obstacle[0], f"{self._name}: {obstacle[1]}")
             return
-        assert others
         passed: list[PreparedWorkload] = []
         with contextlib.closing(ProcessKeeper()) as keeper:
             findings = list(self._check_answers(keeper, others, passed))
@@ -49,7 +48,8 @@ class VariantChecks:
     def _check_answers(
         self, keeper: ProcessKeeper, others: OtherInputs, passed: list[PreparedWorkload]
     ) -> Iterator[Finding]:
-        base, failure, declined = self._base, None, others.declined
+        base, failure, declined = self._base, None, 0
+        others.add_seeds()
         try:
             result = keeper.run(self._job(base), self._report, keep=True)
             passed.append(base)
@@ -63,7 +63,7 @@ class VariantChecks:
             if str(error).startswith("timed out") or " does not compile" in str(error):
                 yield failure
                 return
-        for prepared in others.sizes:
+        for prepared in others.ascending():
             if failure and size_of(prepared) >= size_of(base):
                 break
             try:
@@ -77,6 +77,7 @@ class VariantChecks:
         if failure:
             yield failure
             return
+        declined += others.declined
         message = f"{self._name} agrees with the reference on "
         message += f"{result.inputs} seeds" if result.inputs > 1 else "its one input"
         message += f" and {len(passed) - 1} other sizes" * (len(passed) > 1)

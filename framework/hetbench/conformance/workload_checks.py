@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from hetbench.conformance.corruption import corruptions
@@ -66,13 +67,11 @@ class WorkloadChecks:
         except PluginError as error:
             yield self._finding("declarations", "failed", str(error))
         yield self._check_verify()
-        base, limits, others = self._prepared, (self._timeout, self._report), None
-        if not all(case.obstacle(self._workload) for case in cases):
-            others = OtherInputs(base, pinned, self._reference_seconds, *limits)
-        findings = (
-            one for case in cases for one in VariantChecks(name, base, case, *limits).run(others)
-        )
-        yield from dict.fromkeys(findings)  # every variant meets the same loose tolerance
+        base, limits = self._prepared, (self._timeout, self._report)
+        with closing(OtherInputs(base, pinned, self._reference_seconds, *limits)) as others:
+            checks = (VariantChecks(name, base, case, *limits) for case in cases)
+            # Every variant meets the same loose tolerance, which is reported once.
+            yield from dict.fromkeys(finding for one in checks for finding in one.run(others))
 
     def _check_prepare(self) -> Finding:
         first = self._prepared.problem.part_digests()

@@ -113,12 +113,14 @@ class Caller:
             device.flush_cache()
         answer, sample = time_sample(device, lambda: arrays.run(run) if arrays else run(problem))
         try:
+            if arrays:
+                arrays.check_inputs()
             gate.check_answer(answer)
         except Exception:
             self.check_guards()  # a stray write is the likelier cause, and the better message
             raise
         if arrays:
-            arrays.finish(gate.poison)
+            arrays.poison_answer(gate.poison)
         self.calls += 1
         self._heartbeat(self.calls)
         return sample

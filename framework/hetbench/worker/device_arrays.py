@@ -34,7 +34,7 @@ def open_library(name: str, device_name: str) -> Library:
 class DeviceArrays:
     """Moves a problem to a library's arrays, and the variant's answer back.
 
-    For each call, `prepare` runs before the clock starts, `run` is timed, and `finish` follows. The
+    For each call, `prepare` runs before the clock starts and `run` is timed. The
     inputs are copies in the device's own pooled memory, so no call sees what another did to them.
     """
 
@@ -91,16 +91,16 @@ class DeviceArrays:
         self.call_seconds.append(time.perf_counter() - self._device.compile_seconds - start)
         return {name: self._on_host(array, places[name]) for name, array in arrays.items()}
 
-    def finish(self, poison: Poison) -> None:
-        """Raise if the inputs changed. Then poison the answer, whose memory the library will reuse.
-
-        Reading the inputs back is slow, so that is done only after calls 1, 2, 4, 8 and so on.
-        """
+    def check_inputs(self) -> None:
+        """Raise if they changed. That is slow, so it is done after calls 1, 2, 4, 8 and so on."""
         if len(self.call_seconds).bit_count() == 1:
             with self._gpu.temporary() if self._gpu else contextlib.nullcontext():
                 changed = [repr(name) for name in self._inputs if self._has_changed(name)]
             if changed:
                 raise ContractError(f"changed its input: array {', '.join(changed)}; copy it first")
+
+    def poison_answer(self, poison: Poison) -> None:
+        """Overwrite the answer on the GPU, since the library will hand that memory out again."""
         for _, located in self._outputs:
             if self._gpu and (size := byte_count(located.shape, located.dtype)):
                 unit = poison_unit(located.dtype, poison)

@@ -51,7 +51,9 @@ def test_a_killed_run_is_resumed_unless_something_has_changed(loopback):
     first, second = resumed["results"]
     assert (first, second["status"], second["host"]) == (kept, "verified", platform.node())
     runs = [entry["what"] for entry in loopback.log()]
-    assert runs.count("reference") == runs.count("a") == 7  # one process of each
+    # One process of each makes 7 calls. The audit adds two, and the answer is computed once more,
+    # since the reference lists a folder that has changed.
+    assert (runs.count("reference"), runs.count("a")) == (8, 9)
 
 
 def test_a_row_that_was_cut_short_is_kept_until_it_is_measured_again(loopback):
