@@ -101,7 +101,7 @@ class Pool:
     def clear(self) -> None:
         """Let go of every block, and count usage anew."""
         self._free, self._taken, self._poison, self.usage = [], [], None, Usage()
-        self._guarded.clear()
+        self._guarded, self._damage = weakref.WeakKeyDictionary(), None
 
     def recycle(self, poison: Poison | None) -> None:
         """Take back the blocks in use, and free those that the previous sample did not use."""

@@ -73,7 +73,9 @@ def version_of(path: Path, *, by_content: bool) -> str:
     if path.is_dir():
         names = sorted(one.name for one in path.iterdir() if one.name != "__pycache__")
         return hashlib.sha256(ascii(names).encode()).hexdigest()
-    if path.is_file() and not (by_content and path.stat().st_size <= MAX_HASHED_BYTES):
+    if not path.exists():
+        return "absent"
+    if not (by_content and path.stat().st_size <= MAX_HASHED_BYTES):
         status = path.stat()
         return f"{status.st_size} bytes at {status.st_mtime_ns} and {status.st_ctime_ns}"
     return fingerprint([path])

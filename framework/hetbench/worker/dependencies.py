@@ -30,7 +30,8 @@ from hetbench.plugin.sources import (
 from hetbench.support.files import cache_folder
 
 MAX_WATCHED_FOLDERS = 300  # nearest first, since a lone file may lie in a home folder
-IN_CLOSE_NOWRITE, IN_Q_OVERFLOW, IN_ISDIR = 0x10, 0x4000, 0x40000000  # from <sys/inotify.h>
+# From <sys/inotify.h>.
+IN_ACCESS, IN_CLOSE_NOWRITE, IN_Q_OVERFLOW, IN_ISDIR = 0x1, 0x10, 0x4000, 0x40000000
 _EVENT = struct.Struct("iIII")  # the watch, the mask, a cookie and the length of the name
 # After one of these, the answer may depend on anything.
 _UNTRACEABLE = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "socket.connect")
@@ -143,7 +144,8 @@ def _watch_reads(home: Path) -> tuple[int, dict[int, Path]]:
     libc, watched, folders = ctypes.CDLL(None), {}, [home]
     descriptor = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if sys.platform == "linux" else -1
     for folder in itertools.islice(folders, MAX_WATCHED_FOLDERS * (descriptor >= 0)):
-        watched[libc.inotify_add_watch(descriptor, bytes(folder), IN_CLOSE_NOWRITE)] = folder
+        watch = libc.inotify_add_watch(descriptor, bytes(folder), IN_ACCESS | IN_CLOSE_NOWRITE)
+        watched[watch] = folder
         with contextlib.suppress(OSError), os.scandir(folder) as entries:
             named = (one for one in entries if not one.name.startswith((".", "__pycache__")))
             folders += [Path(one) for one in named if one.is_dir()]

@@ -1,5 +1,7 @@
 """Caches save work, and never serve what an edit has outdated."""
 
+import subprocess
+
 import pytest
 
 import hetbench
@@ -78,3 +80,66 @@ def test_other_parameters_or_a_damaged_entry_compute_the_answer_again(toy):
     entry.write_bytes(entry.read_bytes()[:-40])
     assert (status(toy), reference_calls(toy)) == ("verified", 2)
     assert (status(toy, params={"n": 6}), reference_calls(toy)) == ("verified", 3)
+
+
+C_LIBRARY = """import ctypes, numpy as np
+def run(x): return x + ctypes.CDLL(str(HERE / "lib/amount.so")).amount()"""
+READS_IN_C = """import ctypes
+libc = ctypes.CDLL(None)
+def run(x):
+    text = ctypes.create_string_buffer(9)
+    libc.read(libc.open(bytes(HERE / "data/amount"), 0), text, 8)
+    return x + int(text.value)"""
+# The reference, the file that it depends on, and that file's text around the amount.
+DEPENDENCIES = {
+    "data": ("def run(x): return x + int((HERE / 'amount').read_text())", "amount", "{}"),
+    "data that C reads": (READS_IN_C, "data/amount", "{}"),
+    "library": (C_LIBRARY, "lib/amount.c", "int amount(void) {{ return {}; }}"),
+    "program": (
+        "import subprocess\ndef run(x): return x + int(subprocess.check_output("
+        "['cat', HERE.parent / (HERE.name + '.txt')]))",
+        "../{name}.txt",
+        "{}",
+    ),
+    "script in a subfolder": (
+        "import runpy\ndef run(x): return x + runpy.run_path(HERE / 'parts/own.py')['AMOUNT']",
+        "parts/own.py",
+        "AMOUNT = {}",
+    ),
+    "numba in a subfolder": (
+        "from parts.own import amount, jit\n@jit\ndef run(x): return x + amount()",
+        "parts/own.py",
+        JITS["hetbench"] + "@jit\ndef amount(): return {}",
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", DEPENDENCIES)
+def test_the_answer_does_not_outlive_what_the_reference_read(toy, kind):
+    reference, name, text = DEPENDENCIES[kind]
+    here = "import pathlib\nHERE = pathlib.Path(__file__).parent\n"
+    (toy / "toy_reference.py").write_text(here + reference)
+    (file := toy / name.format(name=toy.name)).parent.mkdir(exist_ok=True)
+
+    def write(amount):
+        file.write_text(text.format(amount))
+        if kind == "library":
+            subprocess.run(["cc", "-shared", file, "-o", file.with_suffix(".so")], check=True)
+
+    write(1)
+    assert (status(toy), status(toy)) == ("verified", "verified")
+    assert reference_calls(toy) == (2 if kind == "program" else 1)
+    write(20)
+    assert status(toy) == "wrong"
+
+
+def test_the_answer_does_not_outlive_a_new_file_or_a_variable(toy, monkeypatch):
+    (toy / "toy_reference.py").write_text(
+        "import os\ndef run(x):\n"
+        "    return x + 1 + os.path.exists(__file__ + '.more') - int(os.getenv('LESS', 0))"
+    )
+    assert status(toy) == "verified"
+    (toy / "toy_reference.py.more").touch()
+    assert status(toy) == "wrong"
+    monkeypatch.setenv("LESS", "1")
+    assert status(toy) == "verified"

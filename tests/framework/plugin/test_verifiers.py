@@ -3,6 +3,7 @@ import functools
 import numpy as np
 import pytest
 
+import hetbench
 from hetbench import verify_close, verify_exact
 from hetbench.conformance.corruption import corruptions
 
@@ -64,3 +65,41 @@ def test_a_copy_passes_and_every_corruption_fails(verify, dtype):
         assert verify(answer, one(answer["y"])) is None
         verdicts = {what: verify(answer, spoilt) for what, spoilt in corruptions(answer)}
         assert verdicts and all(verdicts.values()), verdicts
+
+
+def test_equal_nan_accepts_a_nan_only_where_the_reference_has_one():
+    expected = {"y": np.array([1, np.nan, np.inf])}
+    assert "give equal_nan=True" in verify_close(expected, expected)
+    assert verify_close(expected, expected, equal_nan=True) is None
+    for wrong in ([np.nan, np.nan, np.inf], [1, 2, np.inf], [1, np.nan, 9], [1, np.nan, -np.inf]):
+        assert verify_close(expected, {"y": np.array(wrong)}, equal_nan=True)
+
+
+def test_a_structured_array_is_compared_field_by_field():
+    right = np.ones(4, [("id", "i4"), ("at", [("xy", "f8", 2)])])
+    given = right.astype([("id", "i4"), ("at", [("xy", "f4", 2)])])
+    given["at"]["xy"] += 1e-6
+    assert verify_close({"p": right}, {"p": given}) is None
+    given["at"]["xy"][2, 1] = 3
+    assert "of p.at.xy differ" in verify_close({"p": right}, {"p": given})
+    given["id"][0] = 2
+    assert "of p.id differ" in verify_close({"p": right}, {"p": given}, rtol=9)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_rows_may_come_in_any_order_but_not_be_changed_repeated_or_torn(seed):
+    random = np.random.default_rng(seed)
+    points = random.integers(1, 6, (300, 2)).astype(float)  # with many ties
+    expected = {"points": points, "ids": np.arange(300) % 3, "count": np.array([300])}
+    order = random.permutation(300)
+    noise = 1 + random.uniform(-1e-6, 1e-6, points.shape)
+    actual = {**expected, "points": points[order] * noise, "ids": expected["ids"][order]}
+    assert hetbench.verify_unordered(expected, actual) is None
+    repeated = actual["points"].copy()
+    repeated[0] = repeated[np.argmax((abs(repeated - repeated[0]) > 0.5).any(axis=1))]
+    assert "1 of 300 rows" in hetbench.verify_unordered(expected, {**actual, "points": repeated})
+    assert hetbench.verify_unordered(expected, {**actual, "ids": expected["ids"]})
+    assert hetbench.verify_unordered(expected, {**actual, "count": np.array([299])})
+    assert "shape" in hetbench.verify_unordered(expected, {**actual, "points": points[1:]})
+    empty = {"pairs": np.zeros((0, 2), int)}
+    assert hetbench.verify_unordered(empty, empty) is None
