@@ -22,7 +22,9 @@ def inputs(
     columns: int = 1024,
     dtype: Literal["float32", "float16", "bfloat16"] = "float32",
 ) -> dict[str, Array]:
-    return {"x": rng.standard_normal((rows, columns), np.float32).astype(dtype)}
+    # With these offsets, a kernel that does not subtract each row's maximum overflows.
+    offsets = rng.uniform(-200, 200, (rows, 1)).astype(np.float32)
+    return {"x": (offsets + rng.standard_normal((rows, columns), np.float32)).astype(dtype)}
 
 
 @softmax.reference

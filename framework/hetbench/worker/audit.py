@@ -86,6 +86,25 @@ class Audit:
             self.warnings.append(("tolerance", loose))
         self._call_with_library_memory()
 
+    @contextlib.contextmanager
+    def diagnosing(self) -> Iterator[None]:
+        """If an answer in this block is wrong, see whether a library's memory shows the cause."""
+        try:
+            yield
+        except WrongAnswerError as error:
+            memory = self._caller.library_memory
+            for poison in () if error.unwritten or self._is_reference else EXTREMES:
+                self._current.gate.poison = poison
+                try:
+                    self._caller.call(self._current, memory.serving(poison))
+                except WrongAnswerError as again:
+                    if again.unwritten and memory.allocations:
+                        raise WrongAnswerError(again.difference, again.unwritten) from None
+                except Exception:
+                    self._caller.check_guards()
+                    break
+            raise
+
     def _call_with_outputs_reset(self) -> None:
         """Put the downloaded buffers from `setup` back as `setup` left them.
 
@@ -171,7 +190,7 @@ class Audit:
             with self._caller.inspecting():
                 yield
         except WrongAnswerError as error:
-            raise WrongAnswerError(f"{cause}: {error.difference}") from None
+            raise WrongAnswerError(error.difference, error.unwritten, f"{cause}: ") from None
 
     @property
     def _accelerator(self) -> Accelerator:

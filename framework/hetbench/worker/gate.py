@@ -24,9 +24,9 @@ Verify = Callable[[Answer, Answer], str | None]
 class WrongAnswerError(HetbenchError):
     """The variant ran, and its answer is not the reference's."""
 
-    def __init__(self, difference: str, when: str = "") -> None:
-        super().__init__(when + difference)
-        self.difference = difference
+    def __init__(self, difference: str, unwritten: str = "", when: str = "") -> None:
+        super().__init__(when + difference + unwritten)
+        self.difference, self.unwritten = difference, unwritten
 
 
 class ContractError(HetbenchError):
@@ -91,7 +91,7 @@ class Gate:
             self.check_input()
         if difference is not None:
             when = "" if self.calls == 1 else f"right at first, but wrong on call {self.calls}: "
-            raise WrongAnswerError(difference + self._unwritten_note(self.expected, arrays), when)
+            raise WrongAnswerError(difference, self._unwritten_note(self.expected, arrays), when)
         if not (self._accepted or self.accuracy):
             is_quick = self._tests_verify and time.monotonic() - start < QUICK_VERIFY_SECONDS
             accepts = self.accepts if is_quick else None

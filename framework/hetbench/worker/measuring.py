@@ -1,5 +1,6 @@
 """One job in the worker: set the variant up, sample it, and audit it."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -49,13 +50,27 @@ class Measurement:
         self._is_throttled = self._monitor.poll()
 
     def run(self) -> ProcessResult:
+        audit = Audit(self._caller, self._input) if self._job.is_audited else None
+        with audit.diagnosing() if audit else contextlib.nullcontext():
+            result = self._measure(audit)
+        if audit:
+            audit.run(result.warm_up[0], result.samples)
+            result = replace(result, warnings=[*result.warnings, *audit.warnings])
+        gates = [one.gate for one in (audit.inputs if audit else [self._input])]
+        for gate in gates:
+            gate.check_input()
+        if self._job.writes_answer and gates[0].expected is not None:
+            save_answer(self._job.answer_file, gates[0].expected, self._sources)
+        accuracy = Accuracy.worst(gate.accuracy for gate in gates)
+        return replace(result, inputs=len(gates), accuracy=accuracy)
+
+    def _measure(self, audit: Audit | None) -> ProcessResult:
         job, caller, (_, gate, arrays) = self._job, self._caller, self._input
-        audit = Audit(caller, self._input) if job.is_audited else None
         start = time.monotonic()
         # The first call may compile in ways that no clock can tell from its work: it is no sample.
         with caller.inspecting():
             first_call = self._call()
-        sources = self._dependencies.stop(self._device.c_files) if self._dependencies else {}
+        self._sources = self._dependencies.stop(self._device.c_files) if self._dependencies else {}
         if audit:
             audit.note_first_call()
         for _ in range(0 if job.policy else job.untimed_calls - 1):
@@ -79,17 +94,7 @@ class Measurement:
         if isinstance(self._device, LibraryGpu) and result.samples:
             result = self._with_traces(result, self._device)
         caller.check_guards()
-        if audit:
-            audit.run(first_call, sampled.samples)
-            result = replace(result, warnings=[*result.warnings, *audit.warnings])
-        gates = [one.gate for one in (audit.inputs if audit else [self._input])]
-        for one in gates:
-            one.check_input()
-        if job.writes_answer and gate.expected is not None:
-            save_answer(job.answer_file, gate.expected, sources)
-        return replace(
-            result, inputs=len(gates), accuracy=Accuracy.worst(g.accuracy for g in gates)
-        )
+        return result
 
     def _call(self) -> Sample:
         return self._caller.call(self._input)

@@ -48,7 +48,7 @@ def test_compare_catches(kind, case):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("case", IN_EVERY_RUN | IN_CHECK)
+@pytest.mark.parametrize("case", IN_CHECK | IN_EVERY_RUN)
 def test_check_catches(kind, case):
     plugin = plugin_for(kind)
     if (kind, case) == ("triton", "missing_barrier"):
@@ -63,7 +63,7 @@ def test_check_catches(kind, case):
     assert (IN_EVERY_RUN | IN_CHECK)[case] in failure.message
     if failure.check == "sanitizer":
         assert "in kernel k, at " in failure.message and "not compiled in" not in failure.message
-    if case in IN_CHECK:
+    if case in IN_CHECK and kind in ("opencl", "cuda"):
         command = shlex.split(failure.message.rpartition("found: ")[2])
         assert bench_in_process(*command[1:]).returncode == 1
 

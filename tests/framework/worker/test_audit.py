@@ -143,7 +143,7 @@ def test_a_librarys_new_arrays_are_poisoned_and_guarded(library):
         y[:] = x.clip(0)
         return y
 
-    faults = {"unset": "differ", "over": "8 bytes past the end of the array from "}
+    faults = {"unset": "left unwritten", "over": "8 bytes past the end of the array from "}
     assert_verdicts(rows_of(plugin), faults)
 
 
