@@ -26,6 +26,7 @@ class FileStore:
         self.folder = folder
         self.problem_folder = folder / "problem"  # links to the current workload's files
         self._files = folder / "files"
+        self.linked: Mapping[str, str] = {}  # the client's record of what `problem_folder` holds
 
     def missing(self, digests: Collection[str], same_host: Sequence["FileStore"]) -> list[str]:
         """The digests that must be sent. Files that the host's other stores have are linked."""
@@ -84,7 +85,6 @@ class StagedWorkload(PreparedWorkload):
         super().__init__(plugin, workload, Path(self._temporary.name))
         self.unload()  # many workloads may be open at once
         self.digests = {path.name: _file_digest(path) for path in self.folder.iterdir()}
-        self._linked: dict[FileStore, Mapping[str, str]] = {}
 
     def add_input(self, other: PreparedWorkload) -> None:
         super().add_input(other)
@@ -98,7 +98,7 @@ class StagedWorkload(PreparedWorkload):
 
     def is_on(self, store: FileStore) -> bool:
         lacks_answer = self.has_answer and ANSWER not in self.digests
-        return not lacks_answer and self._linked.get(store) == self.digests
+        return not lacks_answer and store.linked == self.digests
 
     def send(
         self,
@@ -119,7 +119,7 @@ class StagedWorkload(PreparedWorkload):
                 for offset in range(0, size, PIECE_BYTES):
                     call(store.receive, digest, offset, stream.read(PIECE_BYTES), size)
         call(store.link_problem, self.digests, keep)
-        self._linked[store] = self.digests
+        store.linked = self.digests
 
     def fetch_answer(self, call: Callable[..., Any], store: FileStore) -> None:
         """Fetch the answer that the reference wrote on a worker into the client's cache."""
@@ -135,7 +135,7 @@ class StagedWorkload(PreparedWorkload):
         twinned = set(sources.values())
         sources |= {f: own for f, own in used.items() if f.suffix != ".py" or own not in twinned}
         save_answer(self.answer_file, load_answer(path), sources)
-        self._linked[store] = self.digests = {**self.digests, ANSWER: digest}
+        store.linked = self.digests = {**self.digests, ANSWER: digest}
 
     def close(self) -> None:
         self._temporary.cleanup()

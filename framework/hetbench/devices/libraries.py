@@ -57,6 +57,9 @@ class Library(ABC):
     def begin_job(self, dtypes: list[DType]) -> None:  # noqa: B027
         """Get ready for inputs of these types, and start counting memory."""
 
+    def stop_pooling(self) -> None:  # noqa: B027
+        """Allocate each array by itself, for a sanitizer, if no environment variable does that."""
+
     def peak_bytes(self) -> int | None:
         """The most GPU memory that the library itself held, if it says."""
         return None
@@ -128,6 +131,9 @@ class _Cupy(Library):
 
     def locate(self, array: Any) -> Located:
         return Located(f"cuda:{array.device.id}", array.data.ptr, array.shape, array.dtype)
+
+    def stop_pooling(self) -> None:
+        self._cupy.cuda.set_allocator(None)
 
     def peak_bytes(self) -> int:
         return int(self._cupy.get_default_memory_pool().total_bytes())

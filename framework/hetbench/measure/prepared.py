@@ -31,7 +31,9 @@ def prepare_problem(plugin: LoadedPlugin, workload: Workload) -> Problem:
 
 
 def _is_pipe(file: Path | str) -> bool:
-    return os.path.exists(file) and is_stream(Path(file)) and not Path(file).is_dir()  # noqa: PTH110
+    if not os.path.exists(file):  # noqa: PTH110
+        return str(file) == "-"
+    return is_stream(Path(file)) and not Path(file).is_dir()
 
 
 def _amounts_of_work(declared: object) -> dict[str, float]:

@@ -133,8 +133,8 @@ class ProcessKeeper:
 
 
 def _is_for_cache(job: Job) -> bool:
-    """An answer for the cache always comes from a fresh process."""
-    return job.writes_answer and job.is_cached
+    """The cached answer of a workload's first input always comes from a fresh process."""
+    return job.writes_answer and job.is_cached and job.is_first
 
 
 def _can_serve(last: Job, job: Job) -> bool:

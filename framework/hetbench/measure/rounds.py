@@ -123,9 +123,8 @@ class RoundScheduler:
 
     def _compute_answer(self, prepared: PreparedWorkload) -> None:
         first = self._states[0]
-        self._run_job(
-            prepared.answer_job(first.slot.threads, self._request.timeout), first, prepared
-        )
+        job = prepared.answer_job(first.slot.threads, self._request.timeout)
+        self._run_job(replace(job, is_first=prepared is self._prepared), first, prepared)
 
     def _run_job(self, job: Job, state: _CaseState, prepared: PreparedWorkload) -> ProcessResult:
         self.current_case = state.case

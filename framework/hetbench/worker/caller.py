@@ -50,6 +50,8 @@ class Caller:
         self._state: Any = None
         if not job.sanitizer:  # which must see each buffer's true size, and what is unwritten
             device.guard_memory()
+        elif library:
+            library.stop_pooling()
 
     def open_input(self, folder: Path, expected: Answer | None, *, tests_verify: bool) -> Input:
         problem = Problem.load(folder)
