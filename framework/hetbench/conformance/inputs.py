@@ -9,12 +9,14 @@ from dataclasses import replace
 
 from hetbench.conformance import sizes
 from hetbench.devices.cores import usable_cores
+from hetbench.devices.info import available_memory
 from hetbench.measure.answers import ensure_answer, ensure_other_inputs
 from hetbench.measure.prepared import PreparedWorkload
 from hetbench.measure.process import Report, VariantError
 from hetbench.measure.reuse import ProcessKeeper
 from hetbench.support.errors import HetbenchError, InputError
 
+MAX_DIMENSIONS = 4  # of an array that one parameter may set, for foreseeing its memory
 SEEDS = 3  # at the workload's own size
 # A size is given up if `prepare` or the reference takes this many times as long as at the
 # workload's own size, and these seconds more. A smaller step or threshold can mean far more work.
@@ -39,13 +41,18 @@ class OtherInputs:
         self._sizes: list[PreparedWorkload] = []
         self._base, self._report, self._keeper = base, report, ProcessKeeper()
         self._timeout = min(timeout, SLOW_FACTOR * seconds + SLOW_SECONDS)
-        ladders = sizes.ladders(base.plugin.description, base.workload, pinned)
+        self._pinned, self._is_prepared = pinned, False
+
+    def prepare(self) -> None:
+        """The first call does the work, so a run in which every variant is skipped does none."""
+        base, was_prepared, self._is_prepared = self._base, self._is_prepared, True
+        ensure_other_inputs(base, SEEDS, self._compute_answer)
+        if was_prepared or base.writes_files:
+            return
+        ladders = sizes.ladders(base.plugin.description, base.workload, self._pinned)
         self._prepare(sizes.together(ladders, base.workload.params))
         if len(ladders) > 1 and self.declined > len(self._sizes):  # they constrain each other
             self._prepare(sizes.one_at_a_time(ladders))
-
-    def add_seeds(self) -> None:
-        ensure_other_inputs(self._base, SEEDS, self._compute_answer)
 
     def ascending(self) -> Iterator[PreparedWorkload]:
         """The sizes in ascending order. Each answer is computed when it is first needed."""
@@ -62,9 +69,15 @@ class OtherInputs:
         self._keeper.close()
 
     def _prepare(self, points: Sequence[sizes.Point]) -> None:
-        base = self._base
-        for params in ({**base.workload.params, **point} for point in points):
-            if params == base.workload.params:
+        base, defaults = self._base, self._base.workload.params
+        base_bytes = sum(file.stat().st_size for file in base.folder.glob("*.np?"))
+        for point in points:
+            params = {**defaults, **point}
+            growth = max(value / max(defaults[name], 1) for name, value in point.items())
+            is_too_large = (
+                growth > 1 and base_bytes * growth**MAX_DIMENSIONS > available_memory() / 8
+            )
+            if params == defaults or is_too_large:
                 continue
             seed = SEEDS + len(self._sizes) + self.declined
             (folder := base.folder / f"size-{seed}").mkdir()
@@ -81,7 +94,7 @@ class OtherInputs:
 
     def _compute_answer(self, prepared: PreparedWorkload) -> None:
         job = prepared.answer_job(usable_cores(), self._timeout)
-        self._keeper.run(job, self._report, keep=True)
+        self._keeper.run(replace(job, is_first=False), self._report, keep=True)
 
 
 def size_of(prepared: PreparedWorkload) -> tuple[int, int]:

@@ -49,12 +49,12 @@ class VariantChecks:
         self, keeper: ProcessKeeper, others: OtherInputs, passed: list[PreparedWorkload]
     ) -> Iterator[Finding]:
         base, failure, declined = self._base, None, 0
-        others.add_seeds()
+        others.prepare()
         try:
             result = keeper.run(self._job(base), self._report, keep=True)
             passed.append(base)
-            for _, warning in (one for one in result.warnings if one[0] in ("tolerance", "inputs")):
-                yield self._finding("verify", "warning", warning)
+            if looseness := dict(result.warnings).get("tolerance"):
+                yield self._finding("verify", "warning", looseness)
         except VariantError as error:
             if error.status == "skipped":
                 yield self._finding("variant", "skipped", f"{self._name}: {error}")
@@ -78,12 +78,12 @@ class VariantChecks:
             yield failure
             return
         declined += others.declined
+        notes = "".join(f"; {one}" for one in (base.inputs_note, *result.unchecked) if one)
         message = f"{self._name} agrees with the reference on "
         message += f"{result.inputs} seeds" if result.inputs > 1 else "its one input"
         message += f" and {len(passed) - 1} other sizes" * (len(passed) > 1)
-        yield self._finding(
-            "variant", "passed", message + f" ({declined} declined)" * bool(declined)
-        )
+        message += f" ({declined} declined)" * bool(declined)
+        yield self._finding("variant", "passed", message + notes)
 
     def _sanitize(self, inputs: Sequence[PreparedWorkload]) -> Finding:
         backend = self._case.variant.backend
@@ -146,7 +146,8 @@ class VariantChecks:
             else ["--inputs", str(SEEDS)] * bool(prepared.other_seeds)
         )
         advice = "; fix the variant to give the reference's answer" * (error.status == "wrong")
-        if check == "variant" and prepared is not self._base:
+        is_crash = str(error).startswith(("crashed", "wrote"))
+        if check == "variant" and prepared is not self._base and not is_crash:
             advice += "; to decline a size, raise UnsupportedError"
         message = (
             f"{self._name}: {error}{advice}\n  smallest failing command found: {shlex.join(words)}"

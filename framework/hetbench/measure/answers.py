@@ -32,17 +32,20 @@ def ensure_other_inputs(
     with prepared.lock:  # on a cluster, several hosts share a workload
         if prepared.other_seeds is not None:
             return
-        seeds = []
+        seeds: list[int] = []
         for seed in range(prepared.workload.seed + 1, prepared.workload.seed + count):
             try:
                 with pause():
                     other = prepared.with_seed(seed)
                 ensure_answer(other, compute, pause)
-            except VariantError as error:
-                prepared.inputs_note = f"on seed {seed}, the reference failed: {error}"
-                break
-            except (InputError, PluginError, OSError) as error:
-                prepared.inputs_note = str(error)
+            except (VariantError, InputError, PluginError, OSError) as error:
+                cause = f"on seed {seed}, the reference failed: " * isinstance(error, VariantError)
+                lacking = (
+                    f"only {len(seeds) + 1} inputs"
+                    if seeds
+                    else "no second input, so a kept answer may pass"
+                )
+                prepared.inputs_note = f"{lacking}: {cause}{error}"
                 break
             with pause():
                 prepared.add_input(other)

@@ -82,6 +82,7 @@ class PreparedWorkload:
         self.summary: str | None = None
         self.work: dict[str, float] = {}  # amounts, by the name of their ceiling
         self.other_seeds: list[int] | None = None  # of the inputs in subfolders, once they are made
+        self.writes_files = False  # so that only one input can exist at a time
         self.lock = threading.Lock()
         self.inputs_note: str | None = None  # why there are fewer than were asked for
 
@@ -98,8 +99,14 @@ class PreparedWorkload:
         files = [value for value in self.workload.params.values() if isinstance(value, Path | str)]
         if streams := [file for file in files if _is_pipe(file)]:
             raise InputError(f"{streams[0]} can be read only once")
+        before = reference_cache.changed_sources(self.answer_file)
         with warnings.catch_warnings(action="ignore", category=InputWarning):  # they were shown
             other = self._sibling(replace(self.workload, seed=seed))
+            changed = reference_cache.changed_sources(self.answer_file) - before
+            if written := [file for file in changed if file.is_file()]:
+                prepare_problem(self.plugin, self.workload)  # which writes it back
+                self.writes_files = True
+                raise InputError(f"prepare writes each input to the same file, {written[0]}")
         other.unload()
         if other.digest == self.digest:
             shutil.rmtree(other.folder)

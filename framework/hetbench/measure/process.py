@@ -28,6 +28,7 @@ REPORT_SECONDS = 1.0
 STANDARD_ERROR = 2
 CRASH_HINTS: dict[int, str] = {
     signal.SIGKILL: "; the machine may be out of memory",
+    signal.SIGABRT: "; if malloc reported corruption, look for a write outside an array",
     signal.SIGSEGV: "; look for an index past a buffer's end, or an argument of the wrong type",
 }
 

@@ -24,10 +24,14 @@ def checksums(path: Path) -> str:
         return repr([one.CRC for one in archive.infolist() if one.filename.endswith(".npy")])
 
 
+def changed_sources(path: Path) -> set[Path]:
+    return {file for file, was in answer_sources(path).items() if not is_unchanged(file, was)}
+
+
 def is_current(path: Path) -> bool:
     """Whether the entry exists, is undamaged, and its source files are unchanged."""
     try:
-        if not all(is_unchanged(*source) for source in answer_sources(path).items()):
+        if changed_sources(path):
             return False
         with zipfile.ZipFile(path) as archive:
             return archive.testzip() is None

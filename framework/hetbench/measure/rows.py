@@ -123,7 +123,9 @@ def _with_traced_kernels(process: ProcessResult) -> ProcessResult:
 
 def _gate_fields(processes: Sequence[ProcessResult], prepared: PreparedWorkload) -> dict[str, Any]:
     error, share = Accuracy.worst(one.accuracy for one in processes) or (None, None)
-    return {"largest_error": error, "tolerance_share": share, "inputs_note": prepared.inputs_note}
+    notes = [prepared.inputs_note, *(note for one in processes for note in one.unchecked)]
+    unchecked = tuple(dict.fromkeys(filter(None, notes)))
+    return {"largest_error": error, "tolerance_share": share, "unchecked": unchecked}
 
 
 def _work_fields(work: Mapping[str, float], ceilings: Mapping[str, float]) -> dict[str, Any]:

@@ -10,7 +10,6 @@ import importlib.util
 import os
 import re
 import sys
-import sysconfig
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import metadata
@@ -27,7 +26,7 @@ KERNEL_SUFFIXES = (".c", ".cc", ".cl", ".cpp", ".cu", ".cuh", ".cxx", ".h", ".hp
 VARIABLES = Path("$environment")  # among an answer's sources, the folder of environment variables
 IN_DOUBT = {Path("$unknown"): "unknown"}  # the sources of an answer that must not be used again
 MAX_HASHED_BYTES = 64 << 20  # a larger source is known by its size and its times
-_SYSTEM = [*map(Path, (sysconfig.get_path("stdlib"), "/usr/lib", "/usr/lib64", "/lib", "/lib64"))]
+_SYSTEM = [Path(root, lib) for root in ("/", "/usr", sys.base_prefix) for lib in ("lib", "lib64")]
 _WORD = re.compile(rb"[\w-]+")
 _INSTALLED = {"site-packages", "dist-packages"}
 _IMPORT = re.compile(rb"^\s*(?:from\s+(\w+)|import\s+(.+))", re.MULTILINE)
@@ -74,14 +73,21 @@ def version_of(path: Path, *, by_content: bool) -> str:
         names = sorted(one.name for one in path.iterdir() if one.name != "__pycache__")
         return hashlib.sha256(ascii(names).encode()).hexdigest()
     if not path.exists():
-        return "absent"
+        return presence_of(path)
     if not (by_content and path.stat().st_size <= MAX_HASHED_BYTES):
         status = path.stat()
         return f"{status.st_size} bytes at {status.st_mtime_ns} and {status.st_ctime_ns}"
     return fingerprint([path])
 
 
+def presence_of(path: Path) -> str:
+    return "present" if path.exists() else "absent"
+
+
 def is_unchanged(path: Path, version: str) -> bool:
+    """`version` is from one of the two functions above."""
+    if version in ("present", "absent"):
+        return presence_of(path) == version
     return version_of(path, by_content=version.isalnum()) == version
 
 

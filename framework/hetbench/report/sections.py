@@ -1,6 +1,5 @@
 """The text of a run's tables, which the terminal and the HTML page both show."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -155,12 +154,12 @@ def _notes(run: Run, rows: Sequence[Row]) -> list[str]:
         f"{', '.join(dict.fromkeys(names))} {status}: {reason}"
         for (status, reason), names in variants.items()
     ]
-    for note in dict.fromkeys((row.inputs, row.inputs_note) for row in rows if row.inputs_note):
-        lacking = "no second input" if note[0] == 1 else f"only {note[0]} inputs"
-        notes.append(f"{lacking} could be had, so a kept answer may pass: {note[1]}")
-    for tools, own in itertools.groupby(rows, lambda row: row.sanitizers):
-        names = ", ".join(row.variant_label for row in own)
-        notes += [f"{names}: nothing found by {', '.join(tools)}"] if tools else []
+    checked = defaultdict(list)
+    for row in rows:
+        clean = [f"nothing found by {', '.join(row.sanitizers)}"] if row.sanitizers else []
+        for note in (*(row.unchecked or ()), *clean):
+            checked[note].append(row.variant)
+    notes += [f"{', '.join(dict.fromkeys(names))}: {note}" for note, names in checked.items()]
     if any(row.seconds and not row.interval for row in rows):
         notes.append("a time with no ± has too few samples for one; --processes 3 takes more")
     if unknown := [row for row in rows if row.has_unknown_phases]:

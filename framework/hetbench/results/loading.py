@@ -55,7 +55,14 @@ def _row(fields: dict[str, Any]) -> Row:
         known.setdefault("device_kind", "cpu" if known["device"] == "cpu" else "gpu")
     known |= {
         name: tuple(known[name])
-        for name in ("interval", "kernel_interval", "warnings", "options_given", "sanitizers")
+        for name in (
+            "interval",
+            "kernel_interval",
+            "warnings",
+            "options_given",
+            "sanitizers",
+            "unchecked",
+        )
         if isinstance(known.get(name), list)
     }
     if known["status"] != "verified":

@@ -69,7 +69,7 @@ class Row:
     kernel_interval: tuple[float, float] | None = None
     throttled_samples: int | None = None  # left out of `samples`
     inputs: int | None = None  # on which it was verified
-    inputs_note: str | None = None  # why no more could be had
+    unchecked: Sequence[str] | None = None  # what the gate could not check, and why
     largest_error: float | None = None  # absolute, of a floating-point answer
     tolerance_share: float | None = None  # the most of its tolerance that any element used
     sanitizers: Sequence[str] | None = None  # the tools under which it also ran

@@ -59,7 +59,8 @@ class LibraryMemory:
                 stack.callback(setattr, module, name, original := getattr(module, name))
                 setattr(module, name, functools.partial(self._call_and_move, module, original))
             # This poisons the rest: numba's arrays, and C's.
-            if not self._library and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+            mallopt = None if self._library else getattr(ctypes.CDLL(None), "mallopt", None)
+            if mallopt and _most_reserved_briefly() < self._room:
                 mallopt(M_PERTURB, ~MALLOC_BYTES[poison] & 0xFF)
                 stack.callback(mallopt, M_PERTURB, 0)
             yield
@@ -117,3 +118,9 @@ class LibraryMemory:
         if "empty" not in function:
             moved[...] = made
         return moved
+
+
+def _most_reserved_briefly() -> int:
+    """The bytes that earlier calls may have allocated and never touched, as poison would."""
+    kibibytes = dict(re.findall(r"(Vm\w+):\s+(\d+)", Path("/proc/self/status").read_text()))
+    return 1024 * (int(kibibytes.get("VmPeak", 0)) - int(kibibytes.get("VmSize", 0)))

@@ -6,6 +6,7 @@ hands out again, or in a kept answer. So it is called with each of those taken a
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ OUTPUT_BYTES, OUTPUT_FACTOR = 16 << 20, 4
 # A new input gets a warning if it takes this many times as long as a repeated one, and this longer.
 SLOW_FACTOR, SLOW_SECONDS = 5, 0.002
 LEFT_OVER = "look for a counter or an output that is not reset, or an answer that is kept"
+BUILD_IN_SETUP = "only setup may build what is kept, such as an index"
 
 
 class _Resident(NamedTuple):
@@ -45,6 +47,7 @@ class Audit:
 
     def __init__(self, caller: Caller, first: Input) -> None:
         self.warnings: list[tuple[str, str]] = []
+        self.unchecked: list[str] = []  # what could not be checked, and why
         self.inputs = [first]
         self._caller, self._device, self._current = caller, caller.device, first
         self._set_up_for = first.problem
@@ -69,7 +72,7 @@ class Audit:
             try:
                 self._call_on_another_input(seed, first_call, samples)
             except UnsupportedError as error:
-                self.warnings.append(("inputs", f"it declines the input of seed {seed}: {error}"))
+                self.unchecked.append(f"it declines the input of seed {seed}: {error}")
                 self.inputs.pop()
                 return
             except (WrongAnswerError, ContractError):
@@ -88,22 +91,25 @@ class Audit:
 
     @contextlib.contextmanager
     def diagnosing(self) -> Iterator[None]:
-        """If an answer in this block is wrong, see whether a library's memory shows the cause."""
+        """If an answer in this block is wrong, see whether it changes with the poison."""
         try:
             yield
         except WrongAnswerError as error:
-            memory = self._caller.library_memory
-            for poison in () if error.unwritten or self._is_reference else EXTREMES:
-                self._current.gate.poison = poison
+            if error.is_unwritten or self._is_reference:
+                raise
+            memory, gate, errors = self._caller.library_memory, self._current.gate, []
+            for gate.poison in EXTREMES:
                 try:
-                    self._caller.call(self._current, memory.serving(poison))
+                    self._caller.call(self._current, memory.serving(gate.poison))
                 except WrongAnswerError as again:
-                    if again.unwritten and memory.allocations:
-                        raise WrongAnswerError(again.difference, again.unwritten) from None
+                    errors.append(again)
                 except Exception:
                     self._caller.check_guards()
-                    break
-            raise
+                    raise error from None
+            if errors[1:] and errors[0].difference == errors[1].difference:
+                raise
+            found = next((one for one in errors if one.unwritten), None)
+            raise WrongAnswerError(found.difference, found.unwritten) if found else error from None
 
     def _call_with_outputs_reset(self) -> None:
         """Put the downloaded buffers from `setup` back as `setup` left them.
@@ -136,28 +142,37 @@ class Audit:
         folder = input_folder(caller.job.problem_folder, seed)
         other = caller.open_input(folder, load_answer(folder / ANSWER), tests_verify=False)
         self.inputs.append(other)
-        is_state_new = bool(changed := caller.reads.changed(self._set_up_for, other.problem))
-        if changed and other.arrays:
-            caller.set_up(other)
-        elif changed:
-            used = used_arrays(folder, lambda mapped: caller.set_up(other._replace(problem=mapped)))
-            changed = caller.reads.changed(before.problem, other.problem)
-            unused = _alike(before.problem, other.problem) - used
-            changed = [name for name in changed if name not in unused]
-        if is_state_new:
-            self._set_up_for = other.problem
+        is_state_new, changed = self._set_up_again(other, folder)
         self._current = other if changed else before
+        if changed:
+            self.unchecked.append(
+                f"setup reads {', '.join(changed)} and so was repeated for the next input; an "
+                "answer kept in its state would pass"
+            )
         allocating = self._device.allocating_seconds()
-        advice = f"unless --seed {seed} fails too, {LEFT_OVER}"
-        with self._explaining(
-            f"right on one input, but not on the next in the same process; {advice}"
-        ):
+        advice = f"unless --seed {seed} fails too, {LEFT_OVER} ({BUILD_IN_SETUP})"
+        with self._explaining(f"right on one input, but not on the next in its process; {advice}"):
             seconds = caller.call(other).total - (self._device.allocating_seconds() - allocating)
         if not changed and not self._is_reference:  # a running minimum fails in one of two orders
             with self._explaining(f"wrong on an earlier input after another one; {LEFT_OVER}"):
                 caller.call(before)
-        if samples and not (is_state_new and other.arrays):  # which may have compiled again
+        # With a new state or new shapes, the call may have compiled or allocated.
+        has_same_shapes = _alike(before.problem, other.problem) == other.problem.arrays.keys()
+        if samples and has_same_shapes and not is_state_new:
             self._warn_if_slow(min(seconds, first_call.total), samples)
+
+    def _set_up_again(self, other: Input, folder: Path) -> tuple[bool, list[str]]:
+        """Repeat `setup` if need be. Say whether it was, and what ties the state to this input."""
+        caller, before = self._caller, self._current.problem
+        if not (changed := caller.reads.changed(self._set_up_for, other.problem)):
+            return False, []
+        self._set_up_for, unused = other.problem, set()
+        if other.arrays:
+            caller.set_up(other)
+        else:
+            used = used_arrays(folder, lambda mapped: caller.set_up(other._replace(problem=mapped)))
+            unused = _alike(before, other.problem) - used
+        return True, sorted({*changed, *caller.reads.changed(before, other.problem)} - unused)
 
     def _warn_if_slow(self, seconds: float, samples: Sequence[Sample]) -> None:
         usual = float(np.quantile([sample.total for sample in samples], 0.9))
@@ -178,8 +193,11 @@ class Audit:
                     self._caller.call(self._current, memory.serving(poison))
             except (WrongAnswerError, ContractError):
                 raise
-            except Exception:
+            except Exception as error:
                 self._caller.check_guards()  # which also raises if the fault was the device's
+                self.unchecked.append(
+                    f"given arrays with guard bands, it {describe_exception(error)}"
+                )
                 return
             if not memory.allocations and self._device.info.backend != "cpu":
                 return
@@ -190,7 +208,8 @@ class Audit:
             with self._caller.inspecting():
                 yield
         except WrongAnswerError as error:
-            raise WrongAnswerError(error.difference, error.unwritten, f"{cause}: ") from None
+            error.when = f"{cause}: "
+            raise
 
     @property
     def _accelerator(self) -> Accelerator:

@@ -48,6 +48,7 @@ class Caller:
             "options": MappingProxyType(job.options),
         }
         self._state: Any = None
+        self._serves_setup = bool(library) and job.is_audited and job.variant != REFERENCE
         if not job.sanitizer:  # which must see each buffer's true size, and what is unwritten
             device.guard_memory()
         elif library:
@@ -79,7 +80,7 @@ class Caller:
             return self._provider.hooks.setup(problem=problem, **self._arguments)
 
         def setup() -> Any:
-            if self._library and job.is_audited and job.variant != REFERENCE:
+            if self._serves_setup:
                 # A real fault recurs below, and one that the other allocator caused does not.
                 with (
                     contextlib.suppress(Exception),
@@ -113,7 +114,16 @@ class Caller:
             arrays.prepare()
         if self.job.cold_cache:
             device.flush_cache()
-        answer, sample = time_sample(device, lambda: arrays.run(run) if arrays else run(problem))
+        try:
+            answer, sample = time_sample(
+                device, lambda: arrays.run(run) if arrays else run(problem)
+            )
+        except RuntimeError as error:
+            if within or not (self._serves_setup and "not resizable" in str(error)):
+                raise
+            self._serves_setup = False  # a tensor from `setup` must grow, which ours cannot
+            self.set_up(given)
+            return self.call(given)
         try:
             if arrays:
                 arrays.check_inputs()

@@ -8,6 +8,7 @@ import contextlib
 import ctypes
 import itertools
 import os
+import re
 import struct
 import sys
 import time
@@ -25,6 +26,7 @@ from hetbench.plugin.sources import (
     home_folder,
     is_installed,
     module_files,
+    presence_of,
     version_of,
 )
 from hetbench.support.files import cache_folder
@@ -35,6 +37,8 @@ IN_ACCESS, IN_CLOSE_NOWRITE, IN_Q_OVERFLOW, IN_ISDIR = 0x1, 0x10, 0x4000, 0x4000
 _EVENT = struct.Struct("iIII")  # the watch, the mask, a cookie and the length of the name
 # After one of these, the answer may depend on anything.
 _UNTRACEABLE = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "socket.connect")
+# Compiled code that names one of these may read a file or a variable that nothing here can see.
+_NATIVE_INPUT = re.compile(rb"\b(?:f?open(?:64)?|getenv)(?:\0|\s*\()|ifstream")
 _NOT_FILES = (Path("/proc"), Path("/sys"), Path("/dev"))
 
 
@@ -45,11 +49,15 @@ class Dependencies:
         self._home, self._cache = home_folder(plugin_file), cache_folder().resolve()
         self._ignored = (*_NOT_FILES, PACKAGE, problem_folder.resolve())
         self._start, self._paths = time.time(), set[Path]()
+        self._sought = set[Path]()  # of which only the presence was tested
+        self._imported = set[str]()
         self._is_in_doubt, self._is_recording = False, True
-        self._inotify, self._watched = _watch_reads(self._home)
+        self._inotify, self._watched = _watch_reads(self._home, self._paths)
         self._patches = contextlib.ExitStack()
-        self._also_note(os, "stat", lambda path, *_, **__: self._note_if_absent(path))
-        self._also_note(type(os.environ), "__getitem__", lambda _, name: VARIABLES / name)
+        self._also_note(os, "stat", lambda path, *_, **__: self._note(self._sought, path))
+        self._also_note(
+            type(os.environ), "__getitem__", lambda _, key: self._paths.add(VARIABLES / key)
+        )
         sys.addaudithook(self._on_event)
 
     def stop(self, c_files: Mapping[Path, str]) -> dict[Path, str]:
@@ -60,12 +68,17 @@ class Dependencies:
         with contextlib.suppress(FileNotFoundError):
             lines = Path("/proc/self/maps").read_text(errors="surrogateescape").splitlines()
             paths |= {Path(line[line.index("/") :]) for line in lines if "/" in line}
-        versions = {}
+        for name in self._imported - sys.modules.keys():  # an optional module may appear later
+            self._sought |= {self._home / name, self._home / f"{name}.py"}
+        versions = {path: presence_of(path) for path in filter(self._matters, self._sought)}
         for path in filter(self._matters, paths):
             is_own = path.resolve().is_relative_to(self._home) or not is_installed(path)
             versions[path] = version_of(path, by_content=is_own)
             # A file that was edited meanwhile may not be what the reference read.
             self._is_in_doubt |= path.is_file() and self._start < path.stat().st_mtime < time.time()
+        used = (p for p in versions if p in self._paths or p.is_relative_to(self._home))
+        native = filter(_is_own_native_code, (*used, *c_files))
+        self._is_in_doubt |= any(_NATIVE_INPUT.search(path.read_bytes()) for path in native)
         return IN_DOUBT if self._is_in_doubt else versions | dict(c_files)
 
     def _matters(self, path: Path) -> bool:
@@ -83,8 +96,10 @@ class Dependencies:
                 with contextlib.suppress(ValueError):  # of all but bytecode
                     path = Path(source_from_cache(str(path)))
                 self._paths.add(path)
-        elif event in ("os.listdir", "os.scandir") and not isinstance(arguments[0], int):
-            self._paths.update([Path(os.fsdecode(arguments[0] or "."))] * self._is_own_call())
+        elif event in ("os.listdir", "os.scandir", "ctypes.dlopen") and self._is_own_call():
+            self._note(self._paths, arguments[0] or ("." if event != "ctypes.dlopen" else None))
+        elif event == "import":
+            self._imported.add(arguments[0].partition(".")[0])
         elif event in _UNTRACEABLE:
             self._is_in_doubt |= self._is_own_call()
 
@@ -93,21 +108,21 @@ class Dependencies:
         is_library = is_installed(caller) or caller.is_relative_to(PACKAGE)
         return caller.is_absolute() and (caller.is_relative_to(self._home) or not is_library)
 
-    def _also_note(self, owner: Any, name: str, dependency: Callable[..., Path | None]) -> None:
+    def _also_note(self, owner: Any, name: str, note: Callable[..., None]) -> None:
         """Wrap a function that has no audit event."""
         original = getattr(owner, name)
 
         def noting(*arguments: Any, **keywords: Any) -> Any:
-            if self._is_own_call() and (path := dependency(*arguments, **keywords)):
-                self._paths.add(path)
+            if self._is_own_call():
+                note(*arguments, **keywords)
             return original(*arguments, **keywords)
 
         setattr(owner, name, noting)
         self._patches.callback(setattr, owner, name, original)
 
-    def _note_if_absent(self, path: Any) -> Path | None:
-        is_absent = not isinstance(path, int) and not os.access(path, os.F_OK)
-        return Path(os.fsdecode(path)) if is_absent else None
+    def _note(self, paths: set[Path], path: Any) -> None:
+        if isinstance(path, str | bytes | os.PathLike):  # and not a descriptor
+            paths.add(Path(os.fsdecode(path)))
 
     def _read_in_home(self) -> Iterator[Path]:
         """Python files are left out, as numba's cache reads them all for its own key."""
@@ -139,14 +154,23 @@ def _caller() -> str:
     return ""
 
 
-def _watch_reads(home: Path) -> tuple[int, dict[int, Path]]:
-    """An inotify descriptor, negative if there is none, and its folders by watch."""
+def _is_own_native_code(path: Path) -> bool:
+    is_native = ".so" in path.suffixes or path.suffix in (".c", ".cc", ".cpp", ".h", ".hpp")
+    return is_native and path.is_file() and not is_installed(path.resolve())
+
+
+def _watch_reads(home: Path, links: set[Path]) -> tuple[int, dict[int, Path]]:
+    """An inotify descriptor, negative if there is none, and its folders by watch.
+
+    A read through a link is reported where the link leads, so all links to files go in `links`.
+    """
     libc, watched, folders = ctypes.CDLL(None), {}, [home]
     descriptor = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if sys.platform == "linux" else -1
     for folder in itertools.islice(folders, MAX_WATCHED_FOLDERS * (descriptor >= 0)):
         watch = libc.inotify_add_watch(descriptor, bytes(folder), IN_ACCESS | IN_CLOSE_NOWRITE)
         watched[watch] = folder
         with contextlib.suppress(OSError), os.scandir(folder) as entries:
-            named = (one for one in entries if not one.name.startswith((".", "__pycache__")))
+            named = [one for one in entries if not one.name.startswith((".", "__pycache__"))]
+            links.update(Path(one) for one in named if one.is_symlink() and not one.is_dir())
             folders += [Path(one) for one in named if one.is_dir()]
     return descriptor, watched

@@ -22,11 +22,19 @@ Verify = Callable[[Answer, Answer], str | None]
 
 
 class WrongAnswerError(HetbenchError):
-    """The variant ran, and its answer is not the reference's."""
+    """The variant ran, and its answer is not the reference's.
 
-    def __init__(self, difference: str, unwritten: str = "", when: str = "") -> None:
-        super().__init__(when + difference + unwritten)
-        self.difference, self.unwritten = difference, unwritten
+    `unwritten` counts the elements that equal the poison. A zero or a bool may do so by chance, so
+    the message has that count only if `is_unwritten`.
+    """
+
+    def __init__(self, difference: str, unwritten: str, is_unwritten: bool = True) -> None:
+        super().__init__()
+        self.when, self.difference, self.unwritten = "", difference, unwritten
+        self.is_unwritten = is_unwritten and bool(unwritten)
+
+    def __str__(self) -> str:
+        return self.when + self.difference + self.unwritten * self.is_unwritten
 
 
 class ContractError(HetbenchError):
@@ -90,8 +98,10 @@ class Gate:
         if self.calls == 1 or difference is not None:
             self.check_input()
         if difference is not None:
-            when = "" if self.calls == 1 else f"right at first, but wrong on call {self.calls}: "
-            raise WrongAnswerError(difference, self._unwritten_note(self.expected, arrays), when)
+            note, is_telling = self._unwritten_note(self.expected, arrays)
+            error = WrongAnswerError(difference, note, is_telling or bool(self._accepted))
+            error.when = f"right at first, but wrong on call {self.calls}: " * bool(self._accepted)
+            raise error
         if not (self._accepted or self.accuracy):
             is_quick = self._tests_verify and time.monotonic() - start < QUICK_VERIFY_SECONDS
             accepts = self.accepts if is_quick else None
@@ -150,17 +160,19 @@ class Gate:
             )
         return difference
 
-    def _unwritten_note(self, expected: Answer, actual: Answer) -> str:
+    def _unwritten_note(self, expected: Answer, actual: Answer) -> tuple[str, bool]:
+        """The note, and whether the poison is a value that a wrong sum would hardly give."""
         for name, array in actual.items() if actual.keys() == expected.keys() else ():
             is_poison = self._is_poison(array)
             if (expected[name].dtype, expected[name].shape) == (array.dtype, array.shape):
                 is_poison &= ~self._is_poison(expected[name])
             if count := np.count_nonzero(is_poison):
-                return (
+                note = (
                     f" ({count:,} of {array.size:,} elements of {name!r} were left unwritten, or "
                     "were read before they were set: they equal what the memory was filled with)"
                 )
-        return ""
+                return note, array.itemsize > 1 and bool(poison_unit(array.dtype, self.poison))
+        return "", False
 
     def _is_poison(self, array: Array) -> Array:
         raw, poison = f"V{array.itemsize}", poisoned((1,), array.dtype, self.poison)

@@ -68,6 +68,7 @@ class ProcessResult:
     sampling_seconds: float = 0.0
     warnings: Sequence[tuple[str, str]] = ()  # each a kind and its text
     inputs: int = 1  # that were verified
+    unchecked: Sequence[str] = ()  # what the audit could not check, and why
     accuracy: Accuracy | None = None
     left_out: int = 0  # samples that were taken while the GPU was throttled
     has_settled: bool = True  # False if the times were still falling when the warm-up ended

@@ -39,7 +39,7 @@ class Measurement:
         heartbeat: Callable[[int], None],
     ) -> None:
         self._job, self._device, self._dependencies = job, device, None
-        if job.writes_answer and job.is_cached:
+        if job.writes_answer and (job.is_cached or job.is_first):
             self._dependencies = Dependencies(job.plugin_file, job.problem_folder)
         self._caller = caller = Caller(job, device, library, heartbeat)
         expected = None if job.writes_answer else load_answer(job.answer_file)
@@ -55,7 +55,8 @@ class Measurement:
             result = self._measure(audit)
         if audit:
             audit.run(result.warm_up[0], result.samples)
-            result = replace(result, warnings=[*result.warnings, *audit.warnings])
+            warnings = [*result.warnings, *audit.warnings]
+            result = replace(result, warnings=warnings, unchecked=audit.unchecked)
         gates = [one.gate for one in (audit.inputs if audit else [self._input])]
         for gate in gates:
             gate.check_input()

@@ -1,7 +1,7 @@
 """Notes which parts of a problem `setup` reads, since its state may depend on those alone."""
 
-import copy
 import gc
+import resource
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -45,24 +45,34 @@ class _Watched(dict[str, Any]):
         return dict, (dict(self),)
 
 
+class _WatchedProblem(Problem):
+    _read: set[str]
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "items" and "_read" in vars(self):
+            self._read.add(name)
+        return super().__getattribute__(name)
+
+
 class SetupReads:
     """Reads count for as long as the state keeps the problem that `setup` was given."""
 
     def __init__(self) -> None:
-        self._keys = {part: set[str]() for part in PARTS}
+        self._keys = {part: set[str]() for part in (*PARTS, "items")}
 
     def watching(self, problem: Problem) -> Problem:
-        watched = copy.copy(problem)
+        watched = object.__new__(_WatchedProblem)
+        vars(watched).update(items=problem.items, _read=self._keys["items"])
         for part in PARTS:
             values = _Watched(getattr(problem, part))
             values.read = self._keys[part]
             view: Mapping[str, Any] = MappingProxyType(values) if part == "arrays" else values
-            object.__setattr__(watched, part, view)
+            vars(watched)[part] = view
         return watched
 
     def changed(self, before: Problem, now: Problem) -> list[str]:
-        """The names of what was read and differs. `items` always counts as read."""
-        names = ["items"] * (before.items != now.items)
+        """The names of what was read and differs."""
+        names = [*self._keys["items"]] * (before.items != now.items)
         for part in PARTS:
             old, new = getattr(before, part), getattr(now, part)
             same = np.array_equal if part == "arrays" else lambda one, other: one == other
@@ -78,8 +88,11 @@ def used_arrays(folder: Path, use: Callable[[Problem], object]) -> set[str]:
     """
     problem = Problem.load(folder, mapped=True)
     files = {name: str((folder / f"{n}.npy").resolve()) for n, name in enumerate(problem.arrays)}
+    process, children = psutil.Process(), resource.getrusage(resource.RUSAGE_CHILDREN)
     use(problem)
-    untouched = {one.path for one in psutil.Process().memory_maps() if not one.rss}
+    if process.children() or resource.getrusage(resource.RUSAGE_CHILDREN) != children:
+        return set(files)  # a forked process reads without a trace here
+    untouched = {one.path for one in process.memory_maps() if not one.rss}
     owners = {name: weakref.ref(_owner(array)) for name, array in problem.arrays.items()}
     del problem
     gc.collect()

@@ -143,3 +143,15 @@ def test_the_answer_does_not_outlive_a_new_file_or_a_variable(toy, monkeypatch):
     assert status(toy) == "wrong"
     monkeypatch.setenv("LESS", "1")
     assert status(toy) == "verified"
+    (toy / "toy_reference.py.more").unlink()
+    assert status(toy) == "wrong"
+
+
+def test_the_answer_does_not_outlive_an_optional_module(toy):
+    (toy / "toy_reference.py").write_text(
+        "try: from toy_settings import MORE\nexcept ImportError: MORE = 1\n"
+        "def run(x): return x + MORE"
+    )
+    assert status(toy) == "verified"
+    (toy / "toy_settings.py").write_text("MORE = 2")
+    assert status(toy) == "wrong"

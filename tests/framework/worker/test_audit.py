@@ -114,8 +114,8 @@ def test_output_from_setup_is_reset_even_with_no_second_input(backend):
     plugin.variant(backend, name="stuck", setup=True)(lambda x, device: resident(x, device, True))
     rows = rows_of(plugin)
     assert_verdicts(rows, {"stuck": "output that an earlier call left"})
-    assert (rows["right"].inputs, "same problem" in rows["right"].inputs_note) == (1, True)
-    assert "no second input could be had" in str(hetbench.Run(list(rows.values()), {}))
+    assert (rows["right"].inputs, "same problem" in rows["right"].unchecked[0]) == (1, True)
+    assert "right: no second input" in str(hetbench.Run(list(rows.values()), {}))
 
 
 @pytest.mark.parametrize("library", ["numpy", "torch"])
@@ -142,6 +142,11 @@ def test_a_librarys_new_arrays_are_poisoned_and_guarded(library):
         y.resize(len(x), refcheck=False) if library == "numpy" else y.resize_(len(x))
         y[:] = x.clip(0)
         return y
+
+    @plugin.variant("cpu", arrays=arrays, setup=True)
+    def resizes_its_state():
+        y = __import__(library).zeros(1)
+        return lambda x: (library == "torch" and y.resize_(len(x)), x.clip(0))[1]
 
     faults = {"unset": "left unwritten", "over": "8 bytes past the end of the array from "}
     assert_verdicts(rows_of(plugin), faults)
@@ -183,3 +188,38 @@ def test_a_check_that_a_wrong_kernel_would_pass_gets_a_warning(reference, inputs
 def test_inputs_must_be_positive():
     done = bench_in_process("compare", "--plugin", TOYS / "faulty.py", "--inputs=0")
     assert_refused(done, "inputs must be at least 1")
+
+
+def test_a_state_that_read_nothing_must_serve_an_input_of_another_size():
+    plugin = Benchmark("ragged")
+    plugin.inputs(lambda rng, seed: rng.random(50 + seed) + seed % 2)
+    plugin.reference(lambda x: x.min())
+    plugin.variant("cpu", name="sized", setup=True)(lambda x: len(x) and (lambda x: x.min()))
+
+    @plugin.variant("cpu", setup=True)
+    def unreset():
+        seen = []
+        return lambda x: seen.append(x.min()) or min(seen)
+
+    rows = rows_of(plugin)
+    assert_verdicts(rows, {"unreset": "not reset"})
+    assert "so was repeated" in rows["sized"].unchecked[0]
+
+
+def test_an_ordinary_wrong_answer_is_not_called_unwritten():
+    plugin = Benchmark("compare")
+    plugin.inputs(lambda rng: rng.integers(3, size=99, dtype=np.uint32))
+    plugin.reference(lambda x: {"is_large": x > 1, "next": x + 1})
+    plugin.variant("cpu", name="flags")(lambda x: {"is_large": x >= 1, "next": x + 1})
+    plugin.variant("cpu", name="zeros")(lambda x: {"is_large": x > 1, "next": np.zeros_like(x) + x})
+    assert [row.reason.count("unwritten") for row in rows_of(plugin).values()] == [0, 0]
+
+
+def test_a_prepare_that_writes_its_input_to_one_file_gets_no_second_input(tmp_path):
+    plugin, file = Benchmark("parse"), tmp_path / "numbers.txt"
+    plugin.inputs(lambda rng, n=9: np.savetxt(file, rng.random(n)) or {"path": str(file)})
+    plugin.reference(lambda path: np.loadtxt(path))
+    plugin.variant("cpu", name="same")(lambda path: np.loadtxt(path))
+    (row,) = rows_of(plugin).values()
+    assert (row.status, "the same file" in row.unchecked[0]) == ("verified", True)
+    assert hetbench.check(plugin).ok
