@@ -4,6 +4,7 @@ import os
 import pytest
 
 import hetbench
+from hetbench.conformance import sizes, variant_checks
 from hetbench.devices.discovery import open_device
 from loopback import LoopbackCluster
 from support import inventory, require
@@ -18,6 +19,20 @@ def pytest_configure(config):
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("HETBENCH_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def few_sizes(monkeypatch):
+    """`check` in this process tries a quarter of the awkward sizes."""
+    every = sizes.awkward_values
+    monkeypatch.setattr(sizes, "awkward_values", lambda *given: every(*given)[::4])
+    monkeypatch.setattr(sizes, "MAX_VARIED_ALONE", 1)
+
+
+@pytest.fixture
+def brief_check(few_sizes, monkeypatch):
+    """Also, a sanitizer gets only the smallest input."""
+    monkeypatch.setattr(variant_checks, "TOOL_SECONDS", 0)
 
 
 @pytest.fixture

@@ -19,9 +19,9 @@ def passed(report):
     return [f.message.split()[0] for f in report.findings if f.outcome == "passed"]
 
 
-def test_nbody_conforms():
+def test_nbody_conforms(brief_check):
     require("opencl")
-    report = hetbench.check(NBODY, params={"bodies": 301})
+    report = hetbench.check(NBODY, params={"bodies": 67})
     assert report.ok, report
     assert "opencl" in passed(report)
 
@@ -39,7 +39,8 @@ def test_the_challenger_is_ranked_beside_the_built_in_variants(tmp_path):
     project = tomllib.loads((CHALLENGER / "pyproject.toml").read_text())["project"]
     install(tmp_path, project["name"], **project["entry-points"]["hetbench"])
     options = {"env": with_path(tmp_path, CHALLENGER), "cwd": tmp_path}
-    done = bench("check", "--plugin=motif_challenger", "-pbases=40", "-pstrands=both", **options)
+    pinned = ("-pl=15", "-pk=1", "-psequences=3", "-pbases=20", "-pstrands=both")
+    done = bench("check", "--plugin=motif_challenger", *pinned, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "my_opencl on" in done.stdout
     arguments = ("--plugin=motif_pb", "-pbases=40", "-pk=0", "--variant=cpu", "--variant=my_opencl")

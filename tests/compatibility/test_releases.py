@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from hetbench.history.environment import Borrowing
+from in_process import bench_in_process
 from record import surface
-from support import bench, install, require, with_path
+from support import install, require, with_path
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.txt"))
 
@@ -23,7 +24,9 @@ def test_every_name_flag_field_and_digest_is_kept():
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
-def test_a_plugin_that_the_release_scaffolded_still_works(release, tmp_path):
+def test_a_plugin_that_the_release_scaffolded_still_works(
+    release, tmp_path, monkeypatch, brief_check
+):
     """`scaffold.json` has the files that its `bench new-plugin old` wrote."""
     require("opencl")
     for name, text in json.loads((release / "scaffold.json").read_text()).items():
@@ -33,7 +36,8 @@ def test_a_plugin_that_the_release_scaffolded_still_works(release, tmp_path):
     environment = with_path(tmp_path / "src")
     environment |= {"HOME": str(tmp_path), "ASV_PYTHONPATH": environment["PYTHONPATH"]}
     options = {"cwd": tmp_path, "env": environment}
-    done = bench("check", "--plugin=old", **options)
+    monkeypatch.syspath_prepend(tmp_path / "src")
+    done = bench_in_process("check", "--plugin=old")
     assert done.returncode == 0, done.stdout + done.stderr
     assert "opencl on" in done.stdout
 

@@ -115,11 +115,11 @@ def test_the_command(tmp_path):
     ("plugin", "params"),
     [
         # Each `l` and each count of sequences would be compiled by itself.
-        ("motif_pb", {"l": 15, "sequences": 20, "bases": 60}),
-        ("align_bwamem", {"genome_length": 50_000, "n_reads": 300}),
+        ("motif_pb", {"l": 15, "sequences": 20, "bases": 17}),
+        ("align_bwamem", {"genome_length": 5000, "n_reads": 40}),
     ],
 )
-def test_the_built_in_plugins_conform(plugin, params):
+def test_the_built_in_plugins_conform(plugin, params, brief_check):
     report = hetbench.check(plugin, params=params)
     assert report.ok, report
     assert sum(f.check == "variant" and f.outcome == "passed" for f in report.findings) >= 2

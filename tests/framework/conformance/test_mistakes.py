@@ -49,7 +49,7 @@ def test_compare_catches(kind, case):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("case", IN_CHECK | IN_EVERY_RUN)
-def test_check_catches(kind, case):
+def test_check_catches(kind, case, few_sizes):
     plugin = plugin_for(kind)
     if (kind, case) == ("triton", "missing_barrier"):
         pytest.skip("Triton places its own barriers")

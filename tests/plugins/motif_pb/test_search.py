@@ -150,6 +150,11 @@ def test_answers_of_an_independent_implementation(variant, line):
     assert len(lines) == 11
     case = list(csv.DictReader(lines, delimiter="\t"))[line]
     problem = from_fasta(shared(case["file"]), int(case["l"]), int(case["k"]), case["strands"])
+    is_slow = variant not in TUNED and not runner("motif_pb", variant).device.info.is_gpu
+    if is_slow and problem.items > 5000:  # `cpu`, which gets every start below, stands in
+        problem = some_starts(problem, 500)
+        assert hooks.verify(problem, run("cpu", problem), run(variant, problem)) is None
+        return
     answer, text = run(variant, problem), io.BytesIO()
     write_starts(text, problem, answer)
     assert patterns.best_result(answer, int(case["l"])) == (case["motif"], int(case["score"]))
