@@ -116,9 +116,10 @@ class Accelerator(Device, ABC):
         self._check_limits(name, geometry)
         if 0 in geometry.blocks:
             return
-        for index, value in enumerate(values if self._device_pool.is_inspecting else ()):
-            if isinstance(value, Buffer) and (guard := value._block.guard):
-                guard.uses[program.source, name, index] = None
+        if self._device_pool.is_inspecting:
+            for index, value in enumerate(values):
+                if isinstance(value, Buffer) and (guard := value._block.guard):
+                    guard.uses[program.source, name, index] = None
         if not self._is_holding:
             self._record("kernel", self._launch(program, name, values, geometry), name)
             return

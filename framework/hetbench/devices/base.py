@@ -104,8 +104,7 @@ class Device:
         block = self._host_pool.take(as_shape(shape), np.dtype(dtype))
         if self._host_pool.is_inspecting:
             return host_view(block)
-        array: Array = block.memory[: block.used].view(dtype).reshape(shape)
-        return array
+        return np.ndarray(block.shape, block.dtype, block.memory)
 
     def map(
         self, function: Callable[[_Item], _Result], items: Iterable[_Item]
