@@ -26,7 +26,7 @@ def guarded(request):
     return device
 
 
-@pytest.mark.parametrize("dtype", map(np.dtype, TYPES), ids=str)
+@pytest.mark.parametrize("dtype", [np.dtype(name) for name in TYPES], ids=str)
 def test_one_poison_is_above_any_input_and_another_below(guarded, dtype):
     values = np.random.default_rng(0).integers(256, size=(500, dtype.itemsize), dtype=np.uint8)
     values = (values % 2 if dtype.kind == "b" else values).view(dtype)

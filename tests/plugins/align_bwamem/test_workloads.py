@@ -10,7 +10,7 @@ from align_bwamem.io.simulate import simulate_reads
 from hetbench.sequences import decode, reverse_complement
 from in_process import bench_in_process
 from read_sets import INPUTS, records_of
-from support import assert_refused, bench
+from support import assert_refused
 
 COMPARE = ("compare", "--plugin=align_bwamem", "--variant=cpu", "--quick")
 REFERENCE = f"-preference={INPUTS / 'ref.fa'}"
@@ -53,7 +53,7 @@ def test_simulated_reads_come_from_both_strands_of_clear_stretches_with_the_aske
     ],
 )
 def test_the_parameters_choose_the_workload(tmp_path, arguments, workload, items):
-    assert bench(*COMPARE, *arguments, "--json", tmp_path / "run.json").returncode == 0
+    assert bench_in_process(*COMPARE, *arguments, "--json", tmp_path / "run.json").returncode == 0
     (row,) = json.loads((tmp_path / "run.json").read_text())["results"]
     assert (row["workload"], row["items"], row["status"]) == (workload, items, "verified")
 
