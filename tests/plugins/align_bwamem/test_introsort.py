@@ -1,12 +1,13 @@
 """The reference, CPU and device implementations of bwa's unstable introsort."""
 
+import numba
 import numpy as np
 import pytest
 from numba.typed import List
 
-from align_bwamem.cpu.introsort import introsort, make_stack
+from align_bwamem.cpu.introsort import _comb_sort, introsort, make_stack
 from align_bwamem.gpu.program import KERNELS
-from align_bwamem.reference.introsort import introsort_order
+from align_bwamem.reference.introsort import MAX_UNSORTED, comb_sort, introsort_order
 
 
 def by_reference(weights):
@@ -47,12 +48,30 @@ def test_by_two_keys():
         assert order.tolist() == by_reference(weights)
 
 
-def test_on_a_device(accelerator, tmp_path):
-    kernel = "KERNEL void sort(GLOBAL WeightedChain *entries, u32 n) { introsort(entries, n); }"
+def by_comb_sort(weights):
+    """The comb sort alone: the sorted inputs that reach it through introsort need few swaps."""
+    items = List([(-weight, index) for index, weight in enumerate(weights.tolist())])
+    comb_sort(items, 0, len(items) - 1)
+    return [index for _, index in items]
+
+
+def test_the_cpus_comb_sort():
+    sort = numba.njit(lambda entries: _comb_sort(entries, None))  # Python cannot call it
+    for weights in (weights for weights in arrays() if len(weights) > MAX_UNSORTED):
+        entries = weights << 32 | np.arange(len(weights))
+        sort(entries)
+        assert (entries & 0xFFFFFFFF).tolist() == by_comb_sort(weights)
+
+
+@pytest.mark.parametrize(
+    ("function", "order_of"), [("introsort", by_reference), ("comb_sort", by_comb_sort)]
+)
+def test_on_a_device(accelerator, tmp_path, function, order_of):
+    kernel = f"KERNEL void sort(GLOBAL WeightedChain *entries, u32 n) {{ {function}(entries, n); }}"
     (tmp_path / "sort.h").write_text(f'#include "{KERNELS}/introsort.h"\n{kernel}\n')
     program = accelerator.compile(tmp_path / "sort.h")
     for weights in arrays():
         count = len(weights)
         entries = accelerator.upload(np.stack([np.arange(count), weights], 1).astype(np.uint32))
         accelerator.launch(program, "sort", entries, np.uint32(count), threads=1, block=1)
-        assert accelerator.download(entries)[:, 0].tolist() == by_reference(weights)
+        assert accelerator.download(entries)[:, 0].tolist() == order_of(weights)
