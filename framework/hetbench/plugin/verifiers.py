@@ -162,6 +162,9 @@ def errors_of(right: Array, given: Array) -> Iterator[tuple[Array, Array]]:
 def _close_difference(name: str, right: Array, given: Array, tolerance: Tolerance) -> str | None:
     if not _are_comparable(right, given):
         return _exact_difference(name, right, given)
+    if right.dtype == given.dtype and np.array_equal(right, given):  # far quicker than the rest
+        _recorded.get([]).append(Accuracy(0.0, 0.0))
+        return None
     (rtol, atol, equal_nan, least), error, share = tolerance, 0.0, 0.0
     closeness = [np.empty(0, bool)]
     with np.errstate(all="ignore"):

@@ -13,6 +13,7 @@ Accepts = Callable[[Answer], bool]  # whether `verify` passes this in place of t
 
 # The errors are magnified up to 2^32 times. Eight halvings of that exponent leave 9% of doubt.
 MAX_EXPONENT, BISECTIONS = 32.0, 8
+FIRST_ELEMENTS = 1000
 LOOSE = "the tolerance is too loose: {}, so a wrong kernel can pass; tighten atol and rtol"
 
 
@@ -69,7 +70,11 @@ def _impostors(expected: Answer, other: Answer) -> Iterator[tuple[str, Answer]]:
 
 
 def _are_equal(array: Array, other: Array | None) -> bool:
-    return other is not None and np.array_equal(array, other, is_floating(array.dtype))
+    if other is None:
+        return False
+    # The first elements usually differ, and `equal_nan` makes copies of whole arrays.
+    pairs = ((array.flat[:FIRST_ELEMENTS], other.flat[:FIRST_ELEMENTS]), (array, other))
+    return all(np.array_equal(*pair, equal_nan=is_floating(array.dtype)) for pair in pairs)
 
 
 def _are_floats(right: Array, given: Array) -> bool:
