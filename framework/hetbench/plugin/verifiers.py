@@ -162,7 +162,9 @@ def errors_of(right: Array, given: Array) -> Iterator[tuple[Array, Array]]:
 def _close_difference(name: str, right: Array, given: Array, tolerance: Tolerance) -> str | None:
     if not _are_comparable(right, given):
         return _exact_difference(name, right, given)
-    if right.dtype == given.dtype and np.array_equal(right, given):  # far quicker than the rest
+    # Equal arrays need no errors computed. `array_equal` would ignore a masked array's mask.
+    are_plain = type(right) is type(given) is np.ndarray
+    if are_plain and right.dtype == given.dtype and np.array_equal(right, given):
         _recorded.get([]).append(Accuracy(0.0, 0.0))
         return None
     (rtol, atol, equal_nan, least), error, share = tolerance, 0.0, 0.0

@@ -103,3 +103,10 @@ def test_rows_may_come_in_any_order_but_not_be_changed_repeated_or_torn(seed):
     assert "shape" in hetbench.verify_unordered(expected, {**actual, "points": points[1:]})
     empty = {"pairs": np.zeros((0, 2), int)}
     assert hetbench.verify_unordered(empty, empty) is None
+
+
+def test_a_masked_element_fails_even_if_the_right_value_lies_under_it():
+    right = np.array([1.0, 2.0])
+    masked = np.ma.array(right, mask=[False, True])
+    assert verify_close({"y": right}, {"y": right.copy()}) is None
+    assert "1 of 2 elements of y differ" in verify_close({"y": right}, {"y": masked})
