@@ -13,7 +13,6 @@ Accepts = Callable[[Answer], bool]  # whether `verify` passes this in place of t
 
 # The errors are magnified up to 2^32 times. Eight halvings of that exponent leave 9% of doubt.
 MAX_EXPONENT, BISECTIONS = 32.0, 8
-FIRST_ELEMENTS = 1000
 LOOSE = "the tolerance is too loose: {}, so a wrong kernel can pass; tighten atol and rtol"
 
 
@@ -70,11 +69,11 @@ def _impostors(expected: Answer, other: Answer) -> Iterator[tuple[str, Answer]]:
 
 
 def _are_equal(array: Array, other: Array | None) -> bool:
-    if other is None:
+    """`np.array_equal` with `equal_nan`, but without the copies that it makes of both arrays."""
+    if other is None or array.shape != other.shape:
         return False
-    # The first elements usually differ, and `equal_nan` makes copies of whole arrays.
-    pairs = ((array.flat[:FIRST_ELEMENTS], other.flat[:FIRST_ELEMENTS]), (array, other))
-    return all(np.array_equal(*pair, equal_nan=is_floating(array.dtype)) for pair in pairs)
+    both_nan = is_floating(array.dtype) and np.isnan(array) & np.isnan(other)
+    return bool(np.all((array == other) | both_nan))
 
 
 def _are_floats(right: Array, given: Array) -> bool:
