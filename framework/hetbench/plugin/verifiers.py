@@ -42,6 +42,7 @@ class Tolerance(NamedTuple):
 
 
 _recorded: ContextVar[list[Accuracy]] = ContextVar("recorded")
+_is_brief = ContextVar("is_brief", default=False)
 
 
 @contextmanager
@@ -52,6 +53,16 @@ def recording_accuracy() -> Iterator[list[Accuracy]]:
         yield found
     finally:
         _recorded.reset(token)
+
+
+@contextmanager
+def stopping_early() -> Iterator[None]:
+    """In this block, a verifier may stop at the first difference, and not count them all."""
+    token = _is_brief.set(True)
+    try:
+        yield
+    finally:
+        _is_brief.reset(token)
 
 
 def verify_exact(expected: Answer, actual: Answer) -> str | None:
@@ -174,6 +185,8 @@ def _close_difference(name: str, right: Array, given: Array, tolerance: Toleranc
             own = atol if least is None else np.clip(rtol * _nearby_maxima(magnitudes), least, atol)
             allowed = own + rtol * magnitudes
             closeness.append((errors == 0) | (errors <= allowed) & (errors < np.inf))
+            if _is_brief.get() and (errors > allowed).any():
+                return f"{name} differs by more than {rtol=:g}, {atol=:.3g}"
             error = np.fmax.reduce(errors, initial=error)
             share = np.fmax.reduce(errors / allowed, initial=share)
     differs = ~np.concatenate(closeness).reshape(right.shape)

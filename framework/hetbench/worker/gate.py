@@ -11,7 +11,7 @@ import numpy as np
 from hetbench.devices.base import Array, Device
 from hetbench.devices.poison import POISONS, Poison, poison_unit, poisoned
 from hetbench.plugin.problem import Answer, Problem
-from hetbench.plugin.verifiers import Accuracy, recording_accuracy
+from hetbench.plugin.verifiers import Accuracy, recording_accuracy, stopping_early
 from hetbench.support.errors import HetbenchError
 from hetbench.worker.tolerance import estimate_accuracy
 
@@ -80,7 +80,7 @@ class Gate:
         """Whether `verify` passes a made-up answer. It need not cope with one, and may raise."""
         assert self.expected is not None
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), stopping_early():
                 return self._verify(self.expected, {n: a.copy() for n, a in answer.items()}) is None
         except Exception:
             return False
