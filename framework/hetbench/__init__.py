@@ -31,7 +31,7 @@ from hetbench.plugin.unordered import verify_unordered
 from hetbench.plugin.variant_modules import hooks_for_modules
 from hetbench.plugin.verifiers import verify_close, verify_exact
 from hetbench.report import save_report
-from hetbench.results.diff import Change, diff_runs
+from hetbench.results.diff import Change, TimeChange, diff_runs
 from hetbench.results.loading import load_run
 from hetbench.results.row import Row
 from hetbench.results.run import Run
@@ -77,6 +77,7 @@ __all__ = [
     "Runner",
     "Shared",
     "Sweep",
+    "TimeChange",
     "UnsupportedError",
     "Variant",
     "Work",

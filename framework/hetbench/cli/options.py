@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -32,6 +33,11 @@ MetricName = Annotated[
     str | None,
     Option(metavar="kernel|total", help="The time for throughput, speed-ups, winners and charts."),
 ]
+Threshold = Annotated[float, Option(metavar="PERCENT", help="How far a time must move.")]
+Markdown = Annotated[
+    Path | None, Option(metavar="FILE", help="Write the changes as Markdown, for a pull request.")
+]
+Strict = Annotated[bool, Option("--strict", help="Also exit 1 if a time is inconclusive.")]
 ClusterAddress = Annotated[
     str | None,
     Option(

@@ -1,45 +1,43 @@
 """`bench diff` and `bench report`, the commands that read result files."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
-from hetbench.cli.options import MetricName
+from hetbench.cli.options import Markdown, MetricName, Strict, Threshold
+from hetbench.cli.verdicts import exit_by_verdicts, show_changes
 from hetbench.report import save_report
-from hetbench.report.changes import changes_markdown, print_changes
-from hetbench.report.terminal import open_console
 from hetbench.results.diff import DEFAULT_THRESHOLD, diff_runs
 from hetbench.results.loading import load_run
 from hetbench.support.errors import InputError
-from hetbench.support.files import check_writable, write_whole
+from hetbench.support.files import check_writable
 
 
 def diff(
     old: Annotated[Path, Argument(metavar="OLD.json")],
     new: Annotated[Path, Argument(metavar="NEW.json")],
-    threshold: Annotated[
-        float, Option(metavar="PERCENT", help="How far a time must move to count.")
-    ] = 100 * DEFAULT_THRESHOLD,
-    markdown: Annotated[
-        Path | None, Option(metavar="FILE", help="Also write Markdown, for a pull request.")
+    threshold: Threshold = 100 * DEFAULT_THRESHOLD,
+    markdown: Markdown = None,
+    strict: Strict = False,
+    metric: Annotated[
+        str | None, Option(metavar="kernel|total", help="Judge only this time, and not both.")
     ] = None,
 ) -> None:
     """Say what became faster or slower between two result files. A regression exits 1."""
     if markdown:
         check_writable(markdown, old, new)
-    changes = diff_runs(load_run(old), load_run(new), threshold / 100)
-    print_changes(open_console(), changes)
-    if markdown:
-        with write_whole(markdown) as stream:
-            stream.write(changes_markdown(changes).encode(errors="backslashreplace"))
-    if all(change.verdict == "unpaired" for change in changes):
+    runs = {path: load_run(path) for path in (old, new)}
+    for path in (path for path, run in runs.items() if run.interrupted):
+        print(f"warning: {path} is of an interrupted run, and may lack rows", file=sys.stderr)
+    changes = diff_runs(runs[old], runs[new], threshold / 100, metric)
+    show_changes(changes, markdown)
+    if all(change.verdict in ("unpaired", "unverified") for change in changes):
         raise InputError(
-            f"{old} and {new} have no variant with the same input, so nothing is compared"
+            f"{old} and {new} have no verified variant with the same input, so nothing is compared"
         )
-    if any(change.is_regression for change in changes):
-        raise typer.Exit(1)
+    exit_by_verdicts(changes, strict=strict)
 
 
 def report(

@@ -1,63 +1,91 @@
 """A diff as a terminal table, and as Markdown for a pull request."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 from rich.text import Text
 
 from hetbench.report import units
 from hetbench.report.terminal import plain_table
-from hetbench.results.diff import CONFIDENCE, Change
+from hetbench.results.diff import CONFIDENCE, Change, TimeChange
+from hetbench.results.row import Row
 
-TEXT_COLUMNS = ("workload", "variant", "verdict", "moved")
+TEXT_COLUMNS = ("workload", "variant", "verdict", "moved", "time")
 NUMBER_COLUMNS = ("old", "new", "new/old", f"{CONFIDENCE:.0%} interval")
 STYLES = {"faster": "green", "mended": "green", "slower": "bold red", "broken": "bold red"}
+PIPED_WIDTH = 160  # so that a log has each line of the table whole
 
 
 def print_changes(console: Console, changes: Sequence[Change]) -> None:
-    table = plain_table(TEXT_COLUMNS, NUMBER_COLUMNS)
-    for change in changes:
-        table.add_row(*_cells(change, changes), style=STYLES.get(change.verdict))
+    table, names = plain_table(TEXT_COLUMNS, NUMBER_COLUMNS), _names(changes)
+    for cells in _lines(changes, names):
+        table.add_row(*cells, style=STYLES.get(cells[TEXT_COLUMNS.index("verdict")]))
+    if not console.is_terminal:
+        console.width = PIPED_WIDTH
     console.print(table, "")
-    for note in _notes(changes):
-        console.print(Text(note))
+    for note in _notes(changes, names):
+        console.print(Text(note), soft_wrap=True)
     console.print(_tally(changes))
 
 
 def changes_markdown(changes: Sequence[Change]) -> str:
+    names = _names(changes)
     lines = [
         (*TEXT_COLUMNS, *NUMBER_COLUMNS),
         ("---",) * len(TEXT_COLUMNS) + ("--:",) * len(NUMBER_COLUMNS),
-        *(tuple(map(_escape, _cells(change, changes))) for change in changes),
+        *(tuple(map(_escape, cells)) for cells in _lines(changes, names)),
     ]
     table = "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
-    notes = "".join(f"- {_escape(note)}\n" for note in _notes(changes))
+    notes = "".join(f"- {_escape(note)}\n" for note in _notes(changes, names))
     return f"**{_tally(changes)}**\n\n{table}\n{notes}"
 
 
-def _names(change: Change, changes: Sequence[Change]) -> tuple[str, str]:
-    row = change.row
-    workload = row.workload_label([other.row for other in changes])
-    same_variant = [other.row for other in changes if other.row.variant == row.variant]
-    devices = {(other.host, other.device_label) for other in same_variant}
-    device = f" on {row.place_label(same_variant)}" if row.device and len(devices) > 1 else ""
-    if not device and row.device_kind == "cpu" and row.device != "cpu":
-        device = " (CPU)"
-    return f"{row.plugin} {workload}", row.variant_label + device
+def _names(changes: Sequence[Change]) -> list[tuple[str, str]]:
+    """Each change's workload and variant, with whatever tells it from the others."""
+    # A label depends only on what differs, so one row stands for all that differ in the same way.
+    workloads: dict[tuple[str, str], dict[str | None, Row]] = defaultdict(dict)
+    places: dict[str, dict[object, Row]] = defaultdict(dict)
+    for row in (rows := [change.row for change in changes]):
+        examples = workloads[row.plugin, row.workload]
+        first = examples.setdefault(None, row)
+        examples |= dict.fromkeys([*row.keys_differing([first]), *first.keys_differing([row])], row)
+        places[row.variant][row.host, row.device_label] = row
+    names = []
+    for row in rows:
+        workload = row.workload_label(list(workloads[row.plugin, row.workload].values()))
+        others = list(places[row.variant].values())
+        device = f" on {row.place_label(others)}" if row.device and others[1:] else ""
+        if not device and row.device_kind == "cpu" and row.device != "cpu":
+            device = " (CPU)"
+        names.append((f"{row.plugin} {workload}", row.variant_label + device))
+    return names
 
 
-def _cells(change: Change, changes: Sequence[Change]) -> list[str]:
-    times = [units.duration(row.total if row else None) for row in (change.old, change.new)]
-    interval = "{:.3f} to {:.3f}".format(*change.interval) if change.interval else units.NOTHING
-    ratio = f"{change.ratio:.3f}" if change.ratio else units.NOTHING
-    return [*_names(change, changes), change.verdict, change.moved or "", *times, ratio, interval]
+def _lines(changes: Sequence[Change], names: Sequence[tuple[str, str]]) -> Iterator[list[str]]:
+    """The cells of a line for each time that was judged, or of one line if none was."""
+    for change, name in zip(changes, names, strict=True):
+        moved = change.moved
+        unjudged = TimeChange("total", change.verdict, 0.0, None)
+        for metric, verdict, ratio, interval in change.times or [unjudged]:
+            seconds = [getattr(row, metric, None) for row in (change.old, change.new)]
+            is_deciding = verdict == change.verdict
+            yield [
+                *name,
+                verdict,
+                (moved or "") * is_deciding,
+                metric,
+                *map(units.duration, seconds),
+                f"{ratio:.3f}" if ratio else units.NOTHING,
+                "{:.3f} to {:.3f}".format(*interval) if interval else units.NOTHING,
+            ]
+            moved = None if is_deciding else moved
 
 
-def _notes(changes: Sequence[Change]) -> list[str]:
-    notes = (f"{', '.join(_names(c, changes))}: {c.note}" for c in changes if c.note)
-    return list(dict.fromkeys(notes))
+def _notes(changes: Sequence[Change], names: Sequence[tuple[str, str]]) -> list[str]:
+    pairs = zip(changes, names, strict=True)
+    return list(dict.fromkeys(f"{', '.join(name)}: {c.note}" for c, name in pairs if c.note))
 
 
 def _tally(changes: Sequence[Change]) -> str:

@@ -176,13 +176,17 @@ class Row:
     def workload_label(self, rows: Sequence["Row"]) -> str:
         """The workload's name, with the parameters that differ among `rows` of that name."""
         own = {**self.params, "seed": self.seed}
+        return " ".join([self.workload, *(f"{k}={own[k]}" for k in self.keys_differing(rows))])
+
+    def keys_differing(self, rows: Sequence["Row"]) -> list[str]:
+        """The parameters, and "seed", in which one of `rows` of the same workload differs."""
+        own = {**self.params, "seed": self.seed}
         others = [
             {**row.params, "seed": row.seed}
             for row in rows
             if (row.plugin, row.workload) == (self.plugin, self.workload)
         ]
-        differing = [key for key in own if any(other.get(key) != own[key] for other in others)]
-        return " ".join([self.workload, *(f"{key}={own[key]}" for key in differing)])
+        return [key for key in own if any(other.get(key) != own[key] for other in others)]
 
     def has_same_input(self, other: "Row") -> bool:
         return all(

@@ -1,11 +1,14 @@
 import dataclasses
+import itertools
+import random
 from collections import Counter
 
 import pytest
 from markdown_it import MarkdownIt
 
 from hetbench import Run, diff_runs
-from rows import row
+from in_process import bench_in_process
+from rows import row, split_row
 from support import assert_refused, bench
 
 
@@ -88,3 +91,55 @@ def test_runs_with_nothing_in_common_are_refused(tmp_path):
     Run([row("a", 1.0)]).save_json(tmp_path / "old.json")
     Run([row("b", 1.0)]).save_json(tmp_path / "new.json")
     assert_refused(bench("diff", "old.json", "new.json", cwd=tmp_path), "nothing is compared")
+
+
+@pytest.mark.parametrize(("total", "verdict"), [(300, "slower"), (1 / 300, "faster")])
+def test_a_change_far_beyond_noise_is_a_verdict_from_one_sample(total, verdict):
+    assert change(row("v", 1.0, spread=0.1), row("v", total, processes=1)).verdict == verdict
+
+
+def test_a_slower_kernel_behind_its_transfers_is_a_regression_unless_only_total_counts():
+    old, new = split_row("v", 1.0, 0.001), split_row("v", 1.001, 0.002)
+    found = change(old, new)
+    assert (found.verdict, found.moved) == ("slower", "kernel")
+    assert [time[:2] for time in found.times] == [("total", "same"), ("kernel", "slower")]
+    assert change(old, new, metric="total").verdict == "same"
+    assert change(old, split_row("v", 2.0, 0.001), metric="kernel").verdict == "same"
+    assert change(old, split_row("v", 0.5, 0.002)).verdict == "slower"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "flags", "status"),
+    [
+        ([row("v", None)], [row("v", None)], [], 1),
+        ([row("v", 1.0)], [row("v", 1.0), row("added", None)], [], 1),
+        ([row("v", None)], [row("v", 1.0)], ["--strict"], 0),
+        ([row("v", 1.0)], [row("v", 1.0, processes=1)], [], 0),
+        ([row("v", 1.0)], [row("v", 1.0, processes=1)], ["--strict"], 1),
+        ([row("v", 1.0)], [row("v", 1.0)], ["--strict"], 0),
+    ],
+)
+def test_any_wrong_new_row_fails_and_under_strict_an_inconclusive_one(
+    tmp_path, old, new, flags, status
+):
+    Run(old).save_json(before := tmp_path / "old.json")
+    Run(new).save_json(after := tmp_path / "new.json")
+    assert bench_in_process("diff", before, after, *flags).returncode == status
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_shuffled_rows_find_their_own_counterparts(seed):
+    rng = random.Random(seed)
+    kinds = itertools.product("ab", "xy", ("warm", "cold"), (1, 2), ("h1", "h2"), "AB")
+    rows = [
+        row(variant, 1.0 + n, input_digest=digest, cache=cache, host=host, device_name=model,
+            options={"block": block}, options_given=("block",))
+        for n, (variant, digest, cache, block, host, model) in enumerate(kinds)
+    ]  # fmt: skip
+    old, new = rng.sample(rows, 48), rng.sample(rows, 48)
+    changes = diff_runs(Run(old), Run(new))
+    assert all(c.old is c.new for c in changes if c.new in old)
+    assert sorted(c.old.total for c in changes if c.old) == sorted(one.total for one in old)
+    for found in (c for c in changes if c.old and c.new):
+        for name in ("variant", "input_digest", "cache", "options"):
+            assert getattr(found.old, name) == getattr(found.new, name)

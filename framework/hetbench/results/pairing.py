@@ -1,0 +1,120 @@
+"""Finds each row's counterpart in another run, in time linear in the rows."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from hetbench.results.row import Row
+
+# Among rows that may pair, those that agree in the earlier of these fields pair first.
+PREFERENCES = (
+    "cache", "workload", "params", "device_kind", "device_name", "device_class", "host",
+    "device_id", "device", "options",
+)  # fmt: skip
+
+_Value = TypeVar("_Value", bound=Hashable)
+Numbered = Sequence[tuple[int, Row]]  # rows, with their indexes in their run
+
+
+class Pair(NamedTuple):
+    old: Row | None
+    new: Row | None
+    why_alone: str | None = None
+
+
+def pair_rows(old: Sequence[Row], new: Sequence[Row]) -> list[Pair]:
+    """A pair for each new row, and then one for each old row that is left."""
+    matching = _Matching()
+    for olds, news in _join(list(enumerate(old)), list(enumerate(new)), _input):
+        kinds = itertools.product(_groups(olds, _given).items(), _groups(news, _given).items())
+        for (before, olds), (after, news) in sorted(kinds, key=lambda two: two[0][0] != two[1][0]):
+            # A variant with no device has one row for all its options and states of the cache.
+            key = _input if before is None or after is None else partial(_settings, before, after)
+            for group in _join(olds, news, key):
+                matching.pair_most_similar(*group, PREFERENCES)
+    in_old, in_new = _Contents(old), _Contents(new)
+    pairs = [
+        Pair(old[matching.partners[index]], row)
+        if index in matching.partners
+        else Pair(None, row, in_old.why_lacking(row, "new"))
+        for index, row in enumerate(new)
+    ]
+    left = (row for index, row in enumerate(old) if index not in matching.used)
+    return pairs + [Pair(row, None, in_new.why_lacking(row, "old")) for row in left]
+
+
+class _Matching:
+    def __init__(self) -> None:
+        self.partners: dict[int, int] = {}  # the old row's index, by the new row's
+        self.used: set[int] = set()
+
+    def pair_most_similar(self, olds: Numbered, news: Numbered, fields: Sequence[str]) -> None:
+        olds = [one for one in olds if one[0] not in self.used]
+        news = [one for one in news if one[0] not in self.partners]
+        if not fields or len(olds) == len(news) == 1:
+            for (old_index, _), (new_index, _) in zip(olds, news, strict=False):
+                self.partners[new_index] = old_index
+                self.used.add(old_index)
+        elif olds and news:
+            for group in _join(olds, news, lambda row: _hashable(getattr(row, fields[0]))):
+                self.pair_most_similar(*group, fields[1:])
+            self.pair_most_similar(olds, news, fields[1:])
+
+
+class _Contents:
+    """What a run has under each name, to say why a row of the other run has no counterpart."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self._names = {_name(row) for row in rows}
+        self._inputs = {(_name(row), row.input_digest) for row in rows}
+        self._swept = {_name(row) for row in rows if row.options_given}
+        self._options = {(_name(row), row.options_label) for row in rows}
+
+    def why_lacking(self, row: Row, side: str) -> str:
+        name = _name(row)
+        if name in self._names and (name, row.input_digest) not in self._inputs:
+            return "the inputs differ between the runs; use the same parameters, seed and files"
+        has_options = name in self._names and (row.options_given or name in self._swept)
+        if has_options and (name, row.options_label) not in self._options:
+            return f"only the {side} run has these options"
+        return f"only in the {side} run"
+
+
+def _join(
+    olds: Numbered, news: Numbered, key: Callable[[Row], Hashable]
+) -> Iterator[tuple[Numbered, Numbered]]:
+    """The old and the new rows of each value of `key` that both sides have."""
+    before = _groups(olds, key)
+    return ((before[value], rows) for value, rows in _groups(news, key).items() if value in before)
+
+
+def _groups(rows: Numbered, key: Callable[[Row], _Value]) -> Mapping[_Value, Numbered]:
+    groups = defaultdict(list)
+    for index, row in rows:
+        groups[key(row)].append((index, row))
+    return groups
+
+
+def _name(row: Row) -> Hashable:
+    return row.plugin, row.workload, row.variant
+
+
+def _input(row: Row) -> Hashable:
+    return row.plugin, row.variant, row.input_digest
+
+
+def _given(row: Row) -> tuple[str, ...] | None:
+    return tuple(sorted(row.options_given)) if row.device else None
+
+
+def _settings(before: Sequence[str], after: Sequence[str], row: Row) -> Hashable:
+    """The cache, and the options that either run's user set. Other options' defaults may differ."""
+    return row.cache, *(_hashable(row.options.get(name)) for name in (*before, *after))
+
+
+def _hashable(value: object) -> Hashable:
+    if isinstance(value, dict):
+        return frozenset((key, _hashable(one)) for key, one in value.items())
+    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
