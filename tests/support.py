@@ -83,3 +83,8 @@ def install(site, package, **entry_points):
 def with_path(*folders):
     """The environment of a process that also imports from these folders."""
     return {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, [*folders, *sys.path]))}
+
+
+def git(folder, *arguments):
+    command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org", *arguments]
+    return subprocess.check_output(command, cwd=folder, text=True).strip()

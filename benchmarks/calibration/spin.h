@@ -1,6 +1,6 @@
 #include "hetbench.h"
 
-// The answer is the state after `steps`. A slowed variant goes on, into `waste`.
+// The answer is the state after `steps`. A slowed copy goes on, into `waste`.
 KERNEL void spin(GLOBAL const u32 *seeds, u32 steps, u32 all_steps, GLOBAL u32 *answer,
                  GLOBAL u32 *waste) {
     u32 state = seeds[thread_in_grid()], step = 0;

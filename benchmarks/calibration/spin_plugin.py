@@ -1,4 +1,4 @@
-"""A plugin whose `_slow` variants do exactly 10% more work than the others."""
+"""A plugin whose variants do exactly `EXTRA_WORK` more than their answer needs."""
 
 from pathlib import Path
 from typing import Any
@@ -20,15 +20,14 @@ from hetbench import (
 from hetbench.jit import bare
 
 KERNELS = Path(__file__).with_name("spin.h")
-THREADS, SLOWDOWN = 256, 1.1
+THREADS = 256
+EXTRA_WORK = 0.0  # a share, which `calibrate.py` edits in its copy
 
 
 @hookimpl
 def describe() -> Plugin:
-    variants = [Variant("reference", "cpu")]
-    for suffix in ("", "_slow"):
-        variants += [Variant(f"cpu{suffix}", "cpu"), Variant(f"cuda{suffix}", "cuda")]
-        variants += [Variant(f"opencl{suffix}", "opencl")]
+    variants = [Variant("reference", "cpu"), Variant("cpu", "cpu")]
+    variants += [Variant("cuda", "cuda"), Variant("opencl", "opencl")]
     workloads = [Workload("spin", {"steps": 200_000}), Workload("empty", {"steps": 0})]
     return Plugin("spin", variants, workloads, parameters=[Parameter("steps", int)])
 
@@ -44,9 +43,9 @@ def setup(device: Device) -> Any:
 
 
 @hookimpl
-def run_kernel(variant: Variant, problem: Problem, device: Device, state: Any) -> Answer:
+def run_kernel(problem: Problem, device: Device, state: Any) -> Answer:
     seeds, steps = problem.arrays["seeds"], problem.params["steps"]
-    all_steps = round(steps * SLOWDOWN) if variant.name.endswith("_slow") else steps
+    all_steps = round(steps * (1 + EXTRA_WORK))
     if not isinstance(device, Accelerator):
         states = seeds.copy()
         spin(states, steps)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,14 +14,17 @@ from hetbench.measure.checkpoint import Checkpoint
 from hetbench.measure.environment import describe_environment
 from hetbench.measure.executor import Executor, Listener
 from hetbench.measure.local import LocalExecutor
+from hetbench.measure.pairs import Against, PairedExecutor
 from hetbench.measure.plan import DEFAULT_TIMEOUT_SECONDS, Request, unique_names
 from hetbench.measure.process import Report
 from hetbench.measure.resume import ResumedRun, describe_request
+from hetbench.measure.revision import open_revision
 from hetbench.measure.sanitizers import why_missing
 from hetbench.plugin.benchmark import Benchmark
-from hetbench.plugin.declarations import Workload
+from hetbench.plugin.declarations import REFERENCE, Workload
 from hetbench.plugin.pickling import as_plugin
 from hetbench.plugin.registry import load_plugin
+from hetbench.results.diff import DEFAULT_THRESHOLD, Judge
 from hetbench.results.row import Row, parse_metric
 from hetbench.results.run import Run
 from hetbench.support.errors import HetbenchError, InputError, InputWarning
@@ -57,6 +61,9 @@ def compare(
     metric: str | None = None,
     inputs: int = DEFAULT_INPUTS,
     sanitize: bool = False,
+    against: str | None = None,
+    threshold: float = DEFAULT_THRESHOLD,
+    budget: float | None = None,
 ) -> Run:
     """Verify and time a plugin's variants. The arguments are those of `bench compare`.
 
@@ -65,16 +72,31 @@ def compare(
     receives each of a workload's rows when that workload ends. `cluster` may also be a Dask
     `Client`. The file `json`, or else `resume`, is rewritten whenever a row finishes. Bad usage or
     input raises `InputError`. A wrong or failed variant raises nothing: its row has that status.
+
+    With `against`, a git revision, the run's `changes` say which times moved by more than the share
+    `threshold`. `budget` limits the seconds that each row spends on reaching a verdict.
     """
     plan.check_numbers(seed, timeout, threads=threads, processes=processes, inputs=inputs)
     if sanitize and cluster is not None:
         raise InputError("--sanitize runs on one machine; leave out --cluster")
+    pairing = None
+    if against is not None:
+        if cluster is not None or resume or isinstance(plugin, Benchmark):
+            raise InputError(
+                "--against takes a plugin's name or path, and no --cluster or --resume"
+            )
+        judge = Judge(threshold, None if metric is None else parse_metric(metric))
+        pairing = Against(str(plugin), against, judge, budget, processes or (1 if quick else None))
+    elif threshold != DEFAULT_THRESHOLD or budget is not None:
+        raise InputError("--threshold and --budget need --against")
     output = Path(name) if (name := json or resume) else None
     if output:
         check_writable(output)
     loaded = load_plugin(as_plugin(plugin))
     description = loaded.description
     chosen = [loaded.variant(name) for name in unique_names(variants)] or description.variants
+    if pairing and not variants:  # the reference is slow, and no one depends on its speed
+        chosen = [variant for variant in chosen if variant.name != REFERENCE] or chosen
     for name in () if variants else loaded.broken:
         message = f"{name} is broken, so any variant that it adds is left out; see `bench list`"
         warnings.warn(message, InputWarning, stacklevel=2)
@@ -100,15 +122,24 @@ def compare(
     )
     resumed = ResumedRun(resume) if resume else None
     show = progress or (lambda *_: None)
-    with _open_executor(request, cluster, resumed, lambda text: show(0, 1, text)) as executor:
-        checkpoint = _start_checkpoint(executor, resumed, output, lambda text: show(0, 1, text))
+    report = functools.partial(show, 0, 1)
+    with _open_executor(request, cluster, resumed, pairing, report) as executor:
+        checkpoint = _start_checkpoint(executor, resumed, output, report)
         return _measure(executor, checkpoint, show, on_row or (lambda _: None))
 
 
 @contextlib.contextmanager
 def _open_executor(
-    request: Request, cluster: "Cluster | None", resumed: ResumedRun | None, report: Report
+    request: Request,
+    cluster: "Cluster | None",
+    resumed: ResumedRun | None,
+    against: Against | None,
+    report: Report,
 ) -> Iterator[Executor]:
+    if against:
+        with open_revision(against.revision, against.plugin, request, report) as revision:
+            yield PairedExecutor(request, against, revision)
+        return
     if cluster is None:
         yield LocalExecutor(request)
         return

@@ -10,18 +10,23 @@ from typer import Option
 from hetbench.api.compare import Interrupted, compare
 from hetbench.cli.options import (
     ClusterAddress,
+    Markdown,
     MetricName,
     Params,
     PluginName,
+    Strict,
+    Threshold,
     Timeout,
     Variants,
     Workloads,
     parse_params,
 )
+from hetbench.cli.verdicts import exit_by_verdicts, show_changes
 from hetbench.measure.answers import DEFAULT_INPUTS
 from hetbench.measure.plan import DEFAULT_TIMEOUT_SECONDS
 from hetbench.report import save_report
 from hetbench.report.terminal import open_console, print_run
+from hetbench.results.diff import DEFAULT_THRESHOLD
 from hetbench.results.row import Row
 from hetbench.results.run import Run
 from hetbench.support.errors import HetbenchError, InputError
@@ -68,16 +73,28 @@ def command(
         Path | None,
         Option(metavar="FILE", help="Continue the interrupted run in this result file."),
     ] = None,
+    against: Annotated[
+        str | None,
+        Option(metavar="REV", help="Compare with this git revision. A regression exits 1."),
+    ] = None,
+    threshold: Threshold = 100 * DEFAULT_THRESHOLD,
+    budget: Annotated[
+        float | None, Option(metavar="S", help="Seconds that a row may take to reach a verdict.")
+    ] = None,
+    markdown: Markdown = None,
+    strict: Strict = False,
 ) -> None:
     """Verify a plugin's variants against its reference, and time them."""
     params = parse_params(param or [])
-    outputs = list(filter(None, (json or resume, csv, html)))
+    if against is None and (markdown or strict):
+        raise InputError("--markdown and --strict need --against")
+    outputs = list(filter(None, (json or resume, csv, html, markdown)))
     for path in outputs:
         check_writable(path, Path(plugin), Path(cluster or ""), *map(Path, params.values()))
     for path in filter(None, (csv, html)):
         check_writable(path, resume or Path())
     if len({path.resolve() for path in outputs}) < len(outputs):
-        raise InputError("--json, --csv and --html must name different files")
+        raise InputError("--json, --csv, --html and --markdown must name different files")
     try:
         with show_progress("finding devices") as progress:
             run = compare(
@@ -100,24 +117,36 @@ def command(
                 metric=metric,
                 inputs=inputs,
                 sanitize=sanitize,
+                against=against,
+                threshold=threshold / 100,
+                budget=budget,
             )
     except (Interrupted, HetbenchError) as stop:
         if stop.run and stop.run.results:
-            _write_and_print(stop.run, plugin, csv, html)
+            _write_and_print(stop.run, plugin, csv, html, markdown)
         raise
-    _write_and_print(run, plugin, csv, html)
+    _write_and_print(run, plugin, csv, html, markdown)
+    if left_out := sum(bool(change.row.total) and not change.times for change in run.changes):
+        print(f"warning: {left_out} row(s) could not be compared with {against}", file=sys.stderr)
+    if against is not None:
+        exit_by_verdicts(run.changes, strict=strict)
     if not run.ok:
         raise typer.Exit(1)
 
 
-def _write_and_print(run: Run, label: str, csv: Path | None, html: Path | None) -> None:
+def _write_and_print(
+    run: Run, label: str, csv: Path | None, html: Path | None, markdown: Path | None
+) -> None:
     try:
         if csv:
             run.save_csv(csv)
         if html:
             save_report({label: run}, html)
     finally:
-        print_run(open_console(), run)
+        if run.changes:
+            show_changes(run.changes, markdown)
+        else:
+            print_run(open_console(), run)
 
 
 def _print_warnings(row: Row) -> None:

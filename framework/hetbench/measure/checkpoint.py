@@ -9,6 +9,7 @@ from typing import Any
 
 from hetbench.measure.plan import Case
 from hetbench.plugin.declarations import REFERENCE, Workload
+from hetbench.results.diff import Change
 from hetbench.results.row import Row
 from hetbench.results.run import Run, row_fields
 from hetbench.support.errors import InputError, InputWarning
@@ -34,6 +35,7 @@ class Checkpoint:
         self.workloads = workloads
         self.cases = cases
         self.environment = environment
+        self.changes: list[Change] = []  # with `--against`
         self._path = path
         self._lock = threading.RLock()
         self._rows: dict[str, dict[str, Row | None]] = {
@@ -75,7 +77,7 @@ class Checkpoint:
     def to_run(self, *, interrupted: bool = False) -> Run:
         with self._lock:
             rows = [row for own in self._rows.values() for row in own.values() if row]
-            return Run(rows, dict(self.environment), interrupted)
+            return Run(rows, dict(self.environment), interrupted, tuple(self.changes))
 
     def close(self, *, interrupted: bool) -> Run:
         """Save and return the run. Rows that are recorded after this do not reach the file."""

@@ -2,11 +2,12 @@
 
 import contextlib
 import platform
-import subprocess
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+from hetbench.support.git import try_git
 
 LIBRARIES = ("hetbench", "numpy", "numba", "llvmlite", "pluggy", "pycuda", "pyopencl")
 
@@ -21,21 +22,11 @@ def describe_machine() -> dict[str, Any]:
 
 def describe_environment(plugin_file: Path) -> dict[str, Any]:
     # An untracked plugin, such as one installed in a .venv, may be inside an unrelated repository.
-    is_tracked = _git(plugin_file.parent, "ls-files", "--", plugin_file.name)
-    commit = _git(plugin_file.parent, "rev-parse", "HEAD") if is_tracked else None
+    is_tracked = try_git(plugin_file.parent, "ls-files", "--", plugin_file.name)
+    commit = try_git(plugin_file.parent, "rev-parse", "HEAD") if is_tracked else None
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         **describe_machine(),
         "commit": commit,
-        "dirty": bool(_git(plugin_file.parent, "status", "--porcelain")) if commit else None,
+        "dirty": bool(try_git(plugin_file.parent, "status", "--porcelain")) if commit else None,
     }
-
-
-def _git(folder: Path, *arguments: str) -> str | None:
-    try:
-        done = subprocess.run(
-            ["git", *arguments], cwd=folder, capture_output=True, errors="replace", check=True
-        )
-    except (OSError, subprocess.CalledProcessError):
-        return None
-    return done.stdout.strip()

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import platform
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -61,15 +61,24 @@ class LocalExecutor(Executor):
         slots = {case: self._slot(case) for case in checkpoint.pending(workload)}
         with tempfile.TemporaryDirectory(prefix="hetbench-") as folder:
             prepared = PreparedWorkload(self.request.plugin, workload, Path(folder))
-            if not (self._has_started or self._is_last_workload):
-                jobs = [
-                    self.timed_job(prepared, c, slot)
-                    for c, slot in slots.items()
-                    if not c.obstacle(workload)
-                ]
-                self._keeper.start_spares(jobs, lambda activity: on_activity(0, activity))
-            self._has_started = True
-            RoundScheduler(self, prepared, slots, checkpoint, on_activity).run()
+            self._schedule(prepared, slots, checkpoint, on_activity)
+
+    def _schedule(
+        self,
+        prepared: PreparedWorkload,
+        slots: Mapping[Case, DeviceSlot],
+        checkpoint: Checkpoint,
+        on_activity: Callable[[float, str], None],
+    ) -> None:
+        if not (self._has_started or self._is_last_workload):
+            jobs = [
+                self.timed_job(prepared, case, slot)
+                for case, slot in slots.items()
+                if not case.obstacle(prepared.workload)
+            ]
+            self._keeper.start_spares(jobs, lambda activity: on_activity(0, activity))
+        self._has_started = True
+        RoundScheduler(self, prepared, slots, checkpoint, on_activity).run()
 
     def _slot(self, case: Case) -> DeviceSlot:
         device = case.device or self._inventory.named("cpu")

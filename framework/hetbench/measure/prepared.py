@@ -145,14 +145,8 @@ class PreparedWorkload:
     def job(self, case: Case, threads: int, timeout: float, policy: Policy | None = None) -> Job:
         """The job of one worker process for a case. With no `policy`, it is not timed."""
         assert case.device
-        provider = self.plugin.provider(case.variant)
         return Job(
-            plugin_origin=self.plugin.owner.origin,
-            plugin_file=self.plugin.owner.file,
-            variant_origin=provider.origin,
-            variant_file=provider.file,
-            variant=case.variant.name,
-            arrays=case.variant.arrays,
+            **self.plugin.job_fields(case.variant),
             options=case.options,
             device=case.device,
             threads=threads,

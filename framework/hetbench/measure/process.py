@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from importlib.util import cache_from_source
@@ -76,14 +77,50 @@ class WorkerProcess:
         self.job, self.has_answered = job, False
         if not self._process:
             self._start()
-        self._signal(signal.SIGCONT)
-        with contextlib.suppress(ConnectionError):  # `receive` says how the process ended
-            self._connection.send(job)
+        self._wake(job)
 
     def receive(self, report: Report) -> ProcessResult:
+        report(self._activity)
+        result = self._next_reply(report)
+        assert result
+        return result
+
+    def await_turn(self, report: Report) -> None:
+        """Stop the process once it has set up a job that takes turns."""
+        report(self._activity)
+        self._next_reply(report)
+        self.pause()
+
+    def take_turn(self, report: Report) -> None:
+        self._wake(True)
+        self._next_reply(report)
+        self.pause()
+
+    def finish(self, report: Report) -> ProcessResult:
+        """End the turns."""
+        self._wake(False)
+        return self.receive(report)
+
+    def share_cores_with(self, other: "WorkerProcess") -> None:
+        """Two workers that each keep to one core may have chosen cores with different loads."""
+        assert self._process and other._process
+        if sys.platform == "linux" and self.job.threads == 1:
+            with contextlib.suppress(ProcessLookupError, psutil.NoSuchProcess):
+                for thread in psutil.Process(self._process.pid).threads():
+                    os.sched_setaffinity(thread.id, os.sched_getaffinity(other._process.pid))
+
+    @property
+    def _activity(self) -> str:
+        return f"{self.job.variant} on {self.job.device.label}"
+
+    def _wake(self, message: Job | bool) -> None:
+        self._signal(signal.SIGCONT)
+        with contextlib.suppress(ConnectionError):  # the next reply says how the process ended
+            self._connection.send(message)
+
+    def _next_reply(self, report: Report) -> ProcessResult | None:
+        """The job's result, or None if the process waits for a turn."""
         assert self._process
-        activity = f"{self.job.variant} on {self.job.device.label}"
-        report(activity)
         last_message = last_report = time.monotonic()
         timeout = self.job.timeout
         while time.monotonic() - last_message < timeout or self._connection.poll():
@@ -94,11 +131,13 @@ class WorkerProcess:
                     raise VariantError("failed", _describe_exit(self._process.wait())) from None
                 if isinstance(content, ProcessResult):
                     return content
+                if status == "waiting":
+                    return None
                 if status != "running":
                     raise VariantError(status, *content)
                 self.has_answered, last_message = bool(content), time.monotonic()
             if time.monotonic() - last_report >= REPORT_SECONDS:
-                report(activity)
+                report(self._activity)
                 last_report = time.monotonic()
         advice = "if it is slow and not hung, raise --timeout"
         raise VariantError("failed", f"timed out: no answer in {timeout:g} s; {advice}")

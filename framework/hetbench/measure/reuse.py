@@ -45,8 +45,7 @@ class ProcessKeeper:
             spares += [job] * (job.policy.processes - 1 if job.policy else 0)
             is_traced = job.arrays and job.device.is_gpu and cupti.is_installed()
             spares += [replace(job, traced_calls=1)] if is_traced else []
-        memory = min([available_memory(), *(job.device.memory_bytes for job in jobs)])
-        room = min(int(MAX_MEMORY_SHARE * memory / PROCESS_BYTES), MAX_IDLE_PROCESSES)
+        room = room_for_processes(jobs)
         self._idle = [
             WorkerProcess(replace(job, only_opens=True, is_kept=True)) for job in spares[:room]
         ]
@@ -92,7 +91,7 @@ class ProcessKeeper:
             return self._run(process, job, report)
         except VariantError as error:
             reason, status = str(error), error.status
-            is_crowded = bool(self._idle and _CROWDED.search(reason))
+            is_crowded = bool(self._idle) and may_be_crowded(reason)
             may_be_stale = has_served and not process.has_answered and status != "skipped"
             if not (is_crowded or may_be_stale) or reason.startswith("timed out"):
                 raise
@@ -130,6 +129,16 @@ class ProcessKeeper:
             and held < MAX_MEMORY_SHARE * available_memory()
             and (result.gpu_used_share or 0) < MAX_MEMORY_SHARE
         )
+
+
+def room_for_processes(jobs: Sequence[Job], data_bytes: int = 0) -> int:
+    """How many idle processes, each with this much data, the host and the jobs' devices hold."""
+    memory = min([available_memory(), *(job.device.memory_bytes for job in jobs)])
+    return min(int(MAX_MEMORY_SHARE * memory / (PROCESS_BYTES + data_bytes)), MAX_IDLE_PROCESSES)
+
+
+def may_be_crowded(reason: str) -> bool:
+    return bool(_CROWDED.search(reason))
 
 
 def _is_for_cache(job: Job) -> bool:

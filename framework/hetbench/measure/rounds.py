@@ -28,7 +28,7 @@ def shuffled_rounds(count: int, wants_process: Callable[[int], bool]) -> Iterato
 
 
 @dataclass
-class _CaseState:
+class CaseState:
     case: Case
     slot: DeviceSlot
     results: list[ProcessResult] = field(default_factory=list)
@@ -57,7 +57,7 @@ class RoundScheduler:
         self._prepared = prepared
         self._checkpoint = checkpoint
         self._on_activity = on_activity
-        self._states = [_CaseState(case, slot) for case, slot in slots.items()]
+        self._states = [CaseState(case, slot) for case, slot in slots.items()]
 
     def run(self) -> None:
         """If this is stopped, a case that wanted more processes is recorded as not `finished`."""
@@ -87,7 +87,7 @@ class RoundScheduler:
                 return reference.error
         return None
 
-    def _wants_process(self, state: _CaseState) -> bool:
+    def _wants_process(self, state: CaseState) -> bool:
         if state.error or not state.results:
             return not state.error
         first, *later = state.results
@@ -96,20 +96,27 @@ class RoundScheduler:
         policy = self._request.policy
         return policy.wants_another_process(len(state.results), spent, first.samples[0].total)
 
-    def _run_next_process(self, state: _CaseState) -> None:
-        prepared, done, pause = self._prepared, len(state.results), self._executor.pause_measuring
-        job = replace(self._executor.timed_job(prepared, state.case, state.slot), is_first=not done)
+    def _run_next_process(self, state: CaseState) -> None:
         try:
             # The reference's first process comes before any other input has an answer.
-            if done == state.case.is_reference:
-                ensure_other_inputs(prepared, self._request.inputs, self._compute_answer, pause)
-                job = replace(job, is_audited=True, other_seeds=prepared.other_seeds or ())
-            state.results.append(self._run_job(job, state, prepared))
-            prepared.has_answer |= job.writes_answer
-            if self._request.sanitize and not done:
-                state.sanitized = sanitize_job(job, self._report)
+            job = self._next_job(state, is_audited=len(state.results) == state.case.is_reference)
+            self._add_result(state, job, self._run_job(job, state, self._prepared))
         except VariantError as error:
             state.error = error
+
+    def _next_job(self, state: CaseState, *, is_audited: bool) -> Job:
+        prepared, pause = self._prepared, self._executor.pause_measuring
+        job = self._executor.timed_job(prepared, state.case, state.slot)
+        if is_audited:
+            ensure_other_inputs(prepared, self._request.inputs, self._compute_answer, pause)
+            job = replace(job, is_audited=True, other_seeds=prepared.other_seeds or ())
+        return replace(job, is_first=not state.results)
+
+    def _add_result(self, state: CaseState, job: Job, result: ProcessResult) -> None:
+        state.results.append(result)
+        self._prepared.has_answer |= job.writes_answer
+        if self._request.sanitize and job.is_first:
+            state.sanitized = sanitize_job(job, self._report)
 
     def _ensure_answer(self) -> VariantError | None:
         try:
@@ -126,17 +133,17 @@ class RoundScheduler:
         job = prepared.answer_job(first.slot.threads, self._request.timeout)
         self._run_job(replace(job, is_first=prepared is self._prepared), first, prepared)
 
-    def _run_job(self, job: Job, state: _CaseState, prepared: PreparedWorkload) -> ProcessResult:
+    def _run_job(self, job: Job, state: CaseState, prepared: PreparedWorkload) -> ProcessResult:
         self.current_case = state.case
         return self._executor.run_process(job, state.slot, prepared, self._report)
 
-    def _record(self, states: Sequence[_CaseState]) -> None:
+    def _record(self, states: Sequence[CaseState]) -> None:
         new = [state for state in states if not state.is_recorded]
         self._checkpoint.record([self._row(state) for state in new])
         for state in new:
             state.is_recorded = True
 
-    def _row(self, state: _CaseState) -> Row:
+    def _row(self, state: CaseState) -> Row:
         outcome, finished = state.error or state.results, not self._wants_process(state)
         metric = self._request.metric
         row = build_row(

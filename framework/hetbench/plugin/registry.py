@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from hetbench.hookspecs import ENTRY_POINT_GROUP
 from hetbench.plugin.declarations import Extension, Plugin, Variant
@@ -39,6 +39,18 @@ class LoadedPlugin:
     def provider(self, variant: Variant) -> HookModule:
         """The module whose `setup` and `run_kernel` serve a variant."""
         return self.added.get(variant.name, self.owner)
+
+    def job_fields(self, variant: Variant) -> dict[str, Any]:
+        """The fields of a `Job` from which a worker process finds a variant."""
+        provider = self.provider(variant)
+        return {
+            "plugin_origin": self.owner.origin,
+            "plugin_file": self.owner.file,
+            "variant_origin": provider.origin,
+            "variant_file": provider.file,
+            "variant": variant.name,
+            "arrays": variant.arrays,
+        }
 
     def sources(self, variants: Sequence[Variant]) -> list[Source]:
         """The plugin's source, then that of each extension that provides one of the variants."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hetbench.plugin.declarations import REFERENCE
+from hetbench.results.diff import Change
 from hetbench.results.row import PHASES, Row, parse_metric
 from hetbench.results.statistics import Interval, ratio_interval
 from hetbench.results.sweeps import Sweep, sweeps_among
@@ -32,6 +33,7 @@ class Run:
     results: Sequence[Row]
     environment: Mapping[str, Any] = field(default_factory=dict)
     interrupted: bool = False
+    changes: Sequence[Change] = ()  # from the revision `against`; a result file does not keep them
 
     def __str__(self) -> str:
         """The tables that `bench compare` prints."""

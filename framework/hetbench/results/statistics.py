@@ -6,9 +6,14 @@ time gets Student's t interval on the logarithms of those medians, and a ratio g
 
 import math
 from collections.abc import Sequence
-from statistics import fmean, median, variance
+from statistics import fmean, median, stdev, variance
 
 CONFIDENCE = 0.95
+# A paired interval needs this many pairs. Half of its error rate is spent in the first `LOOKS`.
+FIRST_LOOK, LOOKS = 3, 6
+AGREEMENT = 3.0  # standard errors
+MAX_MARGIN = math.log(1e6)  # a wider interval says no more
+TICK = 1e-9  # seconds that stand for a time of zero, which has no logarithm
 
 Interval = tuple[float, float]
 Processes = Sequence[Sequence[float]]  # the samples of each process
@@ -48,6 +53,30 @@ def ratio_interval(
     )
 
 
+def paired_ratio(
+    top: Processes, bottom: Processes, error_rate: float
+) -> tuple[float, Interval | None]:
+    """The ratio of two times whose processes and samples come in pairs, and its interval.
+
+    A pair of processes is one observation. The interval may be looked at after every pair, since
+    `error_rate` is the chance that any of those intervals errs.
+    """
+    pairs = list(zip(top, bottom, strict=True))
+    typical = [median(map(_log_ratio, *pair)) for pair in pairs]
+    fastest = [_log_ratio(min(above), min(below)) for above, below in pairs]
+    if (count := len(pairs)) < FIRST_LOOK:
+        return math.exp(fmean(typical)), None
+    # Other work only adds time, so on a busy machine the fastest samples vary far less. They stand
+    # in for the typical ones unless those show another change, such as one in some calls only.
+    do_agree = abs(fmean(fastest) - fmean(typical)) <= AGREEMENT * stdev(typical) / count**0.5
+    logs = min([typical, fastest], key=stdev) if do_agree else typical
+    look = LOOKS + count - FIRST_LOOK
+    share = LOOKS / (look * (look + 1)) / 2  # over all counts and both ratios, these add up to 1
+    margin = _t_quantile(count - 1, 1 - error_rate * share) * stdev(logs) / count**0.5
+    centre = fmean(logs)
+    return math.exp(centre), _exp_interval(math.exp(centre), centre, min(margin, MAX_MARGIN))
+
+
 def median_interval(samples: Sequence[float]) -> Interval | None:
     """The distribution-free interval of the median, or None with fewer than six samples."""
     rank = _lower_rank(len(samples))
@@ -59,6 +88,10 @@ def median_interval(samples: Sequence[float]) -> Interval | None:
 
 def _are_positive(processes: Processes) -> bool:
     return all(median(samples) > 0 for samples in processes)
+
+
+def _log_ratio(above: float, below: float) -> float:
+    return math.log(max(above, TICK) / max(below, TICK))
 
 
 def _logs(processes: Processes) -> list[float]:

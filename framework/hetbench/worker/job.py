@@ -7,6 +7,7 @@ from typing import Any
 
 from hetbench.devices.cupti import Trace
 from hetbench.devices.info import DeviceInfo
+from hetbench.plugin.old_tree import OldTree
 from hetbench.plugin.verifiers import Accuracy
 from hetbench.worker.clock import Sample, StartUp
 from hetbench.worker.sampling import Policy
@@ -48,6 +49,8 @@ class Job:
     other_seeds: Sequence[int] = ()  # of the inputs for those calls
     is_cached: bool = True  # the answer that it writes goes into the cache
     sanitizer: Sequence[str] = ()  # the command that the process runs under
+    old_tree: OldTree | None = None  # the revision that it runs in, if not the working tree
+    takes_turns: bool = False  # the parent calls for each sample, in place of the policy
     # These are set by `measure/reuse.py`.
     is_kept: bool = False  # the process may get another job
     only_opens: bool = False  # the job's only purpose is to open the device and load libraries
@@ -63,6 +66,7 @@ class ProcessResult:
     warm_up: Sequence[Sample]
     samples: Sequence[Sample]
     peak_bytes: int | None = None  # of device memory
+    host_bytes: int = 0  # resident when the sampling ended
     joules: float | None = None  # the GPU's energy over all `calls`, which took `sampling_seconds`
     calls: int = 0
     sampling_seconds: float = 0.0

@@ -39,6 +39,8 @@ class Worker:
     """Opens the first job's device and library. Later jobs must have the same."""
 
     def __init__(self, job: Job) -> None:
+        if job.old_tree:
+            job.old_tree.enter()
         if job.threads == 1 and job.device.backend == "cpu":
             _confine_to_one_core()
         self._library: Library | None = None
@@ -46,13 +48,15 @@ class Worker:
         # Before the plugin is imported, to see any queues that it creates while it loads.
         self._device.watch_other_libraries()
 
-    def run(self, job: Job, heartbeat: Callable[[int], None]) -> ProcessResult:
+    def run(
+        self, job: Job, heartbeat: Callable[[int], None], await_turn: Callable[[], bool]
+    ) -> ProcessResult:
         if job.only_opens:
             load_origin(job.variant_origin)  # for the libraries that it imports
             result = ProcessResult(StartUp(self._opening_seconds, 0.0), [], [])
         else:
             arguments = (self._device, self._library, self._opening_seconds, heartbeat)
-            result = Measurement(job, *arguments).run()
+            result = Measurement(job, *arguments).run(await_turn)
         # A child process would stay stopped for ever if the parent were killed.
         if not job.is_kept or psutil.Process().children():
             return result
@@ -74,6 +78,7 @@ def main() -> None:
     """Run each job that the parent sends, and reply with (status, result or reason).
 
     Until then, ("running", calls verified) says that a step has ended, and restarts the timeout.
+    A job that takes turns sends ("waiting", None), and is told whether it gets another.
     The parent kills this process in the end, since a driver's exit handlers can hang or print.
     """
     descriptor, parent = map(int, sys.argv[1:])
@@ -88,12 +93,16 @@ def main() -> None:
             connection.send(("running", calls))
             last_heartbeat = time.monotonic()
 
+    def await_turn() -> bool:
+        connection.send(("waiting", None))
+        return bool(connection.recv())
+
     worker = None
     while True:
         job = connection.recv()
         try:
             worker = worker or Worker(job)
-            reply: tuple[str, object] = ("verified", worker.run(job, heartbeat))
+            reply: tuple[str, object] = ("verified", worker.run(job, heartbeat, await_turn))
         except Exception as error:
             reply = _verdict(error)
         sys.stdout.flush()

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+import psutil
+
 from hetbench.devices import cupti
 from hetbench.devices.base import Device
 from hetbench.devices.libraries import Library
@@ -17,8 +19,9 @@ from hetbench.worker.caller import Caller
 from hetbench.worker.clock import Sample, with_held_kernels
 from hetbench.worker.dependencies import Dependencies
 from hetbench.worker.gpu_monitor import GpuMonitor
+from hetbench.worker.heap import HeapShuffler
 from hetbench.worker.job import Job, ProcessResult
-from hetbench.worker.sampling import Sampled, collect_samples
+from hetbench.worker.sampling import Sampled, collect_samples, take_turn
 
 NAMING_CALLS = 5  # traced for the kernels' names and shares, when events give their sum
 NO_KERNEL_TIME = (
@@ -48,11 +51,12 @@ class Measurement:
         self._start_up = caller.set_up(self._input, opening_seconds)
         self._monitor = GpuMonitor(job.device, job.idle_neighbours)
         self._is_throttled = self._monitor.poll()
+        self._heap = HeapShuffler()
 
-    def run(self) -> ProcessResult:
+    def run(self, await_turn: Callable[[], bool]) -> ProcessResult:
         audit = Audit(self._caller, self._input) if self._job.is_audited else None
         with audit.diagnosing() if audit else contextlib.nullcontext():
-            result = self._measure(audit)
+            result = self._measure(audit, await_turn)
         if audit:
             audit.run(result.warm_up[0], result.samples)
             warnings = [*result.warnings, *audit.warnings]
@@ -65,7 +69,7 @@ class Measurement:
         accuracy = Accuracy.worst(gate.accuracy for gate in gates)
         return replace(result, inputs=len(gates), accuracy=accuracy)
 
-    def _measure(self, audit: Audit | None) -> ProcessResult:
+    def _measure(self, audit: Audit | None, await_turn: Callable[[], bool]) -> ProcessResult:
         job, caller, (_, gate, arrays) = self._job, self._caller, self._input
         start = time.monotonic()
         # The first call may compile in ways that no clock can tell from its work: it is no sample.
@@ -76,7 +80,11 @@ class Measurement:
             audit.note_first_call()
         for _ in range(0 if job.policy else job.untimed_calls - 1):
             self._call()
-        sampled = collect_samples(self._sample, job.policy) if job.policy else Sampled([], [])
+        sampled = Sampled([], [])
+        if job.takes_turns:
+            sampled = Sampled([], [take_turn(self._sample) for _ in iter(await_turn, False)])
+        elif job.policy:
+            sampled = collect_samples(self._sample, job.policy)
         seconds, joules, calls = time.monotonic() - start, self._monitor.joules_used(), gate.calls
         compiling = self._start_up.compile + (arrays.compile_seconds() if arrays else 0)
         peak = (arrays or self._device).peak_bytes()
@@ -85,7 +93,8 @@ class Measurement:
             warm_up=[first_call, *sampled.warm_up],
             samples=sampled.samples,
             peak_bytes=peak and peak + caller.library_memory.pool.usage.now,
-            joules=joules,
+            host_bytes=psutil.Process().memory_info().rss,
+            joules=None if job.takes_turns else joules,  # the other process used some
             calls=calls,
             sampling_seconds=seconds,
             warnings=list(self._monitor.warnings.items()),
@@ -101,6 +110,7 @@ class Measurement:
         return self._caller.call(self._input)
 
     def _sample(self) -> Sample:
+        self._heap.shuffle_if_due()
         sample = with_held_kernels(
             self._device, self._call(), self._call, cold=self._job.cold_cache
         )

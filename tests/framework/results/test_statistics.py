@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hetbench.results.statistics import median_interval, ratio_interval, time_interval
+from hetbench.results.statistics import median_interval, paired_ratio, ratio_interval, time_interval
 
 
 def processes(random, count, level=1.0, spread=0.1):
@@ -32,3 +32,33 @@ def test_intervals_cover_the_spread_between_processes(count):
 def test_one_process_gives_no_ratio_interval_and_no_spread_gives_a_point():
     assert ratio_interval([[1.0] * 99], [[1.0], [1.0]]) is None
     assert ratio_interval([[2.0]] * 2, [[1.0]] * 2) == pytest.approx((2, 2))
+
+
+def first_verdict(rng, new_over_old, pairs=25):
+    """Look after each pair of processes, with luck in each process and drift common to both."""
+    shape = (2, pairs, 10)
+    luck, drift = rng.normal(0, 0.01, (2, pairs, 1)), rng.normal(0, 0.3, shape[1:])
+    new, old = np.exp(luck + drift + rng.exponential(0.03, shape))
+    new, old = (new * new_over_old).tolist(), old.tolist()
+    for count in range(3, pairs + 1):
+        _, (low, high) = paired_ratio(new[:count], old[:count], 0.05)
+        if not low <= 1 <= high:
+            return "slower" if low > 1 else "faster"
+    return None
+
+
+def test_looking_after_every_pair_keeps_the_error_rate_and_drift_cancels():
+    rng = np.random.default_rng(0)
+    assert sum(bool(first_verdict(rng, 1.0, pairs=12)) for _ in range(200)) <= 10
+    assert {first_verdict(rng, 1.05) for _ in range(20)} == {"slower"}
+
+
+def test_the_fastest_samples_see_through_other_work_but_hide_no_change_in_most_calls():
+    rng = np.random.default_rng(0)
+
+    def disturbed(seconds):
+        return (seconds + rng.choice([0, 2, 4], (8, 30))).tolist()
+
+    assert paired_ratio(disturbed(1.1), disturbed(1), 0.01)[1] == pytest.approx((1.1, 1.1))
+    mostly_slow = [[1.0, *rng.normal(2, 0.1, 9)] for _ in range(8)]
+    assert paired_ratio(mostly_slow, [[1.0] * 10] * 8, 0.01)[1][0] > 1.5

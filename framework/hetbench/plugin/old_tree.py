@@ -1,0 +1,47 @@
+"""Makes a process import a repository's modules from a copy of another revision."""
+
+import importlib.util
+import os
+import sys
+from dataclasses import dataclass
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from typing import Any
+
+from hetbench.plugin.sources import PACKAGE, is_installed
+
+
+@dataclass(frozen=True)
+class OldTree:
+    """`copy` holds the files of another revision of the working tree at `root`."""
+
+    root: Path
+    copy: Path
+
+    def moved(self, path: Path) -> Path:
+        """A path's counterpart in the copy. Libraries and hetbench itself have none."""
+        real = path.resolve()
+        is_kept = is_installed(real) or any(map(real.is_relative_to, (PACKAGE, self.copy)))
+        if is_kept or not real.is_relative_to(self.root):
+            return path
+        return self.copy / real.relative_to(self.root)
+
+    def enter(self) -> None:
+        """From now on, imports and relative paths that led into the working tree lead here."""
+        entries = (Path(entry).resolve() for entry in sys.path)
+        sys.path[:] = [str(one if one == PACKAGE.parent else self.moved(one)) for one in entries]
+        sys.meta_path.insert(0, self)
+        (folder := self.moved(Path.cwd())).mkdir(parents=True, exist_ok=True)
+        os.chdir(folder)
+
+    def find_spec(self, name: str, *arguments: Any) -> ModuleSpec | None:
+        """Redirect what an editable install's own finder finds, which ignores `sys.path`."""
+        finders = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        spec = next(filter(None, (finder.find_spec(name, *arguments) for finder in finders)), None)
+        if not (spec and spec.has_location and spec.origin):
+            return spec
+        if (file := self.moved(Path(spec.origin))) == Path(spec.origin):
+            return spec
+        if not file.exists():
+            raise ModuleNotFoundError(f"No module named {name!r} in that revision", name=name)
+        return importlib.util.spec_from_file_location(name, file)
