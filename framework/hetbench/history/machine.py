@@ -4,10 +4,14 @@ Under the host's name alone, a run on a second GPU would overwrite the first one
 uses asv's internals, which is why asv is pinned.
 """
 
+import functools
+import os
 import platform
 import re
+from pathlib import Path
 from typing import Any
 
+from asv.console import log
 from asv.machine import Machine, MachineCollection
 from asv.util import UserError
 
@@ -15,6 +19,13 @@ from hetbench.devices.discovery import find_devices
 from hetbench.devices.info import cpu_info
 from hetbench.history.card import chosen_card
 from hetbench.support.errors import HetbenchError
+from hetbench.support.git import try_git
+
+UNCOMMITTED = (
+    "There are uncommitted edits. asv measures commits without them or, in an existing "
+    "environment, files them under a commit that lacks them. Commit first, or use "
+    "`bench compare --against HEAD`."
+)
 
 
 def describe_machine(name: str | None) -> dict[str, str]:
@@ -38,12 +49,21 @@ def describe_machine(name: str | None) -> dict[str, str]:
     }
 
 
+@functools.cache  # one command loads the machine several times
+def _warn() -> None:
+    if os.environ.get("HETBENCH_ASV_PROCESSES") == "6":
+        log.warning("With six processes, asv's test can never find a change. Use seven or more.")
+    if try_git(Path.cwd(), "status", "--porcelain", "--untracked-files=no"):
+        log.warning(UNCOMMITTED)
+
+
 def setup() -> None:
     """asv calls this when it loads the plugin. `--machine` then replaces the host's name."""
     load = Machine.load
 
     def load_described(machine_name: str | None = None, **options: Any) -> Any:
         description = describe_machine(machine_name)
+        _warn()
         MachineCollection.save(description["machine"], description, _path=options.get("_path"))
         return load(machine_name=description["machine"], **options)
 

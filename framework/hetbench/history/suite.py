@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from statistics import median
 from typing import Any, NoReturn
 
 from asv_runner.benchmarks.mark import SkipNotImplemented
@@ -18,7 +19,7 @@ from hetbench.api.compare import compare
 from hetbench.devices.discovery import find_devices
 from hetbench.history.card import chosen_card
 from hetbench.measure.plan import DEFAULT_TIMEOUT_SECONDS
-from hetbench.plugin.declarations import Plugin, Variant, Workload
+from hetbench.plugin.declarations import Parameter, Plugin, Variant, Workload
 from hetbench.plugin.registry import installed_plugins, load_plugin
 from hetbench.results.loading import load_run
 from hetbench.results.row import Row
@@ -28,8 +29,10 @@ WORKLOADS_VARIABLE = "HETBENCH_ASV_WORKLOADS"
 REQUIRE_VARIABLE = "HETBENCH_ASV_REQUIRE"
 PROCESSES_VARIABLE = "HETBENCH_ASV_PROCESSES"
 TRACKERS = ("track_total", "track_kernel", "track_peak_device_memory")
-MAX_SAMPLES_PER_PROCESS = 20  # asv gets the same number from each, so all have equal weight
-SAMPLES_A_PROCESS = MAX_SAMPLES_PER_PROCESS  # a released name
+# asv's test takes its samples to be independent, so it gets one from each process: the median.
+SAMPLES_A_PROCESS = 1
+DEFAULT_PROCESSES = 9
+MAX_ROUNDS = 3  # `asv continuous` alternates between the commits from round to round
 
 
 def generate(module: str) -> dict[str, type]:
@@ -96,7 +99,7 @@ class _Benchmark:
     timeout = 2 * DEFAULT_TIMEOUT_SECONDS  # so that hetbench's own timeout fires first
 
     def setup_cache(self) -> str:
-        """Return the folder that asv keeps for one commit. A case's trackers share a file there."""
+        """Return the folder that asv keeps for one commit."""
         return str(Path.cwd())
 
 
@@ -113,10 +116,12 @@ def _benchmarks(
 ) -> dict[str, Any]:
     def tracker(metric: str, unit: str, read: Callable[[Row], Any]) -> Callable[..., Any]:
         def track(_self: object, folder: str) -> Any:
-            return read(_verified_row(Path(folder, f"{title}.json"), plugin, variant, workload))
+            path = _next_file(Path(folder), title, metric)
+            return read(_verified_row(path, plugin, variant, workload))
 
         pretty_name = f"{name} {workload.name} {variant.name}: {metric}"
-        track.__dict__.update(unit=unit, version=version, pretty_name=pretty_name)
+        rounds = _rounds() if unit == "seconds" else 1
+        track.__dict__.update(unit=unit, version=version, pretty_name=pretty_name, rounds=rounds)
         return track
 
     trackers = [
@@ -135,20 +140,33 @@ def _peak_bytes(row: Row) -> int:
 def _samples(row: Row, phase: str) -> dict[str, Any]:
     """A phase's samples, in the form from which asv computes intervals and detects steps."""
     processes = (row.samples or {}).get(phase) or _skip(f"{phase} is unknown")
-    count = min(MAX_SAMPLES_PER_PROCESS, *map(len, processes))
-    chosen = [own[place * len(own) // count] for own in processes for place in range(count)]
-    return {"samples": chosen, "number": 1}
+    return {"samples": list(map(median, processes)), "number": 1}
+
+
+def _processes() -> int:
+    text = os.environ.get(PROCESSES_VARIABLE) or DEFAULT_PROCESSES
+    return int(Parameter(PROCESSES_VARIABLE, int, minimum=1).parse(text))
+
+
+def _rounds() -> int:
+    return next(count for count in range(MAX_ROUNDS, 0, -1) if _processes() % count == 0)
+
+
+def _next_file(folder: Path, title: str, metric: str) -> Path:
+    """The result file of this tracker's next round. A case's trackers share each round's file."""
+    done = len(list(folder.glob(f"{title} {metric} *.read")))
+    (folder / f"{title} {metric} {done}.read").touch()
+    return folder / (f"{title} {done}.json" if done else f"{title}.json")
 
 
 def _verified_row(path: Path, plugin: str, variant: Variant, workload: Workload) -> Row:
     if not path.exists():
-        processes = os.environ.get(PROCESSES_VARIABLE)
         compare(
             plugin,
             workloads=[workload.name],
             variants=[variant.name],
             devices=_devices(variant),
-            processes=int(processes) if processes else None,
+            processes=_processes() // _rounds(),
         ).save_json(path)
     (row,) = load_run(path).results
     if row.status == "skipped":

@@ -11,7 +11,7 @@ import tomllib
 
 import pytest
 
-from support import ROOT, install
+from support import ROOT, git, install
 
 PLUGIN = """
 import time
@@ -84,18 +84,14 @@ class Project:
         (folder / "asv.conf.json").write_text(json.dumps(conf))
         install(folder / "site", "toy", toy="toy")
         (folder / "site/outer.pth").write_text("\n".join(sys.path))
-        self.git("init", "--initial-branch=trunk")
+        git(folder, "init", "--initial-branch=trunk")
         for delays, wrong, size in HISTORY:
             (folder / "site/toy.py").write_text(
                 f"DELAYS, WRONG, SIZE = {delays, wrong, size}{PLUGIN}"
             )
-            self.git("add", ".")
-            self.git("commit", "--allow-empty", "--message=change")
-            self.commits.append(self.git("rev-parse", "HEAD").strip())
-
-    def git(self, *arguments):
-        command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org", *arguments]
-        return subprocess.check_output(command, cwd=self.folder, text=True)
+            git(folder, "add", ".")
+            git(folder, "commit", "--allow-empty", "--message=change")
+            self.commits.append(git(folder, "rev-parse", "HEAD"))
 
     def asv(self, *arguments, **variables):
         environment = {
@@ -163,10 +159,12 @@ def test_a_history_with_a_slowdown_a_wrong_answer_and_a_new_variant(tmp_path):
 
 
 def test_continuous_fails_on_a_slowdown_from_samples_and_a_back_end_can_be_required(project):
-    done = project.asv("continuous", *project.commits[2:4], "-b", "toy__work", "--factor=2")
+    arguments = ("continuous", *project.commits[2:4], "-b", "toy__work.*total", "--factor=2")
+    done = project.asv(*arguments, HETBENCH_ASV_PROCESSES="2")
     assert done.returncode == 1, done.stdout + done.stderr
     assert len(project.totals("work")) == 2
-    assert project.columns["stats_repeat"][0] > 1  # asv took them as samples
+    assert project.columns["stats_repeat"][0] == 2  # asv took one sample from each process
+    assert "uncommitted" not in done.stdout
     done = project.asv("run", "--show-stderr", "-b", "toy__gpu", HETBENCH_ASV_REQUIRE="cuda")
     assert done.returncode == 2
     assert "HETBENCH_ASV_REQUIRE asks for cuda" in done.stdout

@@ -39,6 +39,7 @@ def test_each_commits_own_file_is_measured(tmp_path):
     (tmp_path / "double.py").write_text("an uncommitted edit")
     done = run(sys.executable, "-m", "asv", "run", "ALL", "-b", "double__fast.*total")
     assert done.returncode == 2, done.stdout + done.stderr
+    assert done.stdout.count("uncommitted edits") == 1
     times = []
     for commit in run(*git, "rev-list", "--reverse", "HEAD").stdout.split():
         (path,) = tmp_path.glob(f".asv/results/*/{commit[:8]}-*.json")

@@ -32,3 +32,19 @@ def test_unknown_phases_are_skipped_and_never_stored_as_zero(suite, tmp_path):
     for track in (benchmarks.track_kernel, benchmarks.track_peak_device_memory):
         with pytest.raises(SkipNotImplemented, match="unknown"):
             track(tmp_path)
+
+
+def test_each_round_gives_one_sample_for_each_of_its_own_processes(suite, tmp_path, monkeypatch):
+    measured = []
+
+    def compare(_plugin, processes, **_):
+        measured.append(start := 10 * len(measured))
+        times = [[start + n, start + n, 99] for n in range(1, processes + 1)]
+        return Run([row("my_cuda", 1.0, samples={"total": times, "kernel": times})])
+
+    monkeypatch.setattr("hetbench.history.suite.compare", compare)
+    monkeypatch.setattr("hetbench.history.suite._devices", lambda _: [])
+    benchmarks = suite[next(title for title in suite if "my_cuda" in title)]()
+    for track in (benchmarks.track_total, benchmarks.track_kernel):
+        samples = [track(tmp_path)["samples"] for _ in range(track.rounds)]
+        assert samples == [[1, 2, 3], [11, 12, 13], [21, 22, 23]]
