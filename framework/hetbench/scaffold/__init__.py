@@ -38,7 +38,7 @@ def write_plugin(name: str, folder: Path) -> list[Path]:
     for path, text in texts.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as stream:
-            stream.write(text.substitute(name=name, module=module))
+            stream.write(text.safe_substitute(name=name, module=module))
     return list(texts)
 
 
