@@ -2,6 +2,7 @@
 
 import random
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -21,7 +22,7 @@ from hetbench.measure.turns import Outcome, run_in_turns
 from hetbench.results.diff import CONFIDENCE, Change, Judge
 from hetbench.results.row import Row
 from hetbench.results.statistics import paired_ratio
-from hetbench.support.errors import InputError
+from hetbench.support.errors import HetbenchError, InputError, InputWarning
 from hetbench.worker.job import Job
 
 # The seconds that a row gets after its first pair of processes, which may have had to compile.
@@ -68,6 +69,20 @@ class PairedExecutor(LocalExecutor):
         super().__init__(request)
         self.against, self.revision, self.judge = against, revision, against.judge
 
+    def plan_cases(self) -> list[Case]:
+        """Only the variants in the repository, since both sides would run one copy of any other."""
+        cases, tree = [], self.revision.tree
+        for case in super().plan_cases():
+            file = self.request.plugin.provider(case.variant).file
+            cause = f"{case.variant.name} is from {file}, outside the repository {tree.root}"
+            if tree.moved(file) != file:
+                cases.append(case)
+            elif self.request.named:
+                raise InputError(f"{cause}; name its own plugin or extension with --plugin")
+            else:
+                warnings.warn(f"{cause}, so it is left out", InputWarning, stacklevel=1)
+        return cases
+
     def describe(self) -> Mapping[str, Any]:
         return {**super().describe(), "against": self.revision.commit}
 
@@ -82,6 +97,19 @@ class PairedExecutor(LocalExecutor):
         estimate = partial(paired_ratio, error_rate=(1 - CONFIDENCE) / max(sum(counts), 1))
         self.judge = replace(self.judge, estimate=estimate, advise=self.against.advise)
         super().measure(checkpoint, listener)
+        if not self.request.named:
+            self._report_lost_variants()
+
+    def _report_lost_variants(self) -> None:
+        plugin, old = self.request.plugin, self.revision.variants.result()
+        kept = {variant.name for variant in plugin.description.variants}
+        if isinstance(old, VariantError) or not (lost := sorted(old.keys() - kept)):
+            return
+        message = f"only {self.revision.name} has the variant(s) {', '.join(lost)}"
+        if plugin.broken:
+            causes = "".join(f"; {name} is broken: {why}" for name, why in plugin.broken.items())
+            raise HetbenchError(message + causes)
+        warnings.warn(message, InputWarning, stacklevel=1)
 
     def _schedule(
         self,

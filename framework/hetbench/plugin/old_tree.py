@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
 
-from hetbench.plugin.sources import PACKAGE, is_installed
+from hetbench.plugin.sources import PACKAGE, home_folder, is_installed
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class OldTree:
 
     root: Path
     copy: Path
+    plugin_file: Path  # in the working tree
 
     def moved(self, path: Path) -> Path:
         """A path's counterpart in the copy. Libraries and hetbench itself have none."""
@@ -30,6 +31,9 @@ class OldTree:
         """From now on, imports and relative paths that led into the working tree lead here."""
         entries = (Path(entry).resolve() for entry in sys.path)
         sys.path[:] = [str(one if one == PACKAGE.parent else self.moved(one)) for one in entries]
+        if ((home := self.moved(home_folder(self.plugin_file))) / "__init__.py").exists():
+            sys.path.append(str(home.parent))  # for child processes, which lack this finder
+        os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
         sys.meta_path.insert(0, self)
         (folder := self.moved(Path.cwd())).mkdir(parents=True, exist_ok=True)
         os.chdir(folder)

@@ -9,13 +9,16 @@ from pathlib import Path
 from hetbench.support.errors import InputError
 
 SUBMODULE_MODE = "160000"
+# git sets these for its hooks. They would take the place of the folder's own repository.
+HOOK_VARIABLES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 
 
 def git(folder: Path, *arguments: str, **variables: str) -> str:
     """The output of a git command in this folder. If it fails, `InputError` has git's reason."""
     command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
+    variables = {k: v for k, v in os.environ.items() if k not in HOOK_VARIABLES} | variables
     try:
-        done = subprocess.run(command, env=os.environ | variables, capture_output=True, check=False)
+        done = subprocess.run(command, env=variables, capture_output=True, check=False)
     except FileNotFoundError:
         raise InputError("git is not on PATH") from None
     if done.returncode:

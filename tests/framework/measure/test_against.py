@@ -1,6 +1,7 @@
 """`bench compare --against`. `test_workflow.py` has its exit statuses, for a package."""
 
 import itertools
+import shutil
 import sys
 
 import pytest
@@ -9,14 +10,16 @@ import hetbench
 from hetbench.measure import pairs
 from hetbench.results.diff import Judge
 from in_process import bench_in_process
-from support import assert_refused, git, install, require
+from support import ROOT, assert_refused, git, install, require
 
 PLUGIN = """
 import os, time
 from pathlib import Path
 import hetbench
 from {helper} import DELAY
-benchmark = hetbench.Benchmark("gated")
+benchmark = hetbench.Benchmark(
+    "gated", workloads={{"w": {{"file": Path("-")}}}}, parameters=[hetbench.Parameter("file", Path)]
+)
 benchmark.inputs(lambda rng: rng.random(5))
 benchmark.reference(lambda x: 2 * x)
 FACTOR = int(Path("factor.txt").read_text())
@@ -172,6 +175,32 @@ def test_a_package_behind_an_editable_finder_and_its_submodule_come_from_the_bas
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
     exec(finder, {})
     assert [change.verdict for change in project.changes("gated")] == ["faster"]
+
+
+def test_the_base_is_found_after_a_rename_in_a_hook_and_with_files_that_git_lacks(
+    project, tmp_path, monkeypatch
+):
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "elsewhere/input").touch()
+    (project.folder / "data").symlink_to(tmp_path / "elsewhere")
+    (project.folder / "gated_version.py").touch()
+    (project.folder / ".gitignore").write_text("__pycache__/\ndata\ngated_version.py")
+    project.commit(delay=SLOW, more="import gated_version; Path('data/input').read_text()")
+    project.write(more="import gated_version")
+    git(project.folder, "mv", "gated.py", "renamed.py")
+    monkeypatch.setenv("GIT_DIR", "another")
+    (change,) = project.changes("renamed.py", params={"file": "data/input"})
+    assert change.verdict == "faster", change.note
+
+
+def test_a_variant_from_another_repository_or_one_that_is_gone_is_never_called_the_same(project):
+    project.commit(extra=ADDED)
+    project.write(more="os.abort()")
+    with pytest.warns(hetbench.InputWarning, match="only HEAD has the variant.s. added"):
+        project.changes()
+    shutil.copytree(ROOT / "examples/motif_challenger/motif_challenger", "mine")
+    with pytest.raises(hetbench.InputError, match=r"cpu is from .* outside the repository"):
+        project.changes("mine/hooks.py", variants=["cpu"])
 
 
 @pytest.mark.parametrize("backend", ["cuda", "opencl"])
