@@ -12,7 +12,7 @@ from hetbench.worker.job import Job, ProcessResult
 
 # A GPU's times are steady within a process, so its turns last the least. On a CPU, they last this
 # many times as long as the start-up, which grows with the machine's load.
-MIN_SECONDS, MAX_SECONDS, START_UP_FACTOR = 0.2, 3.0, 1.5
+MIN_SECONDS, MAX_SECONDS, START_UP_FACTOR = 0.1, 3.0, 1.5
 
 Outcome = ProcessResult | VariantError
 
