@@ -6,7 +6,6 @@ import multiprocessing
 import os
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable
 from importlib.util import cache_from_source
@@ -91,29 +90,22 @@ class WorkerProcess:
         self._next_reply(report)
         self.pause()
 
-    def take_turn(self, report: Report) -> None:
-        self._wake(True)
+    def take_turn(self, report: Report, core: int | None) -> None:
+        """With a `core`, the turn starts there."""
+        self._wake((True, core))
         self._next_reply(report)
         self.pause()
 
     def finish(self, report: Report) -> ProcessResult:
         """End the turns."""
-        self._wake(False)
+        self._wake((False, None))
         return self.receive(report)
-
-    def share_cores_with(self, other: "WorkerProcess") -> None:
-        """Two workers that each keep to one core may have chosen cores with different loads."""
-        assert self._process and other._process
-        if sys.platform == "linux" and self.job.threads == 1:
-            with contextlib.suppress(ProcessLookupError, psutil.NoSuchProcess):
-                for thread in psutil.Process(self._process.pid).threads():
-                    os.sched_setaffinity(thread.id, os.sched_getaffinity(other._process.pid))
 
     @property
     def _activity(self) -> str:
         return f"{self.job.variant} on {self.job.device.label}"
 
-    def _wake(self, message: Job | bool) -> None:
+    def _wake(self, message: Job | tuple[bool, int | None]) -> None:
         self._signal(signal.SIGCONT)
         with contextlib.suppress(ConnectionError):  # the next reply says how the process ended
             self._connection.send(message)

@@ -2,10 +2,13 @@
 
 import contextlib
 import itertools
+import os
 import random
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from hetbench.measure.process import Report, VariantError, WorkerProcess, wait_for_gpu
 from hetbench.worker.job import Job, ProcessResult
@@ -62,10 +65,12 @@ def run_in_turns(jobs: Sequence[Job], copies: int, report: Report) -> list[list[
 
 
 def _alternate(sides: Sequence[_Side], end: float) -> None:
-    for side in sides[1:] if not any(side.outcome for side in sides) else ():
-        side.process.share_cores_with(sides[0].process)
+    # Cores differ in their load, and a process that wakes returns to its own. So both get the same.
+    is_placed = sys.platform == "linux" and not sides[0].process.job.device.is_gpu
+    cores = list(os.sched_getaffinity(0)) if is_placed else []
     for order in itertools.cycle([sides, sides[::-1]]):  # A B, B A: a steady drift cancels
+        turn = partial(WorkerProcess.take_turn, core=random.choice(cores) if cores else None)
         for side in order:
-            side.advance(WorkerProcess.take_turn)
+            side.advance(turn)
         if time.monotonic() >= end or any(side.outcome for side in sides):
             return

@@ -11,6 +11,7 @@ from statistics import fmean, median, stdev, variance
 CONFIDENCE = 0.95
 # A paired interval needs this many pairs. Half of its error rate is spent in the first `LOOKS`.
 FIRST_LOOK, LOOKS = 3, 6
+WINDOW = 16  # neighbouring samples, of which the fastest stands for an undisturbed one
 AGREEMENT = 3.0  # standard errors
 MAX_MARGIN = math.log(1e6)  # a wider interval says no more
 TICK = 1e-9  # seconds that stand for a time of zero, which has no logarithm
@@ -63,7 +64,7 @@ def paired_ratio(
     """
     pairs = list(zip(top, bottom, strict=True))
     typical = [median(map(_log_ratio, *pair)) for pair in pairs]
-    fastest = [_log_ratio(min(above), min(below)) for above, below in pairs]
+    fastest = [median(map(_log_ratio, *map(_running_minima, pair))) for pair in pairs]
     if (count := len(pairs)) < FIRST_LOOK:
         return math.exp(fmean(typical)), None
     # Other work only adds time, so on a busy machine the fastest samples vary far less. They stand
@@ -88,6 +89,11 @@ def median_interval(samples: Sequence[float]) -> Interval | None:
 
 def _are_positive(processes: Processes) -> bool:
     return all(median(samples) > 0 for samples in processes)
+
+
+def _running_minima(samples: Sequence[float]) -> list[float]:
+    starts = range(max(len(samples) - WINDOW, 0) + 1)
+    return [min(samples[start : start + WINDOW]) for start in starts]
 
 
 def _log_ratio(above: float, below: float) -> float:

@@ -4,6 +4,7 @@ A kept process then waits for its variant's next workload. It keeps the device o
 libraries loaded, and nothing else.
 """
 
+import contextlib
 import ctypes
 import faulthandler
 import gc
@@ -78,7 +79,7 @@ def main() -> None:
     """Run each job that the parent sends, and reply with (status, result or reason).
 
     Until then, ("running", calls verified) says that a step has ended, and restarts the timeout.
-    A job that takes turns sends ("waiting", None), and is told whether it gets another.
+    A job that takes turns sends ("waiting", None), and is told whether it gets another, and where.
     The parent kills this process in the end, since a driver's exit handlers can hang or print.
     """
     descriptor, parent = map(int, sys.argv[1:])
@@ -95,7 +96,10 @@ def main() -> None:
 
     def await_turn() -> bool:
         connection.send(("waiting", None))
-        return bool(connection.recv())
+        has_turn, core = connection.recv()
+        if core is not None:
+            _move_to(core)
+        return bool(has_turn)
 
     worker = None
     while True:
@@ -123,6 +127,16 @@ def _confine_to_one_core() -> None:
     """Hold even the threads that a variant starts itself to the core that this process is on."""
     if sys.platform == "linux":
         os.sched_setaffinity(0, [psutil.Process().cpu_num()])
+
+
+def _move_to(core: int) -> None:
+    """A process that keeps to one core stays on the new one. Any other may leave it again."""
+    allowed = os.sched_getaffinity(0)
+    for thread in [0] if len(allowed) > 1 else [one.id for one in psutil.Process().threads()]:
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(thread, [core])
+    if len(allowed) > 1:
+        os.sched_setaffinity(0, allowed)
 
 
 def _die_with(parent: int) -> None:

@@ -82,7 +82,8 @@ class Measurement:
             self._call()
         sampled = Sampled([], [])
         if job.takes_turns:
-            sampled = Sampled([], [take_turn(self._sample) for _ in iter(await_turn, False)])
+            turns, is_gpu = iter(await_turn, False), job.device.is_gpu
+            sampled = Sampled([], [take_turn(self._sample, is_gpu=is_gpu) for _ in turns])
         elif job.policy:
             sampled = collect_samples(self._sample, job.policy)
         seconds, joules, calls = time.monotonic() - start, self._monitor.joules_used(), gate.calls

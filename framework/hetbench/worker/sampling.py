@@ -20,8 +20,7 @@ MIN_SWEEP_SECONDS = 0.1  # of sampling in a process, however many workloads a ru
 # The warm-up goes in windows of at least this long. It ends after this many windows in a row
 # in which neither `total` nor `kernel` is this much below its earlier best.
 WINDOW_SECONDS, QUIET_WINDOWS, IMPROVEMENT = 0.03, 2, 0.01
-# A turn samples for this long. Its first call bears the switch of process, and counts only if it
-# is long enough to hide that.
+# A turn samples for this long. A call that takes the longer time is a turn by itself.
 TURN_SECONDS, LONG_TURN_SECONDS = 0.005, 0.1
 
 
@@ -130,13 +129,15 @@ def collect_samples(
     return Sampled(warm_up, samples or throttled, len(throttled) if samples else 0, has_settled)
 
 
-def take_turn(take: Callable[[], Sample], clock: Callable[[], float] = time.perf_counter) -> Sample:
+def take_turn(take: Callable[[], Sample], *, is_gpu: bool) -> Sample:
     """One sample with the median times of a turn. Throttled calls count: both sides have them."""
-    samples = [take()]
-    if samples[0].total < LONG_TURN_SECONDS:
-        end, samples = clock() + TURN_SECONDS, [take()]
-        while clock() < end:
-            samples.append(take())
+    end, samples = time.perf_counter() + TURN_SECONDS, [take()]
+    is_short = samples[0].total < LONG_TURN_SECONDS
+    if is_short and is_gpu:  # the first call waits for the GPU to switch from the other process
+        end, samples = time.perf_counter() + TURN_SECONDS, [take()]
+    # On a CPU the count is even, so that sides with two and with three calls are not judged apart.
+    while is_short and (time.perf_counter() < end or (len(samples) % 2 and not is_gpu)):
+        samples.append(take())
     by_total = sorted(samples, key=lambda one: one.total)[(len(samples) - 1) // 2]
     by_kernel = sorted(samples, key=lambda one: one.kernel)[(len(samples) - 1) // 2]
     return replace(by_total, kernel=by_kernel.kernel, kernels=by_kernel.kernels, is_throttled=False)
