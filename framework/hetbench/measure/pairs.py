@@ -26,7 +26,7 @@ from hetbench.support.errors import HetbenchError, InputError, InputWarning
 from hetbench.worker.job import Job
 
 # The seconds that a row gets after its first pair of processes, which may have had to compile.
-CPU_BUDGET, GPU_BUDGET = 35.0, 4.0
+CPU_BUDGET, GPU_BUDGET = 42.0, 4.0
 MIN_PAIRS = 5  # that those defaults allow, so that a slow kernel gets a verdict too
 # With cores and memory to spare, several pairs start side by side if their calls are this short.
 MAX_BATCH, CORES_PER_PAIR, SHORT_CALL_SECONDS = 4, 3, 0.05
