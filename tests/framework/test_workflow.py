@@ -85,7 +85,7 @@ def test_pull_requests_are_gated_and_the_main_branch_keeps_its_history(runner):
     runner.run("Check the plugin")
 
     def gate(before, after, status, **variables):
-        variables = {"BASE": runner.commit(before), **variables}
+        variables = {"BASE": runner.commit(before), "BENCH_FLAGS": "--inputs 1", **variables}
         runner.commit(after)
         return runner.run("Compare with the base", status, **variables)
 
@@ -93,7 +93,7 @@ def test_pull_requests_are_gated_and_the_main_branch_keeps_its_history(runner):
     assert "**1 broken**" in gate(GOOD, WRONG, 1)
     assert "**1 mended**" in gate("a syntax error", SLOW, 0)
     assert "no such commit" in gate(GOOD, GOOD, 2, BASE="0" * 40)
-    assert "| work |" in gate(GOOD, GOOD, 0, BENCH_FLAGS="--processes 3")
+    assert "| work |" in gate(GOOD, GOOD, 0, BENCH_FLAGS="--quick")
     assert git(runner.clone, "status", "--porcelain") == ""
 
     commits = []

@@ -66,7 +66,6 @@ class ProcessResult:
     warm_up: Sequence[Sample]
     samples: Sequence[Sample]
     peak_bytes: int | None = None  # of device memory
-    host_bytes: int = 0  # resident when the sampling ended
     joules: float | None = None  # the GPU's energy over all `calls`, which took `sampling_seconds`
     calls: int = 0
     sampling_seconds: float = 0.0
@@ -78,6 +77,7 @@ class ProcessResult:
     has_settled: bool = True  # False if the times were still falling when the warm-up ended
     traces: Sequence[Trace] = ()
     deferred_traces: int = 0  # calls to trace in another process, since this one is kept
+    host_bytes: int = 0  # resident when the sampling ended
     can_be_kept: bool = False
     gpu_used_share: float | None = None  # of its memory, once a kept process has freed its own
     process_seconds: float = 0.0  # the whole job, with any start-up, which the parent fills in
