@@ -7,7 +7,8 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable
-from typing import Any
+from importlib import metadata
+from typing import Annotated, Any
 
 import typer
 
@@ -31,6 +32,7 @@ def main() -> None:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
+    app.callback()(_before_any_command)
     commands: dict[str, Callable[..., None]] = {
         "list": listing.command,
         "devices": devices.command,
@@ -49,7 +51,27 @@ def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
-    app(prog_name="bench")
+    arguments = sys.argv[1:]
+    if arguments[-1:] == ["-h"]:  # with no value, it is help even if the command has an option -h
+        arguments[-1] = "--help"
+    app(arguments, prog_name="bench")
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"hetbench {metadata.version('hetbench')}")
+        raise typer.Exit
+
+
+def _before_any_command(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Show the version and exit."
+        ),
+    ] = False,
+) -> None:
+    """Typer takes the options of `bench` itself from this signature."""
 
 
 def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
