@@ -19,7 +19,7 @@ from hetbench.api.compare import compare
 from hetbench.devices.discovery import find_devices
 from hetbench.history.card import chosen_card
 from hetbench.measure.plan import DEFAULT_TIMEOUT_SECONDS
-from hetbench.plugin.declarations import Parameter, Plugin, Variant, Workload
+from hetbench.plugin.declarations import REFERENCE, Parameter, Plugin, Variant, Workload
 from hetbench.plugin.registry import installed_plugins, load_plugin
 from hetbench.results.loading import load_run
 from hetbench.results.row import Row
@@ -28,6 +28,7 @@ from hetbench.support.errors import HetbenchError
 WORKLOADS_VARIABLE = "HETBENCH_ASV_WORKLOADS"
 REQUIRE_VARIABLE = "HETBENCH_ASV_REQUIRE"
 PROCESSES_VARIABLE = "HETBENCH_ASV_PROCESSES"
+DEFAULT_GROUP = "history"  # of workloads that are always tracked, like the first
 TRACKERS = ("track_total", "track_kernel", "track_peak_device_memory")
 # asv's test takes its samples to be independent, so it gets one from each process: the median.
 SAMPLES_A_PROCESS = 1
@@ -76,6 +77,8 @@ def _classes(
         definition = repr((sorted(workload.params.items()), workload.seed))
         version = hashlib.sha256(definition.encode()).hexdigest()[:6]
         for variant in variants:
+            if workload.variants and variant.name not in (REFERENCE, *workload.variants):
+                continue
             words = (name, variant.name, workload.name, version)
             title = "__".join(re.sub(r"\W", "_", word) for word in words)
             members = _benchmarks(title, name, origin, variant, workload, version)
@@ -104,7 +107,7 @@ class _Benchmark:
 
 
 def _tracked_workloads(plugin: Plugin) -> Iterator[Workload]:
-    wanted = set(_names_in(WORKLOADS_VARIABLE))
+    wanted = {*_names_in(WORKLOADS_VARIABLE), *plugin.groups.get(DEFAULT_GROUP, ())}
     wanted.update(*(members for group, members in plugin.groups.items() if group in wanted))
     for number, workload in enumerate(plugin.workloads):
         if not workload.needs and (number == 0 or wanted & {workload.name, "all"}):
