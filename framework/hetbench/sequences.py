@@ -27,6 +27,10 @@ _PROTEIN_SHARE = 0.1
 _PROTEIN_LETTERS = 3
 
 
+class TrailingBytesError(InputError):
+    """A gzip file goes on after its compressed data."""
+
+
 @dataclass(frozen=True)
 class Record:
     """A FASTA record: the text after `>`, the letters as written, and the header's line number."""
@@ -64,6 +68,11 @@ def open_unpacked(path: str | Path) -> Iterator[io.BufferedReader]:
         with xopen(str(path), "rb", threads=0) as stream:
             yield io.BufferedReader(cast(io.RawIOBase, stream), _BUFFER_BYTES)
     except OSError as error:
+        if str(error).startswith("Not a gzipped file"):
+            raise TrailingBytesError(
+                f"{path}: has other bytes after the gzip data, or is not gzip; `gzip -dc` unpacks "
+                "it without them"
+            ) from None
         raise InputError(f"{path}: {error.strerror or error}") from None
     except EOFError:
         raise InputError(f"{path}: the compressed data ends early; the file is cut short") from None

@@ -6,11 +6,12 @@ every level but the last has the number of children of each element.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from align_bwamem.problem import CHAIN, EXTEND, SMEMS, reads_of
+from align_bwamem.problem import CHAIN, COVER, EXTEND, SAM, SMEMS, reads_of
 from hetbench import Answer, Problem
 
 
@@ -21,7 +22,7 @@ class Level(NamedTuple):
     arrays: Mapping[str, type]  # each array's name and type
 
 
-LEVELS = {
+LEVELS: dict[str, Sequence[Level]] = {
     CHAIN: (
         # repeat_bases: how many of the read's bases lie in an SMEM with more than -c occurrences.
         Level("read", {"chain_count": np.uint32, "repeat_bases": np.uint32}),
@@ -56,7 +57,13 @@ LEVELS = {
         ),
         Level("occurrence", {"position": np.int64}),
     ),
+    SAM: (Level("read", {"byte_count": np.uint32}), Level("byte", {"sam": np.uint8})),
 }
+# seed_coverage: the summed lengths of those seeds of the region's chain that lie inside it.
+LEVELS[COVER] = (
+    LEVELS[EXTEND][0],
+    Level("region", {**LEVELS[EXTEND][1].arrays, "seed_coverage": np.int32}),
+)
 
 
 def dtypes(stage: str) -> dict[str, type]:
@@ -80,6 +87,8 @@ def first_difference(problem: Problem, expected: Answer, actual: Answer) -> str 
     Parents are compared before their children, so the children are known to line up.
     """
     levels = LEVELS[problem.params["stage"]]
+    if problem.params["stage"] == SAM and (difference := _first_sam_difference(expected, actual)):
+        return difference
     for depth, level in enumerate(levels):
         for name in level.arrays:
             right, given = expected[name], actual[name]
@@ -95,6 +104,19 @@ def first_difference(problem: Problem, expected: Answer, actual: Answer) -> str 
                     f"{where}: expected {name} {right[wrong[0]]}, got {given[wrong[0]]} "
                     f"({wrong.size:,} of {right.size:,} differ)"
                 )
+    return None
+
+
+def _first_sam_difference(expected: Answer, actual: Answer) -> str | None:
+    right, given = (answer["sam"].tobytes().split(b"\n") for answer in (expected, actual))
+    for number, lines in enumerate(zip(right, given, strict=False), 1):
+        if lines[0] == lines[1]:
+            continue
+        fields = [line.decode(errors="replace").split("\t") for line in lines]
+        for column, (one, other) in enumerate(zip_longest(*fields), 1):
+            if one != other:
+                place = f"SAM record {number} ({fields[0][0]}), field {column}"
+                return f"{place}: expected {one!s:.200}, got {other!s:.200}"
     return None
 
 

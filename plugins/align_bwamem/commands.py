@@ -20,19 +20,40 @@ class Format(StrEnum):
     smems = "smems"
 
 
+class Method(StrEnum):
+    is_ = "is"
+    bwtsw = "bwtsw"
+    rb2 = "rb2"
+
+
+def _number(letter: str, summary: str, minimum: int = 0, maximum: int = options.MAX_INTEGER) -> Any:
+    return Option(f"-{letter}", metavar="N", min=minimum, max=maximum, help=summary)
+
+
 def _bwa_option(name: str) -> Any:
     """The command-line option for one of `options.PARAMETERS`."""
     parameter = next(known for known in options.PARAMETERS if known.name == name)
-    default = f"{options.DEFAULTS[name]}{' × A' * (name in options.SCALED_BY_MATCH_SCORE)}"
+    default = {**options.DEFAULTS, **options.OPTIONAL}[name]
+    default = f"{default}{' × A' * (name in options.SCALED_BY_MATCH_SCORE)}"
     summary = f"{parameter.summary[0].upper()}{parameter.summary[1:]} [{default}]."
     return Option(f"-{name}", metavar="X" if parameter.type is float else "N", help=summary)
 
 
-def index(reference: Reference) -> None:
+def index(
+    reference: Reference,
+    prefix: Annotated[
+        Path | None, Option("-p", metavar="PREFIX", help="Of the files' names [REFERENCE].")
+    ] = None,
+    with_64: Annotated[bool, Option("-6", help="Name the files REFERENCE.64.*.")] = False,
+    method: Annotated[
+        Method | None, Option("-a", help="Ignored: bwa's methods give equal files.")
+    ] = None,
+    block_size: Annotated[str | None, Option("-b", metavar="N", help="Ignored, likewise.")] = None,
+) -> None:
     """Write bwa's five index files beside a reference."""
     from align_bwamem.index.store import index_reference
 
-    index_reference(reference)
+    index_reference(reference, prefix or Path(f"{reference}{'.64' * with_64}"))
 
 
 def align(
@@ -41,21 +62,21 @@ def align(
         Path, Argument(metavar="READS", help="FASTQ or FASTA, plain or compressed; - for stdin.")
     ],
     mates: Annotated[
-        Path | None, Argument(metavar="MATES", help="Not supported: reads must be single-end.")
+        Path | None, Argument(metavar="MATES", help="The second ends of pairs.")
     ] = None,
     output_format: Annotated[
         Format, Option("--format", help="SAM, the kept chains, or the text of `bwa fastmap`.")
     ] = Format.sam,
     output: Annotated[
         Path | None,
-        Option("-o", "--output", metavar="FILE", help="Write here, not to standard output."),
+        Option("-o", "-f", "--output", metavar="FILE", help="Write here, not to standard output."),
     ] = None,
     variant: Annotated[
         str | None, Option(metavar="V", help="By default, the fastest available.")
     ] = None,
     device: Annotated[str | None, Option(metavar="D", help="From `bench devices`.")] = None,
     threads: Annotated[
-        int | None, Option("-t", "--threads", metavar="N", min=1, help="By default, all cores.")
+        int | None, Option("-t", "--threads", metavar="N", help="By default, all cores. See -K.")
     ] = None,
     batch_bases: Annotated[
         int, Option(metavar="N", min=1, max=2**40, help="Bases of reads per batch.")
@@ -74,8 +95,7 @@ def align(
     gap_extend: Annotated[str | None, _bwa_option("E")] = None,
     clipping: Annotated[str | None, _bwa_option("L")] = None,
     min_score: Annotated[
-        int | None,
-        Option("-T", min=0, max=2**31 - 1, metavar="N", help="Minimum score to print [30 × A]."),
+        int | None, _number("T", "Minimum score to print [30 × A].", -options.MAX_INTEGER)
     ] = None,
     read_group: Annotated[
         str | None, Option("-R", metavar="LINE", help=r"Read group, as in '@RG\tID:run1\tSM:x'.")
@@ -86,54 +106,105 @@ def align(
     soft_clips: Annotated[bool, Option("-Y", help="Soft-clip supplementary hits.")] = False,
     print_all: Annotated[bool, Option("-a", help="Print secondary alignments too.")] = False,
     ignore_alt: Annotated[bool, Option("-j", help="Ignore a .alt file beside the index.")] = False,
+    reseed_occurrences: Annotated[int | None, _bwa_option("s")] = None,
+    max_gap: Annotated[int | None, _bwa_option("G")] = None,
+    max_contested: Annotated[int | None, _bwa_option("N")] = None,
+    overlap_fraction: Annotated[float | None, _bwa_option("X")] = None,
+    preset: Annotated[
+        str | None, Option("-x", metavar="NAME", help="pacbio, ont2d or intractg.")
+    ] = None,
+    is_interleaved: Annotated[bool, Option("-p", help="Neighbours of one name are pairs.")] = False,
+    estimate_bases: Annotated[
+        int,
+        _number(
+            "K",
+            "Bases per estimate of insert size [10,000,000 × -t, if given].",
+            -options.MAX_INTEGER,
+        ),
+    ] = 0,
+    insert_size: Annotated[
+        str | None,
+        Option("-I", metavar="MEAN[,SD[,MAX[,MIN]]]", help="Insert size, not estimated."),
+    ] = None,
+    unpaired_penalty: Annotated[
+        int | None, _number("U", "Penalty for an unpaired pair [17 × A].", 0, options.MAX_VALUE)
+    ] = None,
+    max_anchors: Annotated[int, _number("m", "Hits of an end to rescue its mate from.")] = 50,
+    skips_rescue: Annotated[bool, Option("-S", help="Skip mate rescue.")] = False,
+    skips_pairing: Annotated[bool, Option("-P", help="Skip pairing.")] = False,
+    primary_is_leftmost: Annotated[
+        bool, Option("-5", help="A split read's 5' part is its primary.")
+    ] = False,
+    keeps_mapq: Annotated[bool, Option("-q", help="Do not cap supplementary MAPQ.")] = False,
+    mapq_length: Annotated[
+        int, _number("Q", "Scale MAPQ down from this length on.", -options.MAX_INTEGER)
+    ] = 50,
+    max_alternatives: Annotated[
+        str, Option("-h", metavar="N[,N]", help="Most hits in XA; and with one on an ALT contig.")
+    ] = "5,200",
+    headers: Annotated[
+        list[str] | None, Option("-H", metavar="LINE|FILE", help="Add to the header. Repeatable.")
+    ] = None,
+    read_comments: Annotated[bool, Option("-C", help="Append each read's comment.")] = False,
+    contig_comments: Annotated[bool, Option("-V", help="Give the contig's comment as XR.")] = False,
+    verbosity: Annotated[int, Option("-v", metavar="N", help="Below 3, show no progress.")] = 3,
+    one_io_thread: Annotated[bool, Option("-1", help="Ignored: it changes no output.")] = False,
 ) -> None:
-    """Align single-end reads of up to a million bases, exactly as bwa mem 0.7.17 does."""
-    from align_bwamem.index.files import index_paths
-    from align_bwamem.io.stream import (
-        AlignRequest,
-        align_file,
-        compute_first_item,
-        write_in_background,
-    )
-    from align_bwamem.postprocess.sam_settings import MIN_SCORE, SamSettings, read_group_line
+    """Align single or paired reads of up to a million bases, exactly as bwa mem 0.7.17 does."""
+    from align_bwamem.io import pairs, stream
+    from align_bwamem.postprocess import sam_settings as sam
 
-    _refuse_unsupported(reference, mates, ignore_alt or output_format == Format.smems)
-    params = options.from_command_line(
-        {"k": min_seed_length, "w": band, "d": z_drop, "r": reseed_factor, "y": round3_occurrences}
-        | {"c": max_occurrences, "D": drop_ratio, "W": min_chain_weight, "A": match, "B": mismatch}
-        | {"O": gap_open, "E": gap_extend, "L": clipping}
-    )
-    sam_settings = SamSettings(
-        min_score=MIN_SCORE * params["A"] if min_score is None else min_score,
+    given = {
+        "k": min_seed_length,
+        "w": band,
+        "d": z_drop,
+        "r": reseed_factor,
+        "y": round3_occurrences,
+    }
+    given |= {
+        "c": max_occurrences,
+        "D": drop_ratio,
+        "W": min_chain_weight,
+        "A": match,
+        "B": mismatch,
+    }
+    given |= {"s": reseed_occurrences, "G": max_gap, "N": max_contested, "X": overlap_fraction}
+    texts = {"O": gap_open, "E": gap_extend, "L": clipping, "x": preset}
+    params, scale = options.from_command_line(given | texts), options.default_scale(given | texts)
+    settings = sam.SamSettings(
+        min_score=sam.MIN_SCORE * scale if min_score is None else min_score,
         print_secondaries=print_all,
         supplementary_as_secondary=as_secondary,
         soft_clip_supplementary=soft_clips,
-        read_group="" if read_group is None else read_group_line(read_group),
+        read_group="" if read_group is None else sam.read_group_line(read_group),
+        keeps_mapq=keeps_mapq,
+        primary_is_leftmost=primary_is_leftmost,
+        mapq_length=mapq_length,
+        max_alternatives=options.parse_pair("-h", max_alternatives, 0, options.MAX_INTEGER),
+        unpaired_penalty=sam.UNPAIRED_PENALTY * scale
+        if unpaired_penalty is None
+        else unpaired_penalty,
+        max_anchors=0 if skips_rescue else max_anchors,
+        skips_pairing=skips_pairing,
+        insert_size=None if insert_size is None else sam.given_insert_size(insert_size),
+        read_comments=read_comments,
+        contig_comments=contig_comments,
+        header_lines=sam.header_lines(headers or ()),
     )
-    if output:
-        source = Path("/dev/stdin") if str(reads) == "-" else reads
-        hetbench.check_writable(output, reference, source, *index_paths(reference).values())
-    runner = hetbench.Runner("align_bwamem", variant=variant, device=device, threads=threads)
-    request = AlignRequest(reference, reads, output_format, batch_bases, params, sam_settings)
-    # Most bad input is refused before the first batch is ready, and so before any file is opened.
-    outputs = compute_first_item(align_file(runner, request))
-    with hetbench.open_output(output) as stream:
-        try:
-            write_in_background(outputs, stream)
-        except hetbench.HetbenchError as error:
-            if not output:
-                error.args = (f"{error}; the output is incomplete",)
-            raise
-
-
-def _refuse_unsupported(reference: Path, mates: Path | None, ignore_alt: bool) -> None:
-    if mates:
-        raise hetbench.InputError(
-            f"{mates}: paired reads are not supported; give one reads file, or use `bwa mem`"
-        )
-    alt = Path(f"{reference}.alt")
-    if alt.exists() and not ignore_alt:
-        raise hetbench.InputError(
-            f"{alt}: ALT-aware mapping is not supported, so the output would differ from bwa's; "
-            "give -j to treat all contigs alike, as `bwa mem -j` does"
-        )
+    threads = None if threads is None else max(threads, 1)
+    request = stream.AlignRequest(
+        *(reference, reads, output_format, batch_bases, params, settings, mates, is_interleaved),
+        estimate_bases=estimate_bases
+        if estimate_bases > 0
+        else pairs.BASES_PER_THREAD * (threads or 1),
+        ignores_alt=ignore_alt,
+        is_quiet=verbosity < 3,
+    )
+    output = None if str(output) == "-" else output
+    header_files = [Path(value) for value in headers or () if not value.startswith("@")]
+    stream.check_files(request, output, *header_files)
+    stream.align_into(
+        hetbench.Runner("align_bwamem", variant=variant, device=device, threads=threads),
+        request,
+        output,
+    )

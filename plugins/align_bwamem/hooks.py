@@ -7,6 +7,7 @@ from align_bwamem.answer import first_difference
 from align_bwamem.gpu.tuning import PAPER, TUNED
 from hetbench import Answer, Plugin, Problem, Variant, Work, Workload, hookimpl, hooks_for_modules
 
+NEWLINE = ord("\n")
 # Each variant's module has a `setup(problem, device, **options)` that returns its `Aligner`.
 MODULES = {
     Variant("reference", "cpu", "plain and sequential, on bwa's own index"): "reference.variant",
@@ -22,11 +23,12 @@ setup, run_kernel = hooks_for_modules("align_bwamem", MODULES)
 def describe() -> Plugin:
     return Plugin(
         name="align_bwamem",
-        summary="BWA-MEM seeding, chaining and extension, identical to bwa 0.7.17",
+        summary="BWA-MEM for single and paired reads, identical to bwa 0.7.17",
         unit="reads",
         variants=list(MODULES),
         workloads=workloads.WORKLOADS,
         parameters=workloads.PARAMETERS,
+        groups=workloads.GROUPS,
         commands={"index": commands.index, "align": commands.align},
     )
 
@@ -43,6 +45,8 @@ def verify(problem: Problem, expected: Answer, actual: Answer) -> str | None:
 
 @hookimpl
 def summarize(answer: Answer) -> str:
+    if "sam" in answer:
+        return f"{np.count_nonzero(answer['sam'] == NEWLINE):,} SAM records"
     if "region_count" in answer:
         aligned, regions = np.count_nonzero(answer["region_count"]), len(answer["score"])
         return f"{aligned:,} reads have {regions:,} regions"
@@ -58,4 +62,4 @@ def work(problem: Problem, answer: Answer) -> Work:
     It counts one index look-up per k + 1 bases of a read, and one per seed or region in the answer.
     """
     lookups = np.diff(problem.arrays["bounds"]) // (problem.params["k"] + 1)
-    return Work("random_read", int(lookups.sum()) + len(answer["score"]))
+    return Work("random_read", int(lookups.sum()) + len(answer.get("score", ())))

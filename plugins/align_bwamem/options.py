@@ -1,5 +1,6 @@
 """bwa mem's options for seeding, chaining and extension, and the thresholds derived from them."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from hetbench import Array, InputError, Parameter
 
 MAX_VALUE = 1_000_000
+MAX_INTEGER = 2**31 - 1
 MAX_SCORE = 127  # of -A and -B, which bwa stores in a signed byte
 MAX_PENALTY = 1000  # of -O, -E and -L, so that every score of any read fits 31 bits
 PARAMETERS = [
@@ -36,15 +38,35 @@ PARAMETERS = [
     Parameter("O", str, "gap open penalty: N, or DELETION,INSERTION"),
     Parameter("E", str, "gap extension penalty: N, or DELETION,INSERTION"),
     Parameter("L", str, "clipping penalty: N, or LEFT,RIGHT"),
+    Parameter(
+        "s", int, "re-seed SMEMs with at most this many occurrences", minimum=0, maximum=MAX_VALUE
+    ),
+    Parameter("G", int, "maximum gap within a chain", minimum=0, maximum=MAX_INTEGER),
+    Parameter(
+        "N", int, "keep fewer than this many overlapping chains", minimum=0, maximum=MAX_INTEGER
+    ),
+    Parameter(
+        "X", float, "overlap that makes two hits rivals, as a fraction", minimum=0, maximum=1000
+    ),
 ]
 DEFAULTS: Mapping[str, Any] = {
     "k": 19, "r": 1.5, "y": 20, "c": 500, "w": 100, "D": 0.5, "W": 0,
     "d": 100, "A": 1, "B": 4, "O": "6", "E": "1", "L": "5",
 }  # fmt: skip
+# A problem's parameters may lack these, which then have their defaults.
+OPTIONAL: Mapping[str, Any] = {"s": 10, "G": 10_000, "N": 2**30, "X": 0.5}
 SCALED_BY_MATCH_SCORE = "dBOEL"
+_LONG_READS = {"B": 1, "O": "1", "E": "1", "L": "0", "r": 10.0}
+PRESETS: Mapping[str, Mapping[str, Any]] = {
+    "pacbio": {**_LONG_READS, "k": 17, "W": 40},
+    "pbref": {**_LONG_READS, "k": 17, "W": 40},
+    "ont2d": {**_LONG_READS, "k": 14, "W": 20},
+    "intractg": {"B": 9, "O": "16", "L": "5"},
+}
 
-RESEED_OCCURRENCES = 10  # bwa's -s
-MAX_GAP = 10_000  # bwa's -G: seeds this far apart are never chained
+# bwa takes any punctuation between two numbers. A full stop would be a misread fraction.
+SEPARATOR = re.compile(r"(?<=\d)[^\w\s.](?=\d)")
+SEED_FILTER_BLOCKS = 8  # see reference/local_alignment.py
 AMBIGUOUS_PENALTY = 1  # for an N in the read
 # The seed filter for long reads realigns each seed in a window with SEED_FLANK bases on each side.
 # A seed whose window has SEED_WINDOW_LIMIT bases or more is kept without that test.
@@ -77,15 +99,29 @@ class BwaOptions(NamedTuple):
     drop_ratio: np.float32  # -D
     min_chain_weight: int  # -W
     scoring: Scoring
+    max_gap: int  # -G: seeds this far apart are never chained
+    max_contested: int  # -N
+    overlap_fraction: np.float32  # -X
+
+
+def default_scale(given: Mapping[str, object]) -> int:
+    """What multiplies the default penalties: the match score, unless a preset is given."""
+    return 1 if given.get("x") else int(str(given.get("A") or 1))
 
 
 def from_command_line(given: Mapping[str, object]) -> dict[str, Any]:
-    """Validated parameters for the flags given. As in bwa, -A scales the default penalties."""
+    """Validated parameters for the flags given."""
+    if (preset := given.get("x")) not in (None, *PRESETS):
+        raise InputError(f"-x {preset}: no such preset; choose from: {', '.join(PRESETS)}")
     params: dict[str, Any] = {}
     for parameter in PARAMETERS:
         name, value = parameter.name, given.get(parameter.name)
+        if value is None and name in OPTIONAL:
+            continue
+        if value is None:
+            value = PRESETS.get(str(preset), {}).get(name)
         if value is None and name in SCALED_BY_MATCH_SCORE:
-            value = int(DEFAULTS[name]) * int(str(given.get("A") or 1))
+            value = int(DEFAULTS[name]) * default_scale(given)
         try:
             params[name] = parameter.parse(DEFAULTS[name] if value is None else value)
         except InputError as error:
@@ -96,22 +132,26 @@ def from_command_line(given: Mapping[str, object]) -> dict[str, Any]:
 
 
 def from_params(params: Mapping[str, Any]) -> BwaOptions:
-    """The options in a problem's parameters. The internal parameter `s` = 0 stops re-seeding."""
+    """The options in a problem's parameters."""
+    params = {**OPTIONAL, **params}
     pairs = (
-        *_parse_pair(params, "O", 0),
-        *_parse_pair(params, "E", 1),
-        *_parse_pair(params, "L", 0),
+        *parse_pair("O", params["O"], 0),
+        *parse_pair("E", params["E"], 1),
+        *parse_pair("L", params["L"], 0),
     )
     return BwaOptions(
         min_seed_length=params["k"],
         reseed_length=int(float(np.float32(params["k"]) * np.float32(params["r"])) + 0.499),
-        reseed_occurrences=params.get("s", RESEED_OCCURRENCES),
+        reseed_occurrences=params["s"],
         round3_occurrences=params["y"],
         max_occurrences=params["c"],
         band=params["w"],
         drop_ratio=np.float32(params["D"]),
         min_chain_weight=params["W"],
         scoring=Scoring(params["A"], params["B"], *pairs, params["d"]),
+        max_gap=params["G"],
+        max_contested=max(params["N"], 1),
+        overlap_fraction=np.float32(params["X"]),
     )
 
 
@@ -137,8 +177,10 @@ def _min_scores_by_length(options: BwaOptions, lengths: Array) -> Array:
     return np.where(is_long, options.scoring.match * threshold + 0.499, 0).astype(np.uint32)
 
 
-def _parse_pair(params: Mapping[str, Any], name: str, minimum: int) -> tuple[int, int]:
-    """The two numbers of a parameter that is written as "N" or "N,M"."""
-    number = Parameter(name, int, minimum=minimum, maximum=MAX_PENALTY)
-    first, comma, second = str(params[name]).partition(",")
-    return number.parse(first), number.parse(second if comma else first)
+def parse_pair(
+    name: str, value: object, minimum: int, maximum: int = MAX_PENALTY
+) -> tuple[int, int]:
+    """The two numbers of an option that is written as "N" or "N,M"."""
+    number = Parameter(name, int, minimum=minimum, maximum=maximum)
+    texts = SEPARATOR.split(str(value), maxsplit=1)
+    return number.parse(texts[0]), number.parse(texts[-1])

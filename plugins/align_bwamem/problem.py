@@ -19,7 +19,8 @@ MIN_SLICE_BASES = 1000
 COMPARED_AT_ONCE = 1 << 20  # elements, so that comparing two indexes takes little memory
 # The stage that a run stops after. SMEMS is seeding and suffix-array look-up, for `--format smems`.
 # Its value, like the keys of its answer, says "match" for an SMEM.
-SMEMS, CHAIN, EXTEND = "match", "chain", "extend"
+# COVER is EXTEND with one more field, which only the MAPQ of `-Q 0` needs.
+SMEMS, CHAIN, EXTEND, COVER, SAM = "match", "chain", "extend", "cover", "sam"
 
 
 class Reads(NamedTuple):
@@ -68,6 +69,8 @@ def make_problem(
         "contig_bounds": index.genome.bounds,
         **{name: getattr(reads, name) for name in _READ_ARRAYS},
     }
+    if index.is_alt.any():
+        arrays["is_alt"] = index.is_alt
     fixed = {"primary": index.primary, "sample_step": index.sample_step, "stage": stage}
     return Problem(arrays, reads.size, {**params, **fixed})
 
@@ -107,6 +110,17 @@ def _are_equal(one: Array, other: Array) -> bool:
 def text_length_of(problem: Problem) -> int:
     """The length of the genome plus its reverse complement."""
     return int(problem.arrays["smaller"][4])
+
+
+def alt_contigs(problem: Problem) -> Array:
+    """For each contig, 1 if it is an ALT contig."""
+    none = np.zeros(len(problem.arrays["contig_bounds"]) - 1, np.uint8)
+    return problem.arrays.get("is_alt", none).copy()
+
+
+def alt_segments(problem: Problem) -> Array:
+    """The same for each segment of the text, which is one contig on one strand."""
+    return np.concatenate([alt_contigs(problem), alt_contigs(problem)[::-1]])
 
 
 def reads_of(problem: Problem) -> Reads:

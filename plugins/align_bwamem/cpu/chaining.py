@@ -9,7 +9,7 @@ from align_bwamem.cpu import btree
 from align_bwamem.cpu.btree import NONE
 from align_bwamem.cpu.fm_index import FmIndex, locate
 from align_bwamem.index.genome import interval_of
-from align_bwamem.options import MAX_GAP, BwaOptions
+from align_bwamem.options import BwaOptions
 from hetbench import Array
 from hetbench.jit import bare, inline
 
@@ -74,7 +74,7 @@ def _merge_into_chain(options: BwaOptions, seeds: Array, chain: int, new_seed: i
         return True
     if text_distance < 0 or abs(read_distance - text_distance) > options.band:
         return False
-    if max(read_distance, text_distance) - last["length"] >= MAX_GAP:
+    if max(read_distance, text_distance) - last["length"] >= options.max_gap:
         return False
     last["next"] = first["last"] = new_seed
     return True

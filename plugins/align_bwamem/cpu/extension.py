@@ -11,11 +11,11 @@ from align_bwamem.cpu.scoring import gap_limit
 from align_bwamem.cpu.smith_waterman import Columns, Side, SideResult
 from align_bwamem.index.genome import interval_of
 from align_bwamem.options import BwaOptions
-from align_bwamem.problem import EXTEND
+from align_bwamem.problem import COVER
 from hetbench import Answer, Array
 from hetbench.jit import bare, inline
 
-REGION = np.dtype(list(LEVELS[EXTEND][1].arrays.items()))
+REGION = np.dtype(list(LEVELS[COVER][1].arrays.items()))
 
 
 class _Chains(NamedTuple):
@@ -38,7 +38,7 @@ class _Seed(NamedTuple):
 def extend_chains(
     text: Text, options: BwaOptions, bases: Array, bounds: Array, chains: Answer
 ) -> Answer:
-    """The EXTEND answer for a slice of reads, from its CHAIN answer."""
+    """The COVER answer for a slice of reads, from its CHAIN answer."""
     count = len(chains["score"])
     chain_of_seed = np.repeat(np.arange(len(chains["seed_count"])), chains["seed_count"])
     # Within a chain, bwa takes seeds by descending score, and the later of two equal ones first.
@@ -80,6 +80,7 @@ def _extend_reads(
                 extended = extended_seeds[chain_first:count]
                 if not is_covered or _overlaps_off_diagonal(seed, chains, extended):
                     _extend_seed(text, options, read, seed, window, columns, regions[count])
+                    regions[count]["seed_coverage"] = _coverage(chains, chain_seeds, regions[count])
                     extended_seeds[count], count = seed_number, count + 1
             chain, first_seed = chain + 1, first_seed + len(chain_seeds)
         region_count[number] = count - first_region
@@ -89,6 +90,16 @@ def _extend_reads(
 def _seed(chains: _Chains, number: int) -> _Seed:
     begin, length = np.int64(chains.begin[number]), np.int64(chains.length[number])
     return _Seed(int(begin), chains.position[number], int(length))
+
+
+@inline
+def _coverage(chains: _Chains, chain_seeds: Array, region: Any) -> int:
+    total = 0
+    for seed_number in chain_seeds:
+        begin, position, length = _seed(chains, seed_number)
+        is_in_text = region["text_begin"] <= position <= region["text_end"] - length
+        total += length * (is_in_text and region["begin"] <= begin <= region["end"] - length)
+    return total
 
 
 @inline

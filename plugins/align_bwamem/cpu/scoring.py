@@ -1,6 +1,8 @@
 """Scoring formulas that the `cpu` variant shares with postprocess/. The reference has its own."""
 
-from align_bwamem.options import AMBIGUOUS_PENALTY, Scoring
+import numpy as np
+
+from align_bwamem.options import AMBIGUOUS_PENALTY, BwaOptions, Scoring
 from hetbench.jit import inline
 from hetbench.sequences import AMBIGUOUS
 
@@ -18,3 +20,11 @@ def gap_limit(scoring: Scoring, budget: int) -> int:
     deletion = int((budget - scoring.deletion_open) / scoring.deletion_extend)
     insertion = int((budget - scoring.insertion_open) / scoring.insertion_extend)
     return max(deletion, insertion, 0) + 1
+
+
+@inline
+def is_rival(options: BwaOptions, overlap: int, shorter: int) -> bool:
+    """Whether two ranges of a read overlap by enough of the shorter one's length to compete."""
+    return overlap > 0 and bool(
+        np.float32(overlap) >= options.overlap_fraction * np.float32(shorter)
+    )

@@ -14,7 +14,16 @@ from align_bwamem.cpu.fm_index import FmIndex, Text
 from align_bwamem.cpu.introsort import make_stack
 from align_bwamem.cpu.seeding import SMEM, find_smems
 from align_bwamem.options import SEED_WINDOW_LIMIT, BwaOptions, min_seed_scores
-from align_bwamem.problem import CHAIN, EXTEND, Aligner, require_same_index, slice_bases, slices
+from align_bwamem.problem import (
+    CHAIN,
+    SAM,
+    SMEMS,
+    Aligner,
+    alt_segments,
+    require_same_index,
+    slice_bases,
+    slices,
+)
 from hetbench import Answer, Array, Device, Problem
 from hetbench.jit import bare, inline
 
@@ -64,13 +73,18 @@ def setup(problem: Problem, device: Device) -> Aligner:
 
 def align(index: FmIndex, problem: Problem, device: Device) -> Answer:
     bwa_options, stage = options.from_params(problem.params), problem.params["stage"]
+    if stage == SAM:
+        from align_bwamem.postprocess.sam_stage import align_to_sam  # as other stages need none
+
+        return align_to_sam(problem, device, functools.partial(align, index))
+    is_alt = alt_segments(problem)
     bases, text = problem.arrays["bases"], Text(index.packed, index.segments, index.text_length)
 
     def run_slice(bounds: Array) -> Answer:
         seeded = _seed(index, bwa_options, bases, bounds)
-        if stage not in (CHAIN, EXTEND):
+        if stage == SMEMS:
             return _smem_answer(bwa_options, seeded)
-        chains = _chain(index, bwa_options, seeded)
+        chains = _chain(index, is_alt, bwa_options, seeded)
         return chains if stage == CHAIN else extend_chains(text, bwa_options, bases, bounds, chains)
 
     size = min(MAX_SLICE_BASES, slice_bases(len(bases), device.threads))
@@ -106,7 +120,7 @@ def _smem_answer(bwa_options: BwaOptions, seeded: Seeded) -> Answer:
     }
 
 
-def _chain(index: FmIndex, bwa_options: BwaOptions, seeded: Seeded) -> Answer:
+def _chain(index: FmIndex, is_alt: Array, bwa_options: BwaOptions, seeded: Seeded) -> Answer:
     """The CHAIN answer for a slice."""
     max_seeds = np.diff(seeded.position_bounds).max()
     scratch = Scratch(
@@ -124,7 +138,7 @@ def _chain(index: FmIndex, bwa_options: BwaOptions, seeded: Seeded) -> Answer:
         for level, size in zip(levels, capacities, strict=True)
         for name, dtype in level.arrays.items()
     }
-    used = _chain_reads(index, bwa_options, seeded, scratch, Chains(**arrays))
+    used = _chain_reads(index, is_alt, bwa_options, seeded, scratch, Chains(**arrays))
     return {
         name: arrays[name][:size].copy()
         for level, size in zip(levels, used, strict=True)
@@ -134,7 +148,12 @@ def _chain(index: FmIndex, bwa_options: BwaOptions, seeded: Seeded) -> Answer:
 
 @bare
 def _chain_reads(
-    index: FmIndex, bwa_options: BwaOptions, seeded: Seeded, scratch: Scratch, out: Chains
+    index: FmIndex,
+    is_alt: Array,
+    bwa_options: BwaOptions,
+    seeded: Seeded,
+    scratch: Scratch,
+    out: Chains,
 ) -> tuple[int, int, int]:
     """Chain and filter each read's seeds. Return the numbers of reads, chains and seeds."""
     chains = seed_total = 0
@@ -144,7 +163,8 @@ def _chain_reads(
         positions = seeded.positions[seeded.position_bounds[read] :]
         root = chain_read(index, bwa_options, smems, positions, seeds, scratch.nodes)
         found = scratch.chains[: btree.list_in_order(scratch.nodes, root, scratch.chains)]
-        kept = found[: filter_chains(bwa_options, seeds, found, scratch.spans, scratch.stack)]
+        count = filter_chains(bwa_options, is_alt, seeds, found, scratch.spans, scratch.stack)
+        kept = found[:count]
         out.chain_count[read] = len(kept)
         out.repeat_bases[read] = _repeat_bases(bwa_options, smems)
         for chain in kept:

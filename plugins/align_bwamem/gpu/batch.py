@@ -9,6 +9,7 @@ from align_bwamem import options
 from align_bwamem.gpu.program import PREFIX_SUM_CHUNK, group_count
 from align_bwamem.gpu.resident import Resident
 from align_bwamem.gpu.structs import make_struct
+from align_bwamem.problem import alt_segments
 from hetbench import Accelerator, Array, Buffer, DeviceError, Problem
 
 MAX_ELEMENTS = 2**31 - 1  # of any array, which the kernels index with 32 bits
@@ -28,6 +29,7 @@ class DeviceBatch:
         self.launch, self.dtypes = resident.kernels.launch, resident.kernels.dtypes
         self.stage = problem.params["stage"]
         self.options = options.from_params(problem.params)
+        self.alt_segments = device.upload(alt_segments(problem))
         self.host_bounds, self.read_count = bounds, len(bounds) - 1
         codes = problem.arrays["bases"][bounds[0] : bounds[-1]]
         self.base_count = len(codes)

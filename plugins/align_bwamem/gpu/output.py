@@ -97,6 +97,8 @@ def emit_regions(
         path_scores=answer["path_score"],
         bands=answer["band"],
         seed_lengths=answer["seed_length"],
+        has_coverages=np.uint32("seed_coverage" in answer),
+        seed_coverages=answer.get("seed_coverage", batch.device.empty(0, np.int32)),
     )
     return _download(batch, answer)
 

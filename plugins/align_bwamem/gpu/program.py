@@ -52,7 +52,7 @@ def defines_and_dtypes(layout: TableLayout) -> tuple[dict[str, object], Dtypes]:
         "SIZE_CLASSES": SIZE_CLASSES,
         "LONG_BIN": LONG_BIN,
         "MAX_SPECULATIVE_READ_LENGTH": MAX_SPECULATIVE_READ_LENGTH,
-        "MAX_GAP": options.MAX_GAP,
+        "SEED_FILTER_BLOCKS": options.SEED_FILTER_BLOCKS,
         "AMBIGUOUS_PENALTY": options.AMBIGUOUS_PENALTY,
         "SEED_FLANK": options.SEED_FLANK,
         "SEED_WINDOW_LIMIT": options.SEED_WINDOW_LIMIT,

@@ -13,6 +13,7 @@ from hetbench.jit import bare, inline
 from hetbench.sequences import AMBIGUOUS, Record, encode
 
 RANDOM_SEED = 11  # bwa's seed for the bases that replace ambiguous letters
+FIRST_STATE = RANDOM_SEED << 16 | 0x330E  # of their generator
 _HEADER = re.compile(rb"\s*(\S*)\s?(.*)", re.DOTALL)
 
 
@@ -51,17 +52,13 @@ class Genome:
         """Where each contig begins, and where the last one ends."""
         return np.array([*(contig.offset for contig in self.contigs), self.length], np.int64)
 
-    def has_same_sequences(self, other: "Genome") -> bool:
-        mine, theirs = ([(c.name, c.length) for c in g.contigs] for g in (self, other))
-        return mine == theirs and np.array_equal(self.packed, other.packed)
-
 
 def from_records(source: str, records: Iterable[Record]) -> Genome:
     """The genome of these FASTA records. `source` names their file in error messages."""
     contigs, holes, offset = [], [], 0
     packed = bytearray()
     lines: dict[bytes, int] = {}
-    state = RANDOM_SEED << 16 | 0x330E
+    state = FIRST_STATE
     for record in records:
         place = f"{source}, line {record.line}"
         name, comment = _HEADER.findall(record.header.encode(errors="surrogateescape"))[0]
@@ -75,7 +72,7 @@ def from_records(source: str, records: Iterable[Record]) -> Genome:
         contigs.append(Contig(name, comment, offset, len(codes)))
         holes += _holes(record.letters, codes, offset)
         packed += bytes((offset + len(codes)) // 4 + 1 - len(packed))
-        state = _pack(codes, np.frombuffer(packed, np.uint8), offset, state)
+        state = pack(codes, np.frombuffer(packed, np.uint8), offset, state)
         offset += len(codes)
     if not offset:
         raise InputError(f"{source}: holds no sequence, only '>' lines")
@@ -113,7 +110,7 @@ def _holes(letters: bytes, codes: Array, offset: int) -> list[Hole]:
 
 
 @bare
-def _pack(codes: Array, packed: Array, offset: int, state: int) -> int:
+def pack(codes: Array, packed: Array, offset: int, state: int) -> int:
     """Pack bases from `offset` on, and return the new state of the random number generator.
 
     As in bwa, each ambiguous base is replaced by one drawn from POSIX's lrand48.

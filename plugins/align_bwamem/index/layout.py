@@ -12,7 +12,9 @@ four more counts end the array:
 `samples` is the sampled suffix array: the text positions of rows 32, 64, 96 and so on.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from align_bwamem.index.genome import Genome
 from hetbench import Array
@@ -38,6 +40,7 @@ class Index:
     bwt: Array
     samples: Array
     sample_step: int = SAMPLE_STEP
+    is_alt: Array = field(default_factory=lambda: np.empty(0, np.uint8))  # by contig, or empty
 
 
 def bwt_words(text_length: int) -> int:

@@ -3,36 +3,51 @@
 import contextlib
 import hashlib
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from align_bwamem.index import genome as genomes
-from align_bwamem.index.files import BadIndexError, index_paths, read_index, write_index
+from align_bwamem.index.files import BadIndexError, index_paths, read_alt, read_index, write_index
 from align_bwamem.index.genome import Genome
 from align_bwamem.index.layout import Index
+from align_bwamem.index.staleness import has_same_sequences
 from hetbench import InputError, cache_folder, check_writable, hold_lock, show_progress
-from hetbench.sequences import open_unpacked, read_fasta
+from hetbench.sequences import read_fasta
 
-# A FASTA file up to this size is compared with its index base by base, in about a second at most.
-MAX_COMPARED_BYTES = 16 << 20
-HEAD_BYTES = 1 << 16  # how much of a larger file is read, to compare its first contig's name
+MAX_ALWAYS_COMPARED_BYTES = 16 << 20  # of a FASTA file
 
 
-def index_reference(reference: Path) -> None:
-    """Build the index of a FASTA file, and write its five files beside that file."""
+def index_reference(reference: Path, prefix: Path | None = None) -> None:
+    """Build the index of a FASTA file, and write its five files, by default beside that file."""
+    prefix = prefix or reference
     _require_file(reference)
-    for path in index_paths(reference).values():
-        check_writable(path)
-    with _locked(hashlib.sha256(bytes(reference.resolve())).hexdigest()):
-        _build(str(reference), lambda: _read_genome(reference), reference)
+    for path in index_paths(prefix).values():
+        check_writable(path, reference)
+    with _locked(hashlib.sha256(bytes(prefix.resolve())).hexdigest()):
+        _build(str(reference), lambda: _read_genome(reference), prefix)
 
 
-def find_index(reference: Path) -> Index:
+def index_prefix(reference: Path) -> Path:
+    """As in bwa, an index that `bwa index -6` named comes first."""
+    return Path(f"{reference}.64") if Path(f"{reference}.64.bwt").exists() else reference
+
+
+def find_index(reference: Path, *, with_alt: bool = True) -> Index:
     """The index of a FASTA file. With an index beside it, the file itself need not exist."""
-    if any(path.exists() for path in index_paths(reference).values()):
+    prefix = index_prefix(reference)
+    index, alt = _find_index(reference, prefix), Path(f"{prefix}.alt")
+    return (
+        replace(index, is_alt=read_alt(alt, index.genome)) if with_alt and alt.exists() else index
+    )
+
+
+def _find_index(reference: Path, prefix: Path) -> Index:
+    if any(path.exists() for path in index_paths(prefix).values()):
         try:
-            return _checked_against_fasta(read_index(reference), reference)
+            return _checked_against_fasta(read_index(prefix), reference, prefix)
         except BadIndexError as error:
-            raise BadIndexError(f"{error}; run `bench index` on the reference again") from None
+            command = "bench index" if prefix == reference else "bench index -6"
+            raise BadIndexError(f"{error}; run `{command}` on the reference again") from None
     _require_file(reference)
     with reference.open("rb") as stream:
         key = hashlib.file_digest(stream, "sha256").hexdigest()
@@ -71,22 +86,21 @@ def _locked(key: str) -> contextlib.AbstractContextManager[None]:
     return hold_lock(cache_folder("align_bwamem") / f"{key}.lock", waiting)
 
 
-def _checked_against_fasta(index: Index, reference: Path) -> Index:
+def _checked_against_fasta(index: Index, reference: Path, prefix: Path) -> Index:
+    """Content alone decides. For a large file, the cache remembers that these files agreed."""
     if not reference.is_file():
         return index
-    fasta = reference.stat()
-    for path in index_paths(reference).values():
-        # Allow one second, as files that are copied or checked out together differ by less.
-        if path.stat().st_mtime + 1 < fasta.st_mtime:
-            raise BadIndexError(f"{path}: is older than {reference.name}")
-    if fasta.st_size <= MAX_COMPARED_BYTES:
-        is_same = index.genome.has_same_sequences(_read_genome(reference))
-    else:
-        with open_unpacked(reference) as stream:
-            first_name = stream.read(HEAD_BYTES).partition(b">")[2].split()[:1]
-        is_same = first_name == [index.genome.contigs[0].name]
-    if not is_same:
+    stamp = None
+    if reference.stat().st_size > MAX_ALWAYS_COMPARED_BYTES:
+        states = (path.stat() for path in (reference, *index_paths(prefix).values()))
+        key = repr([(one.st_dev, one.st_ino, one.st_size, one.st_ctime_ns) for one in states])
+        stamp = cache_folder("align_bwamem") / f"{hashlib.sha256(key.encode()).hexdigest()}.agrees"
+        if stamp.exists():
+            return index
+    if not has_same_sequences(index.genome, reference):
         raise BadIndexError(f"{reference}: the index beside it was built from other sequences")
+    if stamp:
+        stamp.touch()
     return index
 
 

@@ -20,7 +20,7 @@ from hetbench.sequences import encode
 CHUNK_BYTES = 4 << 20  # enough for a record with MAX_READ_LENGTH bases
 MIN_RECORD_BYTES = len("@\n\n+\n\n")
 _CODES = encode(bytes(range(256)))
-_NEWLINE, _SPACE, _AT, _PLUS, _TILDE = b"\n @+~"
+_NEWLINE, _SPACE, _AT, _PLUS, _TILDE, _RETURN = b"\n @+~\r"
 
 
 class Status(IntEnum):
@@ -48,7 +48,7 @@ _MESSAGES = {
 }
 
 
-def fastq_chunks(path: Path, stream: io.BufferedReader) -> Iterator[Reads]:
+def fastq_chunks(path: Path, stream: io.BufferedReader, comments: bool = False) -> Iterator[Reads]:
     """Yield the reads of each chunk. A record that a chunk cuts off is carried into the next."""
     raw, line = stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8), 1
     is_last = False
@@ -60,7 +60,9 @@ def fastq_chunks(path: Path, stream: io.BufferedReader) -> Iterator[Reads]:
         bounds[0] = name_bounds[0] = 0
         bases, names, qualities = np.empty((3, len(raw)), np.uint8)
         chunk = Reads(bases, bounds, names, name_bounds, qualities)
-        count, used, lines, status = _parse_fastq(np.frombuffer(raw, np.uint8), _CODES, chunk)
+        count, used, lines, status = _parse_fastq(
+            np.frombuffer(raw, np.uint8), _CODES, comments, chunk
+        )
         raw, line = raw[used:], line + lines
         if status == Status.INCOMPLETE and len(raw) > CHUNK_BYTES:
             status = Status.TOO_LONG
@@ -72,7 +74,9 @@ def fastq_chunks(path: Path, stream: io.BufferedReader) -> Iterator[Reads]:
 
 
 @bare
-def _parse_fastq(raw: Array, codes: Array, reads: Reads) -> tuple[int, int, int, Status]:
+def _parse_fastq(
+    raw: Array, codes: Array, comments: bool, reads: Reads
+) -> tuple[int, int, int, Status]:
     """Parse whole records into `reads`, up to the end of `raw` or the first bad record.
 
     Return the numbers of records, bytes and lines consumed, and why parsing stopped.
@@ -116,6 +120,10 @@ def _parse_fastq(raw: Array, codes: Array, reads: Reads) -> tuple[int, int, int,
         while raw[start + 1 + size] > _SPACE:
             name[size] = raw[start + 1 + size]
             size += 1
+        if comments:  # as in bwa, with any spaces at its end
+            size = sequence - start - 2 - (raw[sequence - 2] == _RETURN)
+            for offset in range(size):
+                name[offset] = raw[start + 1 + offset]
         reads.bounds[count + 1] = reads.bounds[count] + length
         reads.name_bounds[count + 1] = reads.name_bounds[count] + size
         count, start, lines = count + 1, next_record, lines + 4

@@ -14,7 +14,7 @@ from align_bwamem.io.text import (
     STAR,
     TAB,
     Contigs,
-    name_range,
+    name_and_comment,
     put,
     put_contig,
     put_number,
@@ -73,8 +73,7 @@ def smems_text(reads: Reads, contigs: Contigs, answer: Answer) -> Array:
 def _write_chains(out: Array, reads: Reads, chains: _Chains) -> int:
     at = chain = seed = 0
     for read in range(len(chains.chain_count)):
-        name_begin, name_end = name_range(reads, read)
-        name = reads.names[name_begin:name_end]
+        name = name_and_comment(reads, read)[0]
         for _ in range(chains.chain_count[read]):
             at = put_number(out, put(out, at, name), TAB, chains.weight[chain])
             for _ in range(chains.seed_count[chain]):

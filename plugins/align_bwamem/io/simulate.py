@@ -16,6 +16,9 @@ REPEAT_FAMILIES = ((300, 0.12, 0.2), (3000, 0.12, 0.15), (5000, 0.02, 0.01))
 BASES_PER_TANDEM_REPEAT = 20_000
 TANDEM_PERIODS = (1, 2, 3, 4, 5, 7, 12, 23, 60, 171)
 N_RUNS = 6
+INSERT_SIZE, INSERT_DEVIATION = 400, 50  # the first is at least twice the read's length
+POOR_SUBSTITUTIONS = 0.12
+MAX_FRAGMENT_BASES = 1 << 24  # held at once
 
 
 def generate_genome(random: Generator, length: int) -> list[Record]:
@@ -64,6 +67,35 @@ def simulate_reads(
     bases = np.empty((count, length), np.uint8)
     _copy_with_errors(random, genome.packed, genome.length, starts, substitutions, indels, bases)
     bounds = np.arange(count + 1) * length
+    return Reads(bases.reshape(-1), bounds, np.empty(0, np.uint8), np.zeros_like(bounds))
+
+
+def simulate_pairs(
+    random: Generator,
+    genome: Genome,
+    count: int,
+    length: int,
+    substitutions: float,
+    indels: float,
+    poor_share: float = 0.0,
+) -> Reads:
+    """The two ends of `count` fragments, in turn. `poor_share` of the reads are hard to seed."""
+    mean = max(INSERT_SIZE, 2 * length)
+    bases, longest = np.empty((count, 2, length), np.uint8), mean + 4 * INSERT_DEVIATION
+    for first in range(0, count, step := MAX_FRAGMENT_BASES // longest + 1):
+        pairs = bases[first : first + step]
+        fragments = simulate_reads(
+            random, genome, len(pairs), longest, substitutions, indels
+        ).bases.reshape(-1, longest)
+        sizes = (
+            random.normal(mean, INSERT_DEVIATION, (len(pairs), 1)).astype(int).clip(length, longest)
+        )
+        pairs[:, 0] = fragments[:, :length]
+        pairs[:, 1] = 3 - np.take_along_axis(fragments, sizes - 1 - np.arange(length), axis=1)
+    reads = bases.reshape(-1, length)
+    poor = np.flatnonzero(random.random(len(reads)) < poor_share)
+    reads[poor] ^= random.random((len(poor), length)) < POOR_SUBSTITUTIONS
+    bounds = np.arange(len(reads) + 1) * length
     return Reads(bases.reshape(-1), bounds, np.empty(0, np.uint8), np.zeros_like(bounds))
 
 

@@ -14,7 +14,7 @@ from hetbench import Array
 from hetbench.jit import bare, inline
 
 MAX_NUMBER_BYTES = 21  # 20 digits and a separator
-TAB, NEWLINE, COMMA, STAR, PLUS, MINUS, ZERO, _NINE, _SLASH = b"\t\n,*+-09/"
+TAB, NEWLINE, COMMA, STAR, PLUS, MINUS, ZERO, _NINE, _SLASH, _SPACE = b"\t\n,*+-09/ "
 
 
 class Contigs(NamedTuple):
@@ -32,14 +32,21 @@ def contigs_of(genome: Genome) -> Contigs:
 
 
 @inline
-def name_range(reads: Reads, read: int) -> tuple[int, int]:
-    """The range of `reads.names` that has a read's name, without a suffix such as /1 or /2.
+def split_header(header: Array) -> tuple[Array, Array]:
+    """A read's name, without a suffix such as /1 or /2, and its comment.
 
     bwa mem drops that suffix, and bwa fastmap does not.
     """
-    first, end, names = reads.name_bounds[read], reads.name_bounds[read + 1], reads.names
-    has_suffix = end - first > 2 and names[end - 2] == _SLASH and ZERO <= names[end - 1] <= _NINE
-    return first, end - 2 * has_suffix
+    end = 0
+    while end < len(header) and header[np.uint64(end)] > _SPACE:
+        end += 1
+    has_suffix = end > 2 and header[end - 2] == _SLASH and ZERO <= header[end - 1] <= _NINE
+    return header[: end - 2 * has_suffix], header[end + 1 :]
+
+
+@inline
+def name_and_comment(reads: Reads, read: int) -> tuple[Array, Array]:
+    return split_header(reads.names[reads.name_bounds[read] : reads.name_bounds[read + 1]])
 
 
 @bare

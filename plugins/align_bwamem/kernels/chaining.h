@@ -27,6 +27,10 @@ typedef struct __attribute__((aligned(16))) {
     u32 last;           // the chain's last seed; valid only in its first
 } Seed;
 
+typedef struct {
+    u32 band, max_gap;  // bwa's -w and -G
+} ChainLimits;
+
 // The read's seed `seed_id`, which comes from this SMEM. A frequent SMEM's rows are subsampled.
 DEVICE Seed make_seed(const Index *index, Smem smem, u32 seed_id, u32 max_occurrences) {
     Row stride = GREATER(smem.size / max_occurrences, (Row)1), position = smem.row;
@@ -65,7 +69,8 @@ KERNEL void locate_seeds(IndexHeader header, GLOBAL const uint4 *RESTRICT rank_b
 }
 
 // Returns true if the chain already contains the seed, or if the seed could be appended to it.
-DEVICE bool merge_into_chain(GLOBAL Seed *seeds, u32 chain, u32 seed_id, Seed seed, u32 band) {
+DEVICE bool merge_into_chain(GLOBAL Seed *seeds, u32 chain, u32 seed_id, Seed seed,
+                             ChainLimits limits) {
     Seed first = seeds[chain];
     if (first.segment != seed.segment) return false;
     // The seed cannot start before the chain does: seeds arrive in order of `begin`, and the chain
@@ -74,16 +79,16 @@ DEVICE bool merge_into_chain(GLOBAL Seed *seeds, u32 chain, u32 seed_id, Seed se
     i64 read_step = seed.begin - last.begin, text_step = (i64)seed.position - (i64)last.position;
     i64 gap = GREATER(read_step, text_step) - last.length;
     if (gap + seed.length <= 0) return true;
-    if (text_step < 0 || gap >= MAX_GAP) return false;
-    if (read_step - text_step > band || text_step - read_step > band) return false;
+    if (text_step < 0 || gap >= limits.max_gap) return false;
+    if (read_step - text_step > limits.band || text_step - read_step > limits.band) return false;
     seeds[first.last].next = seed_id;
     seeds[chain].last = seed_id;
     return true;
 }
 
 // Chains one read's seeds, lists the chains by position, and returns their number.
-DEVICE u32 chain_read(GLOBAL const u64 *seed_bounds, u32 read_id, u32 band, GLOBAL Seed *seeds,
-                      GLOBAL BtreeNode *nodes, GLOBAL WeightedChain *chains) {
+DEVICE u32 chain_read(GLOBAL const u64 *seed_bounds, u32 read_id, ChainLimits limits,
+                      GLOBAL Seed *seeds, GLOBAL BtreeNode *nodes, GLOBAL WeightedChain *chains) {
     u32 first = (u32)seed_bounds[read_id], count = (u32)seed_bounds[read_id + 1] - first;
     seeds += first;
     Btree tree = new_btree(nodes + first / MIN_KEYS_PER_NODE + read_id);
@@ -91,20 +96,21 @@ DEVICE u32 chain_read(GLOBAL const u64 *seed_bounds, u32 read_id, u32 band, GLOB
         Seed seed = seeds[seed_id];
         if (seed.segment == NONE) continue;
         SearchResult found = find_chain(&tree, seed.position);
-        if (found.chain == NONE || !merge_into_chain(seeds, found.chain, seed_id, seed, band))
+        if (found.chain == NONE || !merge_into_chain(seeds, found.chain, seed_id, seed, limits))
             insert_chain(&tree, found, seed.position, seed_id);
     }
     return list_chains(&tree, chains + first);
 }
 
 KERNEL void chain_seeds(GLOBAL const u32 *RESTRICT schedule, u32 schedule_length,
-                        GLOBAL const u64 *RESTRICT seed_bounds, u32 band,
+                        GLOBAL const u64 *RESTRICT seed_bounds, ChainLimits limits,
                         GLOBAL Seed *RESTRICT seeds, GLOBAL BtreeNode *RESTRICT nodes,
                         GLOBAL WeightedChain *RESTRICT chains,
                         GLOBAL ReadState *RESTRICT read_states) {
     u32 read_id = scheduled_read(schedule, schedule_length);
     if (read_id == NONE) return;
-    read_states[read_id].chain_count = chain_read(seed_bounds, read_id, band, seeds, nodes, chains);
+    read_states[read_id].chain_count =
+        chain_read(seed_bounds, read_id, limits, seeds, nodes, chains);
 }
 
 #endif

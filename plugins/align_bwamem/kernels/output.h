@@ -81,6 +81,21 @@ KERNEL void count_regions(u32 chain_count, GLOBAL const u32 *RESTRICT selected_c
     counts[chain_id] = chain_id < chain_count ? selected_counts[chain_id] : 0;
 }
 
+// The summed lengths of the chain's seeds that lie inside a region.
+DEVICE i32 seed_coverage(GLOBAL const SeedExtension *extensions, KeptChain chain,
+                         SeedExtension region) {
+    i32 total = 0;
+    for (u32 id = chain.first; id < chain.first + chain.count; id++) {
+        SeedExtension seed = extensions[id];
+        i64 shift = seed.begin - region.begin, text_shift = seed.position - region.position;
+        i32 extra_length = seed.length - region.length;
+        if (shift >= -region.left && shift + extra_length <= region.right &&
+            text_shift >= -region.text_left && text_shift + extra_length <= region.text_right)
+            total += seed.length;
+    }
+    return total;
+}
+
 // Thread i handles both read i and kept chain i. `region_bounds` is the prefix sum of the counts
 // from `count_regions`.
 KERNEL void emit_regions(u32 read_count, GLOBAL const ReadState *RESTRICT read_states,
@@ -93,7 +108,8 @@ KERNEL void emit_regions(u32 read_count, GLOBAL const ReadState *RESTRICT read_s
                          GLOBAL i32 *RESTRICT ends, GLOBAL i64 *RESTRICT text_begins,
                          GLOBAL i64 *RESTRICT text_ends, GLOBAL i32 *RESTRICT scores,
                          GLOBAL i32 *RESTRICT path_scores, GLOBAL i32 *RESTRICT bands,
-                         GLOBAL i32 *RESTRICT seed_lengths) {
+                         GLOBAL i32 *RESTRICT seed_lengths, u32 has_coverages,
+                         GLOBAL i32 *RESTRICT seed_coverages) {
     u32 read_id = thread_in_grid(), chain_id = thread_in_grid();
     if (read_id < read_count) {
         region_counts[read_id] = region_bounds[kept_chains_before(kept_bounds, read_id + 1)] -
@@ -112,6 +128,8 @@ KERNEL void emit_regions(u32 read_count, GLOBAL const ReadState *RESTRICT read_s
         path_scores[slot] = region.path_score;
         bands[slot] = region.band;
         seed_lengths[slot] = region.length;
+        if (has_coverages)
+            seed_coverages[slot] = seed_coverage(extensions, kept_chains[chain_id], region);
     }
 }
 

@@ -35,8 +35,9 @@ KERNEL void generate_chains(IndexHeader header, const uint4 *RESTRICT rank_block
                             const Row *RESTRICT superblocks, const Row *RESTRICT suffix_array,
                             const Row *RESTRICT segment_bounds, const Smem *RESTRICT smems,
                             const ReadState *RESTRICT read_states, const u64 *RESTRICT seed_bounds,
-                            u32 read_count, u32 max_occurrences, u32 band,
-                            ChainFilterOptions options, u32 has_long_reads,
+                            u32 read_count, u32 max_occurrences, ChainLimits limits,
+                            ChainFilterOptions options, const u8 *RESTRICT alt_segments,
+                            u32 has_long_reads,
                             const u32 *RESTRICT min_seed_scores, Seed *seeds, BtreeNode *nodes,
                             WeightedChain *chains, ChainSpan *spans, KeptCounts *kept_counts) {
     Index index = {.header = header, .rank_blocks = rank_blocks, .superblocks = superblocks,
@@ -48,9 +49,9 @@ KERNEL void generate_chains(IndexHeader header, const uint4 *RESTRICT rank_block
             for (u32 left = seed_count_of(smem, max_occurrences); left; left--, seed_id++)
                 seeds[first + seed_id] = make_seed(&index, smem, seed_id, max_occurrences);
         }
-        u32 chain_count = chain_read(seed_bounds, read_id, band, seeds, nodes, chains);
+        u32 chain_count = chain_read(seed_bounds, read_id, limits, seeds, nodes, chains);
         kept_counts[read_id] =
-            filter_read(first, chain_count, options, has_long_reads && min_seed_scores[read_id],
-                        seeds, chains, spans);
+            filter_read(first, chain_count, options, alt_segments,
+                        has_long_reads && min_seed_scores[read_id], seeds, chains, spans);
     }
 }

@@ -16,6 +16,7 @@
 //                     schedule_extensions   requested seed
 //                     extend_short, _long   requested seed
 //     output.h        count_*, emit_*       read or kept chain   gpu/output.py
+//     mate_search.h   search_mates          search for a mate    gpu/mate_search.py
 //     prefix_sum.h    *_chunks              chunk of counts      gpu/batch.py, between stages
 //
 // gpu/program.py and the variant's `defines` supply the constants that no header defines. The host
@@ -26,6 +27,7 @@
 #include "chain_filter.h"
 #include "chaining.h"
 #include "extension.h"
+#include "mate_search.h"
 #include "output.h"
 #include "prefix_sum.h"
 #include "seed_filter.h"

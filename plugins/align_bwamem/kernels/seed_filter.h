@@ -13,17 +13,21 @@ DEVICE u32 local_score(Scoring scoring, Read read, u32 begin, u32 end, GLOBAL co
     // | score of a deletion into the cell below, 16 bits | the cell's score, 16 bits |
     u32 columns[SEED_WINDOW_LIMIT];
     i32 best = 0;
+    // Only with no penalty for opening, bwa cuts insertions: see reference/local_alignment.py.
+    u32 block = (end - begin - 1) / (scoring.insertion_open ? 1 : SEED_FILTER_BLOCKS) + 1;
     for (u32 column = 0; column < end - begin; column++) columns[column] = 0;
     for (Row position = text_begin; position < text_end; position++) {
         u32 base = text_base(text, position);
         i32 diagonal = 0, insertion = 0;
-        for (u32 column = 0; column < end - begin; column++) {
+        for (u32 column = 0, next_block = block; column < end - begin; column++) {
+            i32 entering = insertion;
+            if (column == next_block) insertion = 0, next_block += block;
             i32 paired = diagonal + pair_score(scoring, read_base(read, begin + column), base);
             i32 deletion = columns[column] >> 16;
             i32 cell = GREATER(paired, GREATER(deletion, insertion));
             deletion = GREATER(deletion, cell - scoring.deletion_open) - scoring.deletion_extend;
             diagonal = columns[column] & 0xFFFF;
-            columns[column] = cell | GREATER(deletion, 0) << 16;
+            columns[column] = GREATER(cell, entering) | GREATER(deletion, 0) << 16;
             insertion =
                 GREATER(insertion, cell - scoring.insertion_open) - scoring.insertion_extend;
             best = GREATER(best, cell);

@@ -1,4 +1,4 @@
-"""From alignment regions to SAM. This runs on the CPU, whichever variant found the regions.
+"""From alignment regions to SAM, for all the tuned variants. Start reading at sam_stage.py.
 
-sam_writer.py takes each read through dedup_patch.py, mark_primary.py, cigar.py and sam_records.py.
+It runs on the CPU's threads, except that an accelerator takes the searches of mate rescue.
 """

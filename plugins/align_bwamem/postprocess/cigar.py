@@ -68,6 +68,9 @@ def compute_cigar(
     if cigar[0] & 3 == DELETION:
         hit["position"] += cigar[0] >> 2
         hit["cigar_begin"] += 1
+    elif cigar[count - 1] & 3 == DELETION:
+        text_length -= cigar[count - 1] >> 2
+    hit["five_prime"] = position + text_length - 1 if hit["is_reverse"] else hit["position"]
     # bwa drops a leading deletion, or else a trailing one, but never both.
     hit["cigar_length"] -= cigar[0] & 3 == DELETION or cigar[count - 1] & 3 == DELETION
     counted = operations[hit["cigar_begin"] : edits_end(hit, operations)]

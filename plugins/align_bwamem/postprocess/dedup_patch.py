@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from align_bwamem.cpu.introsort import introsort
-from align_bwamem.index.genome import interval_of
-from align_bwamem.options import MAX_GAP, BwaOptions
+from align_bwamem.options import BwaOptions
 from align_bwamem.postprocess.global_alignment import align_globally, to_forward_strand
-from align_bwamem.postprocess.hits import PackedGenome, SortScratch, Strands
+from align_bwamem.postprocess.hits import PackedGenome, Scratch, Strands
 from hetbench import Array
-from hetbench.jit import inline
+from hetbench.jit import bare, inline
 
 # Two regions are redundant if they overlap by more than this fraction, in the read and in the text.
 REDUNDANT_OVERLAP = np.float32(0.95)
@@ -28,35 +27,41 @@ def dedup_and_patch(
     options: BwaOptions,
     read: Strands,
     hits: Array,
-    scratch: SortScratch,
-    no_cigar: Array,
+    scratch: Scratch,
+    patches: bool,
 ) -> int:
-    """List the hits that remain in `scratch.order`, best first, and return their number.
-
-    `no_cigar` is an empty array, as patching needs only the score of an alignment.
-    """
-    order, keys = scratch.order[: len(hits)], scratch.keys
-    for number in range(len(hits)):
-        hit = hits[number]
-        on_other_strand = 2 * genome.bounds[-1] - 1 - hit["text_begin"]
-        hit["contig"] = interval_of(genome.bounds, min(hit["text_begin"], on_other_strand))
-        order[number], keys[number, 0], keys[number, 1] = number, hit["text_end"], 0
+    """Move the hits that remain to the front, best first, and return their number."""
     if len(hits) < 2:
         return len(hits)
+    return _dedup_and_patch(genome, options, read, hits, scratch, bool(patches))
+
+
+@bare
+def _dedup_and_patch(
+    genome: PackedGenome,
+    options: BwaOptions,
+    read: Strands,
+    hits: Array,
+    scratch: Scratch,
+    patches: bool,
+) -> int:
+    order, keys = scratch.order[: len(hits)], scratch.keys
+    for number in range(len(hits)):
+        order[number], keys[number, 0], keys[number, 1] = number, hits[number]["text_end"], 0
     introsort(order, keys, scratch.stack)
     for rank in range(1, len(order)):
         later = hits[order[rank]]
         for before in range(rank - 1, -1, -1):
             earlier = hits[order[before]]
-            is_near = later["text_begin"] < earlier["text_end"] + MAX_GAP
+            is_near = later["text_begin"] < earlier["text_end"] + options.max_gap
             if earlier["contig"] != later["contig"] or not is_near or _is_removed(later):
                 break
             if _is_removed(earlier):
                 continue
             if _is_redundant(earlier, later):
                 _remove(later if later["score"] < earlier["score"] else earlier)
-            else:
-                _try_patch(genome, options, read, earlier, later, no_cigar)
+            elif patches:
+                _try_patch(genome, options, read, earlier, later, scratch.no_cigar)
     # Sort what remains by score and then position, and keep one of any hits that tie in both.
     count = 0
     for number in order:
@@ -70,6 +75,10 @@ def dedup_and_patch(
         last = order[kept - 1]
         if keys[number, 0] != keys[last, 0] or keys[number, 1] != keys[last, 1]:
             order[kept], kept = number, kept + 1
+    for place in range(kept):
+        scratch.hits[place] = hits[order[place]]
+    for place in range(kept):
+        hits[place] = scratch.hits[place]
     return kept
 
 
@@ -144,4 +153,5 @@ def _try_patch(
     if score > 0 and score / expected >= MIN_PATCH_SCORE_RATIO:
         later["begin"], later["text_begin"], later["band"] = begin, text_begin, band
         later["score"] = later["path_score"] = score
+        later["seed_coverage"] = max(later["seed_coverage"], earlier["seed_coverage"])
         _remove(earlier)

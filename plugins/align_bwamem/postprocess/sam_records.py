@@ -17,11 +17,13 @@ from align_bwamem.io.text import (
     PLUS,
     STAR,
     TAB,
+    ZERO,
     Contigs,
     put,
     put_contig,
     put_digits,
     put_number,
+    split_header,
 )
 from align_bwamem.postprocess.cigar import aligned_bases, edits_end
 from align_bwamem.postprocess.global_alignment import DELETION, INSERTION, MATCH, OPERATION_LETTERS
@@ -29,18 +31,19 @@ from align_bwamem.postprocess.hits import NO_PARENT, PackedGenome, Strands
 from hetbench import Array
 from hetbench.jit import bare, inline
 
-REVERSE, SECONDARY, SUPPLEMENTARY = 0x10, 0x100, 0x800
-FIXED_BYTES = 12 * MAX_NUMBER_BYTES  # per record, apart from names, bases, CIGAR and lists
+PAIRED, UNMAPPED, MATE_UNMAPPED, REVERSE, MATE_REVERSE, FIRST_END = (
+    1 << n for n in (0, 2, 3, 4, 5, 6)
+)
+NOWHERE = -1
+FIXED_BYTES = 16 * MAX_NUMBER_BYTES  # per record, apart from names, bases, CIGAR and lists
 OPERATION_BYTES = 9  # at most, for one CIGAR operation or one entry of MD
 
 _LETTERS = np.frombuffer(b"ACGTN", np.uint8).copy()
-_UNMAPPED, _NO_MATE, _NO_SCORES, _NO_BASES = (
-    tuple(out) for out in (b"\t4\t*\t0\t0\t*", b"\t*\t0\t0\t", b"\tAS:i:0\tXS:i:0", b"*\t*")
+_NO_BASES, _PA = tuple(b"*\t*"), tuple(b"\tpa:f:")
+_NM, _MD, _MC, _AS, _XS, _SA, _XA, _XR = (
+    tuple(b"\t%s:" % tag) for tag in b"NM:i MD:Z MC:Z AS:i XS:i SA:Z XA:Z XR:Z".split()
 )
-_NM, _MD, _AS, _XS, _SA, _XA = (
-    tuple(b"\t%s:" % tag) for tag in (b"NM:i", b"MD:Z", b"AS:i", b"XS:i", b"SA:Z", b"XA:Z")
-)
-_SOFT, _HARD, _CARET, _SEMICOLON = b"SH^;"
+_SOFT, _HARD, _CARET, _SEMICOLON, _EQUALS, _POINT = b"SH^;=."
 
 
 class SamContext(NamedTuple):
@@ -48,84 +51,184 @@ class SamContext(NamedTuple):
 
     genome: PackedGenome
     contigs: Contigs
+    comments: Contigs  # with each contig's comment in place of its name
     read_group: Array  # the RG tag with its leading tab, or empty
-    supplementary_flag: int  # SUPPLEMENTARY, or SECONDARY with -M
     soft_clip_supplementary: bool
+    contig_bytes: int  # at most, for RNAME, RNEXT and XR
 
 
 class AlignedRead(NamedTuple):
     """One read with its ranked hits. `operations` holds their CIGARs."""
 
-    name: Array
+    header: Array  # its name, and any comment that is to be printed
     strands: Strands
-    qualities: Array
+    qualities: Array  # empty, or zeros, if it has none
+    end: int  # as in `Layout`
     hits: Array
+    first: int  # the hit of its first record, or NOWHERE
     operations: Array
 
 
+class _Place(NamedTuple):
+    contig: int  # or NOWHERE
+    position: int
+    is_reverse: bool
+
+
 @inline
-def max_record_bytes(context: SamContext, read: AlignedRead) -> int:
+def first_printed(hits: Array) -> int:
+    for number in range(len(hits)):
+        if hits[number]["is_printed"]:
+            return number
+    return NOWHERE
+
+
+@inline
+def max_record_bytes(context: SamContext, read: AlignedRead, mate_hits: Array) -> int:
     """An upper bound on the bytes that `put_records` writes for this read."""
-    line = len(read.name) + len(context.read_group) + FIXED_BYTES
-    size, parts, part_entries = line + 2 * len(read.strands.forward), 0, 0
+    line = len(read.header) + len(context.read_group) + context.contig_bytes + FIXED_BYTES
+    mate = first_printed(mate_hits)
+    if mate != NOWHERE:
+        line += OPERATION_BYTES * (mate_hits[mate]["cigar_length"] + 2)
+    size = (line + 2 * len(read.strands.forward)) * (read.first == NOWHERE)
+    parts = part_entries = 0
     for hit in read.hits:
         if not (hit["is_printed"] or hit["is_alternative"]):
             continue
         name_bounds = context.contigs.name_bounds[hit["contig"] :]
         entry = name_bounds[1] - name_bounds[0] + 3 * MAX_NUMBER_BYTES
         entry += OPERATION_BYTES * (hit["cigar_length"] + 2)
-        size += entry
+        size += entry * hit["is_alternative"]
         if hit["is_printed"]:
-            size += line + 2 * OPERATION_BYTES * (hit["edit_distance"] + 1)
+            size += entry + line + 2 * OPERATION_BYTES * (hit["edit_distance"] + 1)
         if hit["is_printed"] and hit["parent"] == NO_PARENT:
-            size += 2 * len(read.strands.forward) * (parts > 0)
+            size += 2 * len(read.strands.forward)
             parts, part_entries = parts + 1, part_entries + entry
     return size + (parts - 1) * part_entries
 
 
 @inline
-def put_records(out: Array, at: int, context: SamContext, read: AlignedRead) -> int:
+def put_records(
+    out: Array, at: int, context: SamContext, read: AlignedRead, mate: AlignedRead
+) -> int:
     """Write a record for each printed hit, or one unmapped record if there is none."""
-    # The first hit has the best score, so if any is printed, it is.
-    if not (len(read.hits) and read.hits[0]["is_printed"]):
-        at = put(out, put(out, _put_name(out, at, read), _UNMAPPED), _NO_MATE)
-        at = _put_seq_and_qual(out, at, read, False, 0, len(read.strands.forward))
-        return put(out, put(out, put(out, at, _NO_SCORES), context.read_group), (NEWLINE,))
-    for number in range(len(read.hits)):
-        if read.hits[number]["is_printed"]:
-            at = _put_record(out, at, context, read, number)
+    name, comment = split_header(read.header)
+    for number in range(read.first, 0 if read.first == NOWHERE else len(read.hits)):
+        if number != NOWHERE and not read.hits[number]["is_printed"]:
+            continue
+        at = put(out, at, name) if len(name) else put(out, at, (STAR,))
+        at, contig = _put_fields(out, at, context, read, mate, number)
+        at = _put_tags(out, at, context, read, mate, number)
+        if len(comment):
+            at = put(out, put(out, at, (TAB,)), comment)
+        bounds = context.comments.name_bounds
+        if contig != NOWHERE and bounds[contig] < bounds[contig + 1]:
+            at = put_contig(out, put(out, at, _XR), context.comments, contig)
+        at = put(out, at, (NEWLINE,))
     return at
 
 
 @inline
-def _put_record(out: Array, at: int, context: SamContext, read: AlignedRead, number: int) -> int:
-    hit = read.hits[number]
-    is_secondary = hit["parent"] != NO_PARENT
-    is_hard_clipped = number > 0 and not context.soft_clip_supplementary
-    flag = SECONDARY if is_secondary else context.supplementary_flag * (number > 0)
-    flag |= REVERSE * hit["is_reverse"]
-    at = put_number(out, _put_name(out, at, read), TAB, flag)
-    at = put_contig(out, put(out, at, (TAB,)), context.contigs, hit["contig"])
-    at = put_number(out, at, TAB, _position(context, hit))
-    at = put_number(out, at, TAB, hit["mapq"])
-    at = put(out, _put_cigar(out, put(out, at, (TAB,)), read, hit, is_hard_clipped), _NO_MATE)
-    begin, end = (hit["begin"], hit["end"]) if is_hard_clipped else (0, len(read.strands.forward))
-    at = _put_seq_and_qual(out, at, read, hit["is_reverse"], begin, begin if is_secondary else end)
-    at = put_digits(out, put(out, at, _NM), np.int64(hit["edit_distance"]))
-    at = _put_md(out, put(out, at, _MD), context.genome, read, hit)
-    at = put_digits(out, put(out, at, _AS), np.int64(hit["score"]))
-    if not is_secondary:
-        at = put_digits(out, put(out, at, _XS), np.int64(hit["suboptimal_score"]))
-    at = put(out, at, context.read_group)
-    if not is_secondary and len(read.hits) > 1:
-        at = _put_sa_tag(out, at, context, read, number)
-        at = _put_xa_tag(out, at, context, read, number)
-    return put(out, at, (NEWLINE,))
+def _put_fields(
+    out: Array, at: int, context: SamContext, read: AlignedRead, mate: AlignedRead, number: int
+) -> tuple[int, int]:
+    """Write FLAG to QUAL for hit `number`, or NOWHERE. Also return the record's contig."""
+    here = _place(context, read, number)
+    there = _place(context, mate, mate.first if read.end else NOWHERE)
+    flag, mapq, span, begin, end = UNMAPPED, 0, 0, 0, len(read.strands.forward)
+    if number != NOWHERE:
+        flag, mapq = read.hits[number]["flag"], read.hits[number]["mapq"]
+        if here.contig == there.contig:
+            span = mate.hits[mate.first]["five_prime"] - read.hits[number]["five_prime"]
+    if read.end:  # an unmapped end takes the other's place
+        flag |= PAIRED | FIRST_END * read.end | MATE_UNMAPPED * (mate.first == NOWHERE)
+        here, there = here if number != NOWHERE else there, there if mate.first != NOWHERE else here
+    flag |= REVERSE * here.is_reverse | MATE_REVERSE * there.is_reverse
+    at = _put_place(out, put_number(out, at, TAB, flag), context, here, False)
+    at = put(out, put_number(out, at, TAB, mapq), (TAB,))
+    if number == NOWHERE:
+        at = put(out, at, (STAR,))
+    else:
+        hit, is_hard_clipped = (
+            read.hits[number],
+            _clips_hard(context, read, number, read.hits[number]),
+        )
+        at = _put_cigar(out, at, read, hit, is_hard_clipped)
+        begin, end = (hit["begin"], hit["end"]) if is_hard_clipped else (begin, end)
+        end = begin if hit["parent"] != NO_PARENT else end
+    at = put(out, _put_place(out, at, context, there, there.contig == here.contig), (TAB,))
+    at = put(out, _put_signed(out, at, span + (span > 0) - (span < 0)), (TAB,))
+    return _put_seq_and_qual(out, at, read, here.is_reverse, begin, end), here.contig
 
 
 @inline
-def _put_name(out: Array, at: int, read: AlignedRead) -> int:
-    return put(out, at, read.name) if len(read.name) else put(out, at, (STAR,))
+def _put_tags(
+    out: Array, at: int, context: SamContext, read: AlignedRead, mate: AlignedRead, number: int
+) -> int:
+    score, rival, is_secondary = 0, 0, False
+    if number != NOWHERE:
+        hit = read.hits[number]
+        at = put_digits(out, put(out, at, _NM), np.int64(hit["edit_distance"]))
+        at = _put_md(out, put(out, at, _MD), context.genome, read, hit)
+        score, rival = hit["score"], max(hit["suboptimal_score"], hit["tandem_score"])
+        is_secondary = hit["parent"] != NO_PARENT
+    if read.end and mate.first != NOWHERE:
+        is_hard_clipped = _clips_hard(context, read, number, mate.hits[mate.first])
+        at = _put_cigar(out, put(out, at, _MC), mate, mate.hits[mate.first], is_hard_clipped)
+    at = put_digits(out, put(out, at, _AS), score)
+    if not is_secondary:
+        at = put_digits(out, put(out, at, _XS), rival)
+    at = put(out, at, context.read_group)
+    if number != NOWHERE and not is_secondary and len(read.hits) > 1:
+        at = _put_sa_tag(out, at, context, read, number)
+        if read.hits[number]["alt_score"]:
+            at = _put_ratio(out, put(out, at, _PA), score, read.hits[number]["alt_score"])
+        at = _put_xa_tag(out, at, context, read, number)
+    return at
+
+
+@inline
+def _clips_hard(context: SamContext, read: AlignedRead, number: int, hit: Any) -> bool:
+    """Whether the record of hit `number` shows `hit`, its own or its mate's, with hard clips."""
+    return number != read.first and not (context.soft_clip_supplementary or hit["is_alt"])
+
+
+@inline
+def _place(context: SamContext, read: AlignedRead, number: int) -> _Place:
+    if number == NOWHERE:
+        return _Place(NOWHERE, 0, False)
+    hit = read.hits[number]
+    return _Place(int(np.int64(hit["contig"])), _position(context, hit), hit["is_reverse"])
+
+
+@inline
+def _put_place(out: Array, at: int, context: SamContext, place: _Place, is_repeated: bool) -> int:
+    at = put(out, at, (TAB,))
+    if place.contig == NOWHERE or is_repeated:
+        at = put(out, at, (STAR if place.contig == NOWHERE else _EQUALS,))
+    else:
+        at = put_contig(out, at, context.contigs, place.contig)
+    return put_number(out, at, TAB, place.position)
+
+
+@inline
+def _put_signed(out: Array, at: int, number: int) -> int:
+    return put_digits(out, put(out, at, (MINUS,)) if number < 0 else at, abs(number))
+
+
+@inline
+def _put_ratio(out: Array, at: int, top: int, bottom: int) -> int:
+    """Write a ratio of up to 1 with three decimals, as C's printf rounds the double nearest it."""
+    halves, rest = divmod(2000 * top, int(np.int64(bottom)))
+    thousandths = (halves + 1) // 2
+    if halves & 1 and not rest:
+        # The ratio is halfway, but the double may be to either side. Both products wrap alike.
+        scaled = np.uint64(top / bottom * 2.0**63) * np.uint64(2000)
+        excess = np.int64(scaled - (np.uint64(halves) << np.uint64(63)))
+        thousandths -= bool(excess < 0 or (excess == 0 and thousandths & 1 == 1))
+    at = put(out, put_digits(out, at, thousandths // 1000), (_POINT,))
+    digits = thousandths // 100 % 10, thousandths // 10 % 10, thousandths % 10
+    return put(out, at, (ZERO + digits[0], ZERO + digits[1], ZERO + digits[2]))
 
 
 @inline
@@ -159,7 +262,7 @@ def _put_seq_and_qual(
     for offset in range(size):
         letters[offset] = _LETTERS[bases[offset]]
     at = put(out, at + size, (TAB,))
-    if not len(read.qualities):
+    if not (len(read.qualities) and read.qualities[0]):
         return put(out, at, (STAR,))
     qualities, letters = read.qualities[begin:], out[at:]
     for offset in range(size):
@@ -215,7 +318,7 @@ def _put_xa_tag(out: Array, at: int, context: SamContext, read: AlignedRead, rec
     """Write the XA tag of hit number `record`, if it has alternatives to list."""
     start = at
     for hit in read.hits:
-        if hit["parent"] != record or not hit["is_alternative"]:
+        if hit["head"] != record or not hit["is_alternative"]:
             continue
         if at == start:
             at = put(out, at, _XA)

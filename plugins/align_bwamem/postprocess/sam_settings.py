@@ -6,12 +6,15 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import metadata
+from pathlib import Path
 from typing import NamedTuple
 
 from align_bwamem.index.genome import Contig
+from align_bwamem.options import SEPARATOR
 from hetbench import InputError, InputWarning
 
-MIN_SCORE = 30  # the default of -T, which is multiplied by the match score
+MIN_SCORE, UNPAIRED_PENALTY = 30, 17  # the defaults of -T and -U, which -A multiplies
+_ESCAPES = {"t": "\t", "n": "\n", "r": "\r", "\\": "\\"}
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
@@ -21,6 +24,60 @@ class SamSettings(NamedTuple):
     supplementary_as_secondary: bool = False  # -M
     soft_clip_supplementary: bool = False  # -Y
     read_group: str = ""  # -R, as `read_group_line` returns it
+    keeps_mapq: bool = False  # -q: a supplementary hit's MAPQ may exceed the primary's
+    primary_is_leftmost: bool = False  # -5
+    mapq_length: int = 50  # -Q: from this length on, MAPQ is scaled down
+    max_alternatives: Sequence[int] = (5, 200)  # -h: in XA; and if one is on an ALT contig
+    unpaired_penalty: int = UNPAIRED_PENALTY  # -U
+    max_anchors: int = 50  # -m, or 0 with -S
+    skips_pairing: bool = False  # -P
+    insert_size: tuple[float, float, int, int] | None = (
+        None  # -I, as `given_insert_size` returns it
+    )
+    read_comments: bool = False  # -C
+    contig_comments: bool = False  # -V
+    header_lines: Sequence[str] = ()  # -H, as `header_lines` returns them
+
+
+def given_insert_size(given: str) -> tuple[float, float, int, int]:
+    """For a value of -I: the mean, the deviation, and the highest and lowest proper size."""
+    texts = SEPARATOR.split(given)
+    if len(texts) > 4 or not all(
+        re.fullmatch(r"\d{1,8}(\.\d*)?", text, re.ASCII) for text in texts
+    ):
+        raise InputError(f"-I must be MEAN[,SD[,MAX[,MIN]]], as in 300,30.5, not {given!r}")
+    mean, *rest = map(float, texts)
+    deviation = rest[0] if rest else mean * 0.1
+    high = rest[1] if rest[1:] else mean + 4 * deviation
+    low = int(rest[2] + 0.499) if rest[2:] else max(int(mean - 4 * deviation + 0.499), 1)
+    return mean, deviation, int(high + 0.499), low
+
+
+def header_lines(values: Sequence[str]) -> list[str]:
+    """The lines for the values of -H, each of which is a line or a file of them."""
+    lines = []
+    for value in values:
+        if value.startswith("@"):
+            lines.append(value)
+        else:
+            text = Path(value).read_text(encoding="utf-8-sig", errors="surrogateescape")
+            found = [line for line in text.split("\n") if line.startswith("@")]
+            if text.strip() and not found:
+                raise InputError(f"-H {value}: has no header line, which starts with '@'")
+            lines += found
+    lines = [line for given in lines for line in _unescaped(given).split("\n")]
+    if bad := [line for line in lines if not line.startswith("@")]:
+        raise InputError(f"-H has the line {bad[0]!r}, which does not start with '@'")
+    return lines
+
+
+def _unescaped(line: str) -> str:
+    def character(escape: re.Match[str]) -> str:
+        if escape[1] not in _ESCAPES:
+            raise InputError(rf"-H has {escape[0]}, which bwa would drop; write \\ for a backslash")
+        return _ESCAPES[escape[1]]
+
+    return re.sub(r"\\(.?)", character, line)
 
 
 def read_group_line(given: str) -> str:
@@ -41,18 +98,28 @@ def read_group_id(line: str) -> str:
     return next((field[3:] for field in line.split("\t") if field.startswith("ID:")), "")
 
 
-def header(contigs: Sequence[Contig], settings: SamSettings) -> bytes:
-    """The @SQ, @RG and @PG lines."""
-    lines = []
-    for contig in contigs:
+def header(contigs: Sequence[Contig], settings: SamSettings, is_alt: Sequence[int] = ()) -> bytes:
+    """The @SQ lines, unless -H has some; the lines of -H and of -R; and @PG."""
+    lines, given = [], sum(line.startswith("@SQ\t") for line in settings.header_lines)
+    if given not in (0, len(contigs)):
+        message = f"-H has {given:,} @SQ lines, and the index has {len(contigs):,} contigs"
+        warnings.warn(message, InputWarning, 2)
+    for number, contig in enumerate(contigs):
+        if contig.name in (b"*", b"="):
+            raise InputError(f"SAM cannot hold a contig named {contig.name.decode()}; rename it")
+        if given:
+            continue
         if contig.length:
-            lines.append(b"@SQ\tSN:%s\tLN:%d" % (contig.name, contig.length))
+            alt = b"\tAH:*" if number < len(is_alt) and is_alt[number] else b""
+            lines.append(b"@SQ\tSN:%s\tLN:%d%s" % (contig.name, contig.length, alt))
         else:
             name = contig.name.decode(errors="replace")
             warnings.warn(f"SAM allows no empty contig, so {name!r} is left out", InputWarning, 2)
     command = _CONTROL.sub(" ", shlex.join(["bench", *sys.argv[1:]])).replace("\t", r"\t")
     program = f"@PG\tID:hetbench\tPN:hetbench\tVN:{metadata.version('hetbench')}\tCL:{command}"
     lines += [
-        line.encode(errors="surrogateescape") for line in (settings.read_group, program) if line
+        line.encode(errors="surrogateescape")
+        for line in (*settings.header_lines, settings.read_group, program)
+        if line
     ]
     return b"".join(line + b"\n" for line in lines)

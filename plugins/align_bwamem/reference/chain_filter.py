@@ -4,27 +4,23 @@ import math
 
 import numpy as np
 
-from align_bwamem.options import (
-    AMBIGUOUS_PENALTY,
-    MAX_GAP,
-    SEED_FLANK,
-    SEED_WINDOW_LIMIT,
-    BwaOptions,
-    Scoring,
-)
+from align_bwamem.options import SEED_FILTER_BLOCKS, SEED_FLANK, SEED_WINDOW_LIMIT, BwaOptions
 from align_bwamem.reference.chaining import Chain, Seed, chain_weight, segment_of
 from align_bwamem.reference.introsort import introsort_order
+from align_bwamem.reference.local_alignment import row_maxima
 from hetbench import Array
 from hetbench.jit import jit
-from hetbench.sequences import AMBIGUOUS
 
 
 @jit
-def filter_chains(options: BwaOptions, chains: list[Chain]) -> list[Chain]:
+def filter_chains(
+    segments: Array, is_alt: Array, options: BwaOptions, chains: list[Chain]
+) -> list[Chain]:
     """The kept chains, by descending weight.
 
     A chain is accepted unless it overlaps an accepted chain on the read and is much lighter. The
-    first chain to overlap each accepted one, its runner-up, is kept even if it is not accepted.
+    first chain to overlap each accepted one, its runner-up, is kept even if it is not accepted. A
+    chain on an ALT contig, by `is_alt` of its segment, has no such effect on one that is not.
     """
     heavy = [chain for chain in chains if chain_weight(chain) >= options.min_chain_weight]
     ranked = [
@@ -34,10 +30,15 @@ def filter_chains(options: BwaOptions, chains: list[Chain]) -> list[Chain]:
     spans = [(chain[0].begin, chain[-1].begin + chain[-1].length) for chain in ranked]
     accepted = [0 for _ in range(0)]
     has_runner_up, is_kept = [False for _ in ranked], [False for _ in ranked]
+    on_alt = [is_alt[segment_of(segments, chain[0].position)] != 0 for chain in ranked]
+    is_contested = [False for _ in ranked]
     for chain in range(len(ranked)):
         for heavier in accepted:
-            if not overlap_significantly(spans[chain], spans[heavier]):
+            if on_alt[heavier] and not on_alt[chain]:
                 continue
+            if not overlap_significantly(options, spans[chain], spans[heavier]):
+                continue
+            is_contested[chain] = True
             if not has_runner_up[heavier]:
                 has_runner_up[heavier] = is_kept[chain] = True
             is_light = np.float32(weights[chain]) < options.drop_ratio * np.float32(
@@ -48,15 +49,21 @@ def filter_chains(options: BwaOptions, chains: list[Chain]) -> list[Chain]:
         else:
             accepted.append(chain)
             is_kept[chain] = True
+    contested = [chain for chain in range(len(ranked)) if is_kept[chain] and is_contested[chain]]
+    for chain in contested[options.max_contested - 1 :]:
+        is_kept[chain] = False
     return [ranked[chain] for chain in range(len(ranked)) if is_kept[chain]]
 
 
 @jit
-def overlap_significantly(one: tuple[int, int], other: tuple[int, int]) -> bool:
-    """Whether two ranges of the read overlap by at least half of the shorter one."""
+def overlap_significantly(
+    options: BwaOptions, one: tuple[int, int], other: tuple[int, int]
+) -> bool:
+    """Whether two ranges of the read overlap by enough of the shorter one."""
     overlap = min(one[1], other[1]) - max(one[0], other[0])
     shorter = min(one[1] - one[0], other[1] - other[0])
-    return overlap > 0 and overlap >= 0.5 * shorter and shorter < MAX_GAP
+    is_enough = np.float32(overlap) >= options.overlap_fraction * np.float32(shorter)
+    return overlap > 0 and bool(is_enough) and shorter < options.max_gap
 
 
 @jit
@@ -86,8 +93,10 @@ def filter_seeds(
             continue
         segment = segment_of(segments, seed.position)
         positions = range(max(text_begin, segments[segment]), min(text_end, segments[segment + 1]))
-        text = [text_base(packed, genome_length, at) for at in positions]
-        score = local_score(options.scoring, read[begin:end], text)
+        text = np.array([text_base(packed, genome_length, at) for at in positions])
+        score = row_maxima(options.scoring, read[begin:end].copy(), text, SEED_FILTER_BLOCKS)[
+            0
+        ].max()
         if score >= int(options.scoring.match * threshold + 0.499):
             kept.append(Seed(seed.begin, seed.position, seed.length, score))
     return kept
@@ -98,28 +107,3 @@ def text_base(packed: Array, genome_length: int, position: int) -> int:
     forward = position if position < genome_length else 2 * genome_length - 1 - position
     base = int(packed[forward // 4] >> (6 - 2 * (forward % 4)) & 3)
     return base if position < genome_length else 3 - base
-
-
-@jit
-def pair_score(scoring: Scoring, read_base: int, base: int) -> int:
-    if read_base == AMBIGUOUS:
-        return -AMBIGUOUS_PENALTY
-    return scoring.match if read_base == base else -scoring.mismatch
-
-
-@jit
-def local_score(scoring: Scoring, query: Array, text: list[int]) -> int:
-    """The best Smith-Waterman score with affine gaps."""
-    cells, deletions = np.zeros(len(query), np.int64), np.zeros(len(query), np.int64)
-    best = 0
-    for base in text:
-        diagonal = insertion = 0
-        for column in range(len(query)):
-            pair = pair_score(scoring, query[column], base)
-            cell = max(0, diagonal + pair, deletions[column], insertion)
-            diagonal, cells[column] = cells[column], cell
-            deletions[column] = max(deletions[column], cell - scoring.deletion_open)
-            deletions[column] -= scoring.deletion_extend
-            insertion = max(insertion, cell - scoring.insertion_open) - scoring.insertion_extend
-            best = max(best, cell)
-    return best

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from align_bwamem.options import MAX_GAP, BwaOptions
+from align_bwamem.options import BwaOptions
 from align_bwamem.reference import btree
 from align_bwamem.reference.fm_index import FmIndex, locate
 from align_bwamem.reference.seeding import Smem, rows_to_locate
@@ -74,7 +74,7 @@ def merge_into_chain(segments: Array, options: BwaOptions, chain: Chain, seed: S
     ):
         return True
     read_distance, text_distance = seed.begin - last.begin, seed.position - last.position
-    is_near = max(read_distance, text_distance) - last.length < MAX_GAP
+    is_near = max(read_distance, text_distance) - last.length < options.max_gap
     if text_distance >= 0 and abs(read_distance - text_distance) <= options.band and is_near:
         chain.append(seed)
         return True

@@ -21,6 +21,7 @@ class Region(NamedTuple):
     path_score: int
     band: int
     seed_length: int
+    seed_coverage: int
 
 
 @jit
@@ -28,7 +29,7 @@ def extend_chains(
     packed: Array, segments: Array, options: BwaOptions, read: Array, chains: list[Chain]
 ) -> list[Region]:
     """One read's regions, in the order in which its seeds are extended."""
-    regions = [Region(0, 0, 0, 0, 0, 0, 0, 0) for _ in range(0)]  # empty, but typed for numba
+    regions = [Region(0, 0, 0, 0, 0, 0, 0, 0, 0) for _ in range(0)]  # empty, but typed for numba
     for chain in chains:
         if not chain:
             continue
@@ -38,7 +39,7 @@ def extend_chains(
         for seed in best_first(chain):
             if is_skipped(options, len(read), seed, regions, extended):
                 continue
-            regions.append(extend_seed(options, read, seed, window, first))
+            regions.append(extend_seed(options, read, chain, seed, window, first))
             extended.append(seed)
     return regions
 
@@ -120,7 +121,7 @@ def covers(options: BwaOptions, read_length: int, region: Region, seed: Seed) ->
 
 @jit
 def extend_seed(
-    options: BwaOptions, read: Array, seed: Seed, window: list[int], window_begin: int
+    options: BwaOptions, read: Array, chain: Chain, seed: Seed, window: list[int], window_begin: int
 ) -> Region:
     """The region that a seed extends into. `window` is the text from `window_begin` on."""
     scoring, offset, end = options.scoring, seed.position - window_begin, seed.begin + seed.length
@@ -133,15 +134,24 @@ def extend_seed(
     right, right_band = extend_side(
         options, after, text, left.best_score, scoring.right_clip, False
     )
+    begin, end = seed.begin - left.read_bases, end + right.read_bases
+    text_begin = seed.position - left.text_bases
+    text_end = seed.position + seed.length + right.text_bases
+    coverage = 0
+    for other in chain:
+        is_in_text = text_begin <= other.position <= text_end - other.length
+        if is_in_text and begin <= other.begin <= end - other.length:
+            coverage += other.length
     return Region(
-        seed.begin - left.read_bases,
-        end + right.read_bases,
-        seed.position - left.text_bases,
-        seed.position + seed.length + right.text_bases,
+        begin,
+        end,
+        text_begin,
+        text_end,
         right.best_score,
         seed_score + left.gain + right.gain,
         max(left_band, right_band),
         seed.length,
+        coverage,
     )
 
 

@@ -4,6 +4,7 @@ It is a quicksort that falls back on comb sort when it goes too deep, and that l
 to a final insertion sort.
 """
 
+from hetbench import Array
 from hetbench.jit import jit
 
 Item = tuple[int, int]  # a key, and the item's index in the input
@@ -34,6 +35,11 @@ def introsort_order(keys: list[int]) -> list[int]:
             swap(items, done, done - 1)
             done -= 1
     return [index for _, index in items]
+
+
+@jit
+def introsort_array(keys: Array) -> list[int]:
+    return introsort_order(list(keys))
 
 
 @jit

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from align_bwamem.options import Scoring
-from align_bwamem.reference.chain_filter import pair_score
+from align_bwamem.reference.local_alignment import pair_score
 from hetbench import Array
 from hetbench.jit import jit
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from align_bwamem import answer, options
 from align_bwamem.options import BwaOptions
-from align_bwamem.problem import CHAIN, EXTEND, Aligner, slices
+from align_bwamem.problem import CHAIN, COVER, EXTEND, SAM, Aligner, alt_segments, slices
 from align_bwamem.reference import fm_index
 from align_bwamem.reference.chain_filter import filter_chains, filter_seeds
 from align_bwamem.reference.chaining import (
@@ -16,7 +16,9 @@ from align_bwamem.reference.chaining import (
 )
 from align_bwamem.reference.extension import extend_chains
 from align_bwamem.reference.fm_index import FmIndex
+from align_bwamem.reference.sam import sam_answer
 from align_bwamem.reference.seeding import Smem, find_smems, rows_to_locate
+from align_bwamem.sam_problem import regions_problem
 from hetbench import Answer, Array, Device, Problem
 from hetbench.jit import jit
 
@@ -29,20 +31,23 @@ def setup(problem: Problem, device: Device) -> Aligner:
 
 def align(problem: Problem, device: Device) -> Answer:
     arrays, stage = problem.arrays, problem.params["stage"]
+    if stage == SAM:
+        return sam_answer(problem, align(regions_problem(problem, COVER), device))
     index, bwa_options = fm_index.from_problem(problem), options.from_params(problem.params)
-    genome = (arrays["packed"], segment_bounds(arrays["contig_bounds"]))
+    genome = (arrays["packed"], segment_bounds(arrays["contig_bounds"]), alt_segments(problem))
+    levels = answer.LEVELS[COVER if stage == EXTEND else stage]
 
     def run_slice(bounds: Array) -> Answer:
         tables: tuple[Array, ...]
         if stage == CHAIN:
             tables = all_chains(index, *genome, bwa_options, arrays["bases"], bounds)
-        elif stage == EXTEND:
+        elif stage in (EXTEND, COVER):
             tables = all_regions(index, *genome, bwa_options, arrays["bases"], bounds)
         else:
             tables = all_smems(index, bwa_options, arrays["bases"], bounds)
         return {
             name: column
-            for level, table in zip(answer.LEVELS[stage], tables, strict=True)
+            for level, table in zip(levels, tables, strict=True)
             for name, column in zip(
                 level.arrays, table.reshape(-1, len(level.arrays)).T, strict=True
             )
@@ -59,6 +64,7 @@ def all_chains(
     index: FmIndex,
     packed: Array,
     segments: Array,
+    is_alt: Array,
     bwa_options: BwaOptions,
     bases: Array,
     bounds: Array,
@@ -68,7 +74,7 @@ def all_chains(
     for number in range(len(bounds) - 1):
         read = bases[bounds[number] : bounds[number + 1]]
         smems = find_smems(index, bwa_options, read)
-        kept = find_chains(index, packed, segments, bwa_options, read, smems)
+        kept = find_chains(index, packed, segments, is_alt, bwa_options, read, smems)
         reads.append(len(kept))
         reads.append(repeat_bases(bwa_options, len(read), smems))
         for chain in kept:
@@ -85,6 +91,7 @@ def all_regions(
     index: FmIndex,
     packed: Array,
     segments: Array,
+    is_alt: Array,
     bwa_options: BwaOptions,
     bases: Array,
     bounds: Array,
@@ -94,7 +101,7 @@ def all_regions(
     for number in range(len(bounds) - 1):
         read = bases[bounds[number] : bounds[number + 1]]
         smems = find_smems(index, bwa_options, read)
-        chains = find_chains(index, packed, segments, bwa_options, read, smems)
+        chains = find_chains(index, packed, segments, is_alt, bwa_options, read, smems)
         found = extend_chains(packed, segments, bwa_options, read, chains)
         reads.append(len(found))
         reads.append(repeat_bases(bwa_options, len(read), smems))
@@ -127,13 +134,14 @@ def find_chains(
     index: FmIndex,
     packed: Array,
     segments: Array,
+    is_alt: Array,
     bwa_options: BwaOptions,
     read: Array,
     smems: list[Smem],
 ) -> list[Chain]:
     """One read's kept chains: look-up, chaining, the chain filter and the seed filter."""
     found = chain_seeds(segments, bwa_options, find_seeds(index, segments, bwa_options, smems))
-    kept = filter_chains(bwa_options, found)
+    kept = filter_chains(segments, is_alt, bwa_options, found)
     return [filter_seeds(packed, segments, bwa_options, read, chain) for chain in kept]
 
 

@@ -1,13 +1,14 @@
 import gzip
 import os
 import pathlib
+import re
 import shutil
 import subprocess
 
 import numpy as np
 import pytest
 
-from align_bwamem.index import build, store
+from align_bwamem.index import build, staleness, store
 from align_bwamem.index.files import SUFFIXES, index_paths
 from align_bwamem.index.store import find_index, index_reference
 from bwa_agreement import run
@@ -27,9 +28,7 @@ def assert_same_as_bwa(reference):
     run(require_program("bwa"), "index", "-p", reference.parent / "bwa", reference)
     index_reference(reference)
     assert contents(reference) == contents(reference.parent / "bwa")
-    assert find_index(reference.parent / "bwa").genome.has_same_sequences(
-        find_index(reference).genome
-    )
+    assert staleness.has_same_sequences(find_index(reference.parent / "bwa").genome, reference)
 
 
 def copy(source, folder):
@@ -84,11 +83,15 @@ def test_a_bad_reference_is_refused_and_leaves_no_file(tmp_path, name, cause):
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_an_index_older_than_its_fasta_is_refused(reference):
-    index_reference(reference)
-    os.utime(index_paths(reference)[".bwt"], (0, 0))
-    with pytest.raises(InputError, match=r"ref.fa.bwt: is older than ref.fa.*bench index"):
-        find_index(reference)
+def test_the_files_can_be_named_as_bwa_names_them(reference):
+    for flags, prefix in {
+        "-6 -a is -b 10M": "ref.fa.64",
+        f"-6 -p {reference.parent}/x": "x",
+    }.items():
+        assert bench_in_process("index", *flags.split(), reference).returncode == 0
+        assert all(path.exists() for path in index_paths(reference.with_name(prefix)).values())
+    assert not index_paths(reference)[".bwt"].exists()
+    assert_refused(bench_in_process("index", "-a", "div", reference), "div")
 
 
 def test_files_of_indexes_that_differ_in_one_base_are_noticed(reference, other):
@@ -101,14 +104,31 @@ def test_files_of_indexes_that_differ_in_one_base_are_noticed(reference, other):
         find_index(other)
 
 
-def test_a_large_fasta_must_at_least_begin_with_the_indexed_name(reference, monkeypatch):
-    monkeypatch.setattr(store, "MAX_COMPARED_BYTES", 10)
-    index_reference(reference)
-    find_index(reference)
-    reference.write_text(">other\nACGT\n")
-    os.utime(reference, (0, 0))
-    with pytest.raises(InputError, match="built from other sequences"):
-        find_index(reference)
+@pytest.mark.parametrize("seed", range(6))
+def test_content_alone_decides_whether_an_index_is_stale(tmp_path, monkeypatch, empty_cache, seed):
+    random, fasta = np.random.default_rng(seed), tmp_path / "ref.fa"
+    monkeypatch.setattr(staleness, "CHUNK_BYTES", int(random.integers(4, 40)))
+    monkeypatch.setattr(store, "MAX_ALWAYS_COMPARED_BYTES", seed % 2 * 10**6)
+    lines = ["".join(random.choice(list("ACGTacgtN"), size)) for size in random.integers(9, 50, 4)]
+    text = ">one a > b\n{}\n{}A\n>two\nC{}\n\n{}G".format(*lines)
+    fasta.write_text(text)
+    index_reference(fasta)
+    for same in (text, "\ufeff" + text.replace("\n", " \r\n"), text.replace("a > b", "c") + "\n"):
+        fasta.write_text(same)
+        os.utime(fasta, (2**31, 2**31))
+        find_index(fasta)
+    changes = {
+        "A\n>two": "C\n>two",
+        "A\n>two\nC": "AC\n>two\n",
+        ">two": ">too",
+        "G$": "",
+        "G$$": "GA",
+    }
+    for old, new in changes.items():
+        fasta.write_text(re.sub(old, new, text))
+        os.utime(fasta, (0, 0))
+        with pytest.raises(InputError, match=r"built from other sequences.*bench index"):
+            find_index(fasta)
 
 
 def test_a_folder_is_refused():

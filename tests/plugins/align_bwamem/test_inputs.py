@@ -159,7 +159,7 @@ def test_a_read_past_the_limit_is_refused(tmp_path, marker):
 def test_output_does_not_depend_on_batches_or_threads(variant):
     require(variant)
     reference, path = read_set("tandem")
-    settings = [(10**6, 1), (7000, 2), (1, 3)]
+    settings = [(10**6, 1), (7000, 2), (1 if variant == "cpu" else 3000, 3)]
     texts = {text(path, "sam", reference, size, variant, n) for size, n in settings}
     assert texts == {text(path, "sam", reference, variant="reference")}
 

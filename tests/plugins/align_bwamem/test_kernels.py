@@ -79,6 +79,8 @@ def test_no_race_or_stray_access(tmp_path, checker, variant, output_format):
     reads += [np.concatenate([unique[:20], random.integers(4, size=260, dtype=np.uint8)])]
     files = write_set(tmp_path, records_of([repeat, unique]), reads_of(reads))
     arguments = ("align", *files, "-k11", "-W5", "-c20", f"--format={output_format}")
+    if output_format == "sam":  # each read is its own mate, which only rescue can place
+        arguments += (files.reads, "-I30,3", "-Q0", "-m1")
     output, findings = bench_under(checker, tmp_path, *arguments, f"--variant={variant}")
     assert findings == []
     expected = bench_in_process(*arguments, "--variant=cpu").stdout

@@ -1,7 +1,6 @@
 """SAM against that of the bwa program, and the command around it."""
 
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -53,6 +52,11 @@ def assert_same_as_bwa(bwa_index, name, given=None, flags=(), variant="cpu"):
 def test_default_options(bwa_index, name, variant):
     require(variant.partition("_")[0])
     assert b"\tMD:Z:" in assert_same_as_bwa(bwa_index, name, variant=variant)
+
+
+@pytest.mark.parametrize("name", ["bridging", "gapped"])
+def test_the_reference(bwa_index, name):
+    assert_same_as_bwa(bwa_index, name, variant="reference")
 
 
 @pytest.mark.parametrize("given", [*OPTION_SETS, *SCORING_SETS, {"A": 3}], ids=str)
@@ -114,14 +118,6 @@ def test_bad_scoring_is_refused(given, cause):
 def test_a_read_group_that_would_make_bad_sam_is_refused(given):
     with pytest.raises(InputError, match="-R "):
         read_group_line(given)
-
-
-def test_pairs_and_alt_contigs_are_refused(tmp_path):
-    assert_refused(bench_in_process("align", *FILES, FILES[1]), "paired reads are not supported")
-    reference = shutil.copyfile(FILES[0], tmp_path / "ref.fa")
-    (tmp_path / "ref.fa.alt").touch()
-    assert_refused(bench_in_process("align", reference, FILES[1]), "ref.fa.alt", "ALT-aware", "-j")
-    assert "\tMD:Z:" in bench_in_process("align", reference, FILES[1], "-j", "--variant=cpu").stdout
 
 
 def align_into(descriptor):

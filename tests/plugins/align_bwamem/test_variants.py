@@ -1,11 +1,12 @@
 """Every variant against the reference."""
 
 import dataclasses
+import re
 
 import numpy as np
 import pytest
 
-from align_bwamem import hooks, options
+from align_bwamem import hooks, options, workloads
 from align_bwamem.cpu import variant as cpu
 from align_bwamem.gpu import batch, program, resident
 from align_bwamem.index import tables
@@ -257,3 +258,15 @@ def test_a_difference_names_the_read_and_both_values(name, place):
     assert place in message
     assert f"expected {name} {right[name][7]}, got {right[name][7] + 1}" in message
     assert "shape" in hooks.verify(problem, right, {**right, name: right[name][1:]})
+
+
+def test_a_difference_in_sam_names_the_record_and_the_field():
+    problem = workloads.prepare(hooks.describe().workloads_named("paired")[0])
+    right = run("cpu", problem)
+    lines = right["sam"].tobytes().split(b"\n")
+    assert any(b"\tXA:Z:" in line for line in lines) and any(b"\tpa:f:" in line for line in lines)
+    lines[2] = lines[2].replace(b"AS:i:", b"as:i:")
+    message = hooks.verify(
+        problem, right, {**right, "sam": np.frombuffer(b"\n".join(lines), np.uint8)}
+    )
+    assert re.match(r"SAM record 3 .*, field 15: expected AS:i:\d+, got as:i:", message)

@@ -50,6 +50,12 @@ def test_simulated_reads_come_from_both_strands_of_clear_stretches_with_the_aske
         ([REFERENCE, "-pn_reads=40", "-pread_length=75"], "simulated", 40),
         ([REFERENCE, f"-preads={INPUTS / 'ok.fq'}", "-pk=25"], "files", 3),
         ([REFERENCE, "-pn_reads=40", "-pstage=extend", "-pO=4,5"], "simulated", 40),
+        (["-pgenome_length=30000", "-pn_pairs=50", "-pG=500"], "paired", 100),
+        (
+            [REFERENCE, *(f"-p{end}={INPUTS / 'ok.fq'}" for end in ("reads", "mates"))],
+            "paired_files",
+            6,
+        ),
     ],
 )
 def test_the_parameters_choose_the_workload(tmp_path, arguments, workload, items):

@@ -1,0 +1,150 @@
+// The local alignments of mate rescue: each looks for a read in a window of the text near its mate.
+// reference/local_alignment.py defines them, with their padding and blocks.
+//
+// One thread handles one search. It takes STRIP columns at a time, in registers, down all rows, so
+// global memory holds only each row's state at the strip's edge, and a read may have any length.
+#ifndef MATE_SEARCH_H
+#define MATE_SEARCH_H
+
+#include "scoring.h"
+
+#define STRIP 16
+#define BEYOND_READ (-(1 << 29))  // the score of a column past the padding
+
+typedef struct {
+    i64 first_base;    // of the read, among the batch's
+    i64 window_begin;  // in the text
+    i32 length, rows;  // of the read and of the window
+    i32 is_reverse;    // the read is searched as its reverse complement
+    i32 blocks;
+} MateSearch;
+
+// The score is 0 if nothing is found. The ranges are in the read as searched, and in the window.
+typedef struct {
+    i32 score, tandem_score;
+    i32 begin, end, first_row, end_row;
+} MateMatch;
+
+// The first `length` columns against `rows` rows. Of those, the first `flipped_rows` are taken in
+// reverse order; and if there are any such, so are the columns.
+typedef struct {
+    i32 length, rows, flipped_rows;
+} Pass;
+
+// Row r ends up with its best score in edges[r * stride].z, and the first column with that in .w.
+// Between strips, .x has the row's last cell, and .y the insertion that leaves it.
+DEVICE void fill_rows(Scoring scoring, GLOBAL const u8 *bases, GLOBAL const uint2 *text,
+                      MateSearch search, Pass pass, GLOBAL uint4 *edges, u64 stride) {
+    i32 block = (pass.length + search.blocks - 1) / search.blocks;
+    for (i32 first = 0; first < block * search.blocks; first += STRIP) {
+        i32 codes[STRIP], mismatches[STRIP], cells[STRIP], deletions[STRIP];
+        u32 cuts = 0;
+#pragma unroll
+        for (i32 i = 0; i < STRIP; i++) {
+            i32 column = first + i, code = AMBIGUOUS;
+            mismatches[i] = column < block * search.blocks ? 0 : BEYOND_READ;
+            if (column < pass.length) {
+                i32 at = pass.flipped_rows ? pass.length - 1 - column : column;
+                code = bases[search.first_base + (search.is_reverse ? search.length - 1 - at : at)];
+                mismatches[i] = code == AMBIGUOUS ? -AMBIGUOUS_PENALTY : -scoring.mismatch;
+            }
+            codes[i] = search.is_reverse ? code ^ 3 : code;
+            cells[i] = deletions[i] = 0;
+            cuts |= (u32)(!scoring.insertion_open && column % block == 0) << i;
+        }
+        i32 corner = 0;
+        for (i32 row = 0; row < pass.rows; row++) {
+            uint4 edge = make_uint4(0, 0, 0, 0);
+            if (first) edge = edges[row * stride];
+            i32 offset = row < pass.flipped_rows ? pass.flipped_rows - 1 - row : row;
+            i32 base = text_base(text, (Row)(search.window_begin + offset));
+            i32 diagonal = corner, insertion = edge.y;
+            i32 best = 0;  // a score times STRIP, plus the columns that follow it in the strip
+            corner = edge.x;
+#pragma unroll
+            for (i32 i = 0; i < STRIP; i++) {
+                i32 entering = insertion;
+                if (cuts >> i & 1) insertion = 0;
+                i32 cell = diagonal + (codes[i] == base ? scoring.match : mismatches[i]);
+                cell = GREATER(GREATER(cell, deletions[i]), insertion);
+                diagonal = cells[i];
+                cells[i] = GREATER(cell, entering);
+                i32 deletion = GREATER(deletions[i], cell - scoring.deletion_open);
+                deletions[i] = GREATER(deletion - scoring.deletion_extend, 0);
+                insertion =
+                    GREATER(insertion, cell - scoring.insertion_open) - scoring.insertion_extend;
+                best = GREATER(best, cell * STRIP + STRIP - 1 - i);
+            }
+            if ((u32)best / STRIP > edge.z) {
+                edge.z = (u32)best / STRIP;
+                edge.w = first + STRIP - 1 - (u32)best % STRIP;
+            }
+            edges[row * stride] = make_uint4(cells[STRIP - 1], insertion, edge.z, edge.w);
+        }
+    }
+}
+
+// The highest peak among the rows' scores that is not near the match's last row, or -1.
+DEVICE i32 tandem_score(Scoring scoring, i32 min_score, MateMatch match, i32 rows,
+                        GLOBAL const uint4 *edges, u64 stride) {
+    i32 reach = (match.score + scoring.match - 1) / scoring.match, last = match.end_row - 1;
+    i32 tandem = -1, peak = -1, peak_row = -2;
+    for (i32 row = 0; row <= rows; row++) {
+        i32 score = row < rows ? edges[row * stride].z : 0;
+        if (row < rows && score < min_score) continue;
+        if (row < rows && row == peak_row + 1) {
+            if (score > peak) peak = score, peak_row = row;
+            continue;
+        }
+        if (peak_row < last - reach || peak_row > last + reach) tandem = GREATER(tandem, peak);
+        peak = score, peak_row = row;
+    }
+    return tandem;
+}
+
+// The first pass finds the match's end, and the second, which runs backwards from there, its start.
+DEVICE MateMatch search_mate(Scoring scoring, i32 min_score, GLOBAL const u8 *bases,
+                             GLOBAL const uint2 *text, MateSearch search, GLOBAL uint4 *edges,
+                             u64 stride) {
+    MateMatch match = {0, 0, 0, 0, 0, 0}, nothing = match;
+    if (!search.length) return nothing;
+    Pass pass = {search.length, search.rows, 0};
+#pragma unroll 1
+    while (true) {
+        fill_rows(scoring, bases, text, search, pass, edges, stride);
+        if (pass.flipped_rows) break;
+        for (i32 row = 0; row < search.rows; row++) {
+            uint4 edge = edges[row * stride];
+            if ((i32)edge.z > match.score)
+                match.score = edge.z, match.end = edge.w + 1, match.end_row = row + 1;
+        }
+        if (match.score < min_score) return nothing;
+        match.tandem_score = tandem_score(scoring, min_score, match, search.rows, edges, stride);
+        pass.length = match.end, pass.flipped_rows = match.end_row;
+        // The match can afford only this many deleted bases, unless insertions are cut.
+        i32 deleted = (scoring.match * match.end - match.score) / scoring.deletion_extend;
+        if (scoring.insertion_open) pass.rows = LESSER(match.end_row, match.end + deleted);
+    }
+    for (i32 row = 0; row < pass.rows; row++) {
+        uint4 edge = edges[row * stride];
+        if ((i32)edge.z < match.score) continue;
+        match.begin = match.end - 1 - edge.w, match.first_row = match.end_row - 1 - row;
+        return (i32)edge.z == match.score ? match : nothing;
+    }
+    return nothing;
+}
+
+// The threads share the searches, as memory may not suffice for one thread each. `edges` has
+// `thread_count` elements for each row of the longest window.
+KERNEL void search_mates(GLOBAL const uint2 *RESTRICT text, GLOBAL const u8 *RESTRICT bases,
+                         Scoring scoring, i32 min_score,
+                         GLOBAL const MateSearch *RESTRICT searches, u32 search_count,
+                         u32 thread_count, GLOBAL uint4 *RESTRICT edges,
+                         GLOBAL MateMatch *RESTRICT matches) {
+    if (thread_in_grid() >= thread_count) return;
+    for (u32 i = thread_in_grid(); i < search_count; i += thread_count)
+        matches[i] = search_mate(scoring, min_score, bases, text, searches[i],
+                                 edges + thread_in_grid(), thread_count);
+}
+
+#endif

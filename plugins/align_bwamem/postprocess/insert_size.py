@@ -1,0 +1,82 @@
+"""The distribution of insert sizes in each orientation of a pair: FF, FR, RF and RR."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from align_bwamem.options import BwaOptions
+from align_bwamem.postprocess.mark_primary import are_rivals
+from hetbench import Array
+from hetbench.jit import inline
+
+FF, FR, RF, RR = range(4)
+MAX_DISTANCE = 10_000  # of a pair that counts
+MIN_PAIRS, MIN_SHARE = 10, 0.05  # that make an orientation usable, the share of the commonest
+MAX_RIVAL_RATIO = 0.8  # of scores, for an end to count as unique
+# A distance from `low` to `high` is proper. An orientation that is not usable has none.
+INSERT_SIZE = np.dtype(
+    [("mean", float), ("deviation", float), ("high", np.int64), ("low", np.int64)]
+)
+_UNUSABLE = (0.0, 0.0, -1, 0)
+
+
+@inline
+def orientation_and_distance(genome_length: int, start: int, other: int) -> tuple[int, int]:
+    """Of two hits, by where they start in the text."""
+    if (start < genome_length) == (other < genome_length):
+        return FF if other > start else RR, abs(other - start)
+    offset = 2 * genome_length - 1 - other - start
+    return FR if offset > 0 else RF, abs(offset)
+
+
+@inline
+def is_proper(size: Any, distance: int) -> bool:
+    return bool(size["low"] <= distance <= size["high"])
+
+
+@inline
+def counted_distance(genome_length: int, options: BwaOptions, one: Array, other: Array) -> int:
+    """4 × the distance of a pair's best hits + their orientation; or 0, if it does not count."""
+    if not (len(one) and len(other) and one[0]["contig"] == other[0]["contig"]):
+        return 0
+    starts = one[0]["text_begin"], other[0]["text_begin"]
+    orientation, distance = orientation_and_distance(genome_length, *starts)
+    is_unique = _is_unique(options, one) and _is_unique(options, other)
+    return 4 * distance + orientation if is_unique and 1 <= distance <= MAX_DISTANCE else 0
+
+
+@inline
+def _is_unique(options: BwaOptions, hits: Array) -> bool:
+    rival = options.scoring.match * options.min_seed_length
+    for hit in hits[1:]:
+        if are_rivals(options, hit, hits[0]):
+            rival = hit["score"]
+            break
+    return bool(rival <= MAX_RIVAL_RATIO * hits[0]["score"])
+
+
+def estimate(counted: Array) -> Array:
+    """Each orientation's `INSERT_SIZE`, from the values of `counted_distance` in a batch."""
+    counted = np.sort(counted[counted > 0])
+    distances = [counted[counted % 4 == orientation] // 4 for orientation in range(4)]
+    least = max(MIN_PAIRS, MIN_SHARE * max(map(len, distances)))
+    return np.array(
+        [_summarize(own) if len(own) >= least else _UNUSABLE for own in distances], INSERT_SIZE
+    )
+
+
+def as_given(size: Sequence[float]) -> Array:
+    return np.array([tuple(size) if n == FR else _UNUSABLE for n in range(4)], INSERT_SIZE)
+
+
+def _summarize(ascending: Array) -> tuple[float, float, int, int]:
+    lower, upper = (int(ascending[int(share * len(ascending) + 0.499)]) for share in (0.25, 0.75))
+    spread = upper - lower
+    usual = ascending[(lower - 2 * spread <= ascending) & (ascending <= upper + 2 * spread)]
+    mean = int(usual.sum()) / len(usual)
+    deviation = math.sqrt(np.square(usual - mean).cumsum()[-1] / len(usual))  # summed in order
+    low = min(int(lower - 3 * spread + 0.499), int(mean - 4 * deviation + 0.499))
+    high = max(upper + 3 * spread, int(mean + 4 * deviation + 0.499))
+    return mean, deviation, high, max(low, 1)

@@ -1,0 +1,143 @@
+"""The passes that only paired reads take: insert sizes, mate rescue and pairing."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from align_bwamem.postprocess import insert_size
+from align_bwamem.postprocess.hits import HIT, Scratch, make_scratch
+from align_bwamem.postprocess.mate_rescue import (
+    Searches,
+    Workspace,
+    count_anchors,
+    list_searches,
+    rescue,
+)
+from align_bwamem.postprocess.mate_search import MATCH, SEARCH, make_matrix
+from align_bwamem.postprocess.pairing import pair_ends
+from align_bwamem.postprocess.sam_settings import SamSettings
+from align_bwamem.postprocess.slices import Batch, Slice, mate_of, span, strands_of
+from align_bwamem.sam_problem import FIRST_END, SINGLE
+from hetbench import Array, Device
+from hetbench.jit import bare
+
+Search = Callable[[Array], Array]  # makes an array of SEARCH on an accelerator, into one of MATCH
+
+
+def rescue_mates(
+    batch: Batch,
+    parts: Sequence[Slice],
+    batch_bounds: Array,
+    settings: SamSettings,
+    device: Device,
+    search: Search | None,
+) -> list[Callable[[], tuple[Slice, Array]]]:
+    """For each slice, a function that gives it with its rescued hits, and its insert sizes."""
+    if settings.insert_size:
+        sizes = [insert_size.as_given(settings.insert_size)] * len(parts)
+    else:
+        counted = np.zeros(len(batch.ends), np.int64)
+        list(device.map(lambda part: _count_distances(batch, part, counted), parts))
+        by_batch = [insert_size.estimate(counted[a:b]) for a, b in itertools.pairwise(batch_bounds)]
+        sizes = [by_batch[np.searchsorted(batch_bounds, part.first, "right") - 1] for part in parts]
+
+    def plan(number: int) -> tuple[Array, Array]:
+        part = parts[number]
+        bounds = np.zeros(len(part.hit_bounds), np.int64)
+        searches = np.empty(_max_searches(batch, sizes[number], part) + 1 if search else 0, SEARCH)
+        if search:
+            _list_searches(batch, sizes[number], part, searches, bounds)
+        return bounds, searches[: bounds[-1]]
+
+    plans = list(device.map(plan, range(len(parts))))
+    searches = np.concatenate([own for _, own in plans])
+    matches = search(searches).astype(MATCH) if search and len(searches) else np.empty(0, MATCH)
+    found = np.split(matches, np.cumsum([len(own) for _, own in plans])[:-1])
+    return [
+        functools.partial(_rescued, batch, own_sizes, part, bounds, Searches(own, own_matches))
+        for own_sizes, part, (bounds, own), own_matches in zip(
+            sizes, parts, plans, found, strict=True
+        )
+    ]
+
+
+def _max_searches(batch: Batch, sizes: Array, part: Slice) -> int:
+    anchors = np.minimum(np.diff(part.hit_bounds), batch.rules.max_anchors)
+    return int(anchors.sum() * np.count_nonzero(sizes["high"] >= 0))
+
+
+def _rescued(
+    batch: Batch, sizes: Array, part: Slice, bounds: Array, known: Searches
+) -> tuple[Slice, Array]:
+    hits = np.empty(part.hit_bounds[-1] + _max_searches(batch, sizes, part), HIT)
+    rescued = part._replace(hit_bounds=np.zeros_like(part.hit_bounds), hits=hits)
+    length = int(np.diff(batch.reads.bounds[part.first :][: len(part.hit_bounds)]).max())
+    rows = min(max((sizes["high"] - sizes["low"]).max(), 0) + length, batch.genome.bounds[-1])
+    own = Searches(np.empty(1, SEARCH), np.empty(1, MATCH))
+    work = Workspace(make_matrix(batch.options.scoring, length, rows), own)
+    scratch = make_scratch((1 + len(sizes)) * np.diff(part.hit_bounds).max())
+    _rescue_reads(batch, sizes, part, rescued, bounds, known, work, scratch)
+    return rescued, sizes
+
+
+@bare
+def _count_distances(batch: Batch, part: Slice, counted: Array) -> None:
+    for number in range(len(part.hit_bounds) - 1):
+        if batch.ends[part.first + number] == FIRST_END:
+            counted[part.first + number] = insert_size.counted_distance(
+                batch.genome.bounds[-1],
+                batch.options,
+                part.hits[span(part, number)],
+                part.hits[span(part, number + 1)],
+            )
+
+
+@bare
+def _list_searches(batch: Batch, sizes: Array, part: Slice, searches: Array, bounds: Array) -> None:
+    for number in range(len(bounds) - 1):
+        read, bounds[number + 1] = part.first + number, bounds[number]
+        if batch.ends[read] != SINGLE:
+            mates = part.hits[span(part, mate_of(batch, part, number))]
+            anchors = mates[: count_anchors(batch, mates)]
+            hits, out = part.hits[span(part, number)], searches[bounds[number] :]
+            bounds[number + 1] += list_searches(batch, sizes, anchors, read, hits, out)
+
+
+@bare
+def _rescue_reads(
+    batch: Batch,
+    sizes: Array,
+    part: Slice,
+    rescued: Slice,
+    bounds: Array,
+    known: Searches,
+    work: Workspace,
+    scratch: Scratch,
+) -> None:
+    """Copy each read's hits into `rescued`, and add to them there."""
+    for number in range(len(bounds) - 1):
+        read, before = part.first + number, part.hits[span(part, number)]
+        hits, count = rescued.hits[rescued.hit_bounds[number] :], len(before)
+        for offset in range(count):
+            hits[offset] = before[offset]
+        if batch.ends[read] != SINGLE:
+            mates = part.hits[span(part, mate_of(batch, part, number))]
+            anchors = mates[: count_anchors(batch, mates)]
+            first, end, strands = (
+                bounds[number],
+                bounds[number + 1],
+                strands_of(batch, part, number),
+            )
+            own = Searches(known.searches[first:end], known.matches[first:end])
+            count = rescue(batch, sizes, anchors, read, strands, hits, count, own, work, scratch)
+        rescued.hit_bounds[number + 1] = rescued.hit_bounds[number] + count
+
+
+@bare
+def pair_reads(batch: Batch, sizes: Array, part: Slice, scratch: Scratch) -> None:
+    for number in range(len(part.hit_bounds) - 1):
+        if batch.ends[part.first + number] == FIRST_END:
+            one, other = part.hits[span(part, number)], part.hits[span(part, number + 1)]
+            pair_ends(batch, sizes, batch.ordinals[part.first + number], one, other, scratch)

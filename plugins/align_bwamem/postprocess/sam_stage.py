@@ -1,0 +1,276 @@
+"""The stage SAM of the tuned variants: takes a problem's regions through the passes to its text.
+
+Compiled code here allocates nothing, so each pass returns the size of what the next one fills.
+"""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from align_bwamem import options
+from align_bwamem.index.genome import interval_of
+from align_bwamem.io.text import Contigs
+from align_bwamem.postprocess import sam_records
+from align_bwamem.postprocess.cigar import compute_cigar, max_cigar_length
+from align_bwamem.postprocess.dedup_patch import dedup_and_patch
+from align_bwamem.postprocess.hits import (
+    HIT,
+    SECONDARY,
+    SUPPLEMENTARY,
+    PackedGenome,
+    Rules,
+    Scratch,
+    make_scratch,
+)
+from align_bwamem.postprocess.mark_primary import choose_alternatives, choose_printed, mark_primary
+from align_bwamem.postprocess.paired_passes import Search, pair_reads, rescue_mates
+from align_bwamem.postprocess.sam_records import AlignedRead, SamContext, first_printed
+from align_bwamem.postprocess.sam_settings import SamSettings, read_group_id
+from align_bwamem.postprocess.slices import Batch, Slice, mate_of, span, strands_of
+from align_bwamem.problem import COVER, EXTEND, alt_contigs, reads_of, slice_bases, slices
+from align_bwamem.sam_problem import SECOND_END, layout_of, regions_problem, settings_of
+from hetbench import Answer, Array, Device, Problem
+from hetbench.jit import bare, inline
+from hetbench.sequences import AMBIGUOUS
+
+
+class _Regions(NamedTuple):
+    """The arrays of a COVER answer."""
+
+    bounds: Array  # of each read's regions
+    is_alt: Array  # by contig
+    repeat_bases: Array
+    begin: Array
+    end: Array
+    text_begin: Array
+    text_end: Array
+    score: Array
+    path_score: Array
+    band: Array
+    seed_coverage: Array
+
+
+def align_to_sam(
+    problem: Problem,
+    device: Device,
+    find_regions: Callable[[Problem, Any], Answer],
+    search_mates: Search | None = None,
+) -> Answer:
+    """With no `search_mates`, the CPU makes the searches of mate rescue."""
+    settings, layout, arrays = settings_of(problem), layout_of(problem), problem.arrays
+    found = find_regions(
+        regions_problem(problem, EXTEND if settings.mapq_length > 0 else COVER), device
+    )
+    found = {"seed_coverage": found["score"], **found}  # which is not read unless it was asked for
+    regions = _Regions(
+        np.append(0, found["region_count"].cumsum(dtype=np.int64)),
+        alt_contigs(problem),
+        *(np.ascontiguousarray(found[name]) for name in _Regions._fields[2:]),
+    )
+    batch = Batch(
+        PackedGenome(arrays["packed"], arrays["contig_bounds"]),
+        options.from_params(problem.params),
+        _rules(settings),
+        reads_of(problem)._replace(qualities=arrays["qualities"]),
+        layout.ends,
+        layout.ordinals,
+    )
+    context = _context(problem, batch.genome, settings)
+    byte_counts, cuts = np.empty(problem.items, np.uint32), _cuts(problem, device.threads)
+
+    def collect(cut: tuple[int, int]) -> Slice:
+        return _collect_hits(batch, regions, *cut)
+
+    if layout.ends.any():
+        parts = list(device.map(collect, cuts))
+        rescues = rescue_mates(batch, parts, layout.batch_bounds, settings, device, search_mates)
+
+        def write(rescue: Callable[[], tuple[Slice, Array]]) -> Array:
+            return _to_text(batch, context, byte_counts, *rescue())
+
+        texts = list(device.map(write, rescues))
+    else:
+        texts = list(
+            device.map(lambda cut: _to_text(batch, context, byte_counts, collect(cut)), cuts)
+        )
+    bounds = np.cumsum([0, *map(len, texts)])
+    sam = np.empty(bounds[-1], np.uint8)
+    list(
+        device.map(lambda n: np.copyto(sam[bounds[n] : bounds[n + 1]], texts[n]), range(len(texts)))
+    )
+    return {"byte_count": byte_counts, "sam": sam}
+
+
+def _rules(settings: SamSettings) -> Rules:
+    limit, alt_limit = settings.max_alternatives
+    return Rules(
+        min_score=settings.min_score,
+        print_secondaries=settings.print_secondaries,
+        supplementary_flag=SECONDARY if settings.supplementary_as_secondary else SUPPLEMENTARY,
+        keeps_mapq=settings.keeps_mapq or settings.primary_is_leftmost,
+        primary_is_leftmost=settings.primary_is_leftmost,
+        mapq_length=settings.mapq_length,
+        mapq_length_log=int(math.log(max(settings.mapq_length, 1))),
+        max_alternatives=min(limit, alt_limit),
+        max_alt_alternatives=alt_limit,
+        unpaired_penalty=settings.unpaired_penalty,
+        max_anchors=settings.max_anchors,
+        skips_pairing=settings.skips_pairing,
+    )
+
+
+def _context(problem: Problem, genome: PackedGenome, settings: SamSettings) -> SamContext:
+    arrays, group = problem.arrays, read_group_id(settings.read_group)
+    names, comments = (
+        Contigs(genome.bounds, arrays[f"contig_{noun}s"], arrays[f"contig_{noun}_bounds"])
+        for noun in ("name", "comment")
+    )
+    tag = f"\tRG:Z:{group}".encode(errors="surrogateescape") if group else b""
+    longest = sum(int(np.diff(one.name_bounds).max()) for one in (names, names, comments))
+    return SamContext(
+        genome,
+        names,
+        comments,
+        np.frombuffer(tag, np.uint8),
+        settings.soft_clip_supplementary,
+        longest,
+    )
+
+
+def _cuts(problem: Problem, threads: int) -> list[tuple[int, int]]:
+    """The slices' ranges of reads. None parts a pair, or spans two of bwa's batches."""
+    bounds, layout = problem.arrays["bounds"], layout_of(problem)
+    sizes = (len(part) - 1 for part in slices(bounds, slice_bases(int(bounds[-1]), threads)))
+    cuts = np.cumsum([0, *sizes])[:-1]
+    cuts += layout.ends[cuts] == SECOND_END
+    return list(itertools.pairwise(np.union1d(cuts, layout.batch_bounds).tolist()))
+
+
+def _collect_hits(batch: Batch, regions: _Regions, first: int, last: int) -> Slice:
+    part = Slice(
+        first,
+        np.zeros(last - first + 1, np.int64),
+        np.empty(regions.bounds[last] - regions.bounds[first], HIT),
+        np.empty(batch.reads.bounds[last] - batch.reads.bounds[first], np.uint8),
+    )
+    _dedup_reads(
+        batch, regions, part, make_scratch(np.diff(regions.bounds[first : last + 1]).max())
+    )
+    return part
+
+
+def _to_text(
+    batch: Batch,
+    context: SamContext,
+    byte_counts: Array,
+    part: Slice,
+    insert_sizes: Array | None = None,
+) -> Array:
+    scratch = make_scratch(2 * np.diff(part.hit_bounds).max() + 1)  # for both ends of a pair
+    _mark_reads(batch, part, scratch)
+    if insert_sizes is not None and not batch.rules.skips_pairing:
+        pair_reads(batch, insert_sizes, part, scratch)
+    operations = np.empty(_choose_alternatives(batch.rules, part), np.int32)
+    out = np.empty(_compute_cigars(batch, context, part, operations), np.uint8)
+    return out[: _write_records(batch, context, part, operations, out, byte_counts[part.first :])]
+
+
+@bare
+def _dedup_reads(batch: Batch, regions: _Regions, part: Slice, scratch: Scratch) -> None:
+    for number in range(len(part.hit_bounds) - 1):
+        read, strands = part.first + number, strands_of(batch, part, number)
+        for offset in range(len(strands.forward)):
+            base = strands.forward[np.uint64(len(strands.forward) - 1 - offset)]
+            strands.reverse[offset] = base if base == AMBIGUOUS else 3 - base
+        hits = part.hits[part.hit_bounds[number] :][
+            : regions.bounds[read + 1] - regions.bounds[read]
+        ]
+        repeat_fraction = np.float32(regions.repeat_bases[read]) / np.float32(len(strands.forward))
+        for offset in range(len(hits)):
+            _copy_region(batch.genome, regions, regions.bounds[read] + offset, hits[offset])
+            hits[offset]["repeat_fraction"] = repeat_fraction
+        count = dedup_and_patch(batch.genome, batch.options, strands, hits, scratch, True)
+        part.hit_bounds[number + 1] = part.hit_bounds[number] + count
+
+
+@inline
+def _copy_region(genome: PackedGenome, regions: _Regions, number: int, hit: Any) -> None:
+    hit["begin"], hit["end"] = regions.begin[number], regions.end[number]
+    hit["text_begin"], hit["text_end"] = regions.text_begin[number], regions.text_end[number]
+    hit["score"], hit["path_score"] = regions.score[number], regions.path_score[number]
+    hit["band"], hit["seed_coverage"] = regions.band[number], regions.seed_coverage[number]
+    on_other_strand = 2 * genome.bounds[-1] - 1 - hit["text_begin"]
+    hit["contig"] = interval_of(genome.bounds, min(hit["text_begin"], on_other_strand))
+    hit["is_alt"], hit["tandem_score"] = regions.is_alt[hit["contig"]], 0
+
+
+@bare
+def _mark_reads(batch: Batch, part: Slice, scratch: Scratch) -> None:
+    for number in range(len(part.hit_bounds) - 1):
+        hits, ordinal = part.hits[span(part, number)], batch.ordinals[part.first + number]
+        mark_primary(batch.options, batch.rules, ordinal, hits, scratch)
+        choose_printed(batch.options, batch.rules, hits)
+
+
+@bare
+def _choose_alternatives(rules: Rules, part: Slice) -> int:
+    """Return a bound on the number of CIGAR operations."""
+    size = 0
+    for number in range(len(part.hit_bounds) - 1):
+        choose_alternatives(rules, part.hits[span(part, number)])
+        for hit in part.hits[span(part, number)]:
+            size += max_cigar_length(hit) * (hit["is_printed"] or hit["is_alternative"])
+    return size
+
+
+@bare
+def _compute_cigars(batch: Batch, context: SamContext, part: Slice, operations: Array) -> int:
+    """Compute the CIGAR of each printed or listed hit. Return a bound on the bytes of SAM."""
+    used = size = part.hit_bounds[0]  # a literal 0 would make numba compile the callees twice
+    for number in range(len(part.hit_bounds) - 1):
+        strands = strands_of(batch, part, number)
+        for hit in part.hits[span(part, number)]:
+            if hit["is_printed"] or hit["is_alternative"]:
+                used = compute_cigar(batch.genome, batch.options, strands, hit, operations, used)
+    for number in range(len(part.hit_bounds) - 1):
+        mate_hits = part.hits[span(part, mate_of(batch, part, number))]
+        size += sam_records.max_record_bytes(
+            context, _aligned_read(batch, part, number, operations), mate_hits
+        )
+    return int(size)
+
+
+@bare
+def _write_records(
+    batch: Batch,
+    context: SamContext,
+    part: Slice,
+    operations: Array,
+    out: Array,
+    byte_counts: Array,
+) -> int:
+    """Write the slice's SAM records, and return their length in bytes."""
+    at = part.hit_bounds[0]
+    for number in range(len(part.hit_bounds) - 1):
+        read = _aligned_read(batch, part, number, operations)
+        mate = _aligned_read(batch, part, mate_of(batch, part, number), operations)
+        start, at = at, sam_records.put_records(out, at, context, read, mate)
+        byte_counts[number] = at - start
+    return int(at)
+
+
+@inline
+def _aligned_read(batch: Batch, part: Slice, number: int, operations: Array) -> AlignedRead:
+    reads, read, hits = batch.reads, part.first + number, part.hits[span(part, number)]
+    return AlignedRead(
+        reads.names[reads.name_bounds[read] : reads.name_bounds[read + 1]],
+        strands_of(batch, part, number),
+        reads.qualities[reads.bounds[read] : reads.bounds[read + 1]],
+        int(batch.ends[read]),
+        hits,
+        first_printed(hits),
+        operations,
+    )

@@ -1,0 +1,64 @@
+"""The problem of the stage SAM: what it has besides the index and the bases."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from align_bwamem.index.layout import Index
+from align_bwamem.postprocess.sam_settings import SamSettings
+from align_bwamem.problem import SAM, Reads, make_problem
+from hetbench import Array, Problem
+
+SINGLE, FIRST_END, SECOND_END = 0, 1, 2
+MAX_COMMENT_BYTES = 8190  # of a contig's comment, in the XR tag
+
+
+class Layout(NamedTuple):
+    """How a problem's reads stand in the input. The two ends of a pair are neighbours."""
+
+    ends: Array  # for each read: SINGLE, FIRST_END or SECOND_END
+    ordinals: Array  # for each read, the number that breaks ties between its hits
+    batch_bounds: Array  # of the groups of reads that share an estimate of the insert size
+
+
+def single_layout(reads_before: int, count: int) -> Layout:
+    ordinals = np.arange(reads_before, reads_before + count)
+    return Layout(np.zeros(count, np.uint8), ordinals, np.array([0, count]))
+
+
+def contig_arrays(index: Index, settings: SamSettings) -> dict[str, Array]:
+    """The contigs' names, and their comments if those are printed."""
+    contigs = index.genome.contigs
+    comments = [
+        contig.comment[: MAX_COMMENT_BYTES * settings.contig_comments].replace(b"\t", b" ")
+        for contig in contigs
+    ]
+    arrays = {}
+    for noun, texts in {"name": [contig.name for contig in contigs], "comment": comments}.items():
+        arrays[f"contig_{noun}s"] = np.frombuffer(b"".join(texts), np.uint8)
+        arrays[f"contig_{noun}_bounds"] = np.cumsum([0, *map(len, texts)])
+    return arrays
+
+
+def make_sam_problem(
+    index: Index, reads: Reads, layout: Layout, params: Mapping[str, Any], settings: SamSettings
+) -> Problem:
+    problem = make_problem(index, reads, params, SAM)
+    arrays = {"qualities": reads.qualities, **layout._asdict(), **contig_arrays(index, settings)}
+    params = {**problem.params, "sam": settings._asdict()}
+    return replace(problem, arrays={**problem.arrays, **arrays}, params=params)
+
+
+def layout_of(problem: Problem) -> Layout:
+    return Layout(*(problem.arrays[name] for name in Layout._fields))
+
+
+def settings_of(problem: Problem) -> SamSettings:
+    return SamSettings(**problem.params["sam"])
+
+
+def regions_problem(problem: Problem, stage: str) -> Problem:
+    """The same reads, to be taken only as far as their regions."""
+    return replace(problem, params={**problem.params, "stage": stage})
