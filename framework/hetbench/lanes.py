@@ -111,8 +111,17 @@ def _mask(relation: str) -> Callable[..., Any]:
     )
 
 
+def _subtract_saturating(builder: Any, lanes: _Lanes, *pair: Any) -> Any:
+    sign, bits = "us"[lanes.element.signed], lanes.element.bitwidth
+    kind = ir.FunctionType(lanes.vector(), [lanes.vector()] * 2)
+    name = f"llvm.{sign}sub.sat.v{lanes.count}i{bits}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), pair)
+
+
 add = _binary(lambda builder, _, *pair: builder.add(*pair))
 subtract = _binary(lambda builder, _, *pair: builder.sub(*pair))
+# The difference stops at the limits of the type, so at 0 for unsigned numbers.
+subtract_saturating = _binary(_subtract_saturating)
 multiply = _binary(lambda builder, _, *pair: builder.mul(*pair))
 both = _binary(lambda builder, _, *pair: builder.and_(*pair))
 maximum = _binary(functools.partial(_pick, ">"))

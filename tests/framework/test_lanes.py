@@ -25,3 +25,17 @@ def test_operations_agree_with_numpy(dtype):
         assert out[1].tolist() == numbers[15:31].tolist()
         assert out[2].tolist() == np.minimum(3 * first, second[-1]).tolist()
         assert out[3].tolist() == np.where(first > second, first - 7, 0).tolist()
+
+
+@bare
+def lower(numbers, out):
+    first, second = lanes.load(numbers, 0, 64), lanes.load(numbers, 64, 64)
+    lanes.store(out, 0, lanes.subtract_saturating(first, second))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16])
+def test_saturating_subtraction_stops_at_the_limits_of_the_type(dtype):
+    limits, out = np.iinfo(dtype), np.empty(64, dtype)
+    numbers = np.random.default_rng(0).integers(limits.min, limits.max, 128, dtype)
+    lower(numbers, out)
+    assert (out == np.clip(numbers[:64].astype(int) - numbers[64:], limits.min, limits.max)).all()

@@ -1,9 +1,9 @@
 """Mate rescue: looks for each end of a pair near the best hits of the other, its *anchors*.
 
 bwa takes the anchors in turn, and searches only where the mate has no hit yet, rescued ones
-included. A search does not depend on the others, though. So an accelerator is given all those that
-the hits before any rescue call for, and the sequential procedure looks their matches up. In the
-rare case that it needs another, because a rescued hit displaced one, the CPU makes that search.
+included. A search does not depend on the others, though. So all those that the hits before any
+rescue call for are made at once, and the sequential procedure looks their matches up. In the rare
+case that it needs another, because a rescued hit displaced one, it starts that read again.
 """
 
 from typing import Any, NamedTuple
@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 from align_bwamem.postprocess.dedup_patch import dedup_and_patch
 from align_bwamem.postprocess.hits import Scratch, Strands
 from align_bwamem.postprocess.insert_size import FF, FR, RF, is_proper, orientation_and_distance
-from align_bwamem.postprocess.mate_search import Matrix, search_mate
 from align_bwamem.postprocess.slices import Batch
 from hetbench import Array
 from hetbench.jit import bare, inline
 
 # For a read whose best score is below this, bwa computes in bytes: in 16 blocks, and not 8.
 BYTE_SCORE_LIMIT, BYTE_MAXIMUM = 250, 255
+UNKNOWN = -1
 
 
 class Searches(NamedTuple):
@@ -25,11 +25,6 @@ class Searches(NamedTuple):
 
     searches: Array
     matches: Array
-
-
-class Workspace(NamedTuple):
-    matrix: Matrix
-    own: Searches  # room for one
 
 
 @inline
@@ -64,11 +59,14 @@ def rescue(
     hits: Array,
     count: int,
     known: Searches,
-    work: Workspace,
+    search: Any,
     scratch: Scratch,
 ) -> int:
-    """Add to a read's `count` hits those found near the anchors, and return the new count."""
-    search, is_settled = work.own.searches[0], False
+    """Add to a read's `count` hits those found near the anchors, and return the new count.
+
+    If a search is needed that is not among the `known`, return UNKNOWN, with that one in `search`.
+    """
+    is_settled = False
     for anchor in anchors:
         wanted, has_searched = _wanted_orientations(batch, sizes, anchor, hits[:count]), False
         for orientation in range(4):
@@ -76,7 +74,10 @@ def rescue(
                 continue
             is_found = False
             if _plan_search(batch, sizes, orientation, anchor, read, search):
-                match, has_searched = _match_of(batch, strands, search, known, work), True
+                number = _number_of(search, known.searches)
+                if number == UNKNOWN:
+                    return UNKNOWN
+                match, has_searched = known.matches[number], True
                 total = match["score"] + batch.options.scoring.mismatch
                 is_found = match["score"] > 0 and (search["blocks"] == 8 or total < BYTE_MAXIMUM)
                 if is_found:
@@ -132,20 +133,16 @@ def _plan_search(
 
 
 @inline
-def _match_of(batch: Batch, strands: Strands, search: Any, known: Searches, work: Workspace) -> Any:
-    for number in range(len(known.searches)):
-        other = known.searches[number]
+def _number_of(search: Any, searches: Array) -> int:
+    for number in range(len(searches)):
+        other = searches[number]
         if (
             other["window_begin"] == search["window_begin"]
             and other["rows"] == search["rows"]
             and other["is_reverse"] == search["is_reverse"]
         ):
-            return known.matches[number]
-    scoring, match = batch.options.scoring, work.own.matches[0]
-    query = strands.reverse if search["is_reverse"] else strands.forward
-    min_score = scoring.match * batch.options.min_seed_length
-    search_mate(batch.genome, scoring, min_score, query, search, work.matrix, match)
-    return match
+            return number
+    return UNKNOWN
 
 
 @inline

@@ -1,22 +1,23 @@
-"""The local alignment of mate rescue, with SIMD. reference/local_alignment.py defines it.
+"""The local alignments of mate rescue, with SIMD. reference/local_alignment.py defines them.
 
-The read is striped, as by Farrar (Bioinformatics 23, 2007): each lane has a run of consecutive
-columns, and a row takes one step for each column of a run.
+Each lane has a search of its own, so no value crosses lanes. Scores are unsigned, and of the
+narrowest type that holds them: a subtraction that stops at 0 is what makes the alignment local.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from align_bwamem.cpu.scoring import pair_score
 from align_bwamem.index.genome import forward_base
-from align_bwamem.options import Scoring
+from align_bwamem.options import AMBIGUOUS_PENALTY, Scoring
 from align_bwamem.postprocess.hits import PackedGenome
+from align_bwamem.postprocess.slices import Batch
 from hetbench import Array, lanes
 from hetbench.jit import bare, inline
+from hetbench.sequences import AMBIGUOUS
 
-LANES = 16
-BEYOND_READ = -16_000  # the score of a column past the padding
+LANES = 64
+ALIGNMENT = 64  # bytes, so that no vector spans two cache lines
 # These are the structs of kernels/mate_search.h, which describes their fields.
 SEARCH = np.dtype(
     [("first_base", np.int64), ("window_begin", np.int64)]
@@ -25,71 +26,108 @@ SEARCH = np.dtype(
 MATCH = np.dtype(
     [(name, np.int32) for name in ("score", "tandem_score", "begin", "end", "first_row", "end_row")]
 )
+_PASS = np.dtype([(name, np.int64) for name in ("length", "rows", "flipped_rows")])
 
 
-class Matrix(NamedTuple):
-    """The working arrays of a search. Column j is in step j % steps, at lane j // steps."""
+class _Matrix(NamedTuple):
+    """The working arrays. Each has LANES elements for every column, or for every row."""
 
-    profile: Array  # for each base of the text, its score against each column
+    codes: Array  # each column's base
+    mismatches: Array  # what the column costs against another base
+    uncut: Array  # 0 where a free insertion is cut, and all ones elsewhere
     cells: Array  # the best score of each cell of the row (H)
     deletions: Array  # the best score that enters the next row in a deletion (E)
-    best_cells: Array  # `cells` of the best row so far
-    lane_numbers: Array
-    maxima: Array  # of each row, or 0 if that is below the threshold
+    text: Array  # each row's base
+    maxima: Array  # each row's best score,
+    best_columns: Array  # and the first column that has it
 
 
-class _Pass(NamedTuple):
-    """As in kernels/mate_search.h."""
-
-    length: int
-    rows: int
-    flipped_rows: int
-    threshold: int  # the least score that matters. A flipped pass stops at the first row with it
-
-
-def make_matrix(scoring: Scoring, max_length: int, max_rows: int) -> Matrix:
-    """For reads of up to `max_length` bases, of 16-bit integers if every score fits."""
-    size = (max_length // LANES + 1) * LANES * (1 if scoring.insertion_open else 2)  # for 8 blocks
-    highest = (scoring.match + scoring.insertion_extend) * size
-    memory = np.empty(7 * size + LANES, np.int16 if highest < 2**15 else np.int32)
-    rows = memory[-memory.ctypes.data // memory.itemsize % LANES :][: 7 * size].reshape(7, size)
-    numbers = np.arange(LANES, dtype=memory.dtype)
-    return Matrix(rows[:4], rows[4], rows[5], rows[6], numbers, np.empty(max_rows, np.int32))
+def search_mates(batch: Batch, searches: Array) -> Array:
+    """A match for each search. It is fastest if neighbours have reads of about one length."""
+    scoring, matches = batch.options.scoring, np.zeros(len(searches), MATCH)
+    columns = -(-int(searches["length"].max()) // 16) * 16
+    highest = scoring.match * int(searches["length"].max()) + scoring.mismatch
+    dtype = np.min_scalar_type(max(highest + 1, columns - 1))
+    sizes = LANES * np.repeat([columns, int(searches["rows"].max())], [5, 3])
+    memory = np.empty(sizes.sum() + ALIGNMENT, dtype)
+    memory = memory[-memory.ctypes.data % ALIGNMENT // dtype.itemsize :]
+    matrix = _Matrix(*np.split(memory, sizes.cumsum())[:-1])
+    min_score, passes = scoring.match * batch.options.min_seed_length, np.empty(LANES, _PASS)
+    _search(batch.genome, scoring, min_score, batch.reads.bases, searches, passes, matrix, matches)
+    return matches
 
 
 @bare
-def search_mate(
+def _search(
     genome: PackedGenome,
     scoring: Scoring,
     min_score: int,
-    query: Array,
-    search: np.void,
-    matrix: Matrix,
-    match: np.void,
+    bases: Array,
+    all_searches: Array,
+    passes: Array,
+    matrix: _Matrix,
+    all_matches: Array,
 ) -> None:
-    """Fill in `match`. `query` is the read as it is searched."""
-    rows, match["score"] = int(np.int64(search["rows"])), 0
-    one_pass = _Pass(len(query), rows, 0, min_score)
-    score, end, end_row = _fill_rows(genome, scoring, query, search, one_pass, matrix)
-    if score < min_score:
-        return
-    match["tandem_score"] = _tandem_score(scoring, matrix.maxima[:rows], score, end_row - 1)
-    one_pass = _Pass(end, rows, end_row, score)
-    again, length, row_count = _fill_rows(genome, scoring, query, search, one_pass, matrix)
-    if again == score:
-        match["score"], match["begin"], match["end"] = score, end - length, end
-        match["first_row"], match["end_row"] = end_row - row_count, end_row
+    """The first pass finds each match's end, and the second runs backwards from it to its start."""
+    for first in range(0, len(all_searches), LANES):
+        searches, matches = all_searches[first : first + LANES], all_matches[first : first + LANES]
+        for lane in range(len(searches)):
+            one, search = passes[lane], searches[lane]
+            one["length"], one["rows"], one["flipped_rows"] = search["length"], search["rows"], 0
+        _fill_rows(genome, scoring, bases, searches, passes, matrix)
+        for lane in range(len(searches)):
+            _find_end(scoring, min_score, matrix, lane, passes[lane], matches[lane])
+        _fill_rows(genome, scoring, bases, searches, passes, matrix)
+        for lane in range(len(searches)):
+            _find_start(matrix, lane, passes[lane]["rows"], matches[lane])
 
 
 @inline
-def _tandem_score(scoring: Scoring, maxima: Array, score: int, last_row: int) -> int:
+def _find_end(
+    scoring: Scoring, min_score: int, matrix: _Matrix, lane: int, one: np.void, match: np.void
+) -> None:
+    """Read the first pass's result into `match`, and make `one` the second pass."""
+    maxima, score, last_row = matrix.maxima[lane : one["rows"] * LANES : LANES], 0, 0
+    for row in range(len(maxima)):
+        if maxima[row] > score:
+            score, last_row = maxima[row], row
+    if score < min_score:
+        one["length"] = one["rows"] = 0
+        return
+    match["score"], match["end_row"] = score, last_row + 1
+    match["end"] = np.int64(matrix.best_columns[last_row * LANES + lane]) + 1
+    match["tandem_score"] = _tandem_score(scoring, min_score, maxima, score, last_row)
+    one["length"], one["flipped_rows"] = match["end"], match["end_row"]
+    if scoring.insertion_open:  # then the match can afford only this many deleted bases
+        deleted = (scoring.match * match["end"] - score) // scoring.deletion_extend
+        one["rows"] = min(match["end_row"], match["end"] + deleted)
+
+
+@inline
+def _find_start(matrix: _Matrix, lane: int, rows: int, match: np.void) -> None:
+    """Complete the match from the first row that reaches its score, or else withdraw it."""
+    score, match["score"] = match["score"], 0
+    for row in range(rows):
+        highest = matrix.maxima[row * LANES + lane]
+        if highest >= score:
+            match["begin"] = match["end"] - 1 - np.int64(matrix.best_columns[row * LANES + lane])
+            match["first_row"] = match["end_row"] - 1 - row
+            match["score"] = score if highest == score else 0
+            return
+
+
+@inline
+def _tandem_score(
+    scoring: Scoring, min_score: int, maxima: Array, score: int, last_row: int
+) -> int:
     """The highest peak among the rows' scores that is not near the match's last row, or -1."""
     reach, tandem, peak, peak_row = -(-score // scoring.match), -1, -1, -2
     for row in range(len(maxima)):
-        if maxima[row] and row != peak_row + 1:
-            tandem = max(tandem, peak) if abs(peak_row - last_row) > reach else tandem
-            peak, peak_row = maxima[row], row
-        elif maxima[row] > max(peak, 0):
+        if maxima[row] < min_score:
+            continue
+        if row != peak_row + 1 and abs(peak_row - last_row) > reach:
+            tandem = max(tandem, peak)
+        if row != peak_row + 1 or maxima[row] > peak:
             peak, peak_row = maxima[row], row
     return max(tandem, peak) if abs(peak_row - last_row) > reach else tandem
 
@@ -98,67 +136,80 @@ def _tandem_score(scoring: Scoring, maxima: Array, score: int, last_row: int) ->
 def _fill_rows(
     genome: PackedGenome,
     scoring: Scoring,
-    query: Array,
-    search: np.void,
-    one_pass: _Pass,
-    matrix: Matrix,
-) -> tuple[int, int, int]:
-    """The best score, and the numbers of columns and of rows up to its first cell."""
-    length, flipped_rows = one_pass.length, one_pass.flipped_rows
-    block = -(-length // search["blocks"])
-    padded = block * search["blocks"]
-    steps = -(-padded // LANES) if scoring.insertion_open else block  # lanes cut as blocks do
-    for column in range(steps * LANES):
-        slot = column % steps * LANES + column // steps
-        matrix.cells[slot] = matrix.deletions[slot] = 0
-        for base in range(4):
-            matrix.profile[base, slot] = 0 if column < padded else BEYOND_READ
-            if column < length:
-                code = query[length - 1 - column if flipped_rows else column]
-                matrix.profile[base, slot] = pair_score(scoring, code, base)
-    best = best_rows = 0
-    for row in range(one_pass.rows if length else 0):
-        position = search["window_begin"] + (flipped_rows - 1 - row if row < flipped_rows else row)
-        forward = min(position, 2 * genome.bounds[-1] - 1 - position)
-        base = forward_base(genome.packed, forward) ^ 3 * (forward != position)
-        matrix.maxima[row] = highest = _fill_row(scoring, matrix, base, steps, one_pass.threshold)
-        if highest > best:
-            best, best_rows = highest, row + 1
-            for slot in range(0, steps * LANES, LANES):
-                lanes.store(matrix.best_cells, slot, lanes.load(matrix.cells, slot, LANES))
-            if flipped_rows:
-                break
-    for column in range(length if best else 0):
-        if matrix.best_cells[column % steps * LANES + column // steps] == best:
-            return best, column + 1, best_rows
-    return 0, 0, 0
+    bases: Array,
+    searches: Array,
+    passes: Array,
+    matrix: _Matrix,
+) -> None:
+    """Make one pass for each search. A lane's rows past those of its pass mean nothing."""
+    highest = np.iinfo(matrix.cells.dtype).max
+    matrix.codes[:], matrix.mismatches[:], matrix.uncut[:] = AMBIGUOUS, highest, highest
+    matrix.cells[:] = matrix.deletions[:] = 0
+    columns = rows = 0
+    for lane in range(len(searches)):
+        padded = _load_read(scoring, bases, searches[lane], passes[lane], matrix, lane)
+        _load_window(genome, searches[lane], passes[lane], matrix, lane)
+        columns, rows = max(columns, padded), max(rows, passes[lane]["rows"])
+    for row in range(rows):
+        _fill_row(scoring, matrix, row, columns)
 
 
 @inline
-def _fill_row(scoring: Scoring, matrix: Matrix, base: int, steps: int, threshold: int) -> int:
-    """Compute the next row. Return its maximum, or 0 if that is below the threshold."""
-    profile, extend = matrix.profile[base], scoring.insertion_extend
-    zero = insertions = maxima = lanes.splat(matrix.cells.dtype.type(0), LANES)
-    diagonals = lanes.follow(zero, lanes.load(matrix.cells, (steps - 1) * LANES, LANES))
-    for slot in range(0, steps * LANES, LANES):
-        deletions = lanes.load(matrix.deletions, slot, LANES)
-        cells = lanes.maximum(lanes.add(diagonals, lanes.load(profile, slot, LANES)), deletions)
-        maxima = lanes.maximum(maxima, cells)
-        opened = lanes.subtract(cells, scoring.insertion_open)
-        cells, diagonals = lanes.maximum(cells, insertions), lanes.load(matrix.cells, slot, LANES)
-        lanes.store(matrix.cells, slot, cells)
-        deletions = lanes.maximum(deletions, lanes.subtract(cells, scoring.deletion_open))
-        deletions = lanes.maximum(lanes.subtract(deletions, scoring.deletion_extend), zero)
-        lanes.store(matrix.deletions, slot, deletions)
-        insertions = lanes.subtract(lanes.maximum(insertions, opened), extend)
-    if lanes.to_bits(lanes.greater(insertions, zero)):  # some go on into the next lanes
-        insertions = lanes.follow(zero, insertions)
-        if scoring.insertion_open:
-            slope = lanes.multiply(lanes.load(matrix.lane_numbers, 0, LANES), steps * extend)
-            insertions = lanes.subtract(lanes.running_maximum(lanes.add(insertions, slope)), slope)
-        for slot in range(0, steps * LANES if scoring.insertion_open else 1, LANES):
-            cells = lanes.maximum(lanes.load(matrix.cells, slot, LANES), insertions)
-            lanes.store(matrix.cells, slot, cells)
-            insertions = lanes.subtract(insertions, extend)
-    highest = lanes.greatest(maxima)
-    return int(highest) if highest >= threshold else 0
+def _load_read(
+    scoring: Scoring, bases: Array, search: np.void, one: np.void, matrix: _Matrix, lane: int
+) -> int:
+    """Return the number of columns, with their padding."""
+    block = -(-one["length"] // search["blocks"])
+    for column in range(block * search["blocks"]):
+        slot, cost = np.uint64(column * LANES + lane), 0
+        if column < one["length"]:
+            at = one["length"] - 1 - column if one["flipped_rows"] else column
+            at = search["length"] - 1 - at if search["is_reverse"] else at
+            code = bases[np.uint64(search["first_base"] + at)]
+            matrix.codes[slot] = code ^ 3 * search["is_reverse"]
+            cost = AMBIGUOUS_PENALTY if code == AMBIGUOUS else scoring.mismatch
+        matrix.mismatches[slot] = cost
+    for number in range(search["blocks"] if block else 0):
+        matrix.uncut[number * block * LANES + lane] = 0
+    return int(block * search["blocks"])
+
+
+@inline
+def _load_window(
+    genome: PackedGenome, search: np.void, one: np.void, matrix: _Matrix, lane: int
+) -> None:
+    flipped_rows, last = one["flipped_rows"], 2 * genome.bounds[-1] - 1
+    for row in range(one["rows"]):
+        position = search["window_begin"] + (flipped_rows - 1 - row if row < flipped_rows else row)
+        forward = min(position, last - position)
+        base = forward_base(genome.packed, forward) ^ 3 * (forward != position)
+        matrix.text[np.uint64(row * LANES + lane)] = base
+
+
+@inline
+def _fill_row(scoring: Scoring, matrix: _Matrix, row: int, columns: int) -> None:
+    highest, lower = np.iinfo(matrix.cells.dtype).max, lanes.subtract_saturating
+    deletion_open = min(scoring.deletion_open, highest)
+    deletion_extend = min(scoring.deletion_extend, highest)
+    insertion_open = min(scoring.insertion_open, highest)
+    insertion_extend = min(scoring.insertion_extend, highest)
+    text, zero = lanes.load(matrix.text, row * LANES, LANES), matrix.cells.dtype.type(0)
+    diagonals = insertions = maxima = best_columns = numbers = lanes.splat(zero, LANES)
+    for slot in range(0, columns * LANES, LANES):
+        is_match = lanes.equal(lanes.load(matrix.codes, slot, LANES), text)
+        cells = lanes.add(diagonals, lanes.both(is_match, scoring.match + scoring.mismatch))
+        deletions, entering = lanes.load(matrix.deletions, slot, LANES), insertions
+        cells = lanes.maximum(lower(cells, lanes.load(matrix.mismatches, slot, LANES)), deletions)
+        if not insertion_open:
+            insertions = lanes.both(insertions, lanes.load(matrix.uncut, slot, LANES))
+        diagonals = lanes.load(matrix.cells, slot, LANES)
+        lanes.store(matrix.cells, slot, lanes.maximum(cells, entering))
+        opened, cells = lower(cells, insertion_open), lanes.maximum(cells, insertions)
+        insertions = lower(lanes.maximum(insertions, opened), insertion_extend)
+        deletions = lanes.maximum(deletions, lower(cells, deletion_open))
+        lanes.store(matrix.deletions, slot, lower(deletions, deletion_extend))
+        raised = lanes.maximum(maxima, cells)
+        best_columns = lanes.maximum(best_columns, lower(numbers, lanes.equal(raised, maxima)))
+        maxima, numbers = raised, lanes.add(numbers, 1)
+    lanes.store(matrix.maxima, row * LANES, maxima)
+    lanes.store(matrix.best_columns, row * LANES, best_columns)

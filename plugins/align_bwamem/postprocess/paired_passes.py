@@ -9,13 +9,13 @@ import numpy as np
 from align_bwamem.postprocess import insert_size
 from align_bwamem.postprocess.hits import HIT, Scratch, make_scratch
 from align_bwamem.postprocess.mate_rescue import (
+    UNKNOWN,
     Searches,
-    Workspace,
     count_anchors,
     list_searches,
     rescue,
 )
-from align_bwamem.postprocess.mate_search import MATCH, SEARCH, make_matrix
+from align_bwamem.postprocess.mate_search import LANES, MATCH, SEARCH, search_mates
 from align_bwamem.postprocess.pairing import pair_ends
 from align_bwamem.postprocess.sam_settings import SamSettings
 from align_bwamem.postprocess.slices import Batch, Slice, mate_of, span, strands_of
@@ -24,6 +24,7 @@ from hetbench import Array, Device
 from hetbench.jit import bare
 
 Search = Callable[[Array], Array]  # makes an array of SEARCH on an accelerator, into one of MATCH
+MAX_SEARCHES_PER_TASK = 16 * LANES
 
 
 def rescue_mates(
@@ -46,14 +47,14 @@ def rescue_mates(
     def plan(number: int) -> tuple[Array, Array]:
         part = parts[number]
         bounds = np.zeros(len(part.hit_bounds), np.int64)
-        searches = np.empty(_max_searches(batch, sizes[number], part) + 1 if search else 0, SEARCH)
-        if search:
-            _list_searches(batch, sizes[number], part, searches, bounds)
+        searches = np.empty(_max_searches(batch, sizes[number], part) + 1, SEARCH)
+        _list_searches(batch, sizes[number], part, searches, bounds)
         return bounds, searches[: bounds[-1]]
 
     plans = list(device.map(plan, range(len(parts))))
     searches = np.concatenate([own for _, own in plans])
-    matches = search(searches).astype(MATCH) if search and len(searches) else np.empty(0, MATCH)
+    search = search or functools.partial(_search_on_threads, batch, device)
+    matches = search(searches).astype(MATCH) if len(searches) else np.empty(0, MATCH)
     found = np.split(matches, np.cumsum([len(own) for _, own in plans])[:-1])
     return [
         functools.partial(_rescued, batch, own_sizes, part, bounds, Searches(own, own_matches))
@@ -61,6 +62,18 @@ def rescue_mates(
             sizes, parts, plans, found, strict=True
         )
     ]
+
+
+def _search_on_threads(batch: Batch, device: Device, searches: Array) -> Array:
+    order, matches = np.argsort(searches["length"], kind="stable"), np.empty(len(searches), MATCH)
+    size = min(-(-len(searches) // (LANES * device.threads)) * LANES, MAX_SEARCHES_PER_TASK)
+
+    def run_task(first: int) -> None:
+        numbers = order[first : first + size]
+        matches[numbers] = search_mates(batch, searches[numbers])
+
+    list(device.map(run_task, range(0, len(searches), size)))
+    return matches
 
 
 def _max_searches(batch: Batch, sizes: Array, part: Slice) -> int:
@@ -73,13 +86,17 @@ def _rescued(
 ) -> tuple[Slice, Array]:
     hits = np.empty(part.hit_bounds[-1] + _max_searches(batch, sizes, part), HIT)
     rescued = part._replace(hit_bounds=np.zeros_like(part.hit_bounds), hits=hits)
-    length = int(np.diff(batch.reads.bounds[part.first :][: len(part.hit_bounds)]).max())
-    rows = min(max((sizes["high"] - sizes["low"]).max(), 0) + length, batch.genome.bounds[-1])
-    own = Searches(np.empty(1, SEARCH), np.empty(1, MATCH))
-    work = Workspace(make_matrix(batch.options.scoring, length, rows), own)
     scratch = make_scratch((1 + len(sizes)) * np.diff(part.hit_bounds).max())
-    _rescue_reads(batch, sizes, part, rescued, bounds, known, work, scratch)
-    return rescued, sizes
+    lacking, done = np.empty(1, SEARCH), 0
+    while True:
+        done = _rescue_reads(batch, sizes, part, rescued, bounds, known, lacking, scratch, done)
+        if done == len(bounds) - 1:
+            return rescued, sizes
+        known = Searches(
+            np.insert(known.searches, bounds[done], lacking),
+            np.insert(known.matches, bounds[done], search_mates(batch, lacking)),
+        )
+        bounds[done + 1 :] += 1
 
 
 @bare
@@ -113,11 +130,15 @@ def _rescue_reads(
     rescued: Slice,
     bounds: Array,
     known: Searches,
-    work: Workspace,
+    lacking: Array,
     scratch: Scratch,
-) -> None:
-    """Copy each read's hits into `rescued`, and add to them there."""
-    for number in range(len(bounds) - 1):
+    done: int,
+) -> int:
+    """Copy each read's hits into `rescued`, and add to them there, after the first `done` reads.
+
+    Return the number now done. If that is not all, the next read needs the search in `lacking`.
+    """
+    for number in range(done, len(bounds) - 1):
         read, before = part.first + number, part.hits[span(part, number)]
         hits, count = rescued.hits[rescued.hit_bounds[number] :], len(before)
         for offset in range(count):
@@ -125,14 +146,14 @@ def _rescue_reads(
         if batch.ends[read] != SINGLE:
             mates = part.hits[span(part, mate_of(batch, part, number))]
             anchors = mates[: count_anchors(batch, mates)]
-            first, end, strands = (
-                bounds[number],
-                bounds[number + 1],
-                strands_of(batch, part, number),
-            )
+            first, end = bounds[number], bounds[number + 1]
             own = Searches(known.searches[first:end], known.matches[first:end])
-            count = rescue(batch, sizes, anchors, read, strands, hits, count, own, work, scratch)
+            strands, search = strands_of(batch, part, number), lacking[0]
+            count = rescue(batch, sizes, anchors, read, strands, hits, count, own, search, scratch)
+            if count == UNKNOWN:
+                return number
         rescued.hit_bounds[number + 1] = rescued.hit_bounds[number] + count
+    return len(bounds) - 1
 
 
 @bare

@@ -12,7 +12,7 @@ from align_bwamem.index.build import build_index
 from align_bwamem.index.genome import from_records
 from align_bwamem.io import fastq
 from align_bwamem.io.pairs import with_layout
-from align_bwamem.postprocess import sam_records
+from align_bwamem.postprocess import paired_passes, sam_records
 from align_bwamem.postprocess.sam_settings import SamSettings
 from align_bwamem.sam_problem import make_sam_problem
 from bwa_agreement import run
@@ -115,6 +115,11 @@ def test_the_device_makes_the_searches_with_however_few_threads(variant, monkeyp
     monkeypatch.setattr(mate_search, "MAX_EDGE_BYTES", 50_000)
     assert_as_bwa(*all_orientations(), **on(variant))
     assert sum(searched) > 500
+
+
+def test_a_search_that_was_not_foreseen_is_made_when_it_is_needed(monkeypatch):
+    monkeypatch.setattr(paired_passes, "_list_searches", lambda *_: None)
+    assert_as_bwa(*all_orientations(), **on("cpu"))
 
 
 @pytest.mark.parametrize("variant", TUNED)
