@@ -1,8 +1,7 @@
-"""The peak memory of `bench align` for 1 and for 10 million reads, which are piped in.
+"""The peak memory of `bench align` for 1 and for 10 million reads, which are piped in."""
 
-Usage: align_memory.py REFERENCE [VARIANT]
-"""
-
+import argparse
+import contextlib
 import os
 import subprocess
 import sys
@@ -11,37 +10,46 @@ from pathlib import Path
 import numpy as np
 
 from align_bwamem.index.store import find_index
-from align_bwamem.io.simulate import simulate_reads
+from align_bwamem.io.simulate import simulate_pairs, simulate_reads
 from hetbench.sequences import decode
 
 READS_PER_CHUNK, READ_LENGTH = 20_000, 150
 
 
-def peak_bytes(reference: Path, variant: str, count: int) -> int:
-    genome, random = find_index(reference).genome, np.random.default_rng(0)
-    command = [sys.executable, "-m", "hetbench", "align", str(reference), "-"]
-    with subprocess.Popen(
-        [*command, "--variant", variant], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
-    ) as bench:
-        assert bench.stdin
+def peak_bytes(arguments: argparse.Namespace, count: int) -> int:
+    genome, random = find_index(arguments.reference).genome, np.random.default_rng(0)
+    simulate, ends = (simulate_pairs, 2) if arguments.pairs else (simulate_reads, 1)
+    outlets, inlets = zip(*(os.pipe() for _ in range(ends)), strict=True)
+    command = [sys.executable, "-m", "hetbench", "align", "--variant", arguments.variant]
+    command += [arguments.reference, *(f"/dev/fd/{outlet}" for outlet in outlets)]
+    bench = subprocess.Popen(command, pass_fds=outlets, stdout=subprocess.DEVNULL)
+    for outlet in outlets:
+        os.close(outlet)
+    with contextlib.ExitStack() as stack:
+        streams = [stack.enter_context(os.fdopen(inlet, "w")) for inlet in inlets]
         for _ in range(count // READS_PER_CHUNK):
-            chunk = simulate_reads(random, genome, READS_PER_CHUNK, READ_LENGTH, 0.01, 0)
+            chunk = simulate(random, genome, READS_PER_CHUNK // ends, READ_LENGTH, 0.01, 0)
             bases = decode(chunk.bases)
-            reads = (bases[at : at + READ_LENGTH] for at in range(0, len(bases), READ_LENGTH))
-            bench.stdin.write("".join(f"@read\n{read}\n+\n{read}\n" for read in reads).encode())
-        bench.stdin.close()
-        _, status, usage = os.wait4(bench.pid, 0)
+            reads = [bases[at : at + READ_LENGTH] for at in range(0, len(bases), READ_LENGTH)]
+            for end, stream in enumerate(streams):
+                stream.write("".join(f"@read\n{read}\n+\n{read}\n" for read in reads[end::ends]))
+    _, status, usage = os.wait4(bench.pid, 0)
     if status:
         sys.exit("bench align failed")
     return usage.ru_maxrss * 1024
 
 
-def main(reference: str, variant: str = "cpu") -> None:
-    peak_bytes(Path(reference), variant, READS_PER_CHUNK)  # compile first, as that has its own peak
-    small, large = (peak_bytes(Path(reference), variant, count) for count in (10**6, 10**7))
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("reference", type=Path)
+    parser.add_argument("variant", nargs="?", default="cpu")
+    parser.add_argument("--pairs", action="store_true", help="half as many pairs, in two pipes")
+    arguments = parser.parse_args()
+    peak_bytes(arguments, READS_PER_CHUNK)  # compile first, as that has its own peak
+    small, large = (peak_bytes(arguments, count) for count in (10**6, 10**7))
     print(f"1 million reads   {small / 2**20:,.0f} MiB")
     print(f"10 million reads  {large / 2**20:,.0f} MiB  {large / small - 1:+.1%}")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
