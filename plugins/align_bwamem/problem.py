@@ -27,8 +27,7 @@ class Reads(NamedTuple):
     """A batch of reads, whose bases are coded 0 to 3 for A, C, G and T, and 4 for any other.
 
     Read i is bases[bounds[i] : bounds[i + 1]], and `name_bounds` divides `names` in the same way.
-    `qualities` has one character per base, or is empty. Only the SAM writer needs the qualities, so
-    a problem does not hold them.
+    `qualities` has one character per base, or is empty. Only a problem of the stage SAM holds them.
     """
 
     bases: Array

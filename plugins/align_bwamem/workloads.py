@@ -46,6 +46,7 @@ WORKLOADS = [
     _to_sam("paired", {**_SAM_INPUT, "n_pairs": 1000}, "the same for pairs, with mate rescue"),
     _to_sam("paired_files", {}, "your genome and pairs, to SAM", "reference", "reads", "mates"),
 ]
+_WITH_ALT_CONTIG = ("single", "paired")
 GROUPS = dict.fromkeys(("check", "history"), ("small", "single", "paired"))
 PARAMETERS = [
     Parameter("reference", Path, "FASTA, plain or compressed"),
@@ -63,10 +64,6 @@ PARAMETERS = [
 
 
 def prepare(workload: Workload) -> Problem:
-    from align_bwamem.io import pairs
-    from align_bwamem.postprocess.sam_settings import SamSettings
-    from align_bwamem.sam_problem import make_sam_problem, single_layout
-
     params = workload.params
     settings = {
         name: params[name] for name in (*options.DEFAULTS, *options.OPTIONAL) if name in params
@@ -75,8 +72,18 @@ def prepare(workload: Workload) -> Problem:
     index, reads = _from_files(params) if "reads" in params else _simulated(workload)
     if params["stage"] != SAM:
         return make_problem(index, reads, settings, params["stage"])
+    return _sam_problem(index, reads, settings, bool(params.keys() & {"mates", "n_pairs"}))
+
+
+def _sam_problem(
+    index: "Index", reads: Reads, settings: Mapping[str, Any], are_paired: bool
+) -> Problem:
+    from align_bwamem.io import pairs
+    from align_bwamem.postprocess.sam_settings import SamSettings
+    from align_bwamem.sam_problem import make_sam_problem, single_layout
+
     layout = single_layout(0, reads.size)
-    if reads.size and params.keys() & {"mates", "n_pairs"}:
+    if reads.size and are_paired:
         ((reads, layout),) = pairs.paired_batches(
             [reads], pairs.BASES_PER_THREAD, len(reads.bases) + 1
         )
@@ -109,7 +116,7 @@ def _simulated(workload: Workload) -> tuple["Index", Reads]:
         index = find_index(params["reference"])
     else:
         index = generated_index(workload.seed, params["genome_length"])
-    if workload.variants:  # those that go as far as SAM by default
+    if workload.name in _WITH_ALT_CONTIG:
         index = replace(index, is_alt=np.array([0, 0, 1, 0], np.uint8))
     sizes = (params[key] for key in (name, "read_length", "substitutions", "indels"))
     simulate = partial(simulate_pairs, poor_share=POOR_MATES) if per_item == 2 else simulate_reads

@@ -18,6 +18,7 @@ from asv.util import UserError
 from hetbench.devices.discovery import find_devices
 from hetbench.devices.info import cpu_info
 from hetbench.history.card import chosen_card
+from hetbench.history.suite import PROCESSES_VARIABLE
 from hetbench.support.errors import HetbenchError
 from hetbench.support.git import try_git
 
@@ -50,8 +51,8 @@ def describe_machine(name: str | None) -> dict[str, str]:
 
 
 @functools.cache  # one command loads the machine several times
-def _warn() -> None:
-    if os.environ.get("HETBENCH_ASV_PROCESSES") == "6":
+def _warn_of_misleading_runs() -> None:
+    if os.environ.get(PROCESSES_VARIABLE) == "6":
         log.warning("With six processes, asv's test can never find a change. Use seven or more.")
     if try_git(Path.cwd(), "status", "--porcelain", "--untracked-files=no"):
         log.warning(UNCOMMITTED)
@@ -63,7 +64,7 @@ def setup() -> None:
 
     def load_described(machine_name: str | None = None, **options: Any) -> Any:
         description = describe_machine(machine_name)
-        _warn()
+        _warn_of_misleading_runs()
         MachineCollection.save(description["machine"], description, _path=options.get("_path"))
         return load(machine_name=description["machine"], **options)
 

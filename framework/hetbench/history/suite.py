@@ -19,7 +19,7 @@ from hetbench.api.compare import compare
 from hetbench.devices.discovery import find_devices
 from hetbench.history.card import chosen_card
 from hetbench.measure.plan import DEFAULT_TIMEOUT_SECONDS
-from hetbench.plugin.declarations import REFERENCE, Parameter, Plugin, Variant, Workload
+from hetbench.plugin.declarations import Parameter, Plugin, Variant, Workload
 from hetbench.plugin.registry import installed_plugins, load_plugin
 from hetbench.results.loading import load_run
 from hetbench.results.row import Row
@@ -77,7 +77,7 @@ def _classes(
         definition = repr((sorted(workload.params.items()), workload.seed))
         version = hashlib.sha256(definition.encode()).hexdigest()[:6]
         for variant in variants:
-            if workload.variants and variant.name not in (REFERENCE, *workload.variants):
+            if not workload.is_for(variant.name):
                 continue
             words = (name, variant.name, workload.name, version)
             title = "__".join(re.sub(r"\W", "_", word) for word in words)

@@ -73,7 +73,7 @@ class Case(NamedTuple):
         """The status and the reason, if it is plain without a process that this case cannot run."""
         if self.skip_reason:
             return "skipped", self.skip_reason
-        if workload.variants and self.variant.name not in (REFERENCE, *workload.variants):
+        if not workload.is_for(self.variant.name):
             return "skipped", f"this workload is for {', '.join(workload.variants)}"
         if fault := self.variant.fault_in(self.options):
             return "failed", fault

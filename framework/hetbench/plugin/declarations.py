@@ -152,6 +152,9 @@ class Workload:
     def accepts(self, parameter: str) -> bool:
         return parameter in self.params or parameter in self.needs
 
+    def is_for(self, variant: str) -> bool:
+        return not self.variants or variant in (REFERENCE, *self.variants)
+
 
 @dataclass(frozen=True)
 class Work:

@@ -105,7 +105,8 @@ class Judge:
         if new and (new.status in ("wrong", "failed") or (old and old.total and not new.total)):
             return Change(old, new, "broken", note=note)
         if not (old and new):
-            return Change(old, new, "unpaired", note="; ".join(filter(None, (why_alone, note))))
+            note = "; ".join(filter(None, (why_alone, note))) or None
+            return Change(old, new, "unpaired", note=note)
         if not new.total:
             return Change(old, new, "unverified", note=note)
         if not old.total:

@@ -28,12 +28,8 @@ _AT = ord("@")
 _Item = TypeVar("_Item")
 
 
-def read_batches(path: Path, batch_bases: int) -> Iterator[Reads]:
-    """Yield batches of about `batch_bases` bases. A read's name is its header's first word."""
-    return batches_of(read_chunks(path), batch_bases)
-
-
 def batches_of(chunks: Iterable[Reads], batch_bases: int) -> Iterator[Reads]:
+    """The same reads, in batches of about `batch_bases` bases."""
     pending: list[Reads] = []
     remaining = batch_bases
     for chunk in chunks:

@@ -6,7 +6,7 @@ previous one.
 
 import itertools
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -38,7 +38,6 @@ from hetbench import (
     show_progress,
 )
 
-Buffers = Sequence[Array]  # one batch's output, as byte arrays to be written in order
 _Item = TypeVar("_Item")
 
 
@@ -102,7 +101,7 @@ def align_into(runner: Runner, request: AlignRequest, output: Path | None) -> No
 
 def align_file(
     runner: Runner, request: AlignRequest, index: Index | None = None
-) -> Iterator[Buffers]:
+) -> Iterator[Array]:
     """Yield the SAM header, if the format is SAM, and then the output for each batch of reads."""
     # The first batch is parsed now, so that a bad file is refused before a slow index build.
     batches = compute_first_item(read_ahead(_batches(request)))
@@ -110,11 +109,11 @@ def align_file(
     align_batch, done = _batch_aligner(runner, index, request), 0
     if request.output_format == "sam":
         text = header(index.genome.contigs, request.sam, index.is_alt.tolist())
-        yield [np.frombuffer(text, np.uint8)]
+        yield np.frombuffer(text, np.uint8)
     activity = f"{runner.variant.name} on {runner.device.info.name}, reads"
     with nullcontext(lambda *_: None) if request.is_quiet else show_progress(activity) as progress:
         for reads, layout in batches:
-            yield [align_batch(reads, layout)]
+            yield align_batch(reads, layout)
             done += reads.size
             progress(done, None)
 
@@ -135,19 +134,19 @@ def _batches(request: AlignRequest) -> Generator[tuple[Reads, Layout], None, Non
         done += reads.size
 
 
-def write_in_background(outputs: Iterable[Buffers], stream: BinaryIO) -> None:
+def write_in_background(outputs: Iterable[Array], stream: BinaryIO) -> None:
     """Write each batch's output on another thread, while the next batch is being aligned."""
 
-    def write(buffers: Buffers) -> None:
-        stream.writelines(buffer.data for buffer in buffers)
+    def write(text: Array) -> None:
+        stream.write(text.data)
         stream.flush()
 
     writer = ThreadPoolExecutor(1)
-    pending: Future[None] = writer.submit(write, [])
+    pending: Future[None] = writer.submit(stream.flush)
     try:
-        for buffers in outputs:
+        for text in outputs:
             pending.result()
-            pending = writer.submit(write, buffers)
+            pending = writer.submit(write, text)
     except Exception:  # but not Ctrl-C, which must not wait for a stalled pipe
         writer.shutdown()
         raise

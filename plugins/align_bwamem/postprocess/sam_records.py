@@ -31,7 +31,7 @@ from align_bwamem.postprocess.hits import NO_PARENT, PackedGenome, Strands
 from hetbench import Array
 from hetbench.jit import bare, inline
 
-PAIRED, UNMAPPED, MATE_UNMAPPED, REVERSE, MATE_REVERSE, FIRST_END = (
+PAIRED, UNMAPPED, MATE_UNMAPPED, REVERSE, MATE_REVERSE, FIRST_IN_PAIR = (
     1 << n for n in (0, 2, 3, 4, 5, 6)
 )
 NOWHERE = -1
@@ -141,7 +141,7 @@ def _put_fields(
         if here.contig == there.contig:
             span = mate.hits[mate.first]["five_prime"] - read.hits[number]["five_prime"]
     if read.end:  # an unmapped end takes the other's place
-        flag |= PAIRED | FIRST_END * read.end | MATE_UNMAPPED * (mate.first == NOWHERE)
+        flag |= PAIRED | FIRST_IN_PAIR * read.end | MATE_UNMAPPED * (mate.first == NOWHERE)
         here, there = here if number != NOWHERE else there, there if mate.first != NOWHERE else here
     flag |= REVERSE * here.is_reverse | MATE_REVERSE * there.is_reverse
     at = _put_place(out, put_number(out, at, TAB, flag), context, here, False)

@@ -12,7 +12,7 @@ import numpy as np
 from align_bwamem import hooks, options
 from align_bwamem.index.genome import from_records
 from align_bwamem.index.store import find_index
-from align_bwamem.io.reads import concatenate_reads, from_letters, read_batches
+from align_bwamem.io.reads import concatenate_reads, from_letters, read_chunks
 from align_bwamem.io.simulate import generate_genome, simulate_reads
 from align_bwamem.io.stream import AlignRequest, align_file
 from align_bwamem.problem import CHAIN, make_problem
@@ -52,7 +52,7 @@ class ReadSet(NamedTuple):
     reads: Path
 
     def problem(self, stage=CHAIN, **params):
-        reads = concatenate_reads(list(read_batches(self.reads, 1 << 30)))
+        reads = concatenate_reads(list(read_chunks(self.reads)))
         return make_problem(find_index(self.reference), reads, options.DEFAULTS | params, stage)
 
 
@@ -191,7 +191,7 @@ _expected = {}
 
 def text_of(runner, *request, **settings):
     texts = align_file(runner, AlignRequest(*request, **settings))
-    return b"".join(piece.tobytes() for pieces in texts for piece in pieces)
+    return b"".join(text.tobytes() for text in texts)
 
 
 def without_program(sam):

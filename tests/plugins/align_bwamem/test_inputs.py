@@ -116,7 +116,7 @@ def test_samtools_accepts_the_sam_of_every_accepted_file(tmp_path):
 def test_fastq_that_would_make_bad_sam_is_refused(tmp_path, content, cause):
     (tmp_path / "in.fq").write_bytes(content)
     with pytest.raises(InputError, match=cause):
-        list(reads.read_batches(tmp_path / "in.fq", 100))
+        list(reads.read_chunks(tmp_path / "in.fq"))
 
 
 @pytest.mark.parametrize(
@@ -152,7 +152,7 @@ def test_the_command_takes_standard_input():
 def test_a_read_past_the_limit_is_refused(tmp_path, marker):
     (tmp_path / "long").write_text(f"{marker}r\n{'A' * 1_000_001}\n")
     with pytest.raises(InputError, match=r"line 1: .*[a-z]+ the limit of 1,000,000 bases"):
-        list(reads.read_batches(tmp_path / "long", 100))
+        list(reads.read_chunks(tmp_path / "long"))
 
 
 @pytest.mark.parametrize("variant", TUNED)
@@ -172,7 +172,7 @@ def test_fastq_is_read_the_same_wherever_chunks_and_batches_end(tmp_path, monkey
     lines = [f"@r{n} x\n{one}\n+\n{one.replace('A', '@')}\n" for n, one in enumerate(sequences)]
     content = ("\n" * (seed % 2)).join(lines).replace("\n", "\r\n" if seed % 3 else "\n")
     (tmp_path / "in.gz").write_bytes(gzip.compress(content.encode()))
-    batches = list(reads.read_batches(tmp_path / "in.gz", 200))
+    batches = list(reads.batches_of(reads.read_chunks(tmp_path / "in.gz"), 200))
     whole = reads.concatenate_reads(batches)
     assert max(len(batch.bases) for batch in batches) < 230
     assert [decode(one) for one in np.split(whole.bases, whole.bounds[1:-1])] == sequences
