@@ -1,4 +1,4 @@
-"""The peak memory of `bench align` for 1 and for 10 million reads, which are piped in."""
+"""The peak memory of `bench align` for different numbers of reads, which are piped in."""
 
 import argparse
 import contextlib
@@ -20,7 +20,7 @@ def peak_bytes(arguments: argparse.Namespace, count: int) -> int:
     genome, random = find_index(arguments.reference).genome, np.random.default_rng(0)
     simulate, ends = (simulate_pairs, 2) if arguments.pairs else (simulate_reads, 1)
     outlets, inlets = zip(*(os.pipe() for _ in range(ends)), strict=True)
-    command = [sys.executable, "-m", "hetbench", "align", "--variant", arguments.variant]
+    command = [sys.executable, "-m", "hetbench", "align", "-v1", "--variant", arguments.variant]
     command += [arguments.reference, *(f"/dev/fd/{outlet}" for outlet in outlets)]
     bench = subprocess.Popen(command, pass_fds=outlets, stdout=subprocess.DEVNULL)
     for outlet in outlets:
@@ -44,11 +44,12 @@ def main() -> None:
     parser.add_argument("reference", type=Path)
     parser.add_argument("variant", nargs="?", default="cpu")
     parser.add_argument("--pairs", action="store_true", help="half as many pairs, in two pipes")
+    parser.add_argument("--millions", type=int, nargs="+", default=[1, 10], help="of reads")
     arguments = parser.parse_args()
     peak_bytes(arguments, READS_PER_CHUNK)  # compile first, as that has its own peak
-    small, large = (peak_bytes(arguments, count) for count in (10**6, 10**7))
-    print(f"1 million reads   {small / 2**20:,.0f} MiB")
-    print(f"10 million reads  {large / 2**20:,.0f} MiB  {large / small - 1:+.1%}")
+    for millions in arguments.millions:
+        peak = peak_bytes(arguments, millions * 10**6)
+        print(f"{millions:3} million reads  {peak / 2**20:,.0f} MiB", flush=True)
 
 
 if __name__ == "__main__":

@@ -58,7 +58,8 @@ def fastq_chunks(path: Path, stream: io.BufferedReader, comments: bool = False) 
         raw += more or b"\n"
         bounds, name_bounds = np.empty((2, len(raw) // MIN_RECORD_BYTES + 1), np.int64)
         bounds[0] = name_bounds[0] = 0
-        bases, names, qualities = np.empty((3, len(raw)), np.uint8)
+        bases, qualities = np.empty((2, len(raw) // 2), np.uint8)
+        names = np.empty(len(raw), np.uint8)
         chunk = Reads(bases, bounds, names, name_bounds, qualities)
         count, used, lines, status = _parse_fastq(
             np.frombuffer(raw, np.uint8), _CODES, comments, chunk
@@ -70,7 +71,9 @@ def fastq_chunks(path: Path, stream: io.BufferedReader, comments: bool = False) 
             if b"\r+" in raw.partition(b"\n")[0]:
                 status = Status.ONLY_CR
             raise InputError(f"{path}, line {line}: {_MESSAGES[status]}")
-        yield chunk.part(0, count)
+        # Many chunks may be waiting, so none keeps the arrays that were sized for the worst case.
+        bounds, name_bounds = bounds[: count + 1].copy(), name_bounds[: count + 1].copy()
+        yield Reads(bases, bounds, names[: name_bounds[-1]].copy(), name_bounds, qualities)
 
 
 @bare

@@ -1,12 +1,14 @@
 """Paired reads: two files as one, and bwa's batches, each of which has its own insert sizes."""
 
 import contextlib
+import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from align_bwamem.io.reads import concatenate_reads, read_ahead
+from align_bwamem.io.read_ahead import read_ahead
+from align_bwamem.io.reads import concatenate_reads
 from align_bwamem.io.text import name_and_comment
 from align_bwamem.problem import Reads
 from align_bwamem.sam_problem import FIRST_END, SECOND_END, SINGLE, Layout
@@ -35,7 +37,7 @@ def interleaved(
             both = interleave(one.part(0, count), other.part(0, count))
             if (bad := _first_mismatch(both)) < count:
                 names = " and ".join(
-                    repr(side.name(bad).partition(" ")[0]) for side in (one, other)
+                    repr(re.split(r"\s", side.name(bad))[0]) for side in (one, other)
                 )
                 raise InputError(
                     f"{reads} and {mates}, record {done + bad + 1:,}: the names {names} differ"

@@ -1,15 +1,11 @@
 """Batches of reads, of bounded size, from a FASTQ or FASTA file that may be compressed."""
 
 import codecs
-import contextlib
 import io
 import shlex
 import warnings
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -25,7 +21,6 @@ READ_OVERHEAD = 16
 MAX_NAME_BYTES = 254  # in SAM
 ALIGNMENTS = {b"BAM\1": "BAM", b"CRAM": "CRAM", b"@HD\tVN:": "SAM", b"@SQ\tSN:": "SAM"}
 _AT = ord("@")
-_Item = TypeVar("_Item")
 
 
 def batches_of(chunks: Iterable[Reads], batch_bases: int) -> Iterator[Reads]:
@@ -63,7 +58,7 @@ def read_chunks(
             if for_sam and (bad := _first_bad_name(chunk)) < chunk.size:
                 raise InputError(
                     f"{path}, record {count + bad + 1:,}: SAM cannot hold the name "
-                    f"{chunk.name(bad)!r:.40}, as it starts with '@' or has more than "
+                    f"{chunk.name(bad)[:40]!r}, as it starts with '@' or has more than "
                     f"{MAX_NAME_BYTES} characters"
                 )
             count += chunk.size
@@ -71,25 +66,6 @@ def read_chunks(
                 yield chunk
     if not count:
         warnings.warn(f"{path}: holds no reads", InputWarning, stacklevel=2)
-
-
-def read_ahead(items: Generator[_Item, None, None], depth: int = 1) -> Generator[_Item, None, None]:
-    """Yield each item while another thread, which starts now, computes the next `depth`."""
-    reader = ThreadPoolExecutor(1)
-    pending = deque(reader.submit(next, items, None) for _ in range(depth))
-
-    def results() -> Generator[_Item, None, None]:
-        try:
-            while (item := pending.popleft().result()) is not None:
-                pending.append(reader.submit(next, items, None))
-                yield item
-        finally:
-            for future in pending:
-                future.cancel()
-            with contextlib.suppress(RuntimeError):  # Python is exiting
-                reader.submit(items.close)  # which frees a process that is writing to its pipe
-
-    return results()
 
 
 @bare

@@ -21,7 +21,8 @@ from align_bwamem.index.files import index_paths
 from align_bwamem.index.layout import Index
 from align_bwamem.index.store import find_index, index_prefix
 from align_bwamem.io import formats, pairs
-from align_bwamem.io.reads import batches_of, read_ahead, read_chunks
+from align_bwamem.io.read_ahead import read_ahead
+from align_bwamem.io.reads import batches_of, read_chunks
 from align_bwamem.io.text import contigs_of
 from align_bwamem.postprocess.sam_settings import SamSettings, header
 from align_bwamem.postprocess.sam_stage import align_to_sam
