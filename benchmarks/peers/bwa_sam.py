@@ -112,13 +112,13 @@ def compare(arguments: argparse.Namespace, folder: Path) -> bool:
             print(f"{length} bases  {runner.variant.name:7} {outcome}", flush=True)
             is_same &= outcome != "DIFFERENT"
             if arguments.whole:
-                whole = statistics.median(
-                    time_command(runner, prefix, reads, sam) for _ in range(3)
-                )
-                is_same &= digest(sam) == expected
-                print(
-                    f"  whole command {whole:.1f} s, against bwa's {seconds[1]:.1f} s", flush=True
-                )
+                runs = [(time_command(runner, prefix, reads, sam), digest(sam)) for _ in range(3)]
+                outcome = "DIFFERENT"
+                if all(sam_digest == expected for _, sam_digest in runs):
+                    whole = statistics.median(taken for taken, _ in runs)
+                    outcome = f"{whole:.1f} s, against bwa's {seconds[1]:.1f} s"
+                print(f"  whole command {outcome}", flush=True)
+                is_same &= outcome != "DIFFERENT"
     return is_same
 
 

@@ -1,10 +1,11 @@
 """`bench index` and `bench align`."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 import hetbench
 from align_bwamem import options
@@ -26,8 +27,23 @@ class Method(StrEnum):
     rb2 = "rb2"
 
 
+def _parser(
+    name: str, kind: type, minimum: int | None = None, maximum: int | None = None
+) -> Callable[[object], Any]:
+    def parse(value: object) -> Any:
+        try:
+            number = hetbench.Parameter(f"-{name}", kind, minimum=minimum, maximum=maximum)
+            return options.parse_plain(number, str(value))
+        except hetbench.InputError as error:
+            raise BadParameter(str(error).removeprefix(f"-{name} ")) from None
+
+    return parse
+
+
 def _number(letter: str, summary: str, minimum: int = 0, maximum: int = options.MAX_INTEGER) -> Any:
-    return Option(f"-{letter}", metavar="N", min=minimum, max=maximum, help=summary)
+    return Option(
+        f"-{letter}", metavar="N", parser=_parser(letter, int, minimum, maximum), help=summary
+    )
 
 
 def _bwa_option(name: str) -> Any:
@@ -36,7 +52,8 @@ def _bwa_option(name: str) -> Any:
     default = {**options.DEFAULTS, **options.OPTIONAL}[name]
     default = f"{default}{' × A' * (name in options.SCALED_BY_MATCH_SCORE)}"
     summary = f"{parameter.summary[0].upper()}{parameter.summary[1:]} [{default}]."
-    return Option(f"-{name}", metavar="X" if parameter.type is float else "N", help=summary)
+    metavar = "X" if parameter.type is float else "N"
+    return Option(f"-{name}", metavar=metavar, parser=_parser(name, parameter.type), help=summary)
 
 
 def index(
@@ -76,7 +93,14 @@ def align(
     ] = None,
     device: Annotated[str | None, Option(metavar="D", help="From `bench devices`.")] = None,
     threads: Annotated[
-        int | None, Option("-t", "--threads", metavar="N", help="By default, all cores. See -K.")
+        int | None,
+        Option(
+            "-t",
+            "--threads",
+            metavar="N",
+            parser=_parser("t", int),
+            help="By default, all cores. See -K.",
+        ),
     ] = None,
     batch_bases: Annotated[
         int, Option(metavar="N", min=1, max=2**40, help="Bases of reads per batch.")

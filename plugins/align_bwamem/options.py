@@ -11,7 +11,7 @@ from hetbench import Array, InputError, Parameter
 MAX_VALUE = 1_000_000
 MAX_INTEGER = 2**31 - 1
 MAX_SCORE = 127  # of -A and -B, which bwa stores in a signed byte
-MAX_PENALTY = 1000  # of -O, -E and -L, so that every score of any read fits 31 bits
+MAX_PENALTY = 1000  # of -O and -E, so that every score of any read fits 31 bits
 PARAMETERS = [
     Parameter("k", int, "minimum seed length", minimum=1, maximum=MAX_VALUE),
     Parameter("r", float, "re-seed SMEMs of at least k × r bases", minimum=0, maximum=1000),
@@ -135,9 +135,9 @@ def from_params(params: Mapping[str, Any]) -> BwaOptions:
     """The options in a problem's parameters."""
     params = {**OPTIONAL, **params}
     pairs = (
-        *parse_pair("O", params["O"], 0),
-        *parse_pair("E", params["E"], 1),
-        *parse_pair("L", params["L"], 0),
+        *parse_pair("-O", params["O"], 0),
+        *parse_pair("-E", params["E"], 1),
+        *parse_pair("-L", params["L"], 0, MAX_VALUE),
     )
     return BwaOptions(
         min_seed_length=params["k"],
@@ -183,4 +183,11 @@ def parse_pair(
     """The two numbers of an option that is written as "N" or "N,M"."""
     number = Parameter(name, int, minimum=minimum, maximum=maximum)
     texts = SEPARATOR.split(str(value), maxsplit=1)
-    return number.parse(texts[0]), number.parse(texts[-1])
+    return parse_plain(number, texts[0]), parse_plain(number, texts[-1])
+
+
+def parse_plain(parameter: Parameter, text: str) -> Any:
+    """`parameter.parse`, without what only Python reads as a number: bwa would take 1_000 as 1."""
+    if "_" in text or not text.isascii():
+        raise InputError(f"{parameter.name} must be in plain digits, not {text!r}")
+    return parameter.parse(text)

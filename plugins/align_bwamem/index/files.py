@@ -1,9 +1,6 @@
 """Reading, checking and writing bwa's five index files."""
 
 import bisect
-import codecs
-import re
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -19,7 +16,7 @@ from align_bwamem.index.layout import (
     Index,
     bwt_words,
 )
-from hetbench import Array, InputError, InputWarning, write_whole
+from hetbench import Array, InputError, write_whole
 
 SUFFIXES = (".pac", ".ann", ".amb", ".bwt", ".sa")
 NO_COMMENT = b"(null)"
@@ -81,21 +78,6 @@ def read_index(prefix: Path) -> Index:
     with _parsing(paths[".pac"]):
         _require(_bwt_agrees_with_text(index))
     return index
-
-
-def read_alt(path: Path, genome: Genome) -> Array:
-    """For each contig, 1 if a line of the .alt file starts with its name."""
-    text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-    if text.startswith(b"\x1f\x8b"):
-        raise InputError(f"{path}: is compressed, and bwa would ignore what it lists; unpack it")
-    numbers = {contig.name: number for number, contig in enumerate(genome.contigs)}
-    is_alt = np.zeros(len(genome.contigs), np.uint8)
-    names = re.findall(rb"^(?!@)([^\t\r\n]*)[\t\r\n]", text, re.MULTILINE)
-    is_alt[[numbers[name] for name in names if name in numbers]] = 1
-    if (last := text.rpartition(b"\n")[2]) in numbers and not is_alt[numbers[last]]:
-        message = f"{path}: as in bwa, its last line is ignored, since no line break ends it"
-        warnings.warn(message, InputWarning, 2)
-    return is_alt
 
 
 def _annotation_lines(genome: Genome) -> Iterator[bytes]:

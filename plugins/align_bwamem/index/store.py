@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from align_bwamem.index import genome as genomes
-from align_bwamem.index.files import BadIndexError, index_paths, read_alt, read_index, write_index
+from align_bwamem.index.alt import find_alt
+from align_bwamem.index.files import BadIndexError, index_paths, read_index, write_index
 from align_bwamem.index.genome import Genome
 from align_bwamem.index.layout import Index
 from align_bwamem.index.staleness import has_same_sequences
@@ -20,7 +21,8 @@ MAX_ALWAYS_COMPARED_BYTES = 16 << 20  # of a FASTA file
 def index_reference(reference: Path, prefix: Path | None = None) -> None:
     """Build the index of a FASTA file, and write its five files, by default beside that file."""
     prefix = prefix or reference
-    _require_file(reference)
+    if prefix == reference or not (str(reference) == "-" or reference.is_fifo()):
+        _require_file(reference)
     for path in index_paths(prefix).values():
         check_writable(path, reference)
     with _locked(hashlib.sha256(bytes(prefix.resolve())).hexdigest()):
@@ -29,20 +31,24 @@ def index_reference(reference: Path, prefix: Path | None = None) -> None:
 
 def index_prefix(reference: Path) -> Path:
     """As in bwa, an index that `bwa index -6` named comes first."""
-    return Path(f"{reference}.64") if Path(f"{reference}.64.bwt").exists() else reference
+    wide = Path(f"{reference}.64")
+    is_wide = index_paths(wide)[".bwt"].exists() or (_has_files(wide) and not _has_files(reference))
+    return wide if is_wide else reference
+
+
+def _has_files(prefix: Path) -> bool:
+    return any(path.exists() for path in index_paths(prefix).values())
 
 
 def find_index(reference: Path, *, with_alt: bool = True) -> Index:
     """The index of a FASTA file. With an index beside it, the file itself need not exist."""
     prefix = index_prefix(reference)
-    index, alt = _find_index(reference, prefix), Path(f"{prefix}.alt")
-    return (
-        replace(index, is_alt=read_alt(alt, index.genome)) if with_alt and alt.exists() else index
-    )
+    index = _find_index(reference, prefix)
+    return replace(index, is_alt=find_alt(reference, prefix, index.genome)) if with_alt else index
 
 
 def _find_index(reference: Path, prefix: Path) -> Index:
-    if any(path.exists() for path in index_paths(prefix).values()):
+    if _has_files(prefix):
         try:
             return _checked_against_fasta(read_index(prefix), reference, prefix)
         except BadIndexError as error:

@@ -14,6 +14,7 @@ from align_bwamem.options import SEPARATOR
 from hetbench import InputError, InputWarning
 
 MIN_SCORE, UNPAIRED_PENALTY = 30, 17  # the defaults of -T and -U, which -A multiplies
+_SIZE = re.compile(r"\d+(\.\d*)?([eE][-+]?\d+)?", re.ASCII)
 _ESCAPES = {"t": "\t", "n": "\n", "r": "\r", "\\": "\\"}
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
@@ -42,9 +43,7 @@ class SamSettings(NamedTuple):
 def given_insert_size(given: str) -> tuple[float, float, int, int]:
     """For a value of -I: the mean, the deviation, and the highest and lowest proper size."""
     texts = SEPARATOR.split(given)
-    if len(texts) > 4 or not all(
-        re.fullmatch(r"\d{1,8}(\.\d*)?", text, re.ASCII) for text in texts
-    ):
+    if len(texts) > 4 or not all(_SIZE.fullmatch(text) and float(text) < 1e8 for text in texts):
         raise InputError(f"-I must be MEAN[,SD[,MAX[,MIN]]], as in 300,30.5, not {given!r}")
     mean, *rest = map(float, texts)
     deviation = rest[0] if rest else mean * 0.1
@@ -62,6 +61,8 @@ def header_lines(values: Sequence[str]) -> list[str]:
         else:
             text = Path(value).read_text(encoding="utf-8-sig", errors="surrogateescape")
             found = [line for line in text.split("\n") if line.startswith("@")]
+            if "\0" in text:
+                raise InputError(f"-H {value}: is not plain UTF-8 text")
             if text.strip() and not found:
                 raise InputError(f"-H {value}: has no header line, which starts with '@'")
             lines += found

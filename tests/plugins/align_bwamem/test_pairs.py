@@ -1,8 +1,5 @@
 """Paired reads, ALT contigs and all of bwa's options, against the bwa program."""
 
-import shutil
-import subprocess
-
 import numpy as np
 import pytest
 
@@ -15,7 +12,6 @@ from align_bwamem.io.pairs import with_layout
 from align_bwamem.postprocess import paired_passes, sam_records
 from align_bwamem.postprocess.sam_settings import SamSettings
 from align_bwamem.sam_problem import make_sam_problem
-from bwa_agreement import run
 from hetbench.jit import jit
 from in_process import bench_in_process
 from pair_sets import (
@@ -28,7 +24,6 @@ from pair_sets import (
     real_pairs,
 )
 from read_sets import (
-    INPUTS,
     TUNED,
     VARIANTS,
     assert_matches_reference,
@@ -38,7 +33,7 @@ from read_sets import (
     records_of,
     without_program,
 )
-from support import BENCH, assert_refused, require, require_program, shared
+from support import require
 
 
 def on(variant, *more):
@@ -148,93 +143,3 @@ def test_pa_is_rounded_as_printf_rounds_it():
     for bottom in (16, 80, 97, 400, 2000):
         for top in range(1, bottom + 1):
             assert text(top, bottom).tobytes().decode() == f"{top / bottom:.3f}"
-
-
-def test_a_samtools_pipeline_from_pipes_gives_bwas_records():
-    require_program("samtools")
-    script = """set -o pipefail; "${@:4}" "$1" <(gzip <"$2") - <"$3" 2>/dev/null |
-        samtools fixmate -m - - | samtools sort | samtools markdup - - | samtools view"""
-    theirs, ours = (
-        subprocess.check_output(["bash", "-c", script, "-", *alt_set(1, pairs=1000), *command])
-        for command in (["bwa", "mem"], [*BENCH, "align", "--variant=cpu"])
-    )
-    assert ours == theirs != b""
-
-
-@pytest.fixture(scope="module")
-def pipelines(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pipelines")
-    for path in shared("inputs/pipelines").iterdir():
-        shutil.copyfile(path, folder / path.name)
-    shutil.copyfile(folder / "trailing_bytes.fa.gz", folder / "unindexed.fa.gz")
-    for arguments in (["g.fa"], ["-6", "alt.fa"], ["trailing_bytes.fa.gz"]):
-        subprocess.run([require_program("bwa"), "index", *arguments], cwd=folder, check=True)
-    for path in folder.glob("g.fa.*"):
-        run("touch", "-d2001-01-01", path)
-    reads = (folder / "r.fq").read_text()
-    (folder / "short.fq").write_text("".join(reads.splitlines(True)[:4]))
-    (folder / "renamed.fq").write_text(reads.replace("@u2", "@other"))
-    (folder / "at.fq").write_text("@@CO\nACGT\n+\nIIII\n")
-    (folder / "r.fa").write_text(
-        "".join(
-            f">{a[1:]} a  b \n{b}\n"
-            for a, b, _, _ in zip(*[iter(reads.splitlines())] * 4, strict=True)
-        )
-    )
-    (folder / "star.fa").write_text((folder / "g.fa").read_text().replace(">c1", ">*"))
-    (folder / "header").write_text("@HD\tVN:1.6\nnot a header line\n@SQ\\tSN:x\\tLN:9\n")
-    return folder
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        "alt.fa r.fq", "-j alt.fa r.fq", "-h 100 g.fa r.fq", "-K 100000000 -v 1 g.fa r.fq",
-        "-C g.fa umi.fq", "-p g.fa inter.fq", "-5SP g.fa r.fq r.fq", "trailing_bytes.fa.gz r.fq",
-        "-C g.fa r.fq r.fa", "g.fa r.fq -H header -H @CO\\tx -k30 -k20",
-    ],
-)  # fmt: skip
-def test_commands_of_pipelines(pipelines, monkeypatch, command):
-    monkeypatch.chdir(pipelines)
-    assert assert_as_bwa(*command.split())
-
-
-@pytest.mark.parametrize(
-    ("command", "phrases"),
-    [
-        ("g.fa r.fq short.fq", ["short.fq: ends after 1 reads", "r.fq has more"]),
-        ("g.fa r.fq renamed.fq", ["record 2", "'u2' and 'other'"]),
-        ("g.fa r.fq absent.fq", ["absent.fq: No such file"]),
-        ("-p g.fa r.fq r.fq", ["-p takes both ends from one file"]),
-        ("g.fa - -", ["one stream"]),
-        ("g.fa longname.fq", ["record 1", "254 characters"]),
-        ("g.fa at.fq", ["'@CO'"]),
-        ("star.fa r.fq", ["contig named *"]),
-        ("g.fa u.bam", ["is BAM", "samtools fastq u.bam"]),
-        ("unindexed.fa.gz r.fq", ["after the gzip data", "gzip -dc"]),
-        ("g.fa <zcat", ["process substitution"]),
-        ("g.fa https://host.invalid/r.fq", ["process substitution"]),
-        ("-K 1e8 g.fa r.fq", ["-K", "valid int"]),
-        ("-O 6.5 g.fa r.fq", ["whole number"]),
-        ("-I 300,.5 g.fa r.fq", ["-I must be"]),
-        ("-h g.fa r.fq r.fq", ["-h must be a whole number"]),
-        ("-x nanopore g.fa r.fq", ["no such preset"]),
-        ("-H absent g.fa r.fq", ["absent: No such file"]),
-        ("-H @CO\\q g.fa r.fq", ["bwa would drop"]),
-        ("g.fa r.fq short.fq -o short.fq", ["also an input"]),
-        ("alt.fa r.fq -f alt.fa.64.alt", ["also an input"]),
-    ],
-)
-def test_what_bwa_would_drop_or_misread_is_refused(pipelines, monkeypatch, command, phrases):
-    monkeypatch.chdir(pipelines)
-    done = bench_in_process("align", "--variant=cpu", *command.split())
-    assert_refused(done, *phrases)
-    assert done.stdout == ""
-
-
-def test_a_dash_is_standard_output_a_bam_name_gets_a_warning_and_a_bare_h_is_help(tmp_path):
-    command = ("align", "--variant=cpu", INPUTS / "ref.fa", INPUTS / "ok.fq")
-    assert "\tMD:Z:" in bench_in_process(*command, "-o", "-").stdout
-    assert "plain SAM text" in bench_in_process(*command, "-o", tmp_path / "out.bam").stderr
-    assert bench_in_process("align", "-h").stdout.startswith("Usage: bench align")
-    assert bench_in_process("--version").stdout.startswith("hetbench 0.")

@@ -1,0 +1,152 @@
+"""`bench align` in place of `bwa mem` in a pipeline: its command lines, files and refusals."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from align_bwamem.index.files import SUFFIXES
+from bwa_agreement import run
+from in_process import bench_in_process
+from pair_sets import (
+    alt_set,
+    assert_as_bwa,
+)
+from read_sets import (
+    INPUTS,
+)
+from support import BENCH, assert_refused, require_program, shared
+
+
+def test_a_samtools_pipeline_from_pipes_gives_bwas_records():
+    require_program("samtools")
+    script = """set -o pipefail; "${@:4}" "$1" <(gzip <"$2") - <"$3" 2>/dev/null |
+        samtools fixmate -m - - | samtools sort | samtools markdup - - | samtools view"""
+    theirs, ours = (
+        subprocess.check_output(["bash", "-c", script, "-", *alt_set(1, pairs=1000), *command])
+        for command in (["bwa", "mem"], [*BENCH, "align", "--variant=cpu"])
+    )
+    assert ours == theirs != b""
+
+
+@pytest.fixture(scope="module")
+def pipelines(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pipelines")
+    for path in shared("inputs/pipelines").iterdir():
+        shutil.copyfile(path, folder / path.name)
+    shutil.copyfile(folder / "trailing_bytes.fa.gz", folder / "unindexed.fa.gz")
+    for arguments in (["g.fa"], ["-6", "alt.fa"], ["trailing_bytes.fa.gz"]):
+        subprocess.run([require_program("bwa"), "index", *arguments], cwd=folder, check=True)
+    for path in folder.glob("g.fa.*"):
+        run("touch", "-d2001-01-01", path)
+    reads = (folder / "r.fq").read_text()
+    (folder / "short.fq").write_text("".join(reads.splitlines(True)[:4]))
+    (folder / "renamed.fq").write_text(reads.replace("@u2", "@other"))
+    (folder / "at.fq").write_text("@@CO\nACGT\n+\nIIII\n")
+    (folder / "r.fa").write_text(
+        "".join(
+            f">{a[1:]} a  b \n{b}\n"
+            for a, b, _, _ in zip(*[iter(reads.splitlines())] * 4, strict=True)
+        )
+    )
+    (folder / "star.fa").write_text((folder / "g.fa").read_text().replace(">c1", ">*"))
+    (folder / "header").write_text("@HD\tVN:1.6\nnot a header line\n@SQ\\tSN:x\\tLN:9\n")
+    return folder
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "alt.fa r.fq", "-j alt.fa r.fq", "-h 100 g.fa r.fq", "-K 100000000 -v 1 g.fa r.fq",
+        "-C g.fa umi.fq", "-p g.fa inter.fq", "-5SP g.fa r.fq r.fq", "trailing_bytes.fa.gz r.fq",
+        "-C g.fa r.fq r.fa", "g.fa r.fq -H header -H @CO\\tx -k30 -k20",
+        "-L 10000 -I 3e2,3e1 g.fa r.fq r.fq",
+    ],
+)  # fmt: skip
+def test_commands_of_pipelines(pipelines, monkeypatch, command):
+    monkeypatch.chdir(pipelines)
+    assert assert_as_bwa(*command.split())
+
+
+@pytest.mark.parametrize(
+    ("command", "phrases"),
+    [
+        ("g.fa r.fq short.fq", ["short.fq: ends after 1 reads", "r.fq has more"]),
+        ("g.fa r.fq renamed.fq", ["record 2", "'u2' and 'other'"]),
+        ("g.fa r.fq absent.fq", ["absent.fq: No such file"]),
+        ("-p g.fa r.fq r.fq", ["-p takes both ends from one file"]),
+        ("g.fa - -", ["one stream"]),
+        ("g.fa longname.fq", ["record 1", "254 characters"]),
+        ("g.fa at.fq", ["'@CO'"]),
+        ("star.fa r.fq", ["contig named *"]),
+        ("g.fa u.bam", ["is BAM", "samtools fastq u.bam"]),
+        ("unindexed.fa.gz r.fq", ["after the gzip data", "gzip -dc"]),
+        ("g.fa <zcat", ["process substitution"]),
+        ("g.fa https://host.invalid/r.fq", ["process substitution"]),
+        ("-K 1e8 g.fa r.fq", ["-K", "whole number"]),
+        ("-K 100_000 g.fa r.fq", ["-K", "plain digits"]),
+        ("-r 1_5 g.fa r.fq", ["-r", "plain digits"]),
+        ("-t 1_0 g.fa r.fq", ["-t", "plain digits"]),
+        ("-O 1_0 g.fa r.fq", ["-O", "plain digits"]),
+        ("-H u.bam g.fa r.fq", ["u.bam: is not plain"]),
+        ("-O 6.5 g.fa r.fq", ["whole number"]),
+        ("-I 300,.5 g.fa r.fq", ["-I must be"]),
+        ("-h g.fa r.fq r.fq", ["-h must be a whole number"]),
+        ("-x nanopore g.fa r.fq", ["no such preset"]),
+        ("-H absent g.fa r.fq", ["absent: No such file"]),
+        ("-H @CO\\q g.fa r.fq", ["bwa would drop"]),
+        ("g.fa r.fq short.fq -o short.fq", ["also an input"]),
+        ("alt.fa r.fq -f alt.fa.64.alt", ["also an input"]),
+    ],
+)
+def test_what_bwa_would_drop_or_misread_is_refused(pipelines, monkeypatch, command, phrases):
+    monkeypatch.chdir(pipelines)
+    done = bench_in_process("align", "--variant=cpu", *command.split())
+    assert_refused(done, *phrases)
+    assert done.stdout == ""
+
+
+def test_a_dash_is_standard_output_a_bam_name_gets_a_warning_and_a_bare_h_is_help(tmp_path):
+    command = ("align", "--variant=cpu", INPUTS / "ref.fa", INPUTS / "ok.fq")
+    assert "\tMD:Z:" in bench_in_process(*command, "-o", "-").stdout
+    assert "plain SAM text" in bench_in_process(*command, "-o", tmp_path / "out.bam").stderr
+    assert bench_in_process("align", "-h").stdout.startswith("Usage: bench align")
+    assert bench_in_process("--version").stdout.startswith("hetbench 0.")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "status", "phrase"),
+    [
+        ("alt.fa.64.alt", b"c1_alt", 0, "'c1_alt' is not taken as ALT"),
+        ("alt.fa.64.alt", b"c1_alt \n", 0, "'c1_alt' is not taken as ALT"),
+        ("alt.fa.64.alt", b"other\rc1_alt\r", 0, "'c1_alt' is not taken as ALT"),
+        ("alt.fa.64.alt", b"other\n", 0, "lists no contig"),
+        ("alt.fa.alt", b"c1_alt\n", 0, "only alt.fa.64.alt goes with"),
+        ("alt.fa.64.alt", "c1_alt\n".encode("utf-16"), 2, "not UTF-8"),
+    ],
+)
+def test_an_alt_file_is_never_ignored_silently(pipelines, tmp_path, name, content, status, phrase):
+    for suffix in SUFFIXES:
+        shutil.copy(pipelines / f"alt.fa.64{suffix}", tmp_path)
+    (tmp_path / name).write_bytes(content)
+    done = bench_in_process("align", "--variant=cpu", tmp_path / "alt.fa", pipelines / "r.fq")
+    assert (done.returncode, phrase in done.stderr, "AH:*" in done.stdout) == (status, True, False)
+
+
+def test_a_64_index_that_lacks_its_bwt_is_refused(pipelines, tmp_path):
+    for name in ("alt.fa", "alt.fa.64.sa"):
+        shutil.copy(pipelines / name, tmp_path)
+    done = bench_in_process("align", "--variant=cpu", tmp_path / "alt.fa", pipelines / "r.fq")
+    assert_refused(done, "alt.fa.64.", "incomplete")
+
+
+def test_a_reference_can_be_indexed_from_a_pipe(pipelines, tmp_path):
+    with subprocess.Popen(["cat", pipelines / "g.fa"], stdout=subprocess.PIPE) as cat:
+        bench_in_process("index", "-p", tmp_path / "x", f"/dev/fd/{cat.stdout.fileno()}")
+    assert (tmp_path / "x.sa").read_bytes() == (pipelines / "g.fa.sa").read_bytes()
+
+
+def test_an_error_ends_the_command_although_the_mates_pipe_is_idle(pipelines):
+    command = [*BENCH, "align", "--variant=cpu", "g.fa", "u.bam", "-"]
+    with subprocess.Popen(command, cwd=pipelines, stdin=subprocess.PIPE) as bench:
+        assert bench.wait(120) == 2
