@@ -21,6 +21,7 @@ COMPARED_AT_ONCE = 1 << 20  # elements, so that comparing two indexes takes litt
 # Its value, like the keys of its answer, says "match" for an SMEM.
 # COVER is EXTEND with one more field, which only the MAPQ of `-Q 0` needs.
 SMEMS, CHAIN, EXTEND, COVER, SAM = "match", "chain", "extend", "cover", "sam"
+MATE_SEARCH = "mate_search"  # of the GPU variants: only the problem's `searches`, for mate rescue
 
 
 class Reads(NamedTuple):

@@ -59,6 +59,7 @@ def settings_of(problem: Problem) -> SamSettings:
     return SamSettings(**problem.params["sam"])
 
 
-def regions_problem(problem: Problem, stage: str) -> Problem:
-    """The same reads, to be taken only as far as their regions."""
-    return replace(problem, params={**problem.params, "stage": stage})
+def at_stage(problem: Problem, stage: str, **arrays: Array) -> Problem:
+    """The same reads, for one of the stages that SAM is made from."""
+    params = {**problem.params, "stage": stage}
+    return replace(problem, arrays={**problem.arrays, **arrays}, params=params)

@@ -76,7 +76,7 @@ def align(index: FmIndex, problem: Problem, device: Device) -> Answer:
     if stage == SAM:
         from align_bwamem.postprocess.sam_stage import align_to_sam  # as other stages need none
 
-        return align_to_sam(problem, device, functools.partial(align, index))
+        return align_to_sam(problem, device, functools.partial(align, index, device=device))
     is_alt = alt_segments(problem)
     bases, text = problem.arrays["bases"], Text(index.packed, index.segments, index.text_length)
 

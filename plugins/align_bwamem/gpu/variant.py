@@ -10,7 +10,7 @@ from align_bwamem.gpu.extension import extend_chains
 from align_bwamem.gpu.mate_search import search_mates
 from align_bwamem.gpu.resident import Resident, make_resident
 from align_bwamem.gpu.seeding import Seeded, find_smems
-from align_bwamem.problem import CHAIN, SAM, SMEMS, Aligner, require_same_index
+from align_bwamem.problem import CHAIN, MATE_SEARCH, SAM, SMEMS, Aligner, require_same_index
 from hetbench import Accelerator, Answer, Problem
 
 
@@ -55,9 +55,10 @@ def align_in_batches(
     if problem.params["stage"] == SAM:
         from align_bwamem.postprocess.sam_stage import align_to_sam  # as other stages need none
 
-        find_regions = functools.partial(align_in_batches, resident, align_batch)
-        search = functools.partial(search_mates, resident, device, problem)
-        return align_to_sam(problem, device, find_regions, search)
+        run = functools.partial(align_in_batches, resident, align_batch, device=device)
+        return align_to_sam(problem, device, run)
+    if problem.params["stage"] == MATE_SEARCH:
+        return {"matches": search_mates(resident, device, problem, problem.arrays["searches"])}
     bounds = problem.arrays["bounds"]
     parts, pending = [], [bounds] if len(bounds) > 1 else []
     while pending:

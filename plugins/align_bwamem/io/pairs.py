@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from align_bwamem.io.read_ahead import read_ahead
+from align_bwamem.io.overlap import read_ahead
 from align_bwamem.io.reads import concatenate_reads
 from align_bwamem.io.text import name_and_comment
 from align_bwamem.problem import Reads
@@ -23,7 +23,7 @@ CHUNKS_AHEAD = 16
 
 def interleaved(
     reads: Path, mates: Path, read: Callable[[Path], Generator[Reads, None, None]]
-) -> Iterator[Reads]:
+) -> Generator[Reads, None, None]:
     """The chunks of both files, each parsed on a thread of its own, with the reads in turn."""
     paths, done = (reads, mates), 0
     with contextlib.ExitStack() as stack:

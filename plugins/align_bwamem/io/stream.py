@@ -1,12 +1,12 @@
-"""The pipeline of `bench align`, which takes one batch at a time so that memory stays bounded.
+"""The pipeline of `bench align`, which takes a few batches at a time so that memory stays bounded.
 
-While a batch is being aligned, one thread reads the next batch and another writes the output of the
-previous one.
+While the device has one batch, the CPU's threads turn the previous one into SAM, one more thread
+reads the next, and another writes.
 """
 
 import itertools
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -21,11 +21,11 @@ from align_bwamem.index.files import index_paths
 from align_bwamem.index.layout import Index
 from align_bwamem.index.store import find_index, index_prefix
 from align_bwamem.io import formats, pairs
-from align_bwamem.io.read_ahead import read_ahead
+from align_bwamem.io.overlap import overlapped, read_ahead
 from align_bwamem.io.reads import batches_of, read_chunks
 from align_bwamem.io.text import contigs_of
 from align_bwamem.postprocess.sam_settings import SamSettings, header
-from align_bwamem.postprocess.sam_stage import align_to_sam
+from align_bwamem.postprocess.sam_stage import sam_steps
 from align_bwamem.problem import SMEMS, Reads, make_problem
 from align_bwamem.sam_problem import Layout, make_sam_problem, single_layout
 from hetbench import (
@@ -39,6 +39,10 @@ from hetbench import (
     show_progress,
 )
 
+Texts = Sequence[Array]  # pieces of output, as byte arrays to be written in order
+Steps = Iterator[
+    tuple[int, Texts] | None
+]  # of a batch. The last gives its reads' number and output
 _Item = TypeVar("_Item")
 
 
@@ -102,20 +106,21 @@ def align_into(runner: Runner, request: AlignRequest, output: Path | None) -> No
 
 def align_file(
     runner: Runner, request: AlignRequest, index: Index | None = None
-) -> Iterator[Array]:
+) -> Iterator[Texts]:
     """Yield the SAM header, if the format is SAM, and then the output for each batch of reads."""
     # The first batch is parsed now, so that a bad file is refused before a slow index build.
     batches = compute_first_item(read_ahead(_batches(request)))
     index = index or find_index(request.reference, with_alt=not request.ignores_alt)
-    align_batch, done = _batch_aligner(runner, index, request), 0
+    align_batch = partial(_align_batch, runner, index, request)
     if request.output_format == "sam":
         text = header(index.genome.contigs, request.sam, index.is_alt.tolist())
-        yield np.frombuffer(text, np.uint8)
+        yield [np.frombuffer(text, np.uint8)]
     activity = f"{runner.variant.name} on {runner.device.info.name}, reads"
     with nullcontext(lambda *_: None) if request.is_quiet else show_progress(activity) as progress:
-        for reads, layout in batches:
-            yield align_batch(reads, layout)
-            done += reads.size
+        done = 0
+        for count, texts in overlapped(itertools.starmap(align_batch, batches)):
+            yield texts
+            done += count
             progress(done, None)
 
 
@@ -124,7 +129,7 @@ def _batches(request: AlignRequest) -> Generator[tuple[Reads, Layout], None, Non
     read = partial(read_chunks, for_sam=is_sam, comments=is_sam and request.sam.read_comments)
     if request.mates or request.is_interleaved:
         chunks = (
-            pairs.interleaved(request.reads, request.mates, read)
+            read_ahead(pairs.interleaved(request.reads, request.mates, read), 2)
             if request.mates
             else read(request.reads)
         )
@@ -135,19 +140,19 @@ def _batches(request: AlignRequest) -> Generator[tuple[Reads, Layout], None, Non
         done += reads.size
 
 
-def write_in_background(outputs: Iterable[Array], stream: BinaryIO) -> None:
+def write_in_background(outputs: Iterable[Texts], stream: BinaryIO) -> None:
     """Write each batch's output on another thread, while the next batch is being aligned."""
 
-    def write(text: Array) -> None:
-        stream.write(text.data)
+    def write(texts: Texts) -> None:
+        stream.writelines(text.data for text in texts)
         stream.flush()
 
     writer = ThreadPoolExecutor(1)
     pending: Future[None] = writer.submit(stream.flush)
     try:
-        for text in outputs:
+        for texts in outputs:
             pending.result()
-            pending = writer.submit(write, text)
+            pending = writer.submit(write, texts)
     except Exception:  # but not Ctrl-C, which must not wait for a stalled pipe
         writer.shutdown()
         raise
@@ -159,27 +164,24 @@ def compute_first_item(items: Iterator[_Item]) -> Iterator[_Item]:
     return itertools.chain(iter(list(itertools.islice(items, 1))), items)
 
 
-def _batch_aligner(
-    runner: Runner, index: Index, request: AlignRequest
-) -> Callable[[Reads, Layout], Array]:
-    """A function that runs the variant on a batch of reads, and gives the answer as text."""
-    params = request.params
+def _align_batch(
+    runner: Runner, index: Index, request: AlignRequest, reads: Reads, layout: Layout
+) -> Steps:
+    params, variant = request.params, runner.variant
     if request.output_format == "smems":
-        contigs, params = contigs_of(index.genome), {**params, **formats.SMEM_PARAMS}
-        return lambda reads, _: formats.smems_text(
-            reads, contigs, runner.run(make_problem(index, reads, params, SMEMS))
+        answer = runner.run(make_problem(index, reads, {**params, **formats.SMEM_PARAMS}, SMEMS))
+        yield reads.size, [formats.smems_text(reads, contigs_of(index.genome), answer)]
+    elif request.output_format == "chains":
+        yield (
+            reads.size,
+            [formats.chains_text(reads, runner.run(make_problem(index, reads, params)))],
         )
-    if request.output_format == "chains":
-        return lambda reads, _: formats.chains_text(
-            reads, runner.run(make_problem(index, reads, params))
-        )
-
-    def to_sam(reads: Reads, layout: Layout) -> Array:
+    else:
         problem = make_sam_problem(index, reads, layout, params, request.sam)
-        if runner.variant.provider:  # an extension's variant need only find the regions
-            return align_to_sam(problem, runner.device, lambda regions, _: runner.run(regions))[
-                "sam"
-            ]
-        return runner.run(problem)["sam"]
-
-    return to_sam
+        if variant.name == "reference":
+            yield reads.size, [runner.run(problem)["sam"]]
+            return
+        # An extension's variant need only find the regions.
+        runs_searches = variant.backend != "cpu" and not variant.provider
+        for parts in sam_steps(problem, runner.device, runner.run, runs_searches):
+            yield None if parts is None else (reads.size, [part.text for part in parts])

@@ -3,9 +3,10 @@
 Compiled code here allocates nothing, so each pass returns the size of what the next one fills.
 """
 
+import functools
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,15 +27,34 @@ from align_bwamem.postprocess.hits import (
     make_scratch,
 )
 from align_bwamem.postprocess.mark_primary import choose_alternatives, choose_printed, mark_primary
-from align_bwamem.postprocess.paired_passes import Search, pair_reads, rescue_mates
+from align_bwamem.postprocess.paired_passes import pair_reads, rescue_mates
 from align_bwamem.postprocess.sam_records import AlignedRead, SamContext, first_printed
 from align_bwamem.postprocess.sam_settings import SamSettings, read_group_id
 from align_bwamem.postprocess.slices import Batch, Slice, mate_of, span, strands_of
-from align_bwamem.problem import COVER, EXTEND, alt_contigs, reads_of, slice_bases, slices
-from align_bwamem.sam_problem import SECOND_END, layout_of, regions_problem, settings_of
-from hetbench import Answer, Array, Device, Problem
+from align_bwamem.problem import (
+    COVER,
+    EXTEND,
+    MATE_SEARCH,
+    MIN_SLICE_BASES,
+    alt_contigs,
+    reads_of,
+    slices,
+)
+from align_bwamem.sam_problem import SECOND_END, at_stage, layout_of, settings_of
+from hetbench import Accelerator, Answer, Array, Device, Problem
 from hetbench.jit import bare, inline
 from hetbench.sequences import AMBIGUOUS
+
+Run = Callable[[Problem], Answer]  # the variant, for a problem of an earlier stage
+# Each slice costs Python time under the GIL, so there is only one per thread, up to this size.
+MAX_SLICE_BASES = 1_500_000
+
+
+class Records(NamedTuple):
+    """The SAM records of a slice."""
+
+    text: Array
+    counts: Array  # of each read's bytes
 
 
 class _Regions(NamedTuple):
@@ -53,22 +73,26 @@ class _Regions(NamedTuple):
     seed_coverage: Array
 
 
-def align_to_sam(
-    problem: Problem,
-    device: Device,
-    find_regions: Callable[[Problem, Any], Answer],
-    search_mates: Search | None = None,
-) -> Answer:
-    """With no `search_mates`, the CPU makes the searches of mate rescue."""
+def align_to_sam(problem: Problem, device: Device, run: Run) -> Answer:
+    steps = sam_steps(problem, device, run, isinstance(device, Accelerator))
+    parts = next(parts for parts in steps if parts is not None)
+    return {
+        "byte_count": np.concatenate([np.empty(0, np.uint32), *(part.counts for part in parts)]),
+        "sam": np.concatenate([np.empty(0, np.uint8), *(part.text for part in parts)]),
+    }
+
+
+def sam_steps(
+    problem: Problem, device: Device, run: Run, runs_searches: bool
+) -> Iterator[Sequence[Records] | None]:
+    """Yield None whenever the CPU's threads have been given work, and at last the records.
+
+    Between two steps, the caller may give the device another problem. Unless `runs_searches`, the
+    CPU makes the searches of mate rescue.
+    """
     settings, layout, arrays = settings_of(problem), layout_of(problem), problem.arrays
-    found = find_regions(
-        regions_problem(problem, EXTEND if settings.mapq_length > 0 else COVER), device
-    )
-    found = {"seed_coverage": found["score"], **found}  # which is not read unless it was asked for
-    regions = _Regions(
-        np.append(0, found["region_count"].cumsum(dtype=np.int64)),
-        alt_contigs(problem),
-        *(np.ascontiguousarray(found[name]) for name in _Regions._fields[2:]),
+    regions = _regions(
+        problem, run(at_stage(problem, EXTEND if settings.mapq_length > 0 else COVER))
     )
     batch = Batch(
         PackedGenome(arrays["packed"], arrays["contig_bounds"]),
@@ -78,30 +102,39 @@ def align_to_sam(
         layout.ends,
         layout.ordinals,
     )
-    context = _context(problem, batch.genome, settings)
-    byte_counts, cuts = np.empty(problem.items, np.uint32), _cuts(problem, device.threads)
+    collect = functools.partial(_collect_hits, batch, regions)
+    write = functools.partial(_to_text, batch, _context(problem, batch.genome, settings))
+    cuts = _cuts(problem, device.threads)
 
-    def collect(cut: tuple[int, int]) -> Slice:
-        return _collect_hits(batch, regions, *cut)
+    def search(searches: Array) -> Array:
+        return run(at_stage(problem, MATE_SEARCH, searches=searches))["matches"]
 
     if layout.ends.any():
-        parts = list(device.map(collect, cuts))
-        rescues = rescue_mates(batch, parts, layout.batch_bounds, settings, device, search_mates)
-
-        def write(rescue: Callable[[], tuple[Slice, Array]]) -> Array:
-            return _to_text(batch, context, byte_counts, *rescue())
-
-        texts = list(device.map(write, rescues))
-    else:
-        texts = list(
-            device.map(lambda cut: _to_text(batch, context, byte_counts, collect(cut)), cuts)
+        parts = device.map(collect, cuts)
+        yield None
+        rescues = rescue_mates(
+            batch,
+            list(parts),
+            layout.batch_bounds,
+            settings,
+            device,
+            search if runs_searches else None,
         )
-    bounds = np.cumsum([0, *map(len, texts)])
-    sam = np.empty(bounds[-1], np.uint8)
-    list(
-        device.map(lambda n: np.copyto(sam[bounds[n] : bounds[n + 1]], texts[n]), range(len(texts)))
+        records = device.map(lambda rescue: write(*rescue()), rescues)
+    else:
+        records = device.map(lambda cut: write(collect(cut)), cuts)
+    yield None
+    yield list(records)
+
+
+def _regions(problem: Problem, found: Answer) -> _Regions:
+    """A copy, as the device's next run overwrites its answer."""
+    own = {name: np.array(found[name]) for name in _Regions._fields[2:] if name in found}
+    return _Regions(
+        bounds=np.append(0, found["region_count"].cumsum(dtype=np.int64)),
+        is_alt=alt_contigs(problem),
+        **{"seed_coverage": own["score"], **own},  # which is not read unless it was asked for
     )
-    return {"byte_count": byte_counts, "sam": sam}
 
 
 def _rules(settings: SamSettings) -> Rules:
@@ -143,13 +176,15 @@ def _context(problem: Problem, genome: PackedGenome, settings: SamSettings) -> S
 def _cuts(problem: Problem, threads: int) -> list[tuple[int, int]]:
     """The slices' ranges of reads. None parts a pair, or spans two of bwa's batches."""
     bounds, layout = problem.arrays["bounds"], layout_of(problem)
-    sizes = (len(part) - 1 for part in slices(bounds, slice_bases(int(bounds[-1]), threads)))
+    size = min((int(bounds[-1]) + problem.items) // threads + MIN_SLICE_BASES, MAX_SLICE_BASES)
+    sizes = (len(part) - 1 for part in slices(bounds, size))
     cuts = np.cumsum([0, *sizes])[:-1]
     cuts += layout.ends[cuts] == SECOND_END
     return list(itertools.pairwise(np.union1d(cuts, layout.batch_bounds).tolist()))
 
 
-def _collect_hits(batch: Batch, regions: _Regions, first: int, last: int) -> Slice:
+def _collect_hits(batch: Batch, regions: _Regions, cut: tuple[int, int]) -> Slice:
+    first, last = cut
     part = Slice(
         first,
         np.zeros(last - first + 1, np.int64),
@@ -163,19 +198,16 @@ def _collect_hits(batch: Batch, regions: _Regions, first: int, last: int) -> Sli
 
 
 def _to_text(
-    batch: Batch,
-    context: SamContext,
-    byte_counts: Array,
-    part: Slice,
-    insert_sizes: Array | None = None,
-) -> Array:
+    batch: Batch, context: SamContext, part: Slice, insert_sizes: Array | None = None
+) -> Records:
     scratch = make_scratch(2 * np.diff(part.hit_bounds).max() + 1)  # for both ends of a pair
     _mark_reads(batch, part, scratch)
     if insert_sizes is not None and not batch.rules.skips_pairing:
         pair_reads(batch, insert_sizes, part, scratch)
     operations = np.empty(_choose_alternatives(batch.rules, part), np.int32)
     out = np.empty(_compute_cigars(batch, context, part, operations), np.uint8)
-    return out[: _write_records(batch, context, part, operations, out, byte_counts[part.first :])]
+    counts = np.empty(len(part.hit_bounds) - 1, np.uint32)
+    return Records(out[: _write_records(batch, context, part, operations, out, counts)], counts)
 
 
 @bare

@@ -18,7 +18,7 @@ from align_bwamem.reference.extension import extend_chains
 from align_bwamem.reference.fm_index import FmIndex
 from align_bwamem.reference.sam import sam_answer
 from align_bwamem.reference.seeding import Smem, find_smems, rows_to_locate
-from align_bwamem.sam_problem import regions_problem
+from align_bwamem.sam_problem import at_stage
 from hetbench import Answer, Array, Device, Problem
 from hetbench.jit import jit
 
@@ -32,7 +32,7 @@ def setup(problem: Problem, device: Device) -> Aligner:
 def align(problem: Problem, device: Device) -> Answer:
     arrays, stage = problem.arrays, problem.params["stage"]
     if stage == SAM:
-        return sam_answer(problem, align(regions_problem(problem, COVER), device))
+        return sam_answer(problem, align(at_stage(problem, COVER), device))
     index, bwa_options = fm_index.from_problem(problem), options.from_params(problem.params)
     genome = (arrays["packed"], segment_bounds(arrays["contig_bounds"]), alt_segments(problem))
     levels = answer.LEVELS[COVER if stage == EXTEND else stage]

@@ -191,7 +191,7 @@ _expected = {}
 
 def text_of(runner, *request, **settings):
     texts = align_file(runner, AlignRequest(*request, **settings))
-    return b"".join(text.tobytes() for text in texts)
+    return b"".join(piece.tobytes() for pieces in texts for piece in pieces)
 
 
 def without_program(sam):
