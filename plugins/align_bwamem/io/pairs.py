@@ -61,7 +61,8 @@ def interleave(one: Reads, other: Reads) -> Reads:
     def merged(pieces: list[Array], bounds: list[Array]) -> tuple[Array, Array]:
         together = np.zeros(2 * one.size + 1, np.int64)
         together[1::2], together[2::2] = map(np.diff, bounds)
-        out = np.zeros(np.cumsum(together, out=together)[-1], np.uint8)
+        allocate = np.empty if all(map(len, pieces)) else np.zeros
+        out = allocate(np.cumsum(together, out=together)[-1], np.uint8)
         for end in (0, 1):
             _spread(pieces[end], bounds[end], together[end:], out)
         return out, together

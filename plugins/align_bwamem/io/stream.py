@@ -26,10 +26,12 @@ from align_bwamem.io.reads import batches_of, read_chunks
 from align_bwamem.io.text import contigs_of
 from align_bwamem.postprocess.sam_settings import SamSettings, header
 from align_bwamem.postprocess.sam_stage import sam_steps
+from align_bwamem.postprocess.slices import Workers
 from align_bwamem.problem import SMEMS, Reads, make_problem
 from align_bwamem.sam_problem import Layout, make_sam_problem, single_layout
 from hetbench import (
     Array,
+    Device,
     HetbenchError,
     InputError,
     InputWarning,
@@ -111,7 +113,7 @@ def align_file(
     # The first batch is parsed now, so that a bad file is refused before a slow index build.
     batches = compute_first_item(read_ahead(_batches(request)))
     index = index or find_index(request.reference, with_alt=not request.ignores_alt)
-    align_batch = partial(_align_batch, runner, index, request)
+    align_batch = partial(_align_batch, runner, _workers(runner.device), index, request)
     if request.output_format == "sam":
         text = header(index.genome.contigs, request.sam, index.is_alt.tolist())
         yield [np.frombuffer(text, np.uint8)]
@@ -164,8 +166,19 @@ def compute_first_item(items: Iterator[_Item]) -> Iterator[_Item]:
     return itertools.chain(iter(list(itertools.islice(items, 1))), items)
 
 
+def _workers(device: Device) -> Workers:
+    """A GPU's own threads copy its uploads, which must not queue behind the previous batch."""
+    pool = ThreadPoolExecutor(device.threads) if device.info.is_gpu else device
+    return Workers(device.threads, pool.map)
+
+
 def _align_batch(
-    runner: Runner, index: Index, request: AlignRequest, reads: Reads, layout: Layout
+    runner: Runner,
+    workers: Workers,
+    index: Index,
+    request: AlignRequest,
+    reads: Reads,
+    layout: Layout,
 ) -> Steps:
     params, variant = request.params, runner.variant
     if request.output_format == "smems":
@@ -183,5 +196,5 @@ def _align_batch(
             return
         # An extension's variant need only find the regions.
         runs_searches = variant.backend != "cpu" and not variant.provider
-        for parts in sam_steps(problem, runner.device, runner.run, runs_searches):
+        for parts in sam_steps(problem, workers, runner.run, runs_searches):
             yield None if parts is None else (reads.size, [part.text for part in parts])

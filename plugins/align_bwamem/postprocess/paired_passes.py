@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterable
 
 import numpy as np
 
@@ -18,29 +18,39 @@ from align_bwamem.postprocess.mate_rescue import (
 from align_bwamem.postprocess.mate_search import LANES, MATCH, SEARCH, search_mates
 from align_bwamem.postprocess.pairing import pair_ends
 from align_bwamem.postprocess.sam_settings import SamSettings
-from align_bwamem.postprocess.slices import Batch, Slice, mate_of, span, strands_of
+from align_bwamem.postprocess.slices import Batch, Slice, Workers, mate_of, span, strands_of
 from align_bwamem.sam_problem import FIRST_END, SINGLE
-from hetbench import Array, Device
+from hetbench import Array
 from hetbench.jit import bare
 
 Search = Callable[[Array], Array]  # makes an array of SEARCH on an accelerator, into one of MATCH
 MAX_SEARCHES_PER_TASK = 16 * LANES
 
 
-def rescue_mates(
+def rescue_steps(
     batch: Batch,
-    parts: Sequence[Slice],
+    collectors: Iterable[Callable[[], Slice]],
     batch_bounds: Array,
     settings: SamSettings,
-    device: Device,
+    workers: Workers,
     search: Search | None,
-) -> list[Callable[[], tuple[Slice, Array]]]:
-    """For each slice, a function that gives it with its rescued hits, and its insert sizes."""
+) -> Generator[None, None, list[Callable[[], tuple[Slice, Array]]]]:
+    """For each slice, a function that gives it with its rescued hits, and its insert sizes.
+
+    This yields whenever it has given the workers something that its next step needs.
+    """
+    counted = np.zeros(len(batch.ends), np.int64)
+
+    def collect_and_count(collect: Callable[[], Slice]) -> Slice:
+        _count_distances(batch, part := collect(), counted)
+        return part
+
+    collected = workers.map(collect_and_count, collectors)
+    yield
+    parts = list(collected)
     if settings.insert_size:
         sizes = [insert_size.as_given(settings.insert_size)] * len(parts)
     else:
-        counted = np.zeros(len(batch.ends), np.int64)
-        list(device.map(lambda part: _count_distances(batch, part, counted), parts))
         by_batch = [insert_size.estimate(counted[a:b]) for a, b in itertools.pairwise(batch_bounds)]
         sizes = [by_batch[np.searchsorted(batch_bounds, part.first, "right") - 1] for part in parts]
 
@@ -51,9 +61,11 @@ def rescue_mates(
         _list_searches(batch, sizes[number], part, searches, bounds)
         return bounds, searches[: bounds[-1]]
 
-    plans = list(device.map(plan, range(len(parts))))
+    planned = workers.map(plan, range(len(parts)))
+    yield
+    plans = list(planned)
     searches = np.concatenate([own for _, own in plans])
-    search = search or functools.partial(_search_on_threads, batch, device)
+    search = search or functools.partial(_search_on_threads, batch, workers)
     matches = search(searches).astype(MATCH) if len(searches) else np.empty(0, MATCH)
     found = np.split(matches, np.cumsum([len(own) for _, own in plans])[:-1])
     return [
@@ -64,15 +76,15 @@ def rescue_mates(
     ]
 
 
-def _search_on_threads(batch: Batch, device: Device, searches: Array) -> Array:
+def _search_on_threads(batch: Batch, workers: Workers, searches: Array) -> Array:
     order, matches = np.argsort(searches["length"], kind="stable"), np.empty(len(searches), MATCH)
-    size = min(-(-len(searches) // (LANES * device.threads)) * LANES, MAX_SEARCHES_PER_TASK)
+    size = min(-(-len(searches) // (LANES * workers.threads)) * LANES, MAX_SEARCHES_PER_TASK)
 
     def run_task(first: int) -> None:
         numbers = order[first : first + size]
         matches[numbers] = search_mates(batch, searches[numbers])
 
-    list(device.map(run_task, range(0, len(searches), size)))
+    list(workers.map(run_task, range(0, len(searches), size)))
     return matches
 
 

@@ -27,10 +27,10 @@ from align_bwamem.postprocess.hits import (
     make_scratch,
 )
 from align_bwamem.postprocess.mark_primary import choose_alternatives, choose_printed, mark_primary
-from align_bwamem.postprocess.paired_passes import pair_reads, rescue_mates
+from align_bwamem.postprocess.paired_passes import pair_reads, rescue_steps
 from align_bwamem.postprocess.sam_records import AlignedRead, SamContext, first_printed
 from align_bwamem.postprocess.sam_settings import SamSettings, read_group_id
-from align_bwamem.postprocess.slices import Batch, Slice, mate_of, span, strands_of
+from align_bwamem.postprocess.slices import Batch, Slice, Workers, mate_of, span, strands_of
 from align_bwamem.problem import (
     COVER,
     EXTEND,
@@ -74,7 +74,9 @@ class _Regions(NamedTuple):
 
 
 def align_to_sam(problem: Problem, device: Device, run: Run) -> Answer:
-    steps = sam_steps(problem, device, run, isinstance(device, Accelerator))
+    steps = sam_steps(
+        problem, Workers(device.threads, device.map), run, isinstance(device, Accelerator)
+    )
     parts = next(parts for parts in steps if parts is not None)
     return {
         "byte_count": np.concatenate([np.empty(0, np.uint32), *(part.counts for part in parts)]),
@@ -83,9 +85,9 @@ def align_to_sam(problem: Problem, device: Device, run: Run) -> Answer:
 
 
 def sam_steps(
-    problem: Problem, device: Device, run: Run, runs_searches: bool
+    problem: Problem, workers: Workers, run: Run, runs_searches: bool
 ) -> Iterator[Sequence[Records] | None]:
-    """Yield None whenever the CPU's threads have been given work, and at last the records.
+    """Yield None whenever the workers have been given work, and at last the records.
 
     Between two steps, the caller may give the device another problem. Unless `runs_searches`, the
     CPU makes the searches of mate rescue.
@@ -102,27 +104,27 @@ def sam_steps(
         layout.ends,
         layout.ordinals,
     )
-    collect = functools.partial(_collect_hits, batch, regions)
     write = functools.partial(_to_text, batch, _context(problem, batch.genome, settings))
-    cuts = _cuts(problem, device.threads)
+    collectors = [
+        functools.partial(_collect_hits, batch, regions, *cut)
+        for cut in _cuts(problem, workers.threads)
+    ]
 
     def search(searches: Array) -> Array:
         return run(at_stage(problem, MATE_SEARCH, searches=searches))["matches"]
 
     if layout.ends.any():
-        parts = device.map(collect, cuts)
-        yield None
-        rescues = rescue_mates(
+        rescues = yield from rescue_steps(
             batch,
-            list(parts),
+            collectors,
             layout.batch_bounds,
             settings,
-            device,
+            workers,
             search if runs_searches else None,
         )
-        records = device.map(lambda rescue: write(*rescue()), rescues)
+        records = workers.map(lambda rescue: write(*rescue()), rescues)
     else:
-        records = device.map(lambda cut: write(collect(cut)), cuts)
+        records = workers.map(lambda collect: write(collect()), collectors)
     yield None
     yield list(records)
 
@@ -183,8 +185,7 @@ def _cuts(problem: Problem, threads: int) -> list[tuple[int, int]]:
     return list(itertools.pairwise(np.union1d(cuts, layout.batch_bounds).tolist()))
 
 
-def _collect_hits(batch: Batch, regions: _Regions, cut: tuple[int, int]) -> Slice:
-    first, last = cut
+def _collect_hits(batch: Batch, regions: _Regions, first: int, last: int) -> Slice:
     part = Slice(
         first,
         np.zeros(last - first + 1, np.int64),

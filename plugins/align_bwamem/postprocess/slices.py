@@ -1,6 +1,7 @@
 """What the passes over a problem's reads work on. Each thread takes one slice of them at a time."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,13 @@ from align_bwamem.problem import Reads
 from align_bwamem.sam_problem import FIRST_END, SECOND_END
 from hetbench import Array
 from hetbench.jit import inline
+
+
+class Workers(NamedTuple):
+    """The CPU threads that take the slices. `map` hands them their work, and does not wait."""
+
+    threads: int
+    map: Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 
 class Batch(NamedTuple):
