@@ -49,13 +49,14 @@ def read_ahead(items: Generator[_Item, None, None], depth: int = 1) -> Generator
 def overlapped(tasks: Iterator[Iterator[_Item | None]]) -> Iterator[_Item]:
     """The result of each task, which yields None whenever it would wait, and then its result.
 
-    Each round starts a task, and then takes one step of each earlier one, all on this thread. If
-    `tasks` meets bad input, the earlier results still come before the error.
+    Each round starts a task, and then takes one step of each earlier one, all on this thread. The
+    oldest comes last, so that the others have work queued while its result is awaited. If `tasks`
+    meets bad input, the earlier results still come before the error.
     """
     results: dict[Iterator[_Item | None], _Item | None] = {}  # of the started tasks, in order
 
     def take_round(*new: Iterator[_Item | None]) -> Iterator[_Item]:
-        for task in (*new, *results):
+        for task in (*new, *reversed(results)):
             if results.get(task) is None:
                 results[task] = next(task)
         while results and (result := results[first := next(iter(results))]) is not None:

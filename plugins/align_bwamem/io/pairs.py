@@ -57,24 +57,15 @@ def interleaved(
 
 def interleave(one: Reads, other: Reads) -> Reads:
     """A copy with the reads of two equally many in turn. If one lacks qualities, it gets zeros."""
-
-    def merged(pieces: list[Array], bounds: list[Array]) -> tuple[Array, Array]:
-        together = np.zeros(2 * one.size + 1, np.int64)
-        together[1::2], together[2::2] = map(np.diff, bounds)
-        allocate = np.empty if all(map(len, pieces)) else np.zeros
-        out = allocate(np.cumsum(together, out=together)[-1], np.uint8)
-        for end in (0, 1):
-            _spread(pieces[end], bounds[end], together[end:], out)
-        return out, together
-
-    bases, bounds = merged([one.bases, other.bases], [one.bounds, other.bounds])
-    names = merged([one.names, other.names], [one.name_bounds, other.name_bounds])
-    return Reads(
-        bases,
-        bounds,
-        *names,
-        merged([one.qualities, other.qualities], [one.bounds, other.bounds])[0],
+    bases, letters = (
+        sum(bounds[-1] - bounds[0] for bounds in pair)
+        for pair in ((one.bounds, other.bounds), (one.name_bounds, other.name_bounds))
     )
+    bounds, name_bounds = np.empty((2, 2 * one.size + 1), np.int64)
+    codes, qualities = np.empty((2, bases), np.uint8)
+    both = Reads(codes, bounds, np.empty(letters, np.uint8), name_bounds, qualities)
+    _interleave(one, other, both)
+    return both
 
 
 def paired_batches(
@@ -150,9 +141,29 @@ def _are_mates(reads: Reads, read: int) -> bool:
 
 
 @bare
-def _spread(values: Array, bounds: Array, starts: Array, out: Array) -> None:
-    """Copy item i of `values` to `out`, from starts[2 i] on."""
-    for item in range(len(bounds) - 1):
-        source, target = values[bounds[item] : bounds[item + 1]], out[starts[2 * item] :]
-        for offset in range(len(source)):
-            target[offset] = source[offset]
+def _interleave(one: Reads, other: Reads, both: Reads) -> None:
+    both.bounds[0] = both.name_bounds[0] = 0
+    for pair in range(len(one.bounds) - 1):
+        _append(one, pair, both, 2 * pair)
+        _append(other, pair, both, 2 * pair + 1)
+
+
+@inline
+def _append(reads: Reads, read: int, both: Reads, place: int) -> None:
+    first, end, at = reads.bounds[read], reads.bounds[read + 1], both.bounds[place]
+    both.bounds[place + 1] = _copy(reads.bases[first:end], both.bases, at)
+    if len(reads.qualities):
+        _copy(reads.qualities[first:end], both.qualities, at)
+    else:
+        both.qualities[at : at + end - first] = 0
+    name = reads.names[reads.name_bounds[read] : reads.name_bounds[read + 1]]
+    both.name_bounds[place + 1] = _copy(name, both.names, both.name_bounds[place])
+
+
+@inline
+def _copy(values: Array, out: Array, at: int) -> int:
+    """Like `text.put`, but in a form that LLVM vectorises."""
+    target = out[at:]
+    for offset in range(len(values)):
+        target[offset] = values[offset]
+    return at + len(values)

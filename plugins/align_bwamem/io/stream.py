@@ -167,9 +167,14 @@ def compute_first_item(items: Iterator[_Item]) -> Iterator[_Item]:
 
 
 def _workers(device: Device) -> Workers:
-    """A GPU's own threads copy its uploads, which must not queue behind the previous batch."""
-    pool = ThreadPoolExecutor(device.threads) if device.info.is_gpu else device
-    return Workers(device.threads, pool.map)
+    """A GPU's own threads copy its uploads, which must not queue behind the previous batch.
+
+    The threads that read and that drive a GPU set the pace, so they get a quarter of the cores.
+    """
+    if not device.info.is_gpu:
+        return Workers(device.threads, device.map)
+    threads = device.threads - device.threads // 4
+    return Workers(threads, ThreadPoolExecutor(threads).map)
 
 
 def _align_batch(

@@ -9,7 +9,7 @@ import numpy as np
 from align_bwamem.options import BwaOptions
 from align_bwamem.postprocess.mark_primary import are_rivals
 from hetbench import Array
-from hetbench.jit import inline
+from hetbench.jit import bare, inline
 
 FF, FR, RF, RR = range(4)
 MAX_DISTANCE = 10_000  # of a pair that counts
@@ -59,24 +59,56 @@ def _is_unique(options: BwaOptions, hits: Array) -> bool:
 
 def estimate(counted: Array) -> Array:
     """Each orientation's `INSERT_SIZE`, from the values of `counted_distance` in a batch."""
-    counted = np.sort(counted[counted > 0])
-    distances = [counted[counted % 4 == orientation] // 4 for orientation in range(4)]
-    least = max(MIN_PAIRS, MIN_SHARE * max(map(len, distances)))
-    return np.array(
-        [_summarize(own) if len(own) >= least else _UNUSABLE for own in distances], INSERT_SIZE
-    )
+    sizes = np.array([_UNUSABLE] * 4, INSERT_SIZE)
+    _estimate(counted, np.empty((4, MAX_DISTANCE + 1), np.int64), sizes)
+    return sizes
 
 
 def as_given(size: Sequence[float]) -> Array:
     return np.array([tuple(size) if n == FR else _UNUSABLE for n in range(4)], INSERT_SIZE)
 
 
-def _summarize(ascending: Array) -> tuple[float, float, int, int]:
-    lower, upper = (int(ascending[int(share * len(ascending) + 0.499)]) for share in (0.25, 0.75))
-    spread = upper - lower
-    usual = ascending[(lower - 2 * spread <= ascending) & (ascending <= upper + 2 * spread)]
-    mean = int(usual.sum()) / len(usual)
-    deviation = math.sqrt(np.square(usual - mean).cumsum()[-1] / len(usual))  # summed in order
-    low = min(int(lower - 3 * spread + 0.499), int(mean - 4 * deviation + 0.499))
-    high = max(upper + 3 * spread, int(mean + 4 * deviation + 0.499))
-    return mean, deviation, high, max(low, 1)
+@bare
+def _estimate(counted: Array, histograms: Array, sizes: Array) -> None:
+    """`histograms` is room for the number of pairs of each orientation at each distance."""
+    histograms[:] = most = 0
+    for value in counted:
+        histograms[value % 4, value // 4] += value > 0
+    for orientation in range(4):
+        most = max(most, _total(histograms[orientation]))
+    for orientation in range(4):
+        if _total(histograms[orientation]) >= max(MIN_PAIRS, MIN_SHARE * most):
+            _summarize(histograms[orientation], sizes[orientation])
+
+
+@inline
+def _total(histogram: Array) -> int:
+    total = 0
+    for count in histogram:
+        total += count
+    return total
+
+
+@inline
+def _quantile(histogram: Array, share: float) -> int:
+    distance, to_pass = 0, int(share * _total(histogram) + 0.499)
+    while to_pass >= histogram[distance]:
+        distance, to_pass = distance + 1, to_pass - histogram[distance]
+    return distance
+
+
+@inline
+def _summarize(histogram: Array, size: Any) -> None:
+    lower, upper = _quantile(histogram, 0.25), _quantile(histogram, 0.75)
+    spread, total, squares = upper - lower, 0, 0.0
+    first, end = max(lower - 2 * spread, 0), min(upper + 2 * spread, MAX_DISTANCE) + 1
+    for distance in range(first, end):
+        total += distance * histogram[distance]
+    count = _total(histogram[first:end])
+    size["mean"] = mean = total / count
+    for distance in range(first, end):
+        for _ in range(histogram[distance]):  # one by one, to be rounded as in bwa
+            squares += (distance - mean) * (distance - mean)
+    size["deviation"] = deviation = math.sqrt(squares / count)
+    size["low"] = max(min(int(lower - 3 * spread + 0.499), int(mean - 4 * deviation + 0.499)), 1)
+    size["high"] = max(upper + 3 * spread, int(mean + 4 * deviation + 0.499))
