@@ -67,8 +67,8 @@ def _print_grid(console: Console, grid: sections.Grid) -> None:
         console.print(grid.caption, style="dim")
     if not console.is_terminal:  # in a file or a pipe, a row stays on one line
         unlimited = console.options.update_width(sys.maxsize)
-        console.width = max(console.width, console.measure(table, options=unlimited).maximum)
-    console.print(table, "")
+        table.width = console.measure(table, options=unlimited).maximum
+    console.print(table, "", crop=console.is_terminal)
 
 
 def _column(row: Row, run: Run) -> str:

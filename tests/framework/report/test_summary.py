@@ -7,7 +7,7 @@ from hetbench import Run
 from hetbench.report import charts
 from hetbench.report.roofline import roofline
 from hetbench.report.summary import size_sweeps, summary_sentences, summary_table
-from hetbench.report.terminal import print_run
+from hetbench.report.terminal import PIPED_WIDTH, open_console, print_run
 from in_process import bench_in_process
 from rows import row, split_row
 
@@ -65,6 +65,14 @@ def test_the_terminal_ends_with_the_summary_only_after_several_workloads():
         console = Console(file=io.StringIO(), width=100)
         print_run(console, Run([one for _, one in rows[:count]]))
         assert console.file.getvalue().endswith("and n=1,000.\n") == has_summary
+
+
+def test_in_a_pipe_a_wide_row_stays_on_one_line_and_later_text_is_wrapped_as_usual():
+    name, text = "v" * PIPED_WIDTH, io.StringIO()
+    print_run(open_console(text), Run([row(name, 1, device_name="word " * PIPED_WIDTH)]))
+    lines = text.getvalue().splitlines()
+    assert any(line.startswith(name) and "verified" in line for line in lines)
+    assert max(len(line) for line in lines if "word" in line) <= PIPED_WIDTH
 
 
 def test_a_row_lies_at_its_intensity_under_its_devices_roof():
