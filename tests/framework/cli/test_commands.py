@@ -43,6 +43,7 @@ def test_a_comparison_of_every_variant(tmp_path):
     done = bench(*MOTIF, "-p", "bases=60", "--quick", *files)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "planted ATCGAGCTTTGACAA" in done.stdout
+    # A table's width depends on the times' digits, so test_summary.py bounds it for fixed times.
     tables = ("variant ", "reference ", "cpu ", "cuda ", "cuda_", "opencl ", "opencl_")
     assert all(len(line) <= 100 or line.startswith(tables) for line in done.stdout.splitlines())
     assert "\x1b" not in done.stdout

@@ -67,6 +67,17 @@ def test_the_terminal_ends_with_the_summary_only_after_several_workloads():
         assert console.file.getvalue().endswith("and n=1,000.\n") == has_summary
 
 
+def test_the_tables_of_a_quick_comparison_fit_in_100_columns():
+    intervals = dict.fromkeys(("interval", "kernel_interval"), (0.0293, 0.0305))
+    rows = [
+        row(variant, 0.0299, processes=1, unit="starts", device=device, **intervals)
+        for variant, device in (("reference", "cpu"), ("cpu", "cpu"), ("opencl_paper", "opencl:0"))
+    ]
+    print_run(open_console(text := io.StringIO()), Run(rows))
+    assert "opencl:0 (CPU)  verified  29.9 ms ±" in text.getvalue()
+    assert max(map(len, text.getvalue().splitlines())) <= 100
+
+
 def test_in_a_pipe_a_wide_row_stays_on_one_line_and_later_text_is_wrapped_as_usual():
     name, text = "v" * PIPED_WIDTH, io.StringIO()
     print_run(open_console(text), Run([row(name, 1, device_name="word " * PIPED_WIDTH)]))
