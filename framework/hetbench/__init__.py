@@ -11,6 +11,7 @@ from hetbench.conformance.findings import Conformance, Finding
 from hetbench.devices.accelerator import Accelerator
 from hetbench.devices.arguments import Buffer, Shared
 from hetbench.devices.base import Array, Device
+from hetbench.devices.cores import usable_cores
 from hetbench.devices.discovery import find_devices
 from hetbench.devices.info import DeviceInfo, Inventory, available_memory
 from hetbench.devices.program import Program
@@ -97,6 +98,7 @@ __all__ = [
     "open_output",
     "save_report",
     "show_progress",
+    "usable_cores",
     "verify_close",
     "verify_exact",
     "verify_unordered",

@@ -3,11 +3,11 @@
 import io
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO, TextIO, cast
 
 import numpy as np
 from xopen import xopen
@@ -20,7 +20,7 @@ AMBIGUOUS = 4
 
 _BUFFER_BYTES = 1 << 16
 _NUCLEOTIDE_SYMBOLS = b"ACGTURYSWKMBDHVNXacgturyswkmbdhvnx-.*"
-_NOT_A_SYMBOL = re.compile(r"[^A-Za-z.*-]")
+_NOT_A_SYMBOL = re.compile(r"[^A-Za-z.*\s-]")
 # A record is refused as protein if this share of its letters, and at least this many, are not
 # IUPAC nucleotide codes. In a protein about a third are not; a typo in DNA counts as ambiguous.
 _PROTEIN_SHARE = 0.1
@@ -105,46 +105,57 @@ _RNA_CODES = _code_table({"A": 0, "C": 1, "G": 2, "T": 3, "U": 3})
 
 
 def _records(
-    path: str | Path, lines: Iterable[str], max_bases: float, max_length: float
+    path: str | Path, stream: TextIO, max_bases: float, max_length: float
 ) -> Iterator[Record]:
-    header, header_line, bases, bases_before = None, 0, 0, 0
-    body: list[str] = []
-    for number, line in enumerate(lines, 1):
-        text = line.strip()
-        if text.startswith(">"):
-            if header is not None:
-                yield _record(path, header, header_line, body)
-            header, header_line, body = line.lstrip()[1:].rstrip("\n"), number, []
-            bases_before = bases
-        elif header is not None:
-            body.append("".join(text.split()))
-            bases += len(body[-1])
-            if bases - bases_before > max_length:
+    header, header_line, number, bases = None, 0, 1, 0
+    letters, others = io.BytesIO(), bytearray()  # the record's, and its non-nucleotides
+    while block := stream.read(_BUFFER_BYTES) + stream.readline():
+        # A genome has tens of millions of lines, so a block of nothing but bases is taken whole.
+        is_whole = header is not None and ">" not in block and bases + len(block) <= max_bases
+        block = block.removesuffix("\n")
+        for lines in [block] if is_whole else block.split("\n"):
+            if lines.lstrip().startswith(">"):
+                if header is not None:
+                    yield _checked(path, Record(header, letters.getvalue(), header_line), others)
+                header, header_line = lines.lstrip()[1:], number
+                letters, others = io.BytesIO(), bytearray()
+            elif header is not None:
+                own = "".join(lines.replace("\n", "").split()).encode(errors="replace")
+                if unusual := own.translate(None, _NUCLEOTIDE_SYMBOLS):
+                    _check_symbols(path, number, lines)
+                    others += unusual
+                bases += letters.write(own)
+                if letters.tell() > max_length:
+                    raise InputError(
+                        f"{path}, line {header_line}: past the limit of {max_length:,} bases per "
+                        "record"
+                    )
+                if bases > max_bases:
+                    raise InputError(
+                        f"{path}, line {number}: past the limit of {max_bases:,} bases"
+                    )
+            elif text := lines.strip():
                 raise InputError(
-                    f"{path}, line {header_line}: past the limit of {max_length:,} bases per record"
+                    f"{path}, line {number}: text before the first '>' ({text[:24]!r}); "
+                    "FASTA is UTF-8 text in which each sequence follows a '>name' line"
                 )
-            if bases > max_bases:
-                raise InputError(f"{path}, line {number}: past the limit of {max_bases:,} bases")
-        elif text:
-            raise InputError(
-                f"{path}, line {number}: text before the first '>' ({text[:24]!r}); "
-                "FASTA is UTF-8 text in which each sequence follows a '>name' line"
-            )
+            number += lines.count("\n") + 1
     if header is None:
         raise InputError(f"{path}: holds no sequence")
-    yield _record(path, header, header_line, body)
+    yield _checked(path, Record(header, letters.getvalue(), header_line), others)
 
 
-def _record(path: str | Path, header: str, line: int, body: list[str]) -> Record:
-    record = Record(header, "".join(body).encode(errors="replace"), line)
-    non_nucleotides = record.letters.translate(None, _NUCLEOTIDE_SYMBOLS)
-    if non_nucleotides and not non_nucleotides.isalpha():
-        for number, text in enumerate(body, line + 1):
-            if match := _NOT_A_SYMBOL.search(text):
-                raise InputError(f"{path}, line {number}: {match[0]!r} is not a base")
+def _check_symbols(path: str | Path, first_line: int, lines: str) -> None:
+    if match := _NOT_A_SYMBOL.search(lines):
+        number = first_line + lines.count("\n", 0, match.start())
+        raise InputError(f"{path}, line {number}: {match[0]!r} is not a base")
+
+
+def _checked(path: str | Path, record: Record, non_nucleotides: bytearray) -> Record:
     if len(non_nucleotides) >= max(_PROTEIN_LETTERS, _PROTEIN_SHARE * len(record.letters)):
         examples = ", ".join(sorted(set(non_nucleotides.decode().upper())))
         raise InputError(
-            f"{path}, line {line}: record {record.name!r} is not DNA or RNA; it holds {examples}"
+            f"{path}, line {record.line}: record {record.name!r} is not DNA or RNA; it holds "
+            f"{examples}"
         )
     return record

@@ -66,11 +66,15 @@ def index(
         Method | None, Option("-a", help="Ignored: bwa's methods give equal files.")
     ] = None,
     block_size: Annotated[str | None, Option("-b", metavar="N", help="Ignored, likewise.")] = None,
+    threads: Annotated[
+        int | None,
+        Option("-t", "--threads", metavar="N", parser=_parser("t", int, 1), help="[all cores]"),
+    ] = None,
 ) -> None:
     """Write bwa's five index files beside a reference."""
     from align_bwamem.index.store import index_reference
 
-    index_reference(reference, prefix or Path(f"{reference}{'.64' * with_64}"))
+    index_reference(reference, prefix or Path(f"{reference}{'.64' * with_64}"), threads)
 
 
 def align(

@@ -1,13 +1,17 @@
-"""Builds the FM-index of a genome by sorting all suffixes in memory."""
+"""Builds the FM-index of a genome, on all threads and without ever holding its suffix array.
 
-import threading
+The suffixes on the difference cover are ranked first. Then each pass gathers a share of all
+suffixes, sorts them bucket by bucket, and writes their rows of the BWT and of the samples.
+"""
+
+import functools
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 
 import numpy as np
-from pydivsufsort import divsufsort
 
-from align_bwamem.index.genome import Genome
+from align_bwamem.index import suffix_order
+from align_bwamem.index.buckets import Buckets
+from align_bwamem.index.genome import Genome, forward_base
 from align_bwamem.index.layout import (
     BLOCK_SYMBOLS,
     BLOCK_WORDS,
@@ -16,86 +20,124 @@ from align_bwamem.index.layout import (
     WORD_SYMBOLS,
     Index,
     bwt_words,
+    running_counts,
 )
+from align_bwamem.index.suffix_order import COVER, KEY_BASES, PERIOD, PREFETCH_SUFFIXES, Text
+from align_bwamem.workers import Workers, new_workers
 from hetbench import Array, InputError, available_memory
 from hetbench.jit import bare, prefetch
 
 Progress = Callable[[float, float, str], None]
-PROGRESS_STEPS = 3
-PREFETCH_ROWS = 32
+# A pass holds 8 bytes for each of its suffixes, and each pass scans the whole text.
+PASSES, MIN_PASS_SUFFIXES = 14, 1 << 20
+# The text takes 0.5, the cover's ranks 1, the index 1.5, and a pass 1.15. The rest is to spare.
+BYTES_PER_BASE = 4.5
+SYMBOLS_PER_TASK = 1 << 18  # whole blocks, so that no two threads write one word
 
 
-def bytes_to_build(bases: int) -> int:
-    """The memory that a build needs: for the text, its suffix array, and the index itself."""
-    text = 2 * bases
-    return text + text * (4 if text < 2**31 else 8) + text
-
-
-def build_index(source: str, genome: Genome, progress: Progress) -> Index:
+def build_index(
+    source: str, genome: Genome, progress: Progress, threads: int | None = None
+) -> Index:
     """The index of a genome. `source` names the genome in error messages."""
-    needed, available = bytes_to_build(genome.length), available_memory()
+    needed, available = BYTES_PER_BASE * genome.length, available_memory()
     if needed > available:
         raise InputError(
             f"{source}: indexing {genome.length:,} bases needs {needed / 2**30:,.1f} GiB of "
-            f"memory, and {available / 2**30:,.1f} GiB is available; `bwa index` needs far "
-            "less, and you can use its files, or an index built on a larger machine"
+            f"memory, and {available / 2**30:,.1f} GiB is available; `bwa index` needs less, "
+            "and you can use its files, or an index built on a larger machine"
         )
-    text = np.empty(2 * genome.length, np.uint8)
-    _unpack_both_strands(genome.packed, text)
-    suffixes = _sort_suffixes(text, progress)
-    progress(2, PROGRESS_STEPS, "indexing: writing the BWT")
-    bwt, totals = np.zeros(bwt_words(len(text)), np.uint32), np.zeros(4, np.int64)
-    primary = _fill_bwt(text, suffixes, bwt, totals)
-    bwt[-COUNT_WORDS:] = totals.view(np.uint32)
-    samples = suffixes[SAMPLE_STEP - 1 :: SAMPLE_STEP].astype(np.int64)
-    return Index(genome, primary, np.concatenate([[0], totals.cumsum()]), bwt, samples)
+    length = 2 * genome.length
+    bwt, samples = np.zeros(bwt_words(length), np.uint32), np.empty(length // SAMPLE_STEP, np.int64)
+    progress(0, length, "indexing: ranking a sample of the suffixes")
+    with new_workers(threads) as workers:
+        text = _with_ranks(_both_strands(genome, workers), workers)
+        buckets = Buckets(text, np.arange(PERIOD), workers)
+        primary = 1 + int(buckets.bounds[buckets.of_whole_text])
+        write = functools.partial(_write_rows, text, primary, bwt, samples)
+        write(np.array([length]), 0)  # the empty suffix
+        capacity = max(length // PASSES, MIN_PASS_SUFFIXES, np.diff(buckets.bounds).max())
+        suffixes, first = np.empty(min(capacity, length), np.int64), 0
+        while first < buckets.count:
+            done = int(buckets.bounds[first])
+            progress(done, length, f"indexing: sorting {length:,} suffixes")
+            end = int(np.searchsorted(buckets.bounds, done + capacity, "right")) - 1
+            ranges = buckets.gather(first, end, suffixes)
+            workers.run(lambda own: suffix_order.sort_fully(text, suffixes[own]), ranges)
+            _write_pass(write, suffixes[: ranges[-1].stop], 1 + done, primary, workers)
+            first = end
+    for stored, counts in running_counts(bwt, length):
+        stored[:] = counts
+    return Index(genome, primary, np.append(0, counts.view(np.int64).cumsum()), bwt, samples)
 
 
-def _sort_suffixes(text: Array, progress: Progress) -> Array:
-    """The text's suffix array, without row 0, which is the empty suffix.
+def _both_strands(genome: Genome, workers: Workers) -> Text:
+    length = 2 * genome.length
+    words = np.zeros((length + 2 * PERIOD) // KEY_BASES + 2, np.uint64)
 
-    The sort runs on another thread, so that Ctrl-C and the progress display still work.
-    """
-    outcome: Future[Array] = Future()
+    def pack(first: int) -> None:
+        _pack_text(genome.packed, length, first, min(first + SYMBOLS_PER_TASK, length), words)
 
-    def sort() -> None:
-        try:
-            outcome.set_result(divsufsort(text))
-        except Exception as error:
-            outcome.set_exception(error)
+    workers.run(pack, range(0, length, SYMBOLS_PER_TASK))
+    return Text(words, length, np.empty(0, np.int64))
 
-    threading.Thread(target=sort, daemon=True).start()
-    while not wait([outcome], timeout=0.5).done:
-        progress(1, PROGRESS_STEPS, f"indexing: sorting {len(text):,} suffixes")
-    return outcome.result()
+
+def _with_ranks(text: Text, workers: Workers) -> Text:
+    """Rank the cover's suffixes by prefix doubling: each round compares twice as many bases."""
+    buckets = Buckets(text, COVER, workers)
+    order, ties = np.empty(buckets.bounds[-1], np.int64), np.empty(buckets.bounds[-1], np.bool_)
+    ranked = text._replace(ranks=np.empty((text.length // PERIOD + 1) * len(COVER), np.int64))
+
+    def refine(depth: int, own: slice) -> bool:
+        if depth < PERIOD:
+            return suffix_order.sort_by_prefix(text, order[own], ties[own])
+        return suffix_order.sort_by_ranks(ranked, order[own], ties[own], depth)
+
+    def write_ranks(own: slice) -> None:
+        suffix_order.write_ranks(ranked.ranks, order[own], ties[own], own.start)
+
+    pending, depth = buckets.gather(0, buckets.count, order), PERIOD // 2
+    while pending:
+        has_ties = workers.run(functools.partial(refine, depth), pending)
+        workers.run(write_ranks, pending)
+        pending = [own for own, is_tied in zip(pending, has_ties, strict=True) if is_tied]
+        depth *= 2
+    return ranked
+
+
+def _write_pass(
+    write: Callable[[Array, int], None], suffixes: Array, row: int, primary: int, workers: Workers
+) -> None:
+    """Write the sorted suffixes, of which the first has this row."""
+    symbols = np.arange(row - row % SYMBOLS_PER_TASK, row + len(suffixes), SYMBOLS_PER_TASK)
+    cuts = np.append(symbols + (symbols >= primary) - row, len(suffixes)).clip(0, len(suffixes))
+    ranges = map(slice, [0, *cuts[:-1].tolist()], cuts.tolist())
+    workers.run(lambda own: write(suffixes[own], row + own.start), ranges)
 
 
 @bare
-def _unpack_both_strands(packed: Array, text: Array) -> None:
-    for position in range(len(text) // 2):
-        base = packed[position >> 2] >> (6 - 2 * (position & 3)) & 3
-        text[position] = base
-        text[len(text) - 1 - position] = 3 - base
+def _pack_text(packed: Array, length: int, first: int, end: int, words: Array) -> None:
+    for start in range(first, end, KEY_BASES):
+        word = 0
+        for position in range(start, min(start + KEY_BASES, end)):
+            forward = min(position, length - 1 - position)
+            base = forward_base(packed, forward) ^ 3 * (forward != position)
+            word |= base << (62 - 2 * (position - start))
+        words[start // KEY_BASES] = np.uint64(word)
 
 
 @bare
-def _fill_bwt(text: Array, suffixes: Array, bwt: Array, counts: Array) -> int:
-    """Write the BWT's blocks, add each base's total to `counts`, and return the primary row."""
-    primary = symbol = 0
-    for row in range(len(text) + 1):
-        if row + PREFETCH_ROWS < len(text):
-            prefetch(text, suffixes[row + PREFETCH_ROWS])
-        position = suffixes[row - 1] if row else len(text)
-        if position == 0:
-            primary = row
-            continue
-        block, offset = symbol // BLOCK_SYMBOLS * BLOCK_WORDS, symbol % BLOCK_SYMBOLS
-        if offset == 0:
-            for base in range(4):
-                bwt[block + 2 * base] = counts[base] & 0xFFFFFFFF
-                bwt[block + 2 * base + 1] = counts[base] >> 32
-        base = text[position - 1]
-        bwt[block + COUNT_WORDS + offset // WORD_SYMBOLS] |= base << (30 - 2 * (offset & 15))
-        counts[base] += 1
-        symbol += 1
-    return primary
+def _write_rows(
+    text: Text, primary: int, bwt: Array, samples: Array, suffixes: Array, first_row: int
+) -> None:
+    """Write the BWT's symbols and the samples for consecutive rows. The counts are left out."""
+    for number in range(len(suffixes)):
+        if number + PREFETCH_SUFFIXES < len(suffixes):
+            prefetch(text.words, (suffixes[number + PREFETCH_SUFFIXES] - 1) >> 5)
+        row, before = first_row + number, suffixes[number] - 1
+        if row and row % SAMPLE_STEP == 0:
+            samples[row // SAMPLE_STEP - 1] = before + 1
+        if row != primary:
+            base = np.int64(text.words[np.uint64(before >> 5)]) >> (62 - 2 * (before & 31)) & 3
+            block, offset = divmod(row - (row > primary), BLOCK_SYMBOLS)
+            word = block * BLOCK_WORDS + COUNT_WORDS + offset // WORD_SYMBOLS
+            bwt[np.uint64(word)] |= base << (30 - 2 * (offset % WORD_SYMBOLS))

@@ -14,6 +14,7 @@ from hetbench.sequences import AMBIGUOUS, Record, encode
 
 RANDOM_SEED = 11  # bwa's seed for the bases that replace ambiguous letters
 FIRST_STATE = RANDOM_SEED << 16 | 0x330E  # of their generator
+BASES_AT_ONCE = 1 << 18
 _HEADER = re.compile(rb"\s*(\S*)\s?(.*)", re.DOTALL)
 
 
@@ -55,8 +56,8 @@ class Genome:
 
 def from_records(source: str, records: Iterable[Record]) -> Genome:
     """The genome of these FASTA records. `source` names their file in error messages."""
-    contigs, holes, offset = [], [], 0
-    packed = bytearray()
+    contigs, offset, packed = [], 0, bytearray()
+    holes: list[Hole] = []
     lines: dict[bytes, int] = {}
     state = FIRST_STATE
     for record in records:
@@ -68,12 +69,17 @@ def from_records(source: str, records: Iterable[Record]) -> Genome:
             raise InputError(f"{place}: the name {record.name!r} is also on line {lines[name]}")
         if not record.letters:
             warnings.warn(f"{place}: contig {record.name!r} has no bases", InputWarning, 2)
-        codes = encode(record.letters)
-        contigs.append(Contig(name, comment, offset, len(codes)))
-        holes += _holes(record.letters, codes, offset)
-        packed += bytes((offset + len(codes)) // 4 + 1 - len(packed))
-        state = pack(codes, np.frombuffer(packed, np.uint8), offset, state)
-        offset += len(codes)
+        contigs.append(Contig(name, comment, offset, len(record.letters)))
+        first_hole = len(holes)
+        for first in range(0, len(record.letters), BASES_AT_ONCE):
+            codes = encode(letters := record.letters[first : first + BASES_AT_ONCE])
+            new = _holes(letters, codes, offset)
+            if new and len(holes) > first_hole and _continues(holes[-1], new[0]):
+                holes[-1] = holes[-1]._replace(length=holes[-1].length + new.pop(0).length)
+            holes += new
+            packed += bytes((offset + len(codes)) // 4 + 1 - len(packed))
+            state = pack(codes, np.frombuffer(packed, np.uint8), offset, state)
+            offset += len(codes)
     if not offset:
         raise InputError(f"{source}: holds no sequence, only '>' lines")
     return Genome(contigs, holes, np.frombuffer(packed, np.uint8))
@@ -98,8 +104,14 @@ def interval_of(bounds: Array, position: int) -> int:
     return low
 
 
+def _continues(hole: Hole, later: Hole) -> bool:
+    return (hole.offset + hole.length, hole.letter) == (later.offset, later.letter)
+
+
 def _holes(letters: bytes, codes: Array, offset: int) -> list[Hole]:
     offsets = np.flatnonzero(codes == AMBIGUOUS)
+    if not len(offsets):
+        return []
     written = np.frombuffer(letters, np.uint8)[offsets]
     run_starts = np.flatnonzero(
         (np.diff(offsets, prepend=-2) > 1) | (np.diff(written, prepend=0) != 0)

@@ -12,18 +12,22 @@ four more counts end the array:
 `samples` is the sampled suffix array: the text positions of rows 32, 64, 96 and so on.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from align_bwamem.index.genome import Genome
 from hetbench import Array
+from hetbench.jit import bare, inline, popcount
 
 BLOCK_SYMBOLS = 128
 BLOCK_WORDS = 16
 COUNT_WORDS = 8
 WORD_SYMBOLS = 16
 SAMPLE_STEP = 32
+BLOCKS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,3 +51,38 @@ def bwt_words(text_length: int) -> int:
     """The length of `bwt` for a text of this length."""
     blocks = -(-text_length // BLOCK_SYMBOLS)
     return (blocks + 1) * COUNT_WORDS + -(-text_length // WORD_SYMBOLS)
+
+
+def running_counts(bwt: Array, text_length: int) -> Iterator[tuple[Array, Array]]:
+    """Yield views of the counts in `bwt`, each with what its symbols say that they should be.
+
+    The totals come last.
+    """
+    blocks, totals = -(-text_length // BLOCK_SYMBOLS), np.zeros(4, np.int64)
+    stored = as_strided(bwt, (blocks, COUNT_WORDS), (BLOCK_WORDS * bwt.itemsize, bwt.itemsize))
+    readable = as_strided(bwt, writeable=False)  # one type, and so one compilation, for any `bwt`
+    for first in range(0, blocks, BLOCKS_AT_ONCE):
+        counts = np.empty((min(BLOCKS_AT_ONCE, blocks - first), 4), np.int64)
+        _count_blocks(readable, text_length, first, totals, counts)
+        yield stored[first : first + len(counts)], counts.view(np.uint32)
+    yield bwt[-COUNT_WORDS:], totals.view(np.uint32)
+
+
+@inline
+def count_in_block(bwt: Array, block: int, symbols: int, base: int) -> int:
+    """How often a base occurs among the first `symbols` of a block."""
+    count, words = 0, bwt[block * BLOCK_WORDS + COUNT_WORDS :]
+    for number in range(-(-symbols // WORD_SYMBOLS)):
+        equal = ~(np.int64(words[number]) ^ base * 0x55555555)
+        unwanted = max((number + 1) * WORD_SYMBOLS - symbols, 0)
+        count += popcount((equal & equal >> 1 & 0x55555555) >> 2 * unwanted)
+    return count
+
+
+@bare
+def _count_blocks(bwt: Array, text_length: int, first: int, totals: Array, counts: Array) -> None:
+    for block in range(first, first + len(counts)):
+        symbols = min(BLOCK_SYMBOLS, text_length - block * BLOCK_SYMBOLS)
+        for base in range(4):
+            counts[block - first, base] = totals[base]
+            totals[base] += count_in_block(bwt, block, symbols, base)

@@ -17,34 +17,36 @@ CHUNK_BYTES = 1 << 20
 _HEADER = re.compile(rb">([^\r\n]*)")
 
 
-def has_same_sequences(genome: Genome, fasta: Path) -> bool:
-    """Whether indexing the file would give these names, lengths and bases."""
+def differing_file(genome: Genome, fasta: Path) -> str | None:
+    """The suffix .pac if the FASTA file has other bases, .ann if only other contigs, or None."""
     with contextlib.suppress(TrailingBytesError), open_unpacked(fasta) as stream:
-        return _are_same(genome, _chunks(stream))
+        return _compare(genome, _chunks(stream))
     # bwa passes over bytes after gzip data. Only Python's own reader gives all that precedes them.
     with gzip.open(fasta) as unpacked:
-        return _are_same(genome, _chunks(unpacked, gzip.BadGzipFile))
+        return _compare(genome, _chunks(unpacked, gzip.BadGzipFile))
 
 
-def _are_same(genome: Genome, chunks: Iterator[bytes]) -> bool:
+def _compare(genome: Genome, chunks: Iterator[bytes]) -> str | None:
     starts, offset, state = [], 0, FIRST_STATE
     for chunk in chunks:
-        for number, piece in enumerate(_HEADER.split(chunk)):
+        for number, piece in enumerate(_HEADER.split(chunk) if b">" in chunk else [chunk]):
             if number % 2:
                 starts.append((b"".join(piece.split()[:1]), offset))
                 continue
             codes = encode(piece.translate(None, b" \t\r\n\v\f"))
             stored = genome.packed[offset // 4 : (offset + len(codes)) // 4 + 1]
             if offset + len(codes) > genome.length:
-                return False
+                return ".pac"
             # The first and the last byte also hold bases of other pieces.
             packed = np.zeros(len(stored), np.uint8)
             packed[0] = int(stored[0]) & ~(0xFF >> 2 * (offset % 4))
             state, offset = pack(codes, packed, offset % 4, state), offset + len(codes)
             packed[-1] |= int(stored[-1]) & 0xFF >> 2 * (offset % 4)
             if not np.array_equal(packed, stored):
-                return False
-    return offset == genome.length and starts == [(one.name, one.offset) for one in genome.contigs]
+                return ".pac"
+    if offset != genome.length:
+        return ".pac"
+    return None if starts == [(one.name, one.offset) for one in genome.contigs] else ".ann"
 
 
 def _chunks(stream: io.BufferedIOBase, *ignored: type[Exception]) -> Iterator[bytes]:

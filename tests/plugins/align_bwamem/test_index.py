@@ -4,11 +4,12 @@ import pathlib
 import re
 import shutil
 import subprocess
+from unittest import mock
 
 import numpy as np
 import pytest
 
-from align_bwamem.index import build, staleness, store
+from align_bwamem.index import buckets, build, check, genome, remembered, staleness
 from align_bwamem.index.files import SUFFIXES, index_paths
 from align_bwamem.index.store import find_index, index_reference
 from bwa_agreement import run
@@ -28,7 +29,7 @@ def assert_same_as_bwa(reference):
     run(require_program("bwa"), "index", "-p", reference.parent / "bwa", reference)
     index_reference(reference)
     assert contents(reference) == contents(reference.parent / "bwa")
-    assert staleness.has_same_sequences(find_index(reference.parent / "bwa").genome, reference)
+    assert not staleness.differing_file(find_index(reference.parent / "bwa").genome, reference)
 
 
 def copy(source, folder):
@@ -70,6 +71,28 @@ def test_files_equal_bwas_at_any_length(tmp_path, length):
 
 
 @pytest.mark.parametrize(
+    "make",
+    [
+        lambda unit: "A" * 9000,
+        lambda unit: "T" * 4096 + "N" * 700 + "A" * 4096,
+        lambda unit: "AT" * 5000,
+        lambda unit: unit[:171] * 60,
+        lambda unit: unit[:512] * 20,
+        lambda unit: unit + "C" + unit + unit[::-1].translate(str.maketrans("ACGT", "TGCA")),
+        lambda unit: "".join(unit[n] + "A" * (37 * n) for n in range(30)),
+    ],
+)
+def test_files_equal_bwas_for_degenerate_genomes_in_many_passes(tmp_path, monkeypatch, make):
+    monkeypatch.setattr(buckets, "BUCKET_SUFFIXES", 200)
+    monkeypatch.setattr(build, "MIN_PASS_SUFFIXES", 1)
+    monkeypatch.setattr(build, "SYMBOLS_PER_TASK", 256)
+    monkeypatch.setattr(genome, "BASES_AT_ONCE", 333)
+    unit = "".join(np.random.default_rng(0).choice(list("ACGT"), 3000))
+    (tmp_path / "in.fa").write_text(f">one\n{make(unit)}\n")
+    assert_same_as_bwa(tmp_path / "in.fa")
+
+
+@pytest.mark.parametrize(
     ("name", "cause"),
     [
         ("ref_empty", "holds no sequence"),
@@ -100,7 +123,7 @@ def test_files_of_indexes_that_differ_in_one_base_are_noticed(reference, other):
         index_reference(path)
     for suffix in (".bwt", ".sa"):
         index_paths(other)[suffix].write_bytes(contents(reference)[suffix])
-    with pytest.raises(InputError, match="not from the same index"):
+    with pytest.raises(InputError, match=r"other.fa.bwt and .*other.fa.sa: are of other sequences"):
         find_index(other)
 
 
@@ -108,7 +131,6 @@ def test_files_of_indexes_that_differ_in_one_base_are_noticed(reference, other):
 def test_content_alone_decides_whether_an_index_is_stale(tmp_path, monkeypatch, empty_cache, seed):
     random, fasta = np.random.default_rng(seed), tmp_path / "ref.fa"
     monkeypatch.setattr(staleness, "CHUNK_BYTES", int(random.integers(4, 40)))
-    monkeypatch.setattr(store, "MAX_ALWAYS_COMPARED_BYTES", seed % 2 * 10**6)
     lines = ["".join(random.choice(list("ACGTacgtN"), size)) for size in random.integers(9, 50, 4)]
     text = ">one a > b\n{}\n{}A\n>two\nC{}\n\n{}G".format(*lines)
     fasta.write_text(text)
@@ -152,8 +174,48 @@ def test_one_bad_file_is_noticed(reference, other, suffix, harm):
         path.unlink()
     else:
         path.write_bytes(contents(other)[suffix] if harm == "mixed" else path.read_bytes()[:-4])
-    with pytest.raises(InputError, match="bench index"):
+    with pytest.raises(InputError, match=rf"ref.fa\{suffix}.*bench index"):
         find_index(reference)
+
+
+@pytest.mark.parametrize("suffix", [".bwt", ".sa", ".pac"])
+def test_any_damage_is_blamed_on_its_own_file(reference, suffix):
+    index_reference(reference)
+    path, random = index_paths(reference)[suffix], np.random.default_rng(0)
+    sound = np.fromfile(path, np.uint8)
+    for trial in range(150):
+        if trial == 75:
+            reference.unlink()
+        harmed, at = sound.copy(), random.integers(56 if trial % 5 == 0 else len(sound) - 3)
+        if trial % 3 == 0:
+            harmed[at] ^= 1 << random.integers(8)
+        elif trial % 3 == 1:
+            harmed[at : min(at + random.integers(600), len(sound) - 2)] = 0
+        else:  # which keeps every count of bases
+            harmed[[at, at + 1]] = sound[[at + 1, at]]
+        if not np.array_equal(harmed, sound):
+            harmed.tofile(path)
+            with pytest.raises(InputError, match=rf"ref.fa\{suffix}: is damaged"):
+                find_index(reference)
+
+
+def test_an_index_is_checked_once_and_again_when_a_file_changes(reference, monkeypatch):
+    index_reference(reference)
+    monkeypatch.setattr(check, "faulty_file", spy := mock.Mock(wraps=check.faulty_file))
+
+    def checks(tick):
+        monkeypatch.setattr(remembered, "FINE_TICK_NS", tick)
+        monkeypatch.setattr(remembered, "COARSE_TICK_NS", tick)
+        spy.reset_mock()
+        for _ in range(3):
+            find_index(reference)
+        return spy.call_count
+
+    assert checks(tick=10**12) == 3  # files this fresh could change unnoticed
+    assert [checks(tick=0), checks(tick=0)] == [1, 0]
+    for path in (reference, *index_paths(reference).values()):
+        shutil.copy2(path, reference.with_name("copy")).replace(path)
+        assert checks(tick=0) == 1
 
 
 def test_the_cache_is_keyed_by_content_and_is_rebuilt_if_damaged(reference, empty_cache, tmp_path):
@@ -199,6 +261,6 @@ def test_concurrent_builds_give_one_whole_index(tmp_path):
 
 def test_a_build_that_cannot_fit_says_so_first(reference, monkeypatch):
     monkeypatch.setattr(build, "available_memory", lambda: 1000)
-    monkeypatch.setattr(build, "divsufsort", pytest.fail)
+    monkeypatch.setattr(build, "Buckets", pytest.fail)
     with pytest.raises(InputError, match=r"5,000 bases needs .* GiB.*`bwa index`"):
         index_reference(reference)
