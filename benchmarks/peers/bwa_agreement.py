@@ -13,7 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from align_bwamem.index.files import index_paths, read_index
+from align_bwamem.index.files import read_index
+from align_bwamem.index.names import index_paths
 from align_bwamem.io.simulate import simulate_reads
 from align_bwamem.problem import Reads
 from hetbench.sequences import decode

@@ -1,8 +1,6 @@
 """numba for plugins: a disk cache that never serves stale code, and intrinsics that numba lacks."""
 
-import functools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -10,10 +8,10 @@ from llvmlite import ir
 from numba import extending
 from numba.core import cgutils
 
-from hetbench.plugin.sources import numba_cache_folder
+from hetbench.plugin.compiling_ahead import compiling_ahead as compiling_ahead
+from hetbench.plugin.numba_cache import add_cache
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_cache_folder = functools.cache(numba_cache_folder)
 
 
 def jit(function: _Function) -> _Function:
@@ -36,13 +34,11 @@ def inline(function: _Function) -> _Function:
 
 
 def _compiled(function: _Function, **options: bool) -> _Function:
-    previous = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_cache_folder(Path(function.__code__.co_filename)))
-    options |= {"cache": True, "nogil": True, "no_cfunc_wrapper": True}
-    try:
-        return cast(_Function, numba.njit(error_model="numpy", **options)(function))
-    finally:
-        numba.config.CACHE_DIR = previous
+    options |= {"nogil": True, "no_cfunc_wrapper": True}
+    compiled = numba.njit(error_model="numpy", **options)(function)
+    if not numba.config.DISABLE_JIT:
+        add_cache(compiled)
+    return cast(_Function, compiled)
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:

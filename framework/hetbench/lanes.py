@@ -137,6 +137,16 @@ follow = _binary(
 
 
 @intrinsic
+def reverse(_typing: Any, lanes: Any) -> Any:
+    """The lanes in the opposite order."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return _shuffle(builder, arguments[0], arguments[0], [*reversed(range(lanes.count))])
+
+    return lanes(lanes), emit
+
+
+@intrinsic
 def last_everywhere(_typing: Any, lanes: Any) -> Any:
     """The last lane, broadcast to every lane."""
 

@@ -109,6 +109,9 @@ def align(
     batch_bases: Annotated[
         int, Option(metavar="N", min=1, max=2**40, help="Bases of reads per batch.")
     ] = BATCH_BASES,
+    shows_profile: Annotated[
+        bool, Option("--profile", help="Print how the time divides among the stages.")
+    ] = False,
     min_seed_length: Annotated[int | None, _bwa_option("k")] = None,
     band: Annotated[int | None, _bwa_option("w")] = None,
     z_drop: Annotated[int | None, _bwa_option("d")] = None,
@@ -179,7 +182,8 @@ def align(
     one_io_thread: Annotated[bool, Option("-1", help="Ignored: it changes no output.")] = False,
 ) -> None:
     """Align single or paired reads of up to a million bases, exactly as bwa mem 0.7.17 does."""
-    from align_bwamem.io import pairs, stream
+    from align_bwamem.io.launch import launch
+    from align_bwamem.io.request import BASES_PER_THREAD, AlignRequest, check_files
     from align_bwamem.postprocess import sam_settings as sam
 
     given = {
@@ -220,19 +224,14 @@ def align(
         header_lines=sam.header_lines(headers or ()),
     )
     threads = None if threads is None else max(threads, 1)
-    request = stream.AlignRequest(
+    request = AlignRequest(
         *(reference, reads, output_format, batch_bases, params, settings, mates, is_interleaved),
-        estimate_bases=estimate_bases
-        if estimate_bases > 0
-        else pairs.BASES_PER_THREAD * (threads or 1),
+        estimate_bases=estimate_bases if estimate_bases > 0 else BASES_PER_THREAD * (threads or 1),
         ignores_alt=ignore_alt,
         is_quiet=verbosity < 3,
+        threads=threads,
     )
     output = None if str(output) == "-" else output
     header_files = [Path(value) for value in headers or () if not value.startswith("@")]
-    stream.check_files(request, output, *header_files)
-    stream.align_into(
-        hetbench.Runner("align_bwamem", variant=variant, device=device, threads=threads),
-        request,
-        output,
-    )
+    check_files(request, output, *header_files)
+    launch(request, output, variant, device, shows_profile)

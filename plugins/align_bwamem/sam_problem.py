@@ -1,14 +1,16 @@
 """The problem of the stage SAM: what it has besides the index and the bases."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from align_bwamem.index.genome import Genome
 from align_bwamem.index.layout import Index
 from align_bwamem.postprocess.sam_settings import SamSettings
-from align_bwamem.problem import SAM, Reads, make_problem
+from align_bwamem.problem import SAM, Reads, make_problem, reads_of
 from hetbench import Array, Problem
 
 SINGLE, FIRST_END, SECOND_END = 0, 1, 2
@@ -28,11 +30,12 @@ def single_layout(reads_before: int, count: int) -> Layout:
     return Layout(np.zeros(count, np.uint8), ordinals, np.array([0, count]))
 
 
-def contig_arrays(index: Index, settings: SamSettings) -> dict[str, Array]:
+@functools.lru_cache(1)  # each batch asks, and a genome may have a million contigs
+def contig_arrays(genome: Genome, with_comments: bool) -> dict[str, Array]:
     """The contigs' names, and their comments if those are printed."""
-    contigs = index.genome.contigs
+    contigs = genome.contigs
     comments = [
-        contig.comment[: MAX_COMMENT_BYTES * settings.contig_comments].replace(b"\t", b" ")
+        contig.comment[: MAX_COMMENT_BYTES * with_comments].replace(b"\t", b" ")
         for contig in contigs
     ]
     arrays = {}
@@ -46,7 +49,8 @@ def make_sam_problem(
     index: Index, reads: Reads, layout: Layout, params: Mapping[str, Any], settings: SamSettings
 ) -> Problem:
     problem = make_problem(index, reads, params, SAM)
-    arrays = {"qualities": reads.qualities, **layout._asdict(), **contig_arrays(index, settings)}
+    arrays = {"qualities": reads.qualities, **layout._asdict()}
+    arrays |= contig_arrays(index.genome, settings.contig_comments)
     params = {**problem.params, "sam": settings._asdict()}
     return replace(problem, arrays={**problem.arrays, **arrays}, params=params)
 
@@ -57,6 +61,17 @@ def layout_of(problem: Problem) -> Layout:
 
 def settings_of(problem: Problem) -> SamSettings:
     return SamSettings(**problem.params["sam"])
+
+
+def part_of(problem: Problem, first: int, last: int) -> Problem:
+    """The problem for the reads from `first` up to `last`, for a stage that needs no layout."""
+    reads = reads_of(problem).part(first, last)
+    arrays = {
+        "bases": reads.bases[reads.bounds[0] : reads.bounds[-1]],
+        "bounds": reads.bounds - reads.bounds[0],
+        "name_bounds": reads.name_bounds,
+    }
+    return replace(problem, arrays={**problem.arrays, **arrays}, items=last - first)
 
 
 def at_stage(problem: Problem, stage: str, **arrays: Array) -> Problem:

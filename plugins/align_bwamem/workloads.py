@@ -78,31 +78,37 @@ def prepare(workload: Workload) -> Problem:
 def _sam_problem(
     index: "Index", reads: Reads, settings: Mapping[str, Any], are_paired: bool
 ) -> Problem:
-    from align_bwamem.io import pairs
+    from align_bwamem.io.batches import paired_batches
+    from align_bwamem.io.pairs import find_layout
+    from align_bwamem.io.request import BASES_PER_THREAD
     from align_bwamem.postprocess.sam_settings import SamSettings
-    from align_bwamem.sam_problem import make_sam_problem, single_layout
+    from align_bwamem.sam_problem import make_sam_problem
 
-    layout = single_layout(0, reads.size)
+    batch_bounds = None
     if reads.size and are_paired:
-        ((reads, layout),) = pairs.paired_batches(
-            [reads], pairs.BASES_PER_THREAD, len(reads.bases) + 1
-        )
+        (batch,) = paired_batches([(reads,)], BASES_PER_THREAD, len(reads.bases) + 1)
+        batch_bounds = batch.batch_bounds
+    layout = find_layout(reads, batch_bounds, 0)
     return make_sam_problem(index, reads, layout, settings, SamSettings())
 
 
 def _from_files(params: Mapping[str, Any]) -> tuple["Index", Reads]:
     from align_bwamem.index.store import find_index
-    from align_bwamem.io.pairs import interleaved
-    from align_bwamem.io.reads import concatenate_reads, read_chunks
+    from align_bwamem.io.batches import joined
+    from align_bwamem.io.pairs import side_by_side
+    from align_bwamem.io.profile import Profile
+    from align_bwamem.io.reads import read_chunks
 
     path, chunks, bases = params["reads"], [], 0
-    for chunk in (
-        interleaved(path, params["mates"], read_chunks) if "mates" in params else read_chunks(path)
+    for piece in (
+        side_by_side(path, params["mates"], read_chunks, Profile())
+        if "mates" in params
+        else ((chunk,) for chunk in read_chunks(path))
     ):
-        chunks.append(concatenate_reads([chunk]))  # which frees the parser's larger arrays
+        chunks.append(joined([piece]))  # which frees the parser's larger arrays
         bases += len(chunks[-1].bases)
         _check_size(str(path), bases)
-    return find_index(params["reference"]), concatenate_reads(chunks)
+    return find_index(params["reference"]), joined([(chunk,) for chunk in chunks])
 
 
 def _simulated(workload: Workload) -> tuple["Index", Reads]:

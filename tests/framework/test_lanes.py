@@ -9,7 +9,7 @@ from hetbench.jit import bare
 def apply_all(numbers, out):
     first, second = lanes.load(numbers, 0, 16), lanes.load(numbers, 16, 16)
     lanes.store(out[0], 0, lanes.running_maximum(first))
-    lanes.store(out[1], 0, lanes.follow(first, second))
+    lanes.store(out[1], 0, lanes.reverse(lanes.follow(first, second)))
     lanes.store(out[2], 0, lanes.minimum(lanes.multiply(first, 3), lanes.last_everywhere(second)))
     lanes.store(out[3], 0, lanes.both(lanes.greater(first, second), lanes.subtract(first, 7)))
     return lanes.least(first), lanes.greatest(second), lanes.to_bits(lanes.less(first, second))
@@ -22,7 +22,7 @@ def test_operations_agree_with_numpy(dtype):
         bits = sum(1 << int(lane) for lane in np.flatnonzero(first < second))
         assert apply_all(numbers, out) == (first.min(), second.max(), bits)
         assert out[0].tolist() == np.maximum.accumulate(first).tolist()
-        assert out[1].tolist() == numbers[15:31].tolist()
+        assert out[1].tolist() == numbers[30:14:-1].tolist()
         assert out[2].tolist() == np.minimum(3 * first, second[-1]).tolist()
         assert out[3].tolist() == np.where(first > second, first - 7, 0).tolist()
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from hetbench.devices.discovery import find_devices, open_device
+from hetbench.devices.discovery import cuda_devices_here, find_devices, open_device
 from hetbench.devices.info import DeviceInfo
 from hetbench.plugin.benchmark import Benchmark
 from hetbench.plugin.declarations import REFERENCE, Plugin, Variant
@@ -58,6 +58,7 @@ class Runner:
             given = arrays.for_setup() if arrays else problem
             self._state = self._hooks.setup(**arguments, problem=given)
             self.device.end_setup()
+            self.device.keep_spare_memory()
             self._is_set_up = True
         self.device.on_progress = progress
         self.device.begin_sample()
@@ -74,6 +75,12 @@ class Runner:
 
 def _choose(plugin: Plugin, variant: str | None, device: str | None) -> tuple[Variant, DeviceInfo]:
     variants = [plugin.variant(variant)] if variant else list(plugin.variants)
+    # Probing in a subprocess takes most of a second. This process would load the driver anyway.
+    first = next((one for one in variants if one.backend != "cpu"), variants[0])
+    if first.backend == "cuda" and not first.arrays and first.name != REFERENCE:
+        for info in cuda_devices_here():
+            if device in (None, info.name) and first.runs_on(info):
+                return first, info
     backends = ["cuda", "opencl"] if device else [one.backend for one in variants]
     inventory = find_devices(backends, for_libraries=any(one.arrays for one in variants))
     pairs = [

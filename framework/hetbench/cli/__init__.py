@@ -1,7 +1,9 @@
 """The `bench` command. Each subcommand parses its arguments, calls the API and prints."""
 
+import atexit
 import contextlib
 import functools
+import gc
 import os
 import signal
 import sys
@@ -21,9 +23,13 @@ EXIT_FAILED = 1
 EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 128 + signal.SIGINT
 EXIT_PIPE_CLOSED = 128 + signal.SIGPIPE
+GC_ALLOCATIONS = 50_000
 
 
 def main() -> None:
+    # By default, the cycle collector takes a fifth of a short command, in imports and at its exit.
+    gc.set_threshold(GC_ALLOCATIONS)
+    atexit.register(gc.freeze)
     app = typer.Typer(
         help="Prove a GPU kernel right, and say how much faster it really is.",
         no_args_is_help=True,

@@ -157,6 +157,11 @@ class Device:
         for pool in self._pools:
             pool.keep_taken()
 
+    def keep_spare_memory(self) -> None:
+        """Keep up to a quarter of the free memory for later samples, as they may differ in kind."""
+        for pool in self._pools:
+            pool.max_spare_bytes = self.free_bytes() // 4
+
     def begin_sample(self, poison: Poison | None = None) -> None:
         """Recycle the previous sample's memory, and fill it with poison."""
         self.take_spans()

@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 from pycuda import driver
 
+from hetbench.devices import cuda_driver
 from hetbench.devices.accelerator import Accelerator
 from hetbench.devices.arguments import Argument, Buffer, Geometry, given_type
 from hetbench.devices.base import Array
@@ -80,7 +81,8 @@ class CudaDevice(Accelerator):
     def __init__(self, info: DeviceInfo, threads: int) -> None:
         super().__init__(info, threads)
         driver.init()
-        gpu = driver.Device(int(info.name.partition(":")[2]))
+        gpu = driver.Device(number := int(info.name.partition(":")[2]))
+        cuda_driver.get("cuDevicePrimaryCtxRetain", number)  # PyCUDA would hold the GIL for 0.3 s
         # The primary context is the one that other CUDA libraries in the process use too.
         self.context = gpu.retain_primary_context()
         self.context.push()

@@ -4,6 +4,7 @@ Each back end is probed in a subprocess. A driver that crashes then loses only i
 the parent holds no GPU context while worker processes are timed.
 """
 
+import contextlib
 import importlib.util
 import subprocess
 from collections.abc import Iterable
@@ -49,6 +50,16 @@ def find_devices(
                 reached = _probe("cuda_driver")
                 devices += [] if isinstance(reached, str) else reached
     return Inventory(devices, missing)
+
+
+def cuda_devices_here() -> list[DeviceInfo]:
+    """The CUDA devices, listed by this process. If there are none, `find_devices` says why."""
+    if not (importlib.util.find_spec("pycuda") and cuda_driver.is_installed()):
+        return []
+    with contextlib.suppress(DeviceError):
+        cuda_driver.call("cuInit", 0)  # which, unlike PyCUDA's call, releases the GIL
+    found = _list_devices("cuda")
+    return [] if isinstance(found, str) else found
 
 
 def open_device(

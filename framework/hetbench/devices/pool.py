@@ -42,6 +42,7 @@ class Block:
     shape: tuple[int, ...] = ()
     dtype: DType = _BYTE
     is_downloaded: bool = False
+    idle_samples: int = 0
 
     def __post_init__(self) -> None:
         self.usage.now += self.size
@@ -59,6 +60,10 @@ class Pool:
         self.guard_limit = 0.0  # a block has bands if it is then no larger than this
         self.is_inspecting = False  # in an untimed call, whose temporary blocks are checked too
         self.allocating_seconds = 0.0
+        self.max_spare_bytes = (
+            0  # of blocks that are kept although the last sample did not use them
+        )
+        self._largest_sample = 0  # bytes, which also limits those
         self._access = access
         self._kind = kind
         self._free: list[Block] = []
@@ -73,7 +78,7 @@ class Pool:
         index = bisect.bisect_left(self._free, size, key=_SIZE)
         is_free = index < len(self._free) and size >= MIN_FILL * self._free[index].size
         block = self._free.pop(index) if is_free else self._allocate(size)
-        block.shape = shape
+        block.shape, block.idle_samples = shape, 0
         if block.used != used or block.dtype != dtype:
             block.used, block.dtype = used, dtype
             if self.is_inspecting or not is_free:  # else this would slow a timed call
@@ -105,7 +110,8 @@ class Pool:
 
     def recycle(self, poison: Poison | None) -> None:
         """Take back the blocks in use, and free those that the previous sample did not use."""
-        self._free, self._taken, self._poison = sorted(self._taken, key=_SIZE), [], poison
+        self._free = sorted([*self._taken, *self._spare_blocks()], key=_SIZE)
+        self._taken, self._poison = [], poison
         for block in self._free:
             self._fill_with_poison(block)
 
@@ -116,6 +122,17 @@ class Pool:
         """Describe a write outside any live block. The device must be idle."""
         self._inspect(self.guarded_blocks())
         return self._damage
+
+    def _spare_blocks(self) -> Iterator[Block]:
+        """The most recently used of the free blocks, as far as there is room for them."""
+        if not self.max_spare_bytes:
+            return
+        self._largest_sample = max(self._largest_sample, sum(map(_SIZE, self._taken)))
+        room = min(self.max_spare_bytes, self._largest_sample)
+        for block in sorted(self._free, key=operator.attrgetter("idle_samples")):
+            if block.size <= room:
+                room, block.idle_samples = room - block.size, block.idle_samples + 1
+                yield block
 
     def _inspect(self, blocks: Iterable[Block]) -> None:
         for block in blocks:

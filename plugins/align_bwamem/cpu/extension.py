@@ -45,7 +45,7 @@ def extend_chains(
     order = count - 1 - np.argsort(((chain_of_seed << 32) - chains["score"])[::-1], kind="stable")
     regions, extended_seeds = np.empty(count, REGION), np.empty(count, np.int64)
     region_count = np.empty(len(bounds) - 1, np.uint32)
-    columns = smith_waterman.make_columns(options.scoring, int(np.diff(bounds).max()))
+    columns = smith_waterman.make_columns(options.scoring, int(np.diff(bounds).max(initial=0)))
     chain_arrays = _Chains(order, *(chains[name] for name in _Chains._fields[1:]))
     _extend_reads(
         text, options, bases, bounds, chain_arrays, columns, regions, extended_seeds, region_count

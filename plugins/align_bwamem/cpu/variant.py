@@ -12,7 +12,7 @@ from align_bwamem.cpu.chaining import SEED, chain_read, chain_weight, locate_see
 from align_bwamem.cpu.extension import extend_chains
 from align_bwamem.cpu.fm_index import FmIndex, Text
 from align_bwamem.cpu.introsort import make_stack
-from align_bwamem.cpu.seeding import SMEM, find_smems
+from align_bwamem.cpu.seeding import find_smems
 from align_bwamem.options import SEED_WINDOW_LIMIT, BwaOptions, min_seed_scores
 from align_bwamem.problem import (
     CHAIN,
@@ -28,7 +28,6 @@ from hetbench import Answer, Array, Device, Problem
 from hetbench.jit import bare, inline
 
 MAX_SLICE_BASES = 600_000
-BASES_PER_SMEM = 6  # sizes the first buffer for SMEMs; a slice that overflows it is seeded again
 
 
 class Seeded(NamedTuple):
@@ -81,10 +80,10 @@ def align(index: FmIndex, problem: Problem, device: Device) -> Answer:
     bases, text = problem.arrays["bases"], Text(index.packed, index.segments, index.text_length)
 
     def run_slice(bounds: Array) -> Answer:
-        seeded = _seed(index, bwa_options, bases, bounds)
+        seeded = seed_slice(index, bwa_options, bases, bounds)
         if stage == SMEMS:
             return _smem_answer(bwa_options, seeded)
-        chains = _chain(index, is_alt, bwa_options, seeded)
+        chains = chain_slice(index, is_alt, bwa_options, seeded)
         return chains if stage == CHAIN else extend_chains(text, bwa_options, bases, bounds, chains)
 
     size = min(MAX_SLICE_BASES, slice_bases(len(bases), device.threads))
@@ -93,12 +92,8 @@ def align(index: FmIndex, problem: Problem, device: Device) -> Answer:
     )
 
 
-def _seed(index: FmIndex, bwa_options: BwaOptions, bases: Array, bounds: Array) -> Seeded:
-    smem_bounds = np.zeros(len(bounds), np.int64)
-    smems = np.empty((bounds[-1] - bounds[0]) // BASES_PER_SMEM + 1, SMEM)
-    while not find_smems(index, bwa_options, bases, bounds, smems, smem_bounds[1:]):
-        smems = np.empty(4 * len(smems), SMEM)
-    smems = smems[: smem_bounds[-1]]
+def seed_slice(index: FmIndex, bwa_options: BwaOptions, bases: Array, bounds: Array) -> Seeded:
+    smems, smem_bounds = find_smems(index, bwa_options, bases, bounds)
     seeds_before = np.append(
         0, np.minimum(smems["occurrences"], bwa_options.max_occurrences).cumsum()
     )
@@ -120,9 +115,9 @@ def _smem_answer(bwa_options: BwaOptions, seeded: Seeded) -> Answer:
     }
 
 
-def _chain(index: FmIndex, is_alt: Array, bwa_options: BwaOptions, seeded: Seeded) -> Answer:
+def chain_slice(index: FmIndex, is_alt: Array, bwa_options: BwaOptions, seeded: Seeded) -> Answer:
     """The CHAIN answer for a slice."""
-    max_seeds = np.diff(seeded.position_bounds).max()
+    max_seeds = np.diff(seeded.position_bounds).max(initial=0)
     scratch = Scratch(
         seeds=np.empty(max_seeds, SEED),
         nodes=np.empty(max_seeds // btree.MIN_KEYS + 1, btree.NODE),

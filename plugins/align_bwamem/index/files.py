@@ -10,9 +10,9 @@ import numpy as np
 
 from align_bwamem.index.genome import RANDOM_SEED, Contig, Genome, Hole
 from align_bwamem.index.layout import Index, bwt_words
+from align_bwamem.index.names import index_paths
 from hetbench import Array, InputError, write_whole
 
-SUFFIXES = (".pac", ".ann", ".amb", ".bwt", ".sa")
 NO_COMMENT = b"(null)"
 HEADER_BYTES = 40  # with which both .bwt and .sa begin
 
@@ -23,10 +23,6 @@ class BadIndexError(InputError):
 
 def damaged(path: Path) -> BadIndexError:
     return BadIndexError(f"{path}: is damaged, or is not from the same index as the other files")
-
-
-def index_paths(prefix: Path) -> dict[str, Path]:
-    return {suffix: Path(f"{prefix}{suffix}") for suffix in SUFFIXES}
 
 
 def write_index(index: Index, prefix: Path) -> None:

@@ -1,5 +1,6 @@
 """A reference genome as bwa stores it: its contigs concatenated into one string of A, C, G, T."""
 
+import functools
 import re
 import warnings
 from collections.abc import Iterable, Sequence
@@ -48,7 +49,7 @@ class Genome:
     def length(self) -> int:
         return self.contigs[-1].offset + self.contigs[-1].length
 
-    @property
+    @functools.cached_property
     def bounds(self) -> Array:
         """Where each contig begins, and where the last one ends."""
         return np.array([*(contig.offset for contig in self.contigs), self.length], np.int64)

@@ -13,12 +13,12 @@ from align_bwamem.index.files import (
     BadIndexError,
     damaged,
     have_same_header,
-    index_paths,
     read_index,
     write_index,
 )
 from align_bwamem.index.genome import Genome
 from align_bwamem.index.layout import Index
+from align_bwamem.index.names import has_files, index_paths, index_prefix
 from align_bwamem.index.remembered import remembered
 from align_bwamem.workers import new_workers
 from hetbench import InputError, cache_folder, check_writable, hold_lock, show_progress
@@ -38,17 +38,6 @@ def index_reference(
         _build(str(reference), lambda: _read_genome(reference), prefix, threads)
 
 
-def index_prefix(reference: Path) -> Path:
-    """As in bwa, an index that `bwa index -6` named comes first."""
-    wide = Path(f"{reference}.64")
-    is_wide = index_paths(wide)[".bwt"].exists() or (_has_files(wide) and not _has_files(reference))
-    return wide if is_wide else reference
-
-
-def _has_files(prefix: Path) -> bool:
-    return any(path.exists() for path in index_paths(prefix).values())
-
-
 def find_index(reference: Path, *, with_alt: bool = True, threads: int | None = None) -> Index:
     """The index of a FASTA file. With an index beside it, the file itself need not exist."""
     prefix = index_prefix(reference)
@@ -57,7 +46,7 @@ def find_index(reference: Path, *, with_alt: bool = True, threads: int | None = 
 
 
 def _find_index(reference: Path, prefix: Path, threads: int | None) -> Index:
-    if _has_files(prefix):
+    if has_files(prefix):
         files = [path for path in (reference, *index_paths(prefix).values()) if path.is_file()]
         try:
             remembered("checked", files, lambda: _check_in_full(reference, prefix, threads))

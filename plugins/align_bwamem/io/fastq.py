@@ -1,8 +1,5 @@
 """A compiled FASTQ parser, which takes a file one chunk at a time."""
 
-import codecs
-import io
-from collections.abc import Iterator
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
@@ -12,14 +9,13 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
+from align_bwamem.io.convert import COPY, ENCODE, WIDTH, convert
 from align_bwamem.problem import MAX_READ_LENGTH, Reads
-from hetbench import Array, InputError
-from hetbench.jit import bare, inline, intrinsic
-from hetbench.sequences import encode
+from hetbench import Array, InputError, lanes
+from hetbench.jit import bare, inline, intrinsic, trailing_zeros
 
 CHUNK_BYTES = 4 << 20  # enough for a record with MAX_READ_LENGTH bases
 MIN_RECORD_BYTES = len("@\n\n+\n\n")
-_CODES = encode(bytes(range(256)))
 _NEWLINE, _SPACE, _AT, _PLUS, _TILDE, _RETURN = b"\n @+~\r"
 
 
@@ -48,38 +44,37 @@ _MESSAGES = {
 }
 
 
-def fastq_chunks(path: Path, stream: io.BufferedReader, comments: bool = False) -> Iterator[Reads]:
-    """Yield the reads of each chunk. A record that a chunk cuts off is carried into the next."""
-    raw, line = stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8), 1
-    is_last = False
-    while not is_last:
-        more = stream.read(CHUNK_BYTES)
-        is_last = not more
-        raw += more or b"\n"
-        bounds, name_bounds = np.empty((2, len(raw) // MIN_RECORD_BYTES + 1), np.int64)
-        bounds[0] = name_bounds[0] = 0
+class Parser:
+    """Takes a file's bytes in blocks. A record that a block cuts off is carried into the next."""
+
+    def __init__(self, path: Path, comments: bool) -> None:
+        self._path, self._comments = path, comments
+        self._rest, self._line = np.empty(0, np.uint8), 1
+        # These are sized for the worst case, so the reads get copies of the parts that are used.
+        self._bounds, self._names = np.zeros((2, 0), np.int64), np.empty(0, np.uint8)
+
+    def parse(self, block: bytes) -> Reads:
+        """The records that this block completes. An empty block ends the file."""
+        raw = np.concatenate([self._rest, np.frombuffer(block or b"\n", np.uint8)])
+        if len(self._names) < len(raw):
+            self._names = np.empty(2 * len(raw), np.uint8)
+            self._bounds = np.zeros((2, len(self._names) // MIN_RECORD_BYTES + 1), np.int64)
         bases, qualities = np.empty((2, len(raw) // 2), np.uint8)
-        names = np.empty(len(raw), np.uint8)
-        chunk = Reads(bases, bounds, names, name_bounds, qualities)
-        count, used, lines, status = _parse_fastq(
-            np.frombuffer(raw, np.uint8), _CODES, comments, chunk
-        )
-        raw, line = raw[used:], line + lines
-        if status == Status.INCOMPLETE and len(raw) > CHUNK_BYTES:
+        chunk = Reads(bases, self._bounds[0], self._names, self._bounds[1], qualities)
+        count, used, lines, status = _parse_fastq(raw, self._comments, chunk)
+        self._rest, self._line = raw[used:], self._line + lines
+        if status == Status.INCOMPLETE and len(self._rest) > CHUNK_BYTES:
             status = Status.TOO_LONG
-        if status != Status.OK and (is_last or status != Status.INCOMPLETE):
-            if b"\r+" in raw.partition(b"\n")[0]:
+        if status != Status.OK and (not block or status != Status.INCOMPLETE):
+            if b"\r+" in self._rest.tobytes().partition(b"\n")[0]:
                 status = Status.ONLY_CR
-            raise InputError(f"{path}, line {line}: {_MESSAGES[status]}")
-        # Many chunks may be waiting, so none keeps the arrays that were sized for the worst case.
-        bounds, name_bounds = bounds[: count + 1].copy(), name_bounds[: count + 1].copy()
-        yield Reads(bases, bounds, names[: name_bounds[-1]].copy(), name_bounds, qualities)
+            raise InputError(f"{self._path}, line {self._line}: {_MESSAGES[status]}")
+        bounds, name_bounds = self._bounds[:, : count + 1].copy()
+        return Reads(bases, bounds, self._names[: name_bounds[-1]].copy(), name_bounds, qualities)
 
 
 @bare
-def _parse_fastq(
-    raw: Array, codes: Array, comments: bool, reads: Reads
-) -> tuple[int, int, int, Status]:
+def _parse_fastq(raw: Array, comments: bool, reads: Reads) -> tuple[int, int, int, Status]:
     """Parse whole records into `reads`, up to the end of `raw` or the first bad record.
 
     Return the numbers of records, bytes and lines consumed, and why parsing stopped.
@@ -104,33 +99,35 @@ def _parse_fastq(
             return count, start, lines, Status.NO_PLUS
         if quality_end - quality != length:
             return count, start, lines, Status.QUALITY_COUNT
-        bases, letters = reads.bases[reads.bounds[count] :], raw[sequence:]
-        for offset in range(length):
-            bases[offset] = codes[letters[offset]]
-        qualities, letters, has_bad_quality = (
-            reads.qualities[reads.bounds[count] :],
-            raw[quality:],
-            False,
-        )
-        for offset in range(length):
-            qualities[offset] = letters[offset]
-            has_bad_quality |= (letters[offset] <= np.uint8(_SPACE)) | (
-                letters[offset] > np.uint8(_TILDE)
-            )
-        if has_bad_quality:
+        if _printable_run(raw, quality, _TILDE) < length:
             return count, start, lines, Status.BAD_QUALITY
-        name, size = reads.names[reads.name_bounds[count] :], 0
-        while raw[start + 1 + size] > _SPACE:
-            name[size] = raw[start + 1 + size]
-            size += 1
         if comments:  # as in bwa, with any spaces at its end
             size = sequence - start - 2 - (raw[sequence - 2] == _RETURN)
-            for offset in range(size):
-                name[offset] = raw[start + 1 + offset]
-        reads.bounds[count + 1] = reads.bounds[count] + length
-        reads.name_bounds[count + 1] = reads.name_bounds[count] + size
+        else:
+            size = _printable_run(raw, start + 1, 0xFF)
+        at, name = reads.bounds[count], raw[start + 1 : start + 1 + size]
+        convert(raw[quality:quality_end], reads.qualities, at, COPY)
+        reads.bounds[count + 1] = convert(raw[sequence:sequence_end], reads.bases, at, ENCODE)
+        reads.name_bounds[count + 1] = convert(name, reads.names, reads.name_bounds[count], COPY)
         count, start, lines = count + 1, next_record, lines + 4
     return count, start, lines, Status.OK
+
+
+@inline
+def _printable_run(raw: Array, start: int, last: int) -> int:
+    """How many bytes from `start` on are from '!' to `last`. A line's end stops them."""
+    end = start
+    while end + WIDTH <= len(raw):
+        beyond = lanes.subtract_saturating(
+            lanes.subtract(lanes.load(raw, end, WIDTH), _SPACE + 1), last - _SPACE - 1
+        )
+        others = ~lanes.to_bits(lanes.equal(beyond, 0)) & np.uint64((1 << WIDTH) - 1)
+        if others:
+            return int(end + trailing_zeros(others) - start)
+        end += WIDTH
+    while _SPACE < raw[end] <= last:
+        end += 1
+    return end - start
 
 
 @inline

@@ -1,20 +1,22 @@
-"""Two ways to work on several batches at once, which both keep the order and bound the memory."""
+"""Ways to work on several batches at once, which keep the order and bound the memory."""
 
 import atexit
 import contextlib
 import queue
 import threading
-from collections.abc import Generator, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from numba.core.compiler_lock import global_compiler_lock
 
-from hetbench import InputError
+from align_bwamem.workers import in_background, settle
 
 _Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
-# Reading threads are daemons, so that one that waits on an idle pipe cannot keep a failed command
-# alive. None may be compiling, though, while the process takes LLVM down.
+# Threads that read or write are daemons, so that one that waits on a pipe cannot keep a failed
+# command alive. None may be compiling, though, while the process takes LLVM down.
 atexit.register(global_compiler_lock.acquire)
 
 
@@ -46,34 +48,48 @@ def read_ahead(items: Generator[_Item, None, None], depth: int = 1) -> Generator
     return results()
 
 
-def overlapped(tasks: Iterator[Iterator[_Item | None]]) -> Iterator[_Item]:
-    """The result of each task, which yields None whenever it would wait, and then its result.
+def map_ahead(
+    function: Callable[[_Item], _Result], items: Iterator[_Item], depth: int
+) -> Generator[_Result, None, None]:
+    """Yield each result, while threads compute the next `depth`.
 
-    Each round starts a task, and then takes one step of each earlier one, all on this thread. The
-    oldest comes last, so that the others have work queued while its result is awaited. If `tasks`
-    meets bad input, the earlier results still come before the error.
+    If `items` raises, the earlier results still come before the error.
     """
-    results: dict[Iterator[_Item | None], _Item | None] = {}  # of the started tasks, in order
+    with (
+        ThreadPoolExecutor(depth + 1) as executor,
+        contextlib.closing(
+            read_ahead((executor.submit(function, item) for item in items), depth)
+        ) as futures,
+    ):
+        for future in futures:
+            yield future.result()
 
-    def take_round(*new: Iterator[_Item | None]) -> Iterator[_Item]:
-        for task in (*new, *reversed(results)):
-            if results.get(task) is None:
-                results[task] = next(task)
-        while results and (result := results[first := next(iter(results))]) is not None:
-            del results[first]
-            yield result
 
-    failure = None
-    while True:
+class HomeThread:
+    """Lets other threads run calls on one thread, one at a time. A CUDA context belongs to one."""
+
+    def __init__(self) -> None:
+        self._calls: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]
+        self._calls, self._lock, self._is_open = queue.SimpleQueue(), threading.Lock(), True
+
+    def call(self, function: Callable[[], _Result]) -> _Result:
+        outcome: Future[_Result] = Future()
+        with self._lock:
+            self._calls.put((outcome, function)) if self._is_open else outcome.cancel()
+        return outcome.result()
+
+    def serve_during(self, work: Callable[[], None]) -> None:
+        """Run `work` on another thread, and the calls on this one until it ends, or Ctrl-C."""
+        done = in_background(work)
+        done.add_done_callback(lambda _: self._calls.put(None))
+        call = None
         try:
-            task = next(tasks)
-        except StopIteration:
-            break
-        except InputError as error:
-            failure = error
-            break
-        yield from take_round(task)
-    while results:
-        yield from take_round()
-    if failure:
-        raise failure
+            while call := self._calls.get():
+                settle(*call)
+        finally:
+            with self._lock:
+                self._is_open = False
+            for left in (call, *(self._calls.get() for _ in range(self._calls.qsize()))):
+                if left:
+                    left[0].cancel()
+        done.result()

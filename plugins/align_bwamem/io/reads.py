@@ -1,61 +1,42 @@
-"""Batches of reads, of bounded size, from a FASTQ or FASTA file that may be compressed."""
+"""Chunks of reads, from a FASTQ or FASTA file that may be compressed."""
 
 import codecs
+import contextlib
 import io
 import shlex
 import warnings
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
+from typing import BinaryIO, cast
 
 import numpy as np
 
-from align_bwamem.io.fastq import CHUNK_BYTES, fastq_chunks
+from align_bwamem.io import fastq
+from align_bwamem.io.batches import READ_OVERHEAD
+from align_bwamem.io.overlap import read_ahead
+from align_bwamem.io.profile import PARSING, READING, Profile
 from align_bwamem.io.text import name_and_comment
 from align_bwamem.problem import MAX_READ_LENGTH, Reads
-from hetbench import Array, InputError, InputWarning
+from hetbench import InputError, InputWarning
 from hetbench.jit import bare
 from hetbench.sequences import encode, open_unpacked, parse_fasta
 
-# Each read counts for this many extra bases, so that a batch of empty reads is bounded too.
-READ_OVERHEAD = 16
+BLOCKS_AHEAD = 2
 MAX_NAME_BYTES = 254  # in SAM
 ALIGNMENTS = {b"BAM\1": "BAM", b"CRAM": "CRAM", b"@HD\tVN:": "SAM", b"@SQ\tSN:": "SAM"}
 _AT = ord("@")
 
 
-def batches_of(chunks: Iterable[Reads], batch_bases: int) -> Iterator[Reads]:
-    """The same reads, in batches of about `batch_bases` bases."""
-    pending: list[Reads] = []
-    remaining = batch_bases
-    for chunk in chunks:
-        weight, first = chunk.bounds + READ_OVERHEAD * np.arange(chunk.size + 1), 0
-        while first < chunk.size:
-            last = min(int(np.searchsorted(weight, weight[first] + remaining)), chunk.size)
-            pending.append(chunk.part(first, last))
-            remaining, first = remaining - (weight[last] - weight[first]), last
-            if remaining <= 0:
-                batch, pending, remaining = concatenate_reads(pending), [], batch_bases
-                yield batch
-    if pending:
-        yield concatenate_reads(pending)
-
-
 def read_chunks(
-    path: Path, *, for_sam: bool = False, comments: bool = False
+    path: Path, *, for_sam: bool = False, comments: bool = False, profile: Profile | None = None
 ) -> Generator[Reads, None, None]:
     """Yield a few megabytes of reads at a time. With `comments`, a name is the whole header."""
-    count = 0
-    with open_unpacked(path) as stream:
-        head = stream.peek().removeprefix(codecs.BOM_UTF8).lstrip()
-        if kind := next(
-            (name for magic, name in ALIGNMENTS.items() if head.startswith(magic)), None
-        ):
-            command = f"samtools fastq {shlex.quote(str(path))} | bench align -p REFERENCE -"
-            raise InputError(f"{path}: is {kind}, not FASTQ; feed it with `{command}`")
-        for chunk in (_fasta_chunks if head.startswith(b">") else fastq_chunks)(
-            path, stream, comments
-        ):
-            if for_sam and (bad := _first_bad_name(chunk)) < chunk.size:
+    count, profile = 0, profile or Profile()
+    with contextlib.closing(read_ahead(_blocks(path, comments, profile), BLOCKS_AHEAD)) as blocks:
+        parse = profile.timed(PARSING, fastq.Parser(path, comments).parse)
+        for block in blocks:
+            chunk = parse(block) if isinstance(block, bytes) else block
+            if for_sam and (bad := profile.timed(PARSING, _first_bad_name)(chunk)) < chunk.size:
                 raise InputError(
                     f"{path}, record {count + bad + 1:,}: SAM cannot hold the name "
                     f"{chunk.name(bad)[:40]!r}, as it starts with '@' or has more than "
@@ -68,6 +49,27 @@ def read_chunks(
         warnings.warn(f"{path}: holds no reads", InputWarning, stacklevel=2)
 
 
+def _blocks(path: Path, comments: bool, profile: Profile) -> Generator[bytes | Reads, None, None]:
+    """The reads of a FASTA file, or else the bytes of a FASTQ file, which end with b""."""
+    with open_unpacked(path) as stream:
+        head = stream.peek().removeprefix(codecs.BOM_UTF8).lstrip()
+        for magic, kind in ALIGNMENTS.items():
+            if head.startswith(magic):
+                command = f"samtools fastq {shlex.quote(str(path))} | bench align -p REFERENCE -"
+                raise InputError(f"{path}: is {kind}, not FASTQ; feed it with `{command}`")
+        if head.startswith(b">"):
+            chunks = _fasta_chunks(path, stream, comments)
+            yield from iter(lambda: profile.timed(READING, next)(chunks, None), None)
+            return
+        # Once the buffer is empty, reading past it saves a copy that would hold the GIL.
+        read = profile.timed(READING, cast(BinaryIO, stream.raw).read)
+        block = (stream.read1() + read(fastq.CHUNK_BYTES)).removeprefix(codecs.BOM_UTF8)
+        while block:
+            yield block
+            block = read(fastq.CHUNK_BYTES)
+        yield b""
+
+
 @bare
 def _first_bad_name(reads: Reads) -> int:
     for read in range(len(reads.bounds) - 1):
@@ -77,31 +79,12 @@ def _first_bad_name(reads: Reads) -> int:
     return len(reads.bounds) - 1
 
 
-def concatenate_reads(parts: Sequence[Reads]) -> Reads:
-    """A copy of the reads of all parts, as one batch."""
-
-    def letters(pieces: Iterable[tuple[Array, Array]]) -> Array:
-        items = (values[bounds[0] : bounds[-1]] for values, bounds in pieces)
-        return np.concatenate([np.empty(0, np.uint8), *items])
-
-    def bounds(pieces: Iterable[Array]) -> Array:
-        return np.concatenate([[0], *map(np.diff, pieces)]).cumsum()
-
-    return Reads(
-        letters((part.bases, part.bounds) for part in parts),
-        bounds(part.bounds for part in parts),
-        letters((part.names, part.name_bounds) for part in parts),
-        bounds(part.name_bounds for part in parts),
-        letters((part.qualities, part.bounds) for part in parts),
-    )
-
-
 def from_letters(names: Sequence[bytes], sequences: Sequence[bytes]) -> Reads:
     """A batch of reads from their names and their sequences in ASCII."""
     return Reads(
-        encode(b"".join(sequences)),
+        encode(b"".join(sequences)).copy(),  # writable, so as to have FASTQ's type in numba
         np.cumsum([0, *map(len, sequences)]),
-        np.frombuffer(b"".join(names), np.uint8),
+        np.frombuffer(b"".join(names), np.uint8).copy(),
         np.cumsum([0, *map(len, names)]),
     )
 
@@ -115,7 +98,7 @@ def _fasta_chunks(path: Path, stream: io.BufferedReader, comments: bool) -> Iter
         )
         sequences.append(record.letters)
         size += len(record.letters) + READ_OVERHEAD
-        if size >= CHUNK_BYTES:
+        if size >= fastq.CHUNK_BYTES:
             yield from_letters(names, sequences)
             names, sequences, size = [], [], 0
     yield from_letters(names, sequences)

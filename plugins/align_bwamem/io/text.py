@@ -37,8 +37,11 @@ def split_header(header: Array) -> tuple[Array, Array]:
 
     bwa mem drops that suffix, and bwa fastmap does not.
     """
-    end = 0
-    while end < len(header) and header[np.uint64(end)] > _SPACE:
+    has_comment = False
+    for offset in range(len(header)):  # this vectorises, and few headers have one
+        has_comment |= header[offset] <= np.uint8(_SPACE)
+    end = 0 if has_comment else len(header)
+    while has_comment and header[np.uint64(end)] > _SPACE:
         end += 1
     has_suffix = end > 2 and header[end - 2] == _SLASH and ZERO <= header[end - 1] <= _NINE
     return header[: end - 2 * has_suffix], header[end + 1 :]

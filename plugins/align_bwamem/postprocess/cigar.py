@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from align_bwamem.index.genome import forward_base
 from align_bwamem.options import BwaOptions
 from align_bwamem.postprocess.global_alignment import (
     DELETION,
     INSERTION,
     MATCH,
     align_globally,
+    next_mismatch,
     to_forward_strand,
 )
 from align_bwamem.postprocess.hits import PackedGenome, Strands
@@ -101,9 +101,10 @@ def _edit_distance(query: Array, packed: Array, position: int, operations: Array
         if kind != MATCH:
             edits += length
         else:
-            for offset in range(length):
-                base = forward_base(packed, position + offset)
-                edits += query[np.uint64(query_offset + offset)] != base
+            bases = query[query_offset : query_offset + length]
+            offset = next_mismatch(bases, np.int64(0), packed, position)
+            while offset < length:
+                edits, offset = edits + 1, next_mismatch(bases, offset + 1, packed, position)
         query_offset += length * (kind != DELETION)
         position += length * (kind != INSERTION)
     return edits

@@ -11,7 +11,7 @@ from align_bwamem.index.genome import forward_base
 from align_bwamem.options import Scoring
 from align_bwamem.postprocess.hits import PackedGenome, Strands
 from hetbench import Array
-from hetbench.jit import bare, inline, jit
+from hetbench.jit import bare, inline, jit, trailing_zeros
 
 MATCH, DELETION, INSERTION = 0, 1, 2  # as in SAM, MATCH includes mismatches
 OPERATION_LETTERS = tuple(b"MDI")
@@ -19,6 +19,8 @@ OPERATION_LETTERS = tuple(b"MDI")
 # in. Two more bits say, for each kind of gap that leaves the cell, that it is extended, not opened.
 _DELETION_EXTENDED, _INSERTION_EXTENDED = 2 << DELETION, 2 << INSERTION
 _UNREACHED = -(1 << 40)
+# The four bases of each byte of the packed genome, a byte each, with the first lowest.
+_AS_BYTES = sum((np.arange(256) >> 6 - 2 * n & 3) << 8 * n for n in range(4))
 
 
 @inline
@@ -30,6 +32,31 @@ def to_forward_strand(
         return read.forward[begin:end], text_begin
     length = len(read.forward)
     return read.reverse[length - end : length - begin], 2 * genome.bounds[-1] - text_end
+
+
+@bare
+def next_mismatch(query: Array, offset: int | np.int64, packed: Array, position: int) -> int:
+    """The first offset from this one on where `query` differs from the genome at `position`.
+
+    If there is none, it is the query's length. Eight bases are compared at a time, as bytes.
+    """
+    while offset + 8 <= len(query) and (position + offset >> 2) + 3 <= len(packed):
+        byte, at, eight = np.uint64(position + offset >> 2), np.uint64(offset), 0
+        for number in range(8):  # LLVM makes this one load
+            eight |= np.int64(query[at + np.uint64(number)]) << 8 * number
+        twelve = packed[byte] << 16 | packed[byte + np.uint64(1)] << 8 | packed[byte + np.uint64(2)]
+        twelve <<= 2 * (position + offset & 3)
+        difference = (
+            eight ^ _AS_BYTES[np.uint8(twelve >> 16)] ^ _AS_BYTES[np.uint8(twelve >> 8)] << 32
+        )
+        if difference:
+            return int(offset + (trailing_zeros(difference) >> 3))
+        offset += 8
+    while offset < len(query) and query[np.uint64(offset)] == forward_base(
+        packed, position + offset
+    ):
+        offset += 1
+    return int(offset)
 
 
 @bare
@@ -45,8 +72,13 @@ def align_globally(
     if length_gap:
         score, count = _align_in_band(scoring, query, packed, position, rows, length_gap, cigar)
     else:
-        for offset in range(rows):
+        score, offset = scoring.match * rows, next_mismatch(query, np.int64(0), packed, position)
+        while offset < rows:
             score += pair_score(scoring, query[offset], forward_base(packed, position + offset))
+            score, offset = (
+                score - scoring.match,
+                next_mismatch(query, offset + 1, packed, position),
+            )
         cigar[:1] = rows << 2 | MATCH
         if not band:
             return score, count

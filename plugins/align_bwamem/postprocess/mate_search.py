@@ -45,10 +45,10 @@ class _Matrix(NamedTuple):
 def search_mates(batch: Batch, searches: Array) -> Array:
     """A match for each search. It is fastest if neighbours have reads of about one length."""
     scoring, matches = batch.options.scoring, np.zeros(len(searches), MATCH)
-    columns = -(-int(searches["length"].max()) // 16) * 16
-    highest = scoring.match * int(searches["length"].max()) + scoring.mismatch
+    length, rows = (int(searches[name].max(initial=1)) for name in ("length", "rows"))
+    columns, highest = -(-length // 16) * 16, scoring.match * length + scoring.mismatch
     dtype = np.min_scalar_type(max(highest + 1, columns - 1))
-    sizes = LANES * np.repeat([columns, int(searches["rows"].max())], [5, 3])
+    sizes = LANES * np.repeat([columns, rows], [5, 3])
     memory = np.empty(sizes.sum() + ALIGNMENT, dtype)
     memory = memory[-memory.ctypes.data % ALIGNMENT // dtype.itemsize :]
     matrix = _Matrix(*np.split(memory, sizes.cumsum())[:-1])

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -18,8 +18,9 @@ from align_bwamem.postprocess.mate_rescue import (
 from align_bwamem.postprocess.mate_search import LANES, MATCH, SEARCH, search_mates
 from align_bwamem.postprocess.pairing import pair_ends
 from align_bwamem.postprocess.sam_settings import SamSettings
-from align_bwamem.postprocess.slices import Batch, Slice, Workers, mate_of, span, strands_of
+from align_bwamem.postprocess.slices import Batch, Slice, mate_of, span, strands_of
 from align_bwamem.sam_problem import FIRST_END, SINGLE
+from align_bwamem.workers import Workers
 from hetbench import Array
 from hetbench.jit import bare
 
@@ -27,27 +28,19 @@ Search = Callable[[Array], Array]  # makes an array of SEARCH on an accelerator,
 MAX_SEARCHES_PER_TASK = 16 * LANES
 
 
-def rescue_steps(
+def plan_rescue(
     batch: Batch,
-    collectors: Iterable[Callable[[], Slice]],
+    parts: Sequence[Slice],
+    counted: Array,
     batch_bounds: Array,
     settings: SamSettings,
     workers: Workers,
     search: Search | None,
-) -> Generator[None, None, list[Callable[[], tuple[Slice, Array]]]]:
+) -> list[Callable[[], tuple[Slice, Array]]]:
     """For each slice, a function that gives it with its rescued hits, and its insert sizes.
 
-    This yields whenever it has given the workers something that its next step needs.
+    `counted` is what `count_distances` found.
     """
-    counted = np.zeros(len(batch.ends), np.int64)
-
-    def collect_and_count(collect: Callable[[], Slice]) -> Slice:
-        _count_distances(batch, part := collect(), counted)
-        return part
-
-    collected = workers.map(collect_and_count, collectors)
-    yield
-    parts = list(collected)
     if settings.insert_size:
         sizes = [insert_size.as_given(settings.insert_size)] * len(parts)
     else:
@@ -58,12 +51,10 @@ def rescue_steps(
         part = parts[number]
         bounds = np.zeros(len(part.hit_bounds), np.int64)
         searches = np.empty(_max_searches(batch, sizes[number], part) + 1, SEARCH)
-        _list_searches(batch, sizes[number], part, searches, bounds)
+        list_all_searches(batch, sizes[number], part, searches, bounds)
         return bounds, searches[: bounds[-1]]
 
-    planned = workers.map(plan, range(len(parts)))
-    yield
-    plans = list(planned)
+    plans = workers.run(plan, range(len(parts)))
     searches = np.concatenate([own for _, own in plans])
     search = search or functools.partial(_search_on_threads, batch, workers)
     matches = search(searches).astype(MATCH) if len(searches) else np.empty(0, MATCH)
@@ -84,7 +75,7 @@ def _search_on_threads(batch: Batch, workers: Workers, searches: Array) -> Array
         numbers = order[first : first + size]
         matches[numbers] = search_mates(batch, searches[numbers])
 
-    list(workers.map(run_task, range(0, len(searches), size)))
+    workers.run(run_task, range(0, len(searches), size))
     return matches
 
 
@@ -101,7 +92,7 @@ def _rescued(
     scratch = make_scratch((1 + len(sizes)) * np.diff(part.hit_bounds).max())
     lacking, done = np.empty(1, SEARCH), 0
     while True:
-        done = _rescue_reads(batch, sizes, part, rescued, bounds, known, lacking, scratch, done)
+        done = rescue_reads(batch, sizes, part, rescued, bounds, known, lacking, scratch, done)
         if done == len(bounds) - 1:
             return rescued, sizes
         known = Searches(
@@ -112,7 +103,7 @@ def _rescued(
 
 
 @bare
-def _count_distances(batch: Batch, part: Slice, counted: Array) -> None:
+def count_distances(batch: Batch, part: Slice, counted: Array) -> None:
     for number in range(len(part.hit_bounds) - 1):
         if batch.ends[part.first + number] == FIRST_END:
             counted[part.first + number] = insert_size.counted_distance(
@@ -124,7 +115,9 @@ def _count_distances(batch: Batch, part: Slice, counted: Array) -> None:
 
 
 @bare
-def _list_searches(batch: Batch, sizes: Array, part: Slice, searches: Array, bounds: Array) -> None:
+def list_all_searches(
+    batch: Batch, sizes: Array, part: Slice, searches: Array, bounds: Array
+) -> None:
     for number in range(len(bounds) - 1):
         read, bounds[number + 1] = part.first + number, bounds[number]
         if batch.ends[read] != SINGLE:
@@ -135,7 +128,7 @@ def _list_searches(batch: Batch, sizes: Array, part: Slice, searches: Array, bou
 
 
 @bare
-def _rescue_reads(
+def rescue_reads(
     batch: Batch,
     sizes: Array,
     part: Slice,

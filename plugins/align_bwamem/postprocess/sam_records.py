@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from align_bwamem.index.genome import forward_base
+from align_bwamem.io.convert import COPY, DECODE, REVERSED, convert
 from align_bwamem.io.text import (
     COMMA,
     MAX_NUMBER_BYTES,
@@ -26,7 +27,13 @@ from align_bwamem.io.text import (
     split_header,
 )
 from align_bwamem.postprocess.cigar import aligned_bases, edits_end
-from align_bwamem.postprocess.global_alignment import DELETION, INSERTION, MATCH, OPERATION_LETTERS
+from align_bwamem.postprocess.global_alignment import (
+    DELETION,
+    INSERTION,
+    MATCH,
+    OPERATION_LETTERS,
+    next_mismatch,
+)
 from align_bwamem.postprocess.hits import NO_PARENT, PackedGenome, Strands
 from hetbench import Array
 from hetbench.jit import bare, inline
@@ -116,7 +123,7 @@ def put_records(
     for number in range(read.first, 0 if read.first == NOWHERE else len(read.hits)):
         if number != NOWHERE and not read.hits[number]["is_printed"]:
             continue
-        at = put(out, at, name) if len(name) else put(out, at, (STAR,))
+        at = convert(name, out, at, COPY) if len(name) else put(out, at, (STAR,))
         at, contig = _put_fields(out, at, context, read, mate, number)
         at = _put_tags(out, at, context, read, mate, number)
         if len(comment):
@@ -258,16 +265,10 @@ def _put_seq_and_qual(
         return put(out, at, _NO_BASES)
     length, size = len(read.strands.forward), end - begin
     bases = read.strands.reverse[length - end :] if is_reverse else read.strands.forward[begin:]
-    letters = out[at:]
-    for offset in range(size):
-        letters[offset] = _LETTERS[bases[offset]]
-    at = put(out, at + size, (TAB,))
+    at = put(out, convert(bases[:size], out, at, DECODE), (TAB,))
     if not (len(read.qualities) and read.qualities[0]):
         return put(out, at, (STAR,))
-    qualities, letters = read.qualities[begin:], out[at:]
-    for offset in range(size):
-        letters[offset] = qualities[np.uint64(size - 1 - offset if is_reverse else offset)]
-    return at + size
+    return convert(read.qualities[begin:end], out, at, REVERSED if is_reverse else COPY)
 
 
 @inline
@@ -284,11 +285,14 @@ def _put_md(out: Array, at: int, genome: PackedGenome, read: AlignedRead, hit: A
             for offset in range(length):
                 at = put(out, at, (_LETTERS[forward_base(genome.packed, position + offset)],))
         elif kind == MATCH:
-            for offset in range(length):
-                base, matched = forward_base(genome.packed, position + offset), matched + 1
-                if query[np.uint64(query_offset + offset)] != base:
-                    at = put(out, put_digits(out, at, matched - 1), (_LETTERS[base],))
-                    matched = 0
+            rest, start = query[query_offset : query_offset + length], 0
+            offset = next_mismatch(rest, start, genome.packed, position)
+            while offset < length:
+                at = put_digits(out, at, matched + offset - start)
+                at = put(out, at, (_LETTERS[forward_base(genome.packed, position + offset)],))
+                matched, start = 0, offset + 1
+                offset = next_mismatch(rest, start, genome.packed, position)
+            matched += length - start
         query_offset += length * (kind != DELETION)
         position += length * (kind != INSERTION)
     return put_digits(out, at, matched)

@@ -7,11 +7,13 @@ import warnings
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from align_bwamem.index.genome import Contig
 from align_bwamem.options import SEPARATOR
 from hetbench import InputError, InputWarning
+
+if TYPE_CHECKING:  # it loads numba, which another thread does while the device opens
+    from align_bwamem.index.genome import Contig
 
 MIN_SCORE, UNPAIRED_PENALTY = 30, 17  # the defaults of -T and -U, which -A multiplies
 _SIZE = re.compile(r"\d+(\.\d*)?([eE][-+]?\d+)?", re.ASCII)
@@ -99,7 +101,7 @@ def read_group_id(line: str) -> str:
     return next((field[3:] for field in line.split("\t") if field.startswith("ID:")), "")
 
 
-def header(contigs: Sequence[Contig], settings: SamSettings, is_alt: Sequence[int] = ()) -> bytes:
+def header(contigs: Sequence["Contig"], settings: SamSettings, is_alt: Sequence[int] = ()) -> bytes:
     """The @SQ lines, unless -H has some; the lines of -H and of -R; and @PG."""
     lines, given = [], sum(line.startswith("@SQ\t") for line in settings.header_lines)
     if given not in (0, len(contigs)):

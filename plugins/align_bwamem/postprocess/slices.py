@@ -1,7 +1,6 @@
 """What the passes over a problem's reads work on. Each thread takes one slice of them at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,13 +10,6 @@ from align_bwamem.problem import Reads
 from align_bwamem.sam_problem import FIRST_END, SECOND_END
 from hetbench import Array
 from hetbench.jit import inline
-
-
-class Workers(NamedTuple):
-    """The CPU threads that take the slices. `map` hands them their work, and does not wait."""
-
-    threads: int
-    map: Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 
 class Batch(NamedTuple):

@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import io
 import shutil
 import tempfile
 from pathlib import Path
@@ -12,9 +13,12 @@ import numpy as np
 from align_bwamem import hooks, options
 from align_bwamem.index.genome import from_records
 from align_bwamem.index.store import find_index
-from align_bwamem.io.reads import concatenate_reads, from_letters, read_chunks
+from align_bwamem.io.batches import joined
+from align_bwamem.io.profile import Profile
+from align_bwamem.io.reads import from_letters, read_chunks
+from align_bwamem.io.request import AlignRequest
 from align_bwamem.io.simulate import generate_genome, simulate_reads
-from align_bwamem.io.stream import AlignRequest, align_file
+from align_bwamem.io.stream import align_all, open_inputs, started_batches
 from align_bwamem.problem import CHAIN, make_problem
 from bwa_agreement import write_fastq
 from hetbench.devices.discovery import open_device
@@ -52,7 +56,7 @@ class ReadSet(NamedTuple):
     reads: Path
 
     def problem(self, stage=CHAIN, **params):
-        reads = concatenate_reads(list(read_chunks(self.reads)))
+        reads = joined([(chunk,) for chunk in read_chunks(self.reads)])
         return make_problem(find_index(self.reference), reads, options.DEFAULTS | params, stage)
 
 
@@ -190,8 +194,11 @@ _expected = {}
 
 
 def text_of(runner, *request, **settings):
-    texts = align_file(runner, AlignRequest(*request, **settings))
-    return b"".join(piece.tobytes() for pieces in texts for piece in pieces)
+    request, profile, text = AlignRequest(*request, **settings), Profile(), io.BytesIO()
+    align_all(
+        runner, request, open_inputs(request, started_batches(request, profile), profile), text
+    )
+    return text.getvalue()
 
 
 def without_program(sam):

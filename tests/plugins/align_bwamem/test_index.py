@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from align_bwamem.index import buckets, build, check, genome, remembered, staleness
-from align_bwamem.index.files import SUFFIXES, index_paths
+from align_bwamem.index.names import SUFFIXES, index_paths
 from align_bwamem.index.store import find_index, index_reference
 from bwa_agreement import run
 from hetbench import InputError

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from align_bwamem.io import fastq, reads
+from align_bwamem.io.batches import joined, single_batches
 from bwa_agreement import bwa_chains, bwa_smems, run
 from hetbench import InputError, InputWarning, Runner
 from hetbench.sequences import decode
@@ -172,8 +173,10 @@ def test_fastq_is_read_the_same_wherever_chunks_and_batches_end(tmp_path, monkey
     lines = [f"@r{n} x\n{one}\n+\n{one.replace('A', '@')}\n" for n, one in enumerate(sequences)]
     content = ("\n" * (seed % 2)).join(lines).replace("\n", "\r\n" if seed % 3 else "\n")
     (tmp_path / "in.gz").write_bytes(gzip.compress(content.encode()))
-    batches = list(reads.batches_of(reads.read_chunks(tmp_path / "in.gz"), 200))
-    whole = reads.concatenate_reads(batches)
+    batches = [
+        joined(one.pieces) for one in single_batches(reads.read_chunks(tmp_path / "in.gz"), 200)
+    ]
+    whole = joined([(batch,) for batch in batches])
     assert max(len(batch.bases) for batch in batches) < 230
     assert [decode(one) for one in np.split(whole.bases, whole.bounds[1:-1])] == sequences
     assert whole.qualities.tobytes().decode() == "".join(sequences).replace("A", "@")

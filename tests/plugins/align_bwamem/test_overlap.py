@@ -1,37 +1,49 @@
 """The order of results and errors when several batches are under way."""
 
 import threading
+import time
+from concurrent.futures import CancelledError
 
 import numpy as np
 import pytest
 
-from align_bwamem.io.overlap import overlapped, read_ahead
+from align_bwamem.io.overlap import HomeThread, map_ahead, read_ahead
 from hetbench import InputError
 
 
-def task(number, waits, log):
-    for _ in range(waits):
-        log.append(number)
-        yield None
-    yield number
-
-
 def test_results_keep_their_order_and_precede_the_error_of_later_input():
-    def tasks(waits):
-        yield from (task(number, own, []) for number, own in enumerate(waits))
+    def items():
+        yield from range(40)
         raise InputError("late")
 
-    for waits in np.random.default_rng(0).integers(4, size=(50, 6)):
-        results = overlapped(tasks(waits))
-        assert [next(results) for _ in waits] == [*range(6)]
-        with pytest.raises(InputError, match="late"):
-            next(results)
+    waits = np.random.default_rng(0).random(40) / 500
+    results = map_ahead(lambda number: time.sleep(waits[number]) or number, items(), 4)
+    assert [next(results) for _ in waits] == [*range(40)]
+    with pytest.raises(InputError, match="late"):
+        next(results)
 
 
-def test_the_next_tasks_start_before_a_result_is_awaited_but_no_further_ones():
-    log = []
-    assert next(overlapped(task(number, 2, log) for number in range(9))) == 0
-    assert set(log) == {0, 1, 2}
+def test_a_slow_reader_of_results_holds_the_next_items_back():
+    started, together = [], threading.Barrier(4)
+    results = map_ahead(lambda number: (started.append(number), together.wait(60)), range(99), 3)
+    next(results)
+    time.sleep(0.05)
+    assert sorted(started) == [0, 1, 2, 3]
+    results.close()
+
+
+def test_calls_run_on_the_home_thread_and_none_waits_once_it_has_left():
+    home, seen = HomeThread(), []
+
+    def work():
+        seen.extend([threading.get_ident(), home.call(threading.get_ident)])
+        home.call(lambda: 1 / 0)
+
+    with pytest.raises(ZeroDivisionError):
+        home.serve_during(work)
+    assert seen[0] != seen[1] == threading.get_ident()
+    with pytest.raises(CancelledError):
+        home.call(print)
 
 
 def test_an_abandoned_reader_stays_within_its_depth_and_is_closed():

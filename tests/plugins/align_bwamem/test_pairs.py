@@ -8,7 +8,7 @@ from align_bwamem.gpu import mate_search
 from align_bwamem.index.build import build_index
 from align_bwamem.index.genome import from_records
 from align_bwamem.io import fastq
-from align_bwamem.io.pairs import with_layout
+from align_bwamem.io.pairs import find_layout
 from align_bwamem.postprocess import paired_passes, sam_records
 from align_bwamem.postprocess.sam_settings import SamSettings
 from align_bwamem.sam_problem import make_sam_problem
@@ -127,7 +127,8 @@ def test_empty_mates_and_unseeded_ones_of_every_short_length(variant):
         for one in (bases[300:350], mutate(random, bases[450:][:size], 0.1))
     ]
     index = build_index("", from_records("", records_of([bases])), lambda *_: None)
-    reads, layout = with_layout(reads_of(reads), np.array([0, 70]), 0)
+    reads = reads_of(reads)
+    layout = find_layout(reads, np.array([0, 70]), 0)
     settings = SamSettings(insert_size=(170.0, 20.0, 250, 1))
     assert_matches_reference(
         variant, make_sam_problem(index, reads, layout, options.DEFAULTS | {"k": 12}, settings)

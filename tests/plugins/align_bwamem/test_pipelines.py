@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from align_bwamem.index.files import SUFFIXES
+from align_bwamem.index.names import SUFFIXES
 from bwa_agreement import run
 from in_process import bench_in_process
 from pair_sets import (

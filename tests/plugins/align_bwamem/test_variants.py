@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from align_bwamem import hooks, options, workloads
-from align_bwamem.cpu import variant as cpu
+from align_bwamem.cpu import seeding
 from align_bwamem.gpu import batch, program, resident
 from align_bwamem.index import tables
 from align_bwamem.index.build import build_index
@@ -169,7 +169,7 @@ def test_sparse_suffix_arrays_and_wide_rows(variant, layout, monkeypatch):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_no_smem_is_lost_when_the_pool_overflows(variant, monkeypatch):
-    monkeypatch.setattr(cpu, "BASES_PER_SMEM", 10**6)
+    monkeypatch.setattr(seeding, "BASES_PER_SMEM", 10**6)
     monkeypatch.setattr(program, "SMEMS_PER_READ", 0)
     monkeypatch.setattr(program, "BASES_PER_SMEM", 100)
     problem = read_set("tandem").problem(SMEMS)

@@ -1,0 +1,78 @@
+"""The disk cache of `hetbench.jit`, which several processes can fill at once."""
+
+import contextlib
+import fcntl
+import functools
+import importlib
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import caching, entrypoints
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
+
+from hetbench.plugin.sources import home_folder, numba_cache_folder
+
+_folders: dict[Path, tuple[float, Path]] = {}  # by package: when its folder was found, and that
+_home_of = functools.cache(home_folder)
+
+
+def folder_for(function: Callable[..., Any]) -> Path:
+    """The function's cache folder. A package is read once, and again if this file is newer."""
+    file = Path(function.__code__.co_filename)
+    found_at, folder = _folders.get(_home_of(file), (0.0, None))
+    if not folder or (file.exists() and file.stat().st_ctime >= found_at):
+        found_at, folder = _folders[_home_of(file)] = time.time(), numba_cache_folder(file)
+    return folder
+
+
+def add_cache(dispatcher: Any) -> None:
+    """Cache a numba function. Its files are first touched when it is called, which few are."""
+    folder, compile_or_load = folder_for(dispatcher.py_func), dispatcher.compile
+
+    def compile_once(signature: Any) -> Any:
+        with global_compiler_lock:
+            if isinstance(dispatcher._cache, caching.NullCache):
+                dispatcher._cache = _Cache(dispatcher.py_func, folder)
+            with dispatcher._cache.locked():
+                return compile_or_load(signature)
+
+    dispatcher.compile = compile_once
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any], folder: Path) -> None:
+        previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            super().__init__(function)
+        finally:
+            numba.config.CACHE_DIR = previous
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Wait for a process that is compiling this function, so as to load its result.
+
+        Without a lock, two signatures that are saved at once can also be given one file.
+        """
+        with contextlib.ExitStack() as stack:
+            # A file system may have no locks, and the kernel refuses one that would deadlock.
+            with contextlib.suppress(OSError):
+                path = Path(self.cache_path, f"{self._impl.filename_base}.lock")
+                fcntl.lockf(stack.enter_context(path.open("ab")), fcntl.LOCK_EX)
+            yield
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import its whole compiler, and SciPy, which takes 0.4 s."""
+        _define_symbols(context)
+        return self._load_overload(signature, context)
+
+
+@functools.cache
+def _define_symbols(context: Any) -> None:
+    """Run those parts of the compiler that define symbols to which cached code may link."""
+    rtsys.initialize(context)
+    importlib.import_module("numba.cpython.hashing")
+    entrypoints.init_all()
