@@ -1,140 +1,151 @@
-"""Times FASTQ to SAM against `bwa mem`, with the same threads, on simulated reads.
+"""Times the whole `bench align` command against `bwa mem`, on simulated reads, to a SAM file.
 
-A rate is printed only if the SAM is bwa's byte for byte, apart from @PG; otherwise the exit status
-is 1. The rates leave start-up out: bwa's time for one read is subtracted from its total, and our
-first run of the file is not timed. `--whole` also times the whole commands, with a warm cache.
-`--pairs` takes the reads as the two ends of fragments, from two files, with `-K 10000000`.
+A time is printed only if the SAM is bwa's byte for byte, apart from @PG, for all the reads that bwa
+was given; otherwise the exit status is 1. Start-up is the time for one read or pair, with the index
+checked and the code compiled. bwa's rate always leaves its own start-up out.
 """
 
 import argparse
-import hashlib
 import itertools
-import os
+import math
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 import hetbench
-from align_bwamem.commands import BATCH_BASES
 from align_bwamem.index.files import write_index
-from align_bwamem.index.layout import Index
+from align_bwamem.index.genome import Genome
 from align_bwamem.index.store import find_index
-from align_bwamem.io.pairs import BASES_PER_THREAD
-from align_bwamem.io.simulate import simulate_pairs, simulate_reads
-from align_bwamem.io.stream import AlignRequest, align_file, write_in_background
-from align_bwamem.problem import Reads
-from bwa_agreement import run, write_fastq
+from read_files import write_reads
 
-SAME_BATCHES = f"-K{BASES_PER_THREAD}"  # as `AlignRequest` has by default
+BENCH = [sys.executable, "-m", "hetbench"]
 
 
-def digest(sam: Path) -> bytes:
-    """The SHA-256 of a SAM file without its @PG line. This deletes the file."""
-    with sam.open("rb") as stream:
-        lines = itertools.takewhile(lambda line: not line.startswith(b"@PG"), stream)
-        head = b"".join(lines)
-        total = hashlib.file_digest(stream, lambda: hashlib.sha256(head))
-    sam.unlink()
-    return total.digest()
+class ReadFiles(NamedTuple):
+    """Each is one file, or the two of pairs. The fewer reads begin the more."""
+
+    one: list[Path]
+    few: list[Path]
+    many: list[Path]
+    few_count: int
+    many_count: int
 
 
-def time_bwa(prefix: Path, reads: list[Path], threads: int, sam: Path) -> float:
-    start = time.perf_counter()
-    command = [
-        "bwa",
-        "mem",
-        f"-t{threads}",
-        *[SAME_BATCHES] * (len(reads) - 1),
-        "-o",
-        *map(str, (sam, prefix, *reads)),
-    ]
-    subprocess.run(command, stderr=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - start
+def add_options(parser: argparse.ArgumentParser, reads: int, bwa_reads: int) -> None:
+    parser.add_argument("--variants", nargs="+", default=["cuda", "cpu"])
+    parser.add_argument("--reads", type=int, default=reads, help="a pair counts as two")
+    parser.add_argument("--bwa-reads", type=int, default=bwa_reads, help="at least, of those")
+    parser.add_argument("--distinct", type=int, default=2_000_000, help="reads, which then recur")
+    parser.add_argument("--length", type=int, default=150)
+    parser.add_argument("--threads", type=int, default=hetbench.usable_cores())
+    parser.add_argument("-K", type=int, default=10_000_000, help="as in bwa, for both programs")
+    parser.add_argument("--runs", type=int, default=1, help="of which the median is taken")
+    parser.add_argument("--plain", action="store_true", help="do not compress the reads")
+    parser.add_argument("--profile", action="store_true", help="pass that option on")
 
 
-def time_ours(runner: hetbench.Runner, index: Index, request: AlignRequest, sam: Path) -> float:
-    start = time.perf_counter()
-    with hetbench.open_output(sam) as stream:
-        write_in_background(align_file(runner, request, index), stream)
-    return time.perf_counter() - start
-
-
-def time_command(runner: hetbench.Runner, prefix: Path, reads: list[Path], sam: Path) -> float:
-    options = [f"--variant={runner.variant.name}", f"-t{runner.device.threads}", "-o", sam]
-    start = time.perf_counter()
-    run(sys.executable, "-m", "hetbench", "align", prefix, *reads, SAME_BATCHES, *options)
-    return time.perf_counter() - start
-
-
-def compare(arguments: argparse.Namespace, folder: Path) -> bool:
-    index, is_same = find_index(arguments.reference), True
-    prefix, sam = folder / "index", folder / "out.sam"
-    reads = [folder / "reads.fq", folder / "mates.fq"][: 1 + arguments.pairs]
-    write_index(index, prefix)
-    request = AlignRequest(
-        arguments.reference, reads[0], "sam", BATCH_BASES, mates=reads[1] if reads[1:] else None
+def name_files(folder: Path, ends: int, arguments: argparse.Namespace) -> ReadFiles:
+    """bwa gets whole batches of pairs, as their insert sizes would otherwise differ from ours."""
+    batch = 2 * math.ceil(arguments.K / (2 * arguments.length)) if ends == 2 else 1
+    few = min(math.ceil(arguments.bwa_reads / batch) * batch, arguments.reads)
+    distinct, suffix = (
+        min(max(arguments.distinct, few), arguments.reads),
+        ".gz" * (not arguments.plain),
     )
-    runners = [
-        hetbench.Runner("align_bwamem", variant=variant, threads=arguments.threads)
-        for variant in arguments.variants
-    ]
-    for length in arguments.lengths:
-        random, seconds = np.random.default_rng(length), []
-        for count in (len(reads), arguments.reads):
-            simulate = simulate_pairs if arguments.pairs else simulate_reads
-            bases = simulate(
-                random, index.genome, count // len(reads), length, 0.01, arguments.indels
-            ).bases
-            for end, path in enumerate(reads):
-                own = bases.reshape(-1, len(reads), length)[:, end].ravel()
-                bounds = np.arange(0, len(own) + 1, length)
-                write_fastq(path, Reads(own, bounds, own[:0], np.zeros_like(bounds)))
-            seconds.append(time_bwa(prefix, reads, arguments.threads, sam))
-        theirs, expected = seconds[1] - seconds[0], digest(sam)
-        print(f"{length} bases  bwa mem {arguments.reads / theirs:12,.0f} reads/s", flush=True)
-        for runner in runners:
-            runs = [
-                (time_ours(runner, index, request, sam), digest(sam))
-                for _ in range(arguments.runs + 1)
-            ]
-            outcome = "DIFFERENT"
-            if all(sam_digest == expected for _, sam_digest in runs):
-                outcome = "identical"
-                if arguments.runs:
-                    ours = statistics.median(taken for taken, _ in runs[1:])
-                    rate, ratio = arguments.reads / ours, theirs / ours
-                    outcome = f"{rate:12,.0f} reads/s  {ratio:.1f} times bwa, identical"
-            print(f"{length} bases  {runner.variant.name:7} {outcome}", flush=True)
-            is_same &= outcome != "DIFFERENT"
-            if arguments.whole:
-                runs = [(time_command(runner, prefix, reads, sam), digest(sam)) for _ in range(3)]
-                outcome = "DIFFERENT"
-                if all(sam_digest == expected for _, sam_digest in runs):
-                    whole = statistics.median(taken for taken, _ in runs)
-                    outcome = f"{whole:.1f} s, against bwa's {seconds[1]:.1f} s"
-                print(f"  whole command {outcome}", flush=True)
-                is_same &= outcome != "DIFFERENT"
-    return is_same
+    one, some, many = (
+        [folder / f"{name}_{end + 1}.fq{suffix}" for end in range(ends)]
+        for name in ("one", "few", "many")
+    )
+    return ReadFiles(one, some, many, few, math.ceil(arguments.reads / distinct) * distinct)
+
+
+def write_files(genome: Genome, files: ReadFiles, arguments: argparse.Namespace) -> None:
+    ends, distinct = len(files.one), min(max(arguments.distinct, files.few_count), arguments.reads)
+    write_reads(genome, files.one, 1, arguments.length)
+    write_reads(genome, files.few, files.few_count // ends, arguments.length)
+    write_reads(
+        genome, files.many, distinct // ends, arguments.length, files.many_count // distinct
+    )
+
+
+def seconds_of(*command: object, is_quiet: bool = False) -> float:
+    start, errors = time.perf_counter(), subprocess.DEVNULL if is_quiet else None
+    subprocess.run(list(map(str, command)), stderr=errors, check=True)
+    return time.perf_counter() - start
+
+
+def time_bwa(prefix: Path, files: ReadFiles, sam: Path, arguments: argparse.Namespace) -> float:
+    """bwa's reads per second."""
+    command = ["bwa", "mem", f"-t{arguments.threads}", f"-K{arguments.K}", "-o", sam, prefix]
+    start_up, whole = (seconds_of(*command, *r, is_quiet=True) for r in (files.one, files.few))
+    rate = files.few_count / (whole - start_up)
+    print(
+        f"bwa mem: {files.few_count:,} reads, {rate:,.0f} reads/s after {start_up:.1f} s",
+        flush=True,
+    )
+    return rate
+
+
+def begins_with(sam: Path, expected: Path) -> bool:
+    with sam.open("rb") as ours, expected.open("rb") as theirs:
+        lines = ((line for line in one if not line.startswith(b"@PG")) for one in (theirs, ours))
+        pairs = itertools.zip_longest(*lines)
+        return all(a == b for a, b in itertools.takewhile(lambda pair: pair[0], pairs))
+
+
+def time_ours(
+    command: Sequence[object], files: ReadFiles, expected: Path, bwa_rate: float, runs: int
+) -> str:
+    """A line of figures. `command` lacks only the reads and the output."""
+    sam, start_ups, wholes = expected.with_name("ours.sam"), [], []
+    seconds_of(*command, *files.one, "-o", sam, is_quiet=True)
+    for _ in range(runs):
+        start_ups.append(seconds_of(*command, *files.one, "-o", sam, is_quiet=True))
+        wholes.append(seconds_of(*command, *files.many, "-o", sam))
+        if not begins_with(sam, expected):
+            sys.exit(f"the SAM of `{' '.join(map(str, command))}` is not bwa's")
+        sam.unlink()
+    start_up, whole = statistics.median(start_ups), statistics.median(wholes)
+    rate, later = files.many_count / whole, files.many_count / (whole - start_up)
+    return (
+        f"{files.many_count:,} reads in {whole:.2f} s, {rate:,.0f} reads/s, {rate / bwa_rate:.1f} "
+        f"times bwa; after {start_up:.2f} s of start-up, {later / bwa_rate:.1f} times"
+    )
+
+
+def align_command(variant: str, prefix: Path, arguments: argparse.Namespace) -> list[object]:
+    options = [f"--variant={variant}", f"-t{arguments.threads}", f"-K{arguments.K}", "-v1"]
+    return [*BENCH, "align", *options, *["--profile"] * arguments.profile, prefix]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("reference", type=Path)
-    parser.add_argument("--variants", nargs="+", default=["cpu"])
-    parser.add_argument("--reads", type=int, default=1_000_000)
-    parser.add_argument("--lengths", type=int, nargs="+", default=[150])
-    parser.add_argument("--indels", type=float, default=0.0, help="one-base indels per base")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--runs", type=int, default=3, help="timed runs of each variant")
-    parser.add_argument("--pairs", action="store_true", help="--reads / 2 pairs")
-    parser.add_argument("--whole", action="store_true", help="also time the whole commands")
-    with tempfile.TemporaryDirectory() as folder:
-        sys.exit(not compare(parser.parse_args(), Path(folder)))
+    parser.add_argument("--pairs", action="store_true")
+    add_options(parser, reads=1_000_000, bwa_reads=500_000)
+    arguments = parser.parse_args()
+    if not shutil.which("bwa"):
+        sys.exit("bwa is not on PATH")
+    with tempfile.TemporaryDirectory() as name:
+        folder, index = Path(name), find_index(arguments.reference)
+        prefix, expected = folder / "index", folder / "bwa.sam"
+        write_index(index, prefix)
+        write_files(
+            index.genome, files := name_files(folder, 1 + arguments.pairs, arguments), arguments
+        )
+        bwa_rate = time_bwa(prefix, files, expected, arguments)
+        for variant in arguments.variants:
+            command = align_command(variant, prefix, arguments)
+            print(
+                f"{variant}: {time_ours(command, files, expected, bwa_rate, arguments.runs)}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

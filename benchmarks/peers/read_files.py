@@ -14,21 +14,21 @@ from hetbench import Array
 
 FRAGMENTS_AT_ONCE = 25_000  # in one gzip member
 GZIP_LEVEL = 6
-SUBSTITUTIONS = 0.01
+SUBSTITUTIONS, INDELS = 0.01, 0.001
 # A NovaSeq's four qualities, each as often as it is drawn.
 QUALITIES = np.frombuffer(b"F" * 92 + b":" * 4 + b"," * 3 + b"#", np.uint8)
 NAME = b"@A00123:45:HXXXXDSX2:1:0000:00000:00000 %d:N:0:ACGTACGT+TGCATGCA\n"
 
 
 def write_reads(
-    genome: Genome, paths: Sequence[Path], fragments: int, length: int = 150, indels: float = 0.001
+    genome: Genome, paths: Sequence[Path], fragments: int, length: int = 150, repeats: int = 1
 ) -> None:
     """Write single reads to one path, or pairs to two. Fewer fragments give a prefix of more."""
     simulate = simulate_pairs if paths[1:] else simulate_reads
 
     def block(first: int) -> list[bytes]:
         random = np.random.default_rng([length, first])
-        reads = simulate(random, genome, FRAGMENTS_AT_ONCE, length, SUBSTITUTIONS, indels)
+        reads = simulate(random, genome, FRAGMENTS_AT_ONCE, length, SUBSTITUTIONS, INDELS)
         bases = reads.bases.reshape(-1, len(paths), length)
         texts = (_fastq(random, bases[:, end], first, end) for end in range(len(paths)))
         own = [text[: fragments - first].tobytes() for text in texts]
@@ -38,7 +38,7 @@ def write_reads(
         blocks = list(executor.map(block, range(0, fragments, FRAGMENTS_AT_ONCE)))
     for end, path in enumerate(paths):
         with hetbench.write_whole(path) as stream:
-            stream.writelines(texts[end] for texts in blocks)
+            stream.writelines(texts[end] for texts in blocks * repeats)
 
 
 def _fastq(random: np.random.Generator, bases: Array, first: int, end: int) -> Array:

@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from subprocess import DEVNULL
 
 import numba
 from llvmlite import binding
@@ -41,10 +42,11 @@ def compiling_ahead(
         for number in range(count):
             task = pickle.dumps((compile_part, new[number::count])).hex()
             # A part that fails there is compiled here when it is needed, and shows its error then.
-            quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-            children.append(subprocess.Popen([*command, task], env=environment, **quiet))
-            stack.enter_context(children[-1])
-            stack.callback(children[-1].kill)
+            child = subprocess.Popen(
+                [*command, task], stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, env=environment
+            )
+            children.append(stack.enter_context(child))
+            stack.callback(child.kill)
         yield
         for child in children:
             child.wait()

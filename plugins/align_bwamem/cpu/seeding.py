@@ -35,7 +35,8 @@ def find_smems(
         np.empty(SEARCHES_IN_FLIGHT, SEARCH),
     )
     while True:
-        lists = _Lists(*np.empty((2, capacity), SMEM), np.empty(len(bounds), np.int64), searches)
+        found, smems = np.empty((2, capacity), SMEM)
+        lists = _Lists(found, smems, np.empty(len(bounds), np.int64), searches)
         if _run_rounds(index, options, bases, bounds, lists):
             return lists.smems[: lists.bounds[-1]], lists.bounds
         capacity *= 4

@@ -94,8 +94,8 @@ def read_index(prefix: Path) -> Index:
 
 
 def have_same_header(prefix: Path) -> bool:
-    paths = index_paths(prefix)
-    return np.array_equal(*(_memory_map(paths[s], "u1")[:HEADER_BYTES] for s in (".bwt", ".sa")))
+    one, other = (_memory_map(index_paths(prefix)[suffix], "u1") for suffix in (".bwt", ".sa"))
+    return np.array_equal(one[:HEADER_BYTES], other[:HEADER_BYTES])
 
 
 def _annotation_lines(genome: Genome) -> Iterator[bytes]:

@@ -126,7 +126,7 @@ def _next_run(ties: Array, first: int) -> tuple[int, int]:
 
 @bare
 def _numbered_keys(text: Text, positions: Array, index_bits: int, keys: Array) -> None:
-    _load_keys(text, positions, np.int64(0), keys)
+    _load_keys(text, positions, int(np.int64(0)), keys)
     for number in range(len(keys)):
         keys[number] = keys[number] >> np.uint64(index_bits) << np.uint64(index_bits)
         keys[number] |= np.uint64(number)
@@ -149,7 +149,7 @@ def _refine(
     text: Text, positions: Array, ties: Array, first: int, end: int, keys: Array, stack: Array
 ) -> bool:
     """Sort each run of tied suffixes by their keys from `first` up to `end` bases into them."""
-    has_ties, prefetched, (low, high) = False, 0, _next_run(ties, np.int64(0))
+    has_ties, prefetched, (low, high) = False, 0, _next_run(ties, int(np.int64(0)))
     while low < high:
         for number in range(max(prefetched, high), min(high + 4 * PREFETCH_SUFFIXES, len(ties))):
             prefetch(text.words, (positions[number] + first) >> 5 if ties[number] else 0)
@@ -166,7 +166,7 @@ def _refine(
 def _split(
     text: Text, positions: Array, ties: Array, depth: int, keys: Array, stack: Array
 ) -> bool:
-    has_ties, (low, high) = False, _next_run(ties, np.int64(0))
+    has_ties, (low, high) = False, _next_run(ties, int(np.int64(0)))
     while low < high:
         _load_keys(text, positions[low:high], depth, keys)
         _sort_by_key(keys[: high - low], positions[low:high], stack)
@@ -239,7 +239,7 @@ def _insertion_sort(keys: Array, positions: Array) -> None:
 @bare
 def _sort_ties(text: Text, positions: Array, ties: Array) -> None:
     """Heapsort each run of suffixes that share PERIOD bases."""
-    low, high = _next_run(ties, np.int64(0))
+    low, high = _next_run(ties, int(np.int64(0)))
     while low < high:
         heap = positions[low:high]
         for root in range(len(heap) // 2 - 1, -1, -1):

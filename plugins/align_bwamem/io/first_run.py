@@ -22,7 +22,7 @@ from align_bwamem.postprocess.sam_stage import make_batch, make_context, regions
 from align_bwamem.postprocess.slices import Slice
 from align_bwamem.problem import CHAIN, EXTEND, alt_segments, reads_of
 from align_bwamem.sam_problem import make_sam_problem, single_layout
-from hetbench import Answer, Problem, Variant
+from hetbench import Answer, Array, Problem, Variant
 
 CPU_PARTS = ("seeding", "extension", "chaining")
 SAM_PARTS = ("SAM records", "dedup", "CIGAR", "MAPQ")
@@ -64,7 +64,8 @@ def _empty_answer(stage: str) -> Answer:
 def _compile_cpu(name: str, problem: Problem, row_type: type) -> None:
     from align_bwamem.cpu import extension, fm_index, search, variant
 
-    blocks, rows, none = np.empty((0, 4), np.int64), np.empty((0, 4), row_type), np.zeros(1, int)
+    blocks, none = np.empty((0, 4), np.int64), np.zeros(1, np.int64)
+    rows: Array = blocks.astype(row_type)
     packed, reads = problem.arrays["packed"], reads_of(problem)
     index = fm_index.FmIndex(blocks, blocks, rows.ravel(), rows, packed, none, 0, 0, 0, 0, 0)
     bwa_options, batch = options.from_params(problem.params), (reads.bases, reads.bounds)

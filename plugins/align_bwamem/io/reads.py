@@ -7,7 +7,6 @@ import shlex
 import warnings
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO, cast
 
 import numpy as np
 
@@ -61,13 +60,15 @@ def _blocks(path: Path, comments: bool, profile: Profile) -> Generator[bytes | R
             chunks = _fasta_chunks(path, stream, comments)
             yield from iter(lambda: profile.timed(READING, next)(chunks, None), None)
             return
-        # Once the buffer is empty, reading past it saves a copy that would hold the GIL.
-        read = profile.timed(READING, cast(BinaryIO, stream.raw).read)
-        block = (stream.read1() + read(fastq.CHUNK_BYTES)).removeprefix(codecs.BOM_UTF8)
-        while block:
+        # Reading past the stream's buffer saves a copy that would hold the GIL.
+        buffered, raw = io.BytesIO(stream.read1().removeprefix(codecs.BOM_UTF8)), stream.raw
+        while True:
+            with profile.timing(READING):
+                block = buffered.read(fastq.CHUNK_BYTES)
+                block += raw.read(fastq.CHUNK_BYTES - len(block)) or b""
             yield block
-            block = read(fastq.CHUNK_BYTES)
-        yield b""
+            if not block:
+                return
 
 
 @bare

@@ -8,10 +8,10 @@ drives the variant, and its slices for the workers. One more thread writes the b
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -46,7 +46,8 @@ MIN_DEPTH, MAX_DEPTH, BASES_UNDER_WAY = 2, 6, 500_000_000
 WORKERS_NICENESS = 5
 
 
-class Inputs(NamedTuple):
+@dataclass(frozen=True)
+class Inputs:
     index: Index
     batches: Iterator[Pieces]
     profile: Profile
@@ -173,7 +174,7 @@ class _BatchAligner:
         return self.home.call(run)
 
     def _workers(self, stage: str) -> Workers:
-        def timed_map(function: Callable[..., object], items: object) -> Iterator[object]:
+        def timed_map(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
             return self.workers.map(self.profile.timed(stage, function), items)
 
         return self.workers._replace(map=timed_map)

@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 
 from align_bwamem.options import BwaOptions
+from align_bwamem.postprocess.banded_matrix import DELETION, INSERTION, MATCH
 from align_bwamem.postprocess.global_alignment import (
-    DELETION,
-    INSERTION,
-    MATCH,
     align_globally,
     next_mismatch,
     to_forward_strand,
@@ -102,7 +100,7 @@ def _edit_distance(query: Array, packed: Array, position: int, operations: Array
             edits += length
         else:
             bases = query[query_offset : query_offset + length]
-            offset = next_mismatch(bases, np.int64(0), packed, position)
+            offset = next_mismatch(bases, int(np.int64(0)), packed, position)
             while offset < length:
                 edits, offset = edits + 1, next_mismatch(bases, offset + 1, packed, position)
         query_offset += length * (kind != DELETION)

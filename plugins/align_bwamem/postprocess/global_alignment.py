@@ -1,7 +1,6 @@
 """Banded global alignment of part of a read with the genome's forward strand.
 
-Each row of the matrix is a base of the genome, and each column a base of the read. A CIGAR
-operation is stored as `length << 2 | kind`.
+Most reads differ from the genome too little to need the matrix of `banded_matrix.py`.
 """
 
 import numpy as np
@@ -9,18 +8,14 @@ import numpy as np
 from align_bwamem.cpu.scoring import gap_limit, pair_score
 from align_bwamem.index.genome import forward_base
 from align_bwamem.options import Scoring
+from align_bwamem.postprocess.banded_matrix import DELETION, INSERTION, MATCH, align_in_band
 from align_bwamem.postprocess.hits import PackedGenome, Strands
 from hetbench import Array
-from hetbench.jit import bare, inline, jit, trailing_zeros
+from hetbench.jit import bare, inline, trailing_zeros
 
-MATCH, DELETION, INSERTION = 0, 1, 2  # as in SAM, MATCH includes mismatches
-OPERATION_LETTERS = tuple(b"MDI")
-# A cell's traceback byte has, in its low two bits, the kind of operation that its best path ends
-# in. Two more bits say, for each kind of gap that leaves the cell, that it is extended, not opened.
-_DELETION_EXTENDED, _INSERTION_EXTENDED = 2 << DELETION, 2 << INSERTION
-_UNREACHED = -(1 << 40)
+NO_BASE = -1
 # The four bases of each byte of the packed genome, a byte each, with the first lowest.
-_AS_BYTES = sum((np.arange(256) >> 6 - 2 * n & 3) << 8 * n for n in range(4))
+_AS_BYTES = np.sum([(np.arange(256) >> 6 - 2 * n & 3) << 8 * n for n in range(4)], axis=0)
 
 
 @inline
@@ -35,7 +30,7 @@ def to_forward_strand(
 
 
 @bare
-def next_mismatch(query: Array, offset: int | np.int64, packed: Array, position: int) -> int:
+def next_mismatch(query: Array, offset: int, packed: Array, position: int) -> int:
     """The first offset from this one on where `query` differs from the genome at `position`.
 
     If there is none, it is the query's length. Eight bases are compared at a time, as bytes.
@@ -43,7 +38,7 @@ def next_mismatch(query: Array, offset: int | np.int64, packed: Array, position:
     while offset + 8 <= len(query) and (position + offset >> 2) + 3 <= len(packed):
         byte, at, eight = np.uint64(position + offset >> 2), np.uint64(offset), 0
         for number in range(8):  # LLVM makes this one load
-            eight |= np.int64(query[at + np.uint64(number)]) << 8 * number
+            eight |= int(np.int64(query[at + np.uint64(number)])) << 8 * number
         twelve = packed[byte] << 16 | packed[byte + np.uint64(1)] << 8 | packed[byte + np.uint64(2)]
         twelve <<= 2 * (position + offset & 3)
         difference = (
@@ -67,27 +62,57 @@ def align_globally(
 
     `cigar` must hold 2 × len(query) + 1 operations, or be empty if only the score is wanted.
     """
-    # The narrowest band comes first. Its score bounds how wide a band could do better.
-    length_gap, score, count = abs(rows - len(query)), 0, 1
-    if length_gap:
-        score, count = _align_in_band(scoring, query, packed, position, rows, length_gap, cigar)
-    else:
-        score, offset = scoring.match * rows, next_mismatch(query, np.int64(0), packed, position)
-        while offset < rows:
-            score += pair_score(scoring, query[offset], forward_base(packed, position + offset))
-            score, offset = (
-                score - scoring.match,
-                next_mismatch(query, offset + 1, packed, position),
-            )
-        cigar[:1] = rows << 2 | MATCH
-        if not band:
-            return score, count
-    max_gap = gap_limit(scoring, scoring.match * ((len(query) + 1) // 2))
-    band = max(length_gap + 3, min(band, (max_gap + length_gap + 1) // 2))  # bwa's band
-    band = min(band, length_gap + _max_detour(scoring, len(query), rows, score))
-    if band == length_gap:
-        return score, count
-    return _align_in_band(scoring, query, packed, position, rows, band, cigar)
+    # The best path with at most one gap comes first. Its score bounds what others could reach.
+    length_gap, shorter = abs(rows - len(query)), min(rows, len(query))
+    loss, before = _place_one_gap(scoring, query, packed, position, rows)
+    kind, gap_open, gap_extend = INSERTION, scoring.insertion_open, scoring.insertion_extend
+    if rows > len(query):
+        kind, gap_open, gap_extend = DELETION, scoring.deletion_open, scoring.deletion_extend
+    score = scoring.match * shorter - loss - (gap_open + length_gap * gap_extend) * (length_gap > 0)
+    detour = _max_detour(scoring, len(query), rows, score) if band or length_gap else 0
+    if detour or (length_gap > 1 and loss >= gap_open):  # or the gap could be split
+        max_gap = gap_limit(scoring, scoring.match * ((len(query) + 1) // 2))
+        band = max(length_gap + 3, min(band, (max_gap + length_gap + 1) // 2))  # bwa's band
+        band = min(band, length_gap + detour)
+        return align_in_band(scoring, query, packed, position, rows, band, cigar)
+    count = 0
+    for operation in (before << 2 | MATCH, length_gap << 2 | kind, shorter - before << 2 | MATCH):
+        if operation >> 2 and len(cigar):
+            cigar[count], count = operation, count + 1
+    return score, count
+
+
+@inline
+def _place_one_gap(
+    scoring: Scoring, query: Array, packed: Array, position: int, rows: int
+) -> tuple[int, int]:
+    """The least that mismatches cost with one gap, or none, and the fewest bases before the gap."""
+    shorter, loss, least, before = min(rows, len(query)), 0, 0, 0
+    head, tail, tail_position = (
+        query[:shorter],
+        query[len(query) - shorter :],
+        position + rows - shorter,
+    )
+    # `loss` is that of the head so far, less that of the tail so far, which the head replaces.
+    in_head = (
+        shorter if rows == len(query) else next_mismatch(head, int(np.int64(0)), packed, position)
+    )
+    in_tail, tail_loss = next_mismatch(tail, int(np.int64(0)), packed, tail_position), 0
+    while in_tail < shorter:
+        while in_head <= in_tail:
+            loss += _mismatch_loss(scoring, head[in_head])
+            in_head = next_mismatch(head, in_head + 1, packed, position)
+        own = _mismatch_loss(scoring, tail[in_tail])
+        loss, tail_loss = loss - own, tail_loss + own
+        if loss < least and rows != len(query):
+            least, before = loss, in_tail + 1
+        in_tail = next_mismatch(tail, in_tail + 1, packed, tail_position)
+    return tail_loss + least, before
+
+
+@inline
+def _mismatch_loss(scoring: Scoring, read_base: int) -> int:
+    return scoring.match - pair_score(scoring, read_base, NO_BASE)
 
 
 @inline
@@ -101,73 +126,3 @@ def _max_detour(scoring: Scoring, length: int, rows: int, score: int) -> int:
     spare -= scoring.insertion_open + scoring.insertion_extend * max(length - rows, 0)
     spare -= rows == length  # the plain diagonal wins a tie
     return max(spare, 0) // (scoring.deletion_extend + scoring.insertion_extend + scoring.match)
-
-
-@jit
-def _align_in_band(
-    scoring: Scoring, query: Array, packed: Array, position: int, rows: int, band: int, cigar: Array
-) -> tuple[int, int]:
-    length = len(query)
-    moves = np.empty((rows if len(cigar) else 1, min(length, 2 * band + 1)), np.uint8)
-    columns = np.empty((2, length + 1), np.int64)
-    score = _fill(scoring, query, packed, position, rows, band, columns[0], columns[1], moves)
-    return score, _trace_back(moves, length, band, cigar) if len(cigar) else 0
-
-
-@inline
-def _fill(
-    scoring: Scoring,
-    query: Array,
-    packed: Array,
-    position: int,
-    rows: int,
-    band: int,
-    diagonals: Array,
-    deletions: Array,
-    moves: Array,
-) -> int:
-    """Fill in the traceback bytes `moves`, and return the score of the last cell."""
-    for inserted in range(len(diagonals)):
-        diagonals[inserted] = -(scoring.insertion_open + inserted * scoring.insertion_extend)
-        deletions[inserted] = _UNREACHED
-    diagonals[0] = 0
-    for row in range(rows):
-        low, high = max(row - band, 0), min(row + band + 1, len(query))
-        base, row_moves = forward_base(packed, position + row), moves[min(row, len(moves) - 1)]
-        border = -(scoring.deletion_open + (row + 1) * scoring.deletion_extend)
-        cell, insertion = _UNREACHED if low else border, _UNREACHED
-        for offset in range(high - low):
-            column = np.uint64(low + offset)
-            paired = diagonals[column] + pair_score(scoring, query[column], base)
-            deletion, diagonals[column] = deletions[column], cell
-            cell = max(paired, deletion)
-            move = max(DELETION * (deletion > paired), INSERTION * (insertion > cell))
-            cell = max(cell, insertion)
-            opened = paired - scoring.deletion_open
-            move |= _DELETION_EXTENDED * (deletion > opened)
-            deletions[column] = max(deletion, opened) - scoring.deletion_extend
-            opened = paired - scoring.insertion_open
-            row_moves[offset] = move | _INSERTION_EXTENDED * (insertion > opened)
-            insertion = max(insertion, opened) - scoring.insertion_extend
-        diagonals[high] = cell
-    return int(diagonals[-1])
-
-
-@inline
-def _trace_back(moves: Array, length: int, band: int, cigar: Array) -> int:
-    """Write the best path's operations into `cigar`, and return their number."""
-    row, column, kind, count = len(moves) - 1, length - 1, MATCH, 0
-    while row >= 0 or column >= 0:
-        if row < 0 or column < 0:
-            kind = INSERTION if row < 0 else DELETION
-        else:
-            move = int(np.int64(moves[row, column - max(row - band, 0)]))
-            # As in bwa, a gap opens only after a match or mismatch.
-            kind = move & 3 if kind == MATCH else kind if move & 2 << kind else MATCH
-        if not count or cigar[count - 1] & 3 != kind:
-            cigar[count], count = kind, count + 1
-        cigar[count - 1] += 1 << 2
-        row, column = row - (kind != INSERTION), column - (kind != DELETION)
-    for slot in range(count // 2):
-        cigar[slot], cigar[count - 1 - slot] = cigar[count - 1 - slot], cigar[slot]
-    return count

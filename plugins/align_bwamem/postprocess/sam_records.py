@@ -26,14 +26,9 @@ from align_bwamem.io.text import (
     put_number,
     split_header,
 )
+from align_bwamem.postprocess.banded_matrix import DELETION, INSERTION, MATCH, OPERATION_LETTERS
 from align_bwamem.postprocess.cigar import aligned_bases, edits_end
-from align_bwamem.postprocess.global_alignment import (
-    DELETION,
-    INSERTION,
-    MATCH,
-    OPERATION_LETTERS,
-    next_mismatch,
-)
+from align_bwamem.postprocess.global_alignment import next_mismatch
 from align_bwamem.postprocess.hits import NO_PARENT, PackedGenome, Strands
 from hetbench import Array
 from hetbench.jit import bare, inline
