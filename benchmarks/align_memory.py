@@ -2,10 +2,14 @@
 
 import argparse
 import contextlib
+import math
 import os
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -16,13 +20,19 @@ from hetbench.sequences import decode
 READS_PER_CHUNK, READ_LENGTH = 20_000, 150
 
 
+def drain(output: BinaryIO, megabytes_per_second: float) -> None:
+    while output.read(10**6):
+        time.sleep(1 / megabytes_per_second)
+
+
 def peak_bytes(arguments: argparse.Namespace, count: int) -> int:
     genome, random = find_index(arguments.reference).genome, np.random.default_rng(0)
     simulate, ends = (simulate_pairs, 2) if arguments.pairs else (simulate_reads, 1)
     outlets, inlets = zip(*(os.pipe() for _ in range(ends)), strict=True)
     command = [sys.executable, "-m", "hetbench", "align", "-v1", "--variant", arguments.variant]
     command += [arguments.reference, *(f"/dev/fd/{outlet}" for outlet in outlets)]
-    bench = subprocess.Popen(command, pass_fds=outlets, stdout=subprocess.DEVNULL)
+    bench = subprocess.Popen(command, pass_fds=outlets, stdout=subprocess.PIPE)
+    threading.Thread(target=drain, args=(bench.stdout, arguments.megabytes)).start()
     for outlet in outlets:
         os.close(outlet)
     with contextlib.ExitStack() as stack:
@@ -45,6 +55,7 @@ def main() -> None:
     parser.add_argument("variant", nargs="?", default="cpu")
     parser.add_argument("--pairs", action="store_true", help="half as many pairs, in two pipes")
     parser.add_argument("--millions", type=int, nargs="+", default=[1, 10], help="of reads")
+    parser.add_argument("--megabytes", type=float, default=math.inf, help="of SAM read per second")
     arguments = parser.parse_args()
     peak_bytes(arguments, READS_PER_CHUNK)  # compile first, as that has its own peak
     for millions in arguments.millions:

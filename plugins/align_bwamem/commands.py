@@ -10,7 +10,9 @@ from typer import Argument, BadParameter, Option
 import hetbench
 from align_bwamem import options
 
-BATCH_BASES = 16_000_000
+# Each batch costs the same Python time, during which all threads wait for the GIL. So a batch grows
+# with the threads, up to a size that fills a GPU.
+BATCH_BASES, BATCH_BASES_PER_THREAD, MAX_BATCH_BASES = 16_000_000, 3_000_000, 64_000_000
 
 Reference = Annotated[Path, Argument(metavar="REFERENCE", help="FASTA, plain or compressed.")]
 
@@ -107,8 +109,8 @@ def align(
         ),
     ] = None,
     batch_bases: Annotated[
-        int, Option(metavar="N", min=1, max=2**40, help="Bases of reads per batch.")
-    ] = BATCH_BASES,
+        int | None, Option(metavar="N", min=1, max=2**40, help="Bases of reads per batch.")
+    ] = None,
     shows_profile: Annotated[
         bool, Option("--profile", help="Print how the time divides among the stages.")
     ] = False,
@@ -224,6 +226,8 @@ def align(
         header_lines=sam.header_lines(headers or ()),
     )
     threads = None if threads is None else max(threads, 1)
+    own_share = BATCH_BASES_PER_THREAD * (threads or hetbench.usable_cores())
+    batch_bases = batch_bases or min(max(own_share, BATCH_BASES), MAX_BATCH_BASES)
     request = AlignRequest(
         *(reference, reads, output_format, batch_bases, params, settings, mates, is_interleaved),
         estimate_bases=estimate_bases if estimate_bases > 0 else BASES_PER_THREAD * (threads or 1),

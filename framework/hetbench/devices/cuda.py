@@ -234,7 +234,8 @@ class CudaDevice(Accelerator):
         return events
 
     def _seconds(self, event: Any) -> float:
-        event[1].synchronize()
+        if not event[1].query():  # which, unlike waiting, keeps the GIL
+            event[1].synchronize()
         self._spare_events.append(event)
         return float(event[0].time_till(event[1])) / 1000
 

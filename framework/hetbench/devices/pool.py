@@ -15,6 +15,7 @@ import numpy as np
 from hetbench.devices.guards import BAND_BYTES, Guard, MemoryAccess
 from hetbench.devices.poison import Poison, poison_unit
 from hetbench.support.dtypes import DType
+from hetbench.support.errors import DeviceError
 
 # A free block serves any request that fills at least this share of it.
 MIN_FILL = 0.5
@@ -60,9 +61,7 @@ class Pool:
         self.guard_limit = 0.0  # a block has bands if it is then no larger than this
         self.is_inspecting = False  # in an untimed call, whose temporary blocks are checked too
         self.allocating_seconds = 0.0
-        self.max_spare_bytes = (
-            0  # of blocks that are kept although the last sample did not use them
-        )
+        self.max_spare_bytes = 0  # of blocks that are kept though the last sample did not use them
         self._largest_sample = 0  # bytes, which also limits those
         self._access = access
         self._kind = kind
@@ -77,7 +76,7 @@ class Pool:
         size = max(used, 1)
         index = bisect.bisect_left(self._free, size, key=_SIZE)
         is_free = index < len(self._free) and size >= MIN_FILL * self._free[index].size
-        block = self._free.pop(index) if is_free else self._allocate(size)
+        block = self._free.pop(index) if is_free else self._allocate_making_room(size)
         block.shape, block.idle_samples = shape, 0
         if block.used != used or block.dtype != dtype:
             block.used, block.dtype = used, dtype
@@ -140,6 +139,15 @@ class Pool:
                 contents = f"{' × '.join(f'{n:,}' for n in block.shape) or 1} of {block.dtype}"
                 self._damage = block.guard.damage(contents)
                 block.guard.lay(block.used)  # of another byte, which a stray write may not equal
+
+    def _allocate_making_room(self, size: int) -> Block:
+        try:
+            return self._allocate(size)
+        except DeviceError:
+            if not self._free:
+                raise
+        self._free = []
+        return self._allocate(size)
 
     def _allocate(self, size: int) -> Block:
         start = time.perf_counter()

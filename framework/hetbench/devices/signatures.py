@@ -32,6 +32,12 @@ _QUALIFIER = re.compile(
     r"|\bstd::",
     re.IGNORECASE,
 )
+_DEFINITIONS = [
+    re.compile(r"typedef\s+struct\b[^{;]*(?P<text>\{[^{}]*\})\s*(?P<name>\w+)\s*;"),
+    re.compile(r"typedef\s+(?P<text>[\w ]+)\s*\b(?P<name>\w+)\s*;"),
+    re.compile(r"#[ \t]*define[ \t]+(?P<name>\w+)[ \t]+(?P<text>.+)"),
+    re.compile(r"\busing (?P<name>\w+) = (?P<text>[\w ]+);"),
+]
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _PARAMETER = re.compile(r"\s*(\w[\w\s]*?)(\s*[*&][\s*]*|\s+)(\w+)\s*((?:\[[^]]*\]\s*)*)")
 _POINTER_TO_ARRAY = re.compile(r"\(\s*\*\s*(\w+)\s*\)(?=\s*\[)")
@@ -139,22 +145,25 @@ def resolve_type(source: str, name: str) -> DType | tuple[str, ...] | None:
     return tuple(_FIELD.findall(final)) if final.startswith("{") else _ALL_TYPES.get(final)
 
 
-@functools.lru_cache
 def meaning(source: str, name: str) -> str | None:
     """What a type's name finally stands for, or None if it has several definitions."""
-    code, seen = _code(source), set()
-    while name not in _ALL_TYPES and name not in seen and not name.startswith("{"):
+    definitions, seen = _definitions(source), set()
+    while name in definitions and name not in _ALL_TYPES and name not in seen:
         seen.add(name)
-        word = re.escape(name)
-        typedef = rf"typedef\s+(?:struct\b[^{{;]*(\{{[^{{}}]*\}})|([\w ]+))\s*\b{word}\s*;"
-        found = re.findall(typedef, code) + re.findall(
-            rf"#[ \t]*define[ \t]+{word}[ \t]+(.+)", code
-        )
-        found += re.findall(rf"\busing {word} = ([\w ]+);", code)
-        if len(meanings := {"".join(groups).strip() for groups in found}) > 1:
+        name, *others = definitions[name]
+        if others:
             return None
-        name = meanings.pop() if meanings else name
     return name
+
+
+@functools.lru_cache(maxsize=4)
+def _definitions(source: str) -> dict[str, set[str]]:
+    """The texts that each typedef, macro or alias stands for."""
+    definitions: dict[str, set[str]] = {}
+    for pattern in _DEFINITIONS:
+        for match in pattern.finditer(_code(source)):
+            definitions.setdefault(match["name"], set()).add(match["text"].strip())
+    return definitions
 
 
 @functools.lru_cache(maxsize=4)

@@ -56,7 +56,8 @@ def paired_batches(
     pending: list[Piece] = []
     bounds, count, bases, total, done = [0], 0, 0, 0, 0
     for sides in chunks:
-        first, size, ends = 0, sides[0].size, np.sum([side.bounds for side in sides], axis=0)
+        first, size = 0, sides[0].size
+        ends = sides[0].bounds + sides[1].bounds if sides[1:] else sides[0].bounds
         while first < size:
             last = max(int(np.searchsorted(ends, ends[first] + estimate_bases - bases)), first + 1)
             last = min(last + (count + (last - first) * len(sides)) % 2, size)

@@ -83,7 +83,7 @@ def _compile_cpu(name: str, problem: Problem, row_type: type) -> None:
 
 def _compile_postprocessing(name: str, problem: Problem) -> None:
     batch, context, scratch = make_batch(problem), make_context(problem), make_scratch(0)
-    part = Slice(0, np.zeros(1, np.int64), np.empty(0, HIT), np.empty(0, np.uint8))
+    part = Slice(0, np.zeros(1, np.int64), np.empty(0, HIT), np.empty(0, np.uint8), 0)
     bounds, sizes, operations = part.hit_bounds, np.empty(0, INSERT_SIZE), np.empty(0, np.int32)
     known = Searches(np.empty(0, SEARCH), np.empty(0, MATCH))
     match name:

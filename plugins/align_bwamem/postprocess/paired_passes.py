@@ -18,7 +18,7 @@ from align_bwamem.postprocess.mate_rescue import (
 from align_bwamem.postprocess.mate_search import LANES, MATCH, SEARCH, search_mates
 from align_bwamem.postprocess.pairing import pair_ends
 from align_bwamem.postprocess.sam_settings import SamSettings
-from align_bwamem.postprocess.slices import Batch, Slice, mate_of, span, strands_of
+from align_bwamem.postprocess.slices import Batch, Slice, mate_of, new_bounds, span, strands_of
 from align_bwamem.sam_problem import FIRST_END, SINGLE
 from align_bwamem.workers import Workers
 from hetbench import Array
@@ -49,8 +49,8 @@ def plan_rescue(
 
     def plan(number: int) -> tuple[Array, Array]:
         part = parts[number]
-        bounds = np.zeros(len(part.hit_bounds), np.int64)
-        searches = np.empty(_max_searches(batch, sizes[number], part) + 1, SEARCH)
+        bounds = new_bounds(len(part.hit_bounds) - 1)
+        searches = np.empty(_max_searches(sizes[number], part) + 1, SEARCH)
         list_all_searches(batch, sizes[number], part, searches, bounds)
         return bounds, searches[: bounds[-1]]
 
@@ -79,18 +79,17 @@ def _search_on_threads(batch: Batch, workers: Workers, searches: Array) -> Array
     return matches
 
 
-def _max_searches(batch: Batch, sizes: Array, part: Slice) -> int:
-    anchors = np.minimum(np.diff(part.hit_bounds), batch.rules.max_anchors)
-    return int(anchors.sum() * np.count_nonzero(sizes["high"] >= 0))
+def _max_searches(sizes: Array, part: Slice) -> int:
+    return int(part.hit_bounds[-1] * np.count_nonzero(sizes["high"] >= 0))
 
 
 def _rescued(
     batch: Batch, sizes: Array, part: Slice, bounds: Array, known: Searches
 ) -> tuple[Slice, Array]:
-    hits = np.empty(part.hit_bounds[-1] + _max_searches(batch, sizes, part), HIT)
-    rescued = part._replace(hit_bounds=np.zeros_like(part.hit_bounds), hits=hits)
-    scratch = make_scratch((1 + len(sizes)) * np.diff(part.hit_bounds).max())
-    lacking, done = np.empty(1, SEARCH), 0
+    hits = np.empty(part.hit_bounds[-1] + _max_searches(sizes, part), HIT)
+    max_hits = (1 + len(sizes)) * part.max_hits
+    rescued = part._replace(hit_bounds=new_bounds(len(bounds) - 1), hits=hits, max_hits=max_hits)
+    scratch, lacking, done = make_scratch(max_hits), np.empty(1, SEARCH), 0
     while True:
         done = rescue_reads(batch, sizes, part, rescued, bounds, known, lacking, scratch, done)
         if done == len(bounds) - 1:

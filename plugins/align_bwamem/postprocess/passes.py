@@ -30,6 +30,7 @@ class Regions(NamedTuple):
     first_read: int  # of the answer, in the batch
     bounds: Array  # of each read's regions
     is_alt: Array  # by contig
+    max_count: int  # of one read's regions
     repeat_bases: Array
     begin: Array
     end: Array

@@ -29,7 +29,7 @@ from align_bwamem.postprocess.passes import (
 )
 from align_bwamem.postprocess.sam_records import SamContext
 from align_bwamem.postprocess.sam_settings import SamSettings, read_group_id
-from align_bwamem.postprocess.slices import Batch, Slice
+from align_bwamem.postprocess.slices import Batch, Slice, new_bounds
 from align_bwamem.problem import (
     COVER,
     EXTEND,
@@ -45,8 +45,10 @@ from hetbench import Accelerator, Answer, Array, Device, Problem
 
 Run = Callable[[Problem], Answer]  # the variant, for a problem of an earlier stage
 Cut = tuple[int, int]  # a slice's range of reads
-# Each slice costs Python time under the GIL, so there is only one per thread, up to this size.
-MAX_SLICE_BASES = 1_500_000
+# A thread that has yielded the GIL waits for about 0.5 ms to get it back, and NumPy yields it for
+# any operation on a large array. So a slice takes compiled passes only, and each thread gets one
+# slice, up to this size.
+MAX_SLICE_BASES = 4_000_000
 
 
 class Records(NamedTuple):
@@ -113,11 +115,12 @@ def make_batch(problem: Problem) -> Batch:
 
 
 def regions_of(problem: Problem, first_read: int, found: Answer) -> Regions:
-    own = {name: found[name] for name in Regions._fields[3:] if name in found}
+    own = {name: found[name] for name in Regions._fields[4:] if name in found}
     return Regions(
         first_read,
         bounds=np.append(0, found["region_count"].cumsum(dtype=np.int64)),
         is_alt=alt_contigs(problem),
+        max_count=int(found["region_count"].max(initial=0)),
         **{"seed_coverage": own["score"], **own},  # which is not read unless it was asked for
     )
 
@@ -183,18 +186,19 @@ def _collect_hits(batch: Batch, regions: Regions, first: int, last: int) -> Slic
     bounds = regions.bounds[first - regions.first_read : last - regions.first_read + 1]
     part = Slice(
         first,
-        np.zeros(last - first + 1, np.int64),
+        new_bounds(last - first),
         np.empty(bounds[-1] - bounds[0], HIT),
         np.empty(batch.reads.bounds[last] - batch.reads.bounds[first], np.uint8),
+        regions.max_count,
     )
-    dedup_reads(batch, regions, part, make_scratch(np.diff(bounds).max()))
+    dedup_reads(batch, regions, part, make_scratch(part.max_hits))
     return part
 
 
 def _to_text(
     batch: Batch, context: SamContext, part: Slice, insert_sizes: Array | None = None
 ) -> Records:
-    scratch = make_scratch(2 * np.diff(part.hit_bounds).max() + 1)  # for both ends of a pair
+    scratch = make_scratch(2 * part.max_hits + 1)  # for both ends of a pair
     mark_reads(batch, part, scratch)
     if insert_sizes is not None and not batch.rules.skips_pairing:
         pair_reads(batch, insert_sizes, part, scratch)

@@ -30,6 +30,14 @@ class Slice(NamedTuple):
     hit_bounds: Array
     hits: Array
     reverse: Array  # each read's reverse complement
+    max_hits: int  # no read has more
+
+
+def new_bounds(count: int) -> Array:
+    """Bounds for `count` items, of which only the first is set. `np.zeros` would yield the GIL."""
+    bounds = np.empty(count + 1, np.int64)
+    bounds[0] = 0
+    return bounds
 
 
 @inline

@@ -1,5 +1,7 @@
 import numpy as np
+import pytest
 
+from hetbench import DeviceError
 from hetbench.devices.base import HOST_MEMORY
 from hetbench.devices.pool import Pool
 
@@ -25,3 +27,22 @@ def test_the_peak_counts_blocks_for_as_long_as_anyone_holds_them():
         pool.take((50,), BYTE)
     pool.take((30,), BYTE)
     assert (pool.usage.now, pool.usage.peak, kept.size) == (130, 150, 100)
+
+
+def test_spare_blocks_outlast_a_smaller_sample_and_give_way_when_memory_runs_out():
+    def allocate(size):
+        if pool.usage.now + size > 1000:
+            raise DeviceError("no room")
+        return HOST_MEMORY.allocate(size)
+
+    pool = Pool(HOST_MEMORY._replace(allocate=allocate), "the array")
+    pool.max_spare_bytes = 500
+    pool.take((400,), BYTE)
+    for _ in range(3):
+        pool.recycle(None)
+        pool.take((10,), BYTE)
+    assert pool.usage.now == 410
+    pool.take((900,), BYTE)
+    assert pool.usage.now == 910
+    with pytest.raises(DeviceError):
+        pool.take((100,), BYTE)

@@ -34,5 +34,5 @@ print(*{module for module, _, _ in signatures() - before})
 def test_only_small_functions_are_left_to_the_command_itself():
     command = [sys.executable, "-c", SCRIPT, INPUTS / "ref.fa", INPUTS / "slash_1.fq"]
     later = set(subprocess.check_output(command, text=True).replace("align_bwamem.", "").split())
-    small = {"io.pairs", "io.text", "index.tables", "cpu.fm_index", "postprocess.insert_size"}
-    assert later <= small
+    small = {"io.batches", "io.pairs", "io.text", "index.tables", "cpu.fm_index"}
+    assert later <= {*small, "postprocess.insert_size"}

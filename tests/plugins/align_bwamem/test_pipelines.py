@@ -1,11 +1,14 @@
 """`bench align` in place of `bwa mem` in a pipeline: its command lines, files and refusals."""
 
+import re
 import shutil
+import signal
 import subprocess
 
 import pytest
 
 from align_bwamem.index.names import SUFFIXES
+from align_bwamem.io.fastq import CHUNK_BYTES
 from bwa_agreement import run
 from in_process import bench_in_process
 from pair_sets import (
@@ -15,7 +18,7 @@ from pair_sets import (
 from read_sets import (
     INPUTS,
 )
-from support import BENCH, assert_refused, require_program, shared
+from support import BENCH, assert_refused, require_program, shared, wait_for
 
 
 def test_a_samtools_pipeline_from_pipes_gives_bwas_records():
@@ -150,3 +153,31 @@ def test_an_error_ends_the_command_although_the_mates_pipe_is_idle(pipelines):
     command = [*BENCH, "align", "--variant=cpu", "g.fa", "u.bam", "-"]
     with subprocess.Popen(command, cwd=pipelines, stdin=subprocess.PIPE) as bench:
         assert bench.wait(120) == 2
+
+
+@pytest.mark.parametrize("output", ["-", "out.sam"])
+def test_ctrl_c_ends_the_command_although_its_pipes_are_stalled(tmp_path, output):
+    command = [*BENCH, "align", "--variant=cpu", "--batch-bases=100000", INPUTS / "ref.fa", "-"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    reads = (INPUTS / "ok.fq").read_bytes()
+    with subprocess.Popen([*command, "-o", output], cwd=tmp_path, **pipes) as bench:
+        bench.stdin.write(reads * (2 * CHUNK_BYTES // len(reads)))
+        if output == "-":
+            assert any(not line.startswith(b"@") for line in bench.stdout)
+        else:
+            wait_for(lambda: any(file.stat().st_size > 1000 for file in tmp_path.iterdir()))
+        bench.send_signal(signal.SIGINT)
+        assert bench.wait(120) == 130
+        assert b"Traceback" not in bench.stderr.read()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_profile_gives_each_stage_its_share_and_changes_no_record(monkeypatch):
+    monkeypatch.chdir(INPUTS)
+    command = ["align", "--variant=cpu", "--batch-bases=1", "ref.fa", "ok.fq"]
+    plain, profiled = bench_in_process(*command), bench_in_process(*command, "--profile")
+    assert (
+        plain.stdout.partition("@PG")[2].split("\n")[1:]
+        == (profiled.stdout.partition("@PG")[2].split("\n")[1:])
+    )
+    assert re.search(r"\npost-processing +[\d.]+ +\d+%.*limited by ", profiled.stderr, re.DOTALL)

@@ -1,6 +1,7 @@
 """SAM against that of the bwa program, and the command around it."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -134,7 +135,7 @@ def test_a_closed_pipe_ends_it_quietly():
     done = align_into(writing)
     os.close(writing)
     assert done.returncode == 141
-    assert [line for line in done.stderr.splitlines() if not line.endswith(" done")] == []
+    assert not re.sub(r"(?m)^(compiling, once: .*|.* done)\n", "", done.stderr)
 
 
 def test_a_full_disk_is_an_error():
