@@ -99,18 +99,25 @@ def begins_with(sam: Path, expected: Path) -> bool:
         return all(a == b for a, b in itertools.takewhile(lambda pair: pair[0], pairs))
 
 
+def time_start_up(command: Sequence[object], files: ReadFiles) -> float:
+    """`command` lacks only the reads and the output."""
+    return seconds_of(*command, *files.one, "-o", files.one[0].with_name("one.sam"), is_quiet=True)
+
+
+def time_verified(command: Sequence[object], reads: Sequence[Path], expected: Path) -> float:
+    seconds = seconds_of(*command, *reads, "-o", sam := expected.with_name("ours.sam"))
+    if not begins_with(sam, expected):
+        sys.exit(f"the SAM of `{' '.join(map(str, command))}` is not bwa's")
+    sam.unlink()
+    return seconds
+
+
 def time_ours(
     command: Sequence[object], files: ReadFiles, expected: Path, bwa_rate: float, runs: int
 ) -> str:
-    """A line of figures. `command` lacks only the reads and the output."""
-    sam, start_ups, wholes = expected.with_name("ours.sam"), [], []
-    seconds_of(*command, *files.one, "-o", sam, is_quiet=True)
-    for _ in range(runs):
-        start_ups.append(seconds_of(*command, *files.one, "-o", sam, is_quiet=True))
-        wholes.append(seconds_of(*command, *files.many, "-o", sam))
-        if not begins_with(sam, expected):
-            sys.exit(f"the SAM of `{' '.join(map(str, command))}` is not bwa's")
-        sam.unlink()
+    """A line of figures."""
+    start_ups = [time_start_up(command, files) for _ in range(runs)]
+    wholes = [time_verified(command, files.many, expected) for _ in range(runs)]
     start_up, whole = statistics.median(start_ups), statistics.median(wholes)
     rate, later = files.many_count / whole, files.many_count / (whole - start_up)
     return (
@@ -136,16 +143,14 @@ def main() -> None:
         folder, index = Path(name), find_index(arguments.reference)
         prefix, expected = folder / "index", folder / "bwa.sam"
         write_index(index, prefix)
-        write_files(
-            index.genome, files := name_files(folder, 1 + arguments.pairs, arguments), arguments
-        )
+        files = name_files(folder, 1 + arguments.pairs, arguments)
+        write_files(index.genome, files, arguments)
         bwa_rate = time_bwa(prefix, files, expected, arguments)
         for variant in arguments.variants:
             command = align_command(variant, prefix, arguments)
-            print(
-                f"{variant}: {time_ours(command, files, expected, bwa_rate, arguments.runs)}",
-                flush=True,
-            )
+            time_start_up(command, files)  # which compiles, and checks the index
+            figures = time_ours(command, files, expected, bwa_rate, arguments.runs)
+            print(f"{variant}: {figures}", flush=True)
 
 
 if __name__ == "__main__":

@@ -55,14 +55,16 @@ def run_bwa(arguments: argparse.Namespace) -> str:
 
 def align(variant: str, free_gib: int | None, arguments: argparse.Namespace) -> str:
     files, bwa_rate = arguments.files, float((arguments.folder / "bwa.txt").read_text().split()[0])
-    if variant == "cpu":  # all reads would take over ten minutes
-        files = files._replace(many=files.few, many_count=files.few_count)
-    ballast = []
+    command, ballast = bwa_sam.align_command(variant, arguments.fasta, arguments), []
+    if variant == "cpu":  # which would take minutes for all reads
+        seconds = bwa_sam.time_verified(command, files.few, arguments.expected)
+        return f"{files.few_count:,} reads in {seconds:.0f} s, with start-up and any compiling"
     if free_gib:
         device = hetbench.Runner("align_bwamem", variant=variant).device
         assert isinstance(device, hetbench.Accelerator)
         ballast.append(device.empty(device.free_bytes() - (free_gib << 30), "u1"))
-    command = bwa_sam.align_command(variant, arguments.fasta, arguments)
+    else:
+        bwa_sam.time_start_up(command, files)  # which compiles
     return bwa_sam.time_ours(command, files, arguments.expected, bwa_rate, arguments.runs)
 
 

@@ -7,8 +7,9 @@
     problem.py     a variant's input: an index, a batch of reads and the stage to stop after
     sam_problem.py what that input has in addition for the last stage
     answer.py      a variant's output: SMEMs, chains, alignment regions or SAM, as flat arrays
+    workers.py     the threads that share indexing and post-processing
     io/            FASTQ and FASTA in, text out, simulated inputs, and the batch pipeline
-    index/         bwa's FM-index files, and the faster tables that are derived from them
+    index/         building and checking bwa's FM-index files, and the faster tables made from them
     reference/     the plain variant, against which all others are verified
     cpu/           the tuned CPU variant
     gpu/           the host code of the CUDA and OpenCL variants

@@ -91,7 +91,7 @@ def test_only_bwas_batch_size_changes_the_output(monkeypatch):
 
 
 def test_threads_set_bwas_batch_size_only_if_they_are_given(monkeypatch):
-    monkeypatch.setattr("align_bwamem.io.pairs.BASES_PER_THREAD", 3000)
+    monkeypatch.setattr("align_bwamem.io.request.BASES_PER_THREAD", 3000)
     files = alt_set(4, pairs=250)
     for flags, size in (((), 3000), (("-t3",), 9000), (("-t3", "-K5000"), 5000), (("-t0",), 3000)):
         sam = bench_in_process("align", "--variant=cpu", *flags, *files).stdout
