@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support import BENCH, require, require_program
+from support import BENCH, require, require_program, without_progress
 
 CHECKERS = {
     "oclgrind": "opencl",
@@ -29,8 +29,7 @@ def bench_under(checker, folder, *arguments):
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     if checker == "oclgrind":
-        lines = done.stderr.splitlines()
-        return done.stdout, [line for line in lines if not line.endswith(" done")]
+        return done.stdout, without_progress(done.stderr).splitlines()
     lines = [line for log in folder.glob("*.log") for line in log.read_text().splitlines()]
     assert any("SUMMARY" in line for line in lines)
     harmless = ("COMPUTE-SANITIZER", "SUMMARY: 0 errors", "SUMMARY: 0 hazards")

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -29,6 +30,10 @@ def assert_refused(done, *phrases):
     assert "Traceback" not in done.stderr
     for phrase in phrases:
         assert phrase in done.stderr
+
+
+def without_progress(stderr):
+    return re.sub(r"(?m)^(compiling, once: .*|.* done)\n", "", stderr)
 
 
 def wait_for(condition):

@@ -113,7 +113,7 @@ def test_the_device_makes_the_searches_with_however_few_threads(variant, monkeyp
 
 
 def test_a_search_that_was_not_foreseen_is_made_when_it_is_needed(monkeypatch):
-    monkeypatch.setattr(paired_passes, "_list_searches", lambda *_: None)
+    monkeypatch.setattr(paired_passes, "list_all_searches", lambda *given: given[-1].fill(0))
     assert_as_bwa(*all_orientations(), **on("cpu"))
 
 

@@ -1,7 +1,6 @@
 """SAM against that of the bwa program, and the command around it."""
 
 import os
-import re
 import subprocess
 from pathlib import Path
 
@@ -25,7 +24,7 @@ from read_sets import (
     text_of,
     without_program,
 )
-from support import BENCH, assert_refused, require
+from support import BENCH, assert_refused, require, without_progress
 
 GROUP = r"@RG\tID:run 1\tSM:a'b"
 FLAGS = {
@@ -135,7 +134,7 @@ def test_a_closed_pipe_ends_it_quietly():
     done = align_into(writing)
     os.close(writing)
     assert done.returncode == 141
-    assert not re.sub(r"(?m)^(compiling, once: .*|.* done)\n", "", done.stderr)
+    assert not without_progress(done.stderr)
 
 
 def test_a_full_disk_is_an_error():
