@@ -113,7 +113,10 @@ def test_the_device_makes_the_searches_with_however_few_threads(variant, monkeyp
 
 
 def test_a_search_that_was_not_foreseen_is_made_when_it_is_needed(monkeypatch):
-    monkeypatch.setattr(paired_passes, "list_all_searches", lambda *given: given[-1].fill(0))
+    def list_no_searches(_batch, _sizes, _part, _searches, bounds):
+        bounds.fill(0)
+
+    monkeypatch.setattr(paired_passes, "list_all_searches", list_no_searches)
     assert_as_bwa(*all_orientations(), **on("cpu"))
 
 
