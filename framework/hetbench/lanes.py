@@ -124,6 +124,8 @@ subtract = _binary(lambda builder, _, *pair: builder.sub(*pair))
 subtract_saturating = _binary(_subtract_saturating)
 multiply = _binary(lambda builder, _, *pair: builder.mul(*pair))
 both = _binary(lambda builder, _, *pair: builder.and_(*pair))
+either = _binary(lambda builder, _, *pair: builder.or_(*pair))
+shift_right = _binary(lambda builder, _, *pair: builder.lshr(*pair))  # zeros are shifted in
 maximum = _binary(functools.partial(_pick, ">"))
 minimum = _binary(functools.partial(_pick, "<"))
 # These give all ones where the relation holds between signed numbers, and zero elsewhere.
