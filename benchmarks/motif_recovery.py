@@ -1,4 +1,4 @@
-"""How often `bench motif` finds what is there, how seldom what is not, and how long it takes.
+"""How often `bench motif` finds what is there, and how seldom what is not.
 
 Usage: motif_recovery.py [--variant V] [TRIAL]...
 
@@ -11,7 +11,6 @@ import functools
 import os
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -49,8 +48,9 @@ REAL_SETS = {
     "Klf1": RealSet("klf1_200x100.fa", 9, 2, "both", "CCACACCC"),
     "Puf3p": RealSet("puf3p_200_rna.fa", 8, 2, "forward", "TGTAHATA"),
     "CTCF": RealSet("ctcf_top500.fa", 15, 4, "both", "CCACCTGGTGGC"),
+    "p73": RealSet("p73_1000.fa", 20, 5, "both", "RRRCWWGYYY" * 2),
 }
-IUPAC = {"H": "ACT", "M": "AC", "N": "ACGT"}
+IUPAC = {"H": "ACT", "M": "AC", "N": "ACGT", "R": "AG", "W": "AT", "Y": "CT"}
 REPEAT_UNITS = (b"A", b"T", b"A", b"T", b"CA", b"TG", b"TA", b"CAG")
 
 
@@ -105,6 +105,15 @@ def planted_15_4(seed: int) -> tuple[list[Array], str]:
     return sequences, problem.info["planted"]
 
 
+def peaks(seed: int, count: int, share: float) -> tuple[list[Array], str]:
+    """Random peaks of 200 bases. That share has a random 12-mer, with one base redrawn."""
+    random = np.random.default_rng([seed, count])
+    sequences, motif = random_dna(random, [200] * count, 0.58), decode(random.integers(4, size=12))
+    chosen = random.choice(count, round(share * count), replace=False)
+    plant(random, [sequences[number] for number in chosen], motif, 1)
+    return sequences, motif
+
+
 def save(path: Path, sequences: Sequence[Array]) -> Path:
     path.write_text("".join(f">s{n}\n{decode(bases)}\n" for n, bases in enumerate(sequences)))
     return path
@@ -137,8 +146,30 @@ def published(find: Find, _folder: Path) -> Iterator[tuple[str, bool]]:
 
 def unknown_length(find: Find, _folder: Path) -> Iterator[tuple[str, bool]]:
     for name, real in REAL_SETS.items():
-        found = [m.consensus for m in find(real.path, "8-20", strands=real.strands).motifs[:3]]
-        yield f"{name}: {' '.join(found)}", any(is_match(one, real.published) for one in found)
+        found = [motif.consensus for motif in find(real.path).motifs[:3]]
+        yield f"{name}: {' '.join(found)}", is_match(found[0], real.published)
+
+
+def rare(find: Find, folder: Path) -> Iterator[tuple[str, bool]]:
+    """5,000 peaks with a motif in a tenth of them, and with none, at the default lengths."""
+    matched = exact = 0
+    for seed in range(20):
+        sequences, motif = peaks(seed, 5000, 0.1)
+        first = find(save(folder / "in.fa", sequences)).motifs[0]
+        matched += is_match(first.consensus, motif) and bool(first.stands_out)
+        exact += first.consensus in (motif, decode(reverse_complement(encode(motif.encode()))))
+    yield f"{matched} of 20 match and stand out; {exact} are the planted motif", matched >= 18
+    firsts = [find(save(folder / "in.fa", peaks(seed, 5000, 0)[0])).motifs[0] for seed in range(20)]
+    alarms, most = sum(bool(m.stands_out) for m in firsts), max(m.bits or 0 for m in firsts)
+    yield f"with nothing planted, {alarms} of 20 stand out; at most {most} bits", alarms <= 2
+
+
+def matrix(find: Find, _folder: Path) -> Iterator[tuple[str, bool]]:
+    real = REAL_SETS["p73"]
+    first = find(real.path, real.length).motifs[0]
+    sites, count = len(first.aligned_sites), len(first.sites)
+    line = f"p73: {first.iupac} from {sites} of {count} peaks; {first.matches} are within k"
+    yield line, sites > count / 2
 
 
 def nothing_planted(find: Find, folder: Path) -> Iterator[tuple[str, bool]]:
@@ -196,28 +227,17 @@ def controls(find: Find, folder: Path) -> Iterator[tuple[str, bool]]:
         yield line, (matched >= 9 or count < 60) and alarms <= 1
 
 
-def ctcf_time(find: Find, _folder: Path) -> Iterator[tuple[str, bool]]:
-    """From the file to the table. The first run, which compiles, is not among the other three."""
-    real, seconds = REAL_SETS["CTCF"], []
-    for _ in range(4):
-        start = time.perf_counter()
-        found = find(real.path, real.length, real.mutations)
-        motif_pb.format_motifs(found)
-        seconds.append(time.perf_counter() - start)
-    line = f"first {seconds[0]:.2f} s, then {', '.join(f'{one:.2f}' for one in seconds[1:])} s"
-    yield line, is_match(found.motifs[0].consensus, real.published)
-
-
 TRIALS = {
     trial.__name__: trial
     for trial in (
         published,
         unknown_length,
+        matrix,
+        rare,
         nothing_planted,
         planted,
         backgrounds,
         controls,
-        ctcf_time,
     )
 }
 

@@ -1,13 +1,14 @@
 """The Python API of `bench motif`. Importing it does not load numba, pandas or matplotlib."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import hetbench
-from motif_pb.discovery import formats, logo
+from motif_pb.discovery import formats, logo, peaks
 from motif_pb.discovery.findings import Findings
 from motif_pb.discovery.settings import DEFAULT_TOP, Settings, parse_lengths
-from motif_pb.problem import Fasta
+from motif_pb.problem import Fasta, longest_run
 
 FORMATS: dict[str, Callable[[Findings], str]] = {
     "table": formats.table,
@@ -20,7 +21,7 @@ FORMATS: dict[str, Callable[[Findings], str]] = {
 
 def find_motifs(
     fasta: str | Path,
-    length: int | str | range,
+    length: int | str | range | None = None,
     mutations: int | None = None,
     *,
     strands: str = "both",
@@ -28,21 +29,39 @@ def find_motifs(
     control: str | Path | None = None,
     seed: int = 0,
     top: int = DEFAULT_TOP,
+    search_all: bool = False,
+    mask_lower_case: bool = False,
+    centre: int | None = None,
+    genome_coordinates: bool = False,
     runner: hetbench.Runner | None = None,
     progress: Callable[[float, float], None] | None = None,
 ) -> Findings:
     """Find and rank the motifs in a FASTA file, at one length or over a range such as "8-16".
 
-    The settings are those of `bench motif`. `runner` is a `hetbench.Runner("motif_pb", ...)`; the
-    default uses the fastest available device. `progress` is called as `progress(done, total)`.
-    Bad input raises `InputError`.
+    The settings are those of `bench motif`, and the default lengths are 8 to 20. `runner` is a
+    `hetbench.Runner("motif_pb", ...)`; the default uses the fastest available device. `progress` is
+    called as `progress(done, total)`. Bad input raises `InputError`.
     """
     control = None if control is None else Path(control)
-    settings = Settings(parse_lengths(length), mutations, strands, background, control, seed, top)
-    files = Fasta.read(Path(fasta)), Fasta.read(control) if control else None
+    lengths = parse_lengths(length)
+    settings = Settings(lengths, mutations, strands, background, control, seed, top, not search_all)
+    peaks.check_centre(centre, lengths[0] if length is None else lengths[-1])
+
+    def prepare(whole: Fasta) -> Fasta:
+        trimmed = peaks.trim_to_centre(whole, centre)
+        return peaks.without_repeats(whole, trimmed, strands, lengths[0])
+
+    whole = Fasta.read(Path(fasta), mask_lower_case=mask_lower_case)
+    loci = peaks.read_loci(whole) if genome_coordinates else None
+    own = prepare(whole)
+    other = prepare(Fasta.read(control, mask_lower_case=mask_lower_case)) if control else None
+    if length is None:  # the default stops at the longest length that the files have windows of
+        longest = min(longest_run(one.sequences) for one in (own, other) if one)
+        settings = replace(settings, lengths=lengths[: max(longest - lengths[0] + 1, 1)])
     from motif_pb.discovery.pipeline import Pipeline  # here, because it loads numba
 
-    return Pipeline(*files, settings, runner or hetbench.Runner("motif_pb")).run(progress)
+    findings = Pipeline(own, other, settings, runner or hetbench.Runner("motif_pb")).run(progress)
+    return peaks.in_genome(findings, loci) if loci else findings
 
 
 def format_motifs(findings: Findings, output_format: str = "table", *, sites: bool = False) -> str:

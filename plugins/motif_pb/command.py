@@ -1,15 +1,18 @@
 """The `bench motif` command."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
+import numpy as np
 from typer import Argument, Option
 
 import hetbench
 from hetbench import InputError
+from hetbench.sequences import read_fasta
 from motif_pb import api, patterns
-from motif_pb.discovery import formats
+from motif_pb.discovery import formats, peaks
 from motif_pb.discovery.logo import require_logomaker
 from motif_pb.discovery.settings import (
     DEFAULT_TOP,
@@ -18,7 +21,7 @@ from motif_pb.discovery.settings import (
     default_mutations,
     parse_lengths,
 )
-from motif_pb.problem import from_fasta, locate_start, warn
+from motif_pb.problem import Fasta, check_length_and_mutations, locate_start, warn
 
 LINES_PER_WRITE = 1 << 16
 
@@ -33,10 +36,15 @@ class Format(StrEnum):
 
 
 def motif(
-    fasta: Annotated[Path, Argument(metavar="FASTA", help="DNA or RNA, plain or compressed.")],
-    length: Annotated[
-        str, Option("-l", metavar="L", help="The motif's length, 1 to 32, or a range such as 8-16.")
+    fasta: Annotated[
+        Path, Argument(metavar="FASTA", help="DNA or RNA, plain or compressed; - for stdin.")
     ],
+    length: Annotated[
+        str | None,
+        Option(
+            "-l", metavar="L", help="The motif's length, 1 to 32, or a range. By default, 8-20."
+        ),
+    ] = None,
     mutations: Annotated[
         int | None, Option("-k", metavar="K", help="Mutations, 0 to L. By default, about L/4.")
     ] = None,
@@ -45,7 +53,8 @@ def motif(
     ] = None,
     device: Annotated[str | None, Option(metavar="D", help="A name from `bench devices`.")] = None,
     threads: Annotated[
-        int | None, Option(metavar="N", min=1, help="CPU threads. By default, all usable cores.")
+        int | None,
+        Option("-t", "--threads", metavar="N", min=1, help="CPU threads. By default, all cores."),
     ] = None,
     strands: Annotated[Strands, Option(help="The strands to search.")] = Strands.both,
     output_format: Annotated[
@@ -61,42 +70,73 @@ def motif(
     control: Annotated[
         Path | None, Option(metavar="FASTA", help="Use these sequences as the background.")
     ] = None,
-    seed: Annotated[int, Option(metavar="N", help="The background's random seed.")] = 0,
+    seed: Annotated[
+        int, Option(metavar="N", help="The seed of the background and the sample.")
+    ] = 0,
     sites: Annotated[bool, Option("--sites", help="Also list each sequence's best site.")] = False,
     logo: Annotated[
         Path | None, Option(metavar="FILE", help="Also draw sequence logos, as .png or .svg.")
     ] = None,
+    search_all: Annotated[
+        bool, Option("--search-all", help="Search a large input whole, and not a sample of it.")
+    ] = False,
+    mask_lower_case: Annotated[
+        bool, Option("--mask-lower-case", help="Take lower case for masked repeats, and skip it.")
+    ] = False,
+    centre: Annotated[
+        int | None,
+        Option("--centre", "--center", metavar="N", help="Use the middle N bases of each record."),
+    ] = None,
+    genome_coordinates: Annotated[
+        bool,
+        Option("--genome-coordinates", help="Place sites by names such as chr1:1000-1200."),
+    ] = False,
 ) -> None:
     """Find motifs by Pattern Branching, in up to 50 million bases and a million sequences."""
     lengths = parse_lengths(length)
-    if output_format == Format.starts and (len(lengths) > 1 or control or logo):
-        raise InputError("--format starts takes one length, and neither --control nor --logo")
+    if output_format == Format.starts and (
+        len(lengths) > 1 or control or logo or genome_coordinates
+    ):
+        raise InputError(
+            "--format starts takes one length, with -l, and none of --control, --logo and "
+            "--genome-coordinates"
+        )
     _check_outputs(output, logo, [fasta, control] if control else [fasta])
     runner = hetbench.Runner("motif_pb", variant=variant, device=device, threads=threads)
     activity = f"searching with {runner.variant.name} on {runner.device.info.name}"
     if output_format == Format.starts:
         mutations = default_mutations(lengths[0]) if mutations is None else mutations
-        problem = from_fasta(fasta, lengths[0], mutations, strands)
+        check_length_and_mutations(lengths[0], mutations)
+        peaks.check_centre(centre, lengths[0])
+        records = peaks.trim_to_centre(Fasta.read(fasta, mask_lower_case=mask_lower_case), centre)
+        problem = records.to_problem(lengths[0], mutations, strands)
         with hetbench.show_progress(activity) as progress:
             answer = runner.run(problem, progress)
         with hetbench.open_output(output) as stream:
-            write_starts(stream, problem, answer)
+            write_starts(stream, problem, answer, records.offsets)
         return
     with hetbench.show_progress(activity) as progress:
         findings = api.find_motifs(
             fasta,
-            lengths,
+            length,
             mutations,
             strands=strands,
             background=background,
             control=control,
             seed=seed,
             top=top,
+            search_all=search_all,
+            mask_lower_case=mask_lower_case,
+            centre=centre,
+            genome_coordinates=genome_coordinates,
             runner=runner,
             progress=progress,
         )
-    if findings.stands_out is False and (output or output_format != Format.table):
-        warn(formats.significance_summary(findings))
+    if output or output_format != Format.table:  # else the table says these
+        if findings.sample:
+            warn(formats.sample_summary(findings.sample))
+        if findings.stands_out is False:
+            warn(formats.significance_summary(findings))
     with hetbench.open_output(output) as stream:
         stream.write(formats.to_bytes(api.format_motifs(findings, output_format, sites=sites)))
     if logo:
@@ -104,19 +144,46 @@ def motif(
 
 
 def _check_outputs(output: Path | None, logo: Path | None, inputs: list[Path]) -> None:
+    if sum(str(path) == "-" for path in inputs) > 1:
+        raise InputError("standard input cannot be both the sequences and the control")
+    inputs = [Path("/dev/stdin") if str(path) == "-" else path for path in inputs]
     for path in filter(None, (output, logo)):
         hetbench.check_writable(path, *inputs)
+        # A pipe does not say which file feeds it, so any file of sequences may be the input.
+        if any(source.is_fifo() or source.is_socket() for source in inputs) and _is_fasta(path):
+            raise InputError(
+                f"{path}: holds sequences, and may be the piped input; name another output file"
+            )
     if output and logo and output.resolve() == logo.resolve():
         raise InputError(f"{logo}: cannot be both the logo and the output")
     if logo:
         require_logomaker(logo)
 
 
-def write_starts(stream: BinaryIO, problem: hetbench.Problem, answer: hetbench.Answer) -> None:
-    """Write `--format starts`: a line for each start, with its record, offset, pattern, score."""
+def _is_fasta(path: Path) -> bool:
+    try:
+        return path.is_file() and any(record.letters for record in read_fasta(path))
+    except InputError:
+        return False
+
+
+def write_starts(
+    stream: BinaryIO,
+    problem: hetbench.Problem,
+    answer: hetbench.Answer,
+    trimmed: Sequence[int] = (),
+) -> None:
+    """Write `--format starts`: a line for each start, with its record, offset, pattern and score.
+
+    `trimmed` has the bases that were cut from the left of each record, if any were.
+    """
+    shifts = np.array(trimmed, np.uint32)
     for first in range(0, problem.items, LINES_PER_WRITE):
         chunk = slice(first, first + LINES_PER_WRITE)
         decoded = patterns.decode_all(answer["patterns"][chunk], problem.params["l"])
-        columns = (*locate_start(problem, chunk), decoded, answer["scores"][chunk])
+        records, offsets = locate_start(problem, chunk)
+        if trimmed:
+            offsets = offsets + shifts[records]
+        columns = (records, offsets, decoded, answer["scores"][chunk])
         lines = zip(*(column.tolist() for column in columns), strict=True)
         stream.write(b"".join(b"%d\t%d\t%s\t%d\n" % line for line in lines))

@@ -29,6 +29,21 @@ def best_result(answer: Answer, length: int) -> tuple[str, int]:
     return decode(answer["patterns"][answer["scores"] == score].min(), length), int(score)
 
 
+def resized(patterns: Array, length: int, new_length: int) -> Array:
+    """Every pattern of the new length that is part of one of these, or has one of these as part."""
+    change, column = abs(new_length - length), patterns[:, None]
+    shifts = np.arange(0, 2 * change + 1, 2, dtype=np.uint64)
+    if new_length <= length:
+        parts: Array = (column >> shifts) & np.uint64(4**new_length - 1)
+        return parts.ravel()
+    # The added bases are split in every way between the right and the left.
+    added = np.arange(4**change, dtype=np.uint64)[:, None]
+    left = added >> shifts << shifts
+    flanks = (left << np.uint64(2 * length)) | (added ^ left)
+    extended: Array = (column << shifts)[:, None] | flanks
+    return extended.ravel()
+
+
 def reverse_complements(patterns: Array, length: int) -> Array:
     result = np.zeros_like(patterns)
     for shift in np.arange(0, 2 * length, 2, dtype=np.uint64):

@@ -27,6 +27,7 @@ MAX_LENGTH = 32
 MAX_BASES = 50_000_000
 MAX_SEQUENCES = 1_000_000
 MAX_NAMES_IN_WARNING = 10
+_MASKED = bytes.maketrans(b"acgtu", b"NNNNN")
 
 
 def check_length_and_mutations(length: int, mutations: int) -> None:
@@ -45,9 +46,12 @@ class Fasta:
     lines: list[int]
     sequences: list[Array]
     is_rna: bool
+    offsets: Sequence[int] = ()  # where each sequence begins in its record, if they are trimmed
+    repeats: Sequence[int] = ()  # the records that were emptied, as they repeat earlier ones
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: Path, *, mask_lower_case: bool = False) -> Self:
+        """Read a file. A masked letter becomes an ambiguous base."""
         names: list[str] = []
         lines, sequences, has_u, has_t = [], [], False, False
         for record in read_fasta(path, max_bases=MAX_BASES):
@@ -57,28 +61,36 @@ class Fasta:
                 )
             names.append(record.name)
             lines.append(record.line)
-            sequences.append(encode(record.letters, u_is_t=True))
+            kept = record.letters.translate(_MASKED) if mask_lower_case else record.letters
+            sequences.append(encode(kept, u_is_t=True))
             letters = record.letters.upper()
             has_u, has_t = has_u or b"U" in letters, has_t or b"T" in letters
         if not any(map(len, sequences)):
             raise InputError(f"{path}: holds no sequence, only '>' lines")
+        if mask_lower_case and all((bases == AMBIGUOUS).all() for bases in sequences):
+            raise InputError(f"{path}: has no base in upper case, so masking leaves nothing")
         return cls(path, names, lines, sequences, has_u and not has_t)
+
+    def offsets_of(self, records: Array) -> Array:
+        return np.take(self.offsets, records) if self.offsets else np.zeros_like(records)
 
     def to_problem(self, length: int, mutations: int, strands: str) -> Problem:
         try:
-            return from_sequences(self.sequences, length, mutations, strands)
+            problem = from_sequences(self.sequences, length, mutations, strands)
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from None
+        self.warn_about_input(problem.arrays["records"], length, strands)
+        return problem
 
-    def warn_about_input(self, problem: Problem, strands: str) -> None:
-        """Warn if the problem leaves out records, or searches both strands of RNA."""
-        left_out = np.setdiff1d(np.arange(len(self.names)), problem.arrays["records"])
+    def warn_about_input(self, records: Array, length: int, strands: str) -> None:
+        """Warn if not all records are among these, or if both strands of RNA are searched."""
+        left_out = np.setdiff1d(np.arange(len(self.names)), [*records.tolist(), *self.repeats])
         if left_out.size:
             named, others = left_out[:MAX_NAMES_IN_WARNING], left_out.size - MAX_NAMES_IN_WARNING
             listed = [f"{self.names[record]!r} (line {self.lines[record]})" for record in named]
             more = f" and {others:,} more" if others > 0 else ""
             warn(
-                f"{self.path}: left out the records that lack {problem.params['l']} "
+                f"{self.path}: left out the records that lack {length} "
                 f"unambiguous bases in a row: {', '.join(listed)}{more}"
             )
         if self.is_rna and strands == "both":
@@ -89,10 +101,7 @@ class Fasta:
 
 def from_fasta(path: Path, length: int, mutations: int, strands: str) -> Problem:
     check_length_and_mutations(length, mutations)
-    fasta = Fasta.read(path)
-    problem = fasta.to_problem(length, mutations, strands)
-    fasta.warn_about_input(problem, strands)
-    return problem
+    return Fasta.read(path).to_problem(length, mutations, strands)
 
 
 def from_sequences(
@@ -109,7 +118,7 @@ def from_sequences(
     counts = np.diff(np.searchsorted(windows, bounds))
     records = np.flatnonzero(counts)
     if not records.size:
-        raise InputError(f"no sequence has {length} bases in a row from A, C, G and T or U")
+        raise no_window_error(length)
     kept = [sequences[record] for record in records.tolist()]
     text, kept_bounds = concatenate(
         [[bases, reverse_complement(bases)] if strands == "both" else [bases] for bases in kept]
@@ -124,10 +133,21 @@ def from_sequences(
     )
 
 
+def no_window_error(length: int, path: Path | None = None) -> InputError:
+    cause = f"no sequence has {length} bases in a row from A, C, G and T or U"
+    return InputError(f"{path}: {cause}" if path else cause)
+
+
 def window_positions(text: Array, length: int) -> Array:
     """The positions in `text` where a window begins: `length` unambiguous bases in a row."""
     ambiguous_before = np.concatenate([[0], np.cumsum(text == AMBIGUOUS, dtype=np.int32)])
     return np.flatnonzero(ambiguous_before[length:] == ambiguous_before[:-length])
+
+
+def longest_run(sequences: Sequence[Array]) -> int:
+    """The most unambiguous bases that any of the sequences has in a row."""
+    text, _ = concatenate([sequences])
+    return int(np.diff(np.flatnonzero(text == AMBIGUOUS), prepend=-1).max()) - 1
 
 
 def locate_start(problem: Problem, start: Any) -> tuple[Any, Any]:

@@ -39,3 +39,16 @@ def test_saturating_subtraction_stops_at_the_limits_of_the_type(dtype):
     numbers = np.random.default_rng(0).integers(limits.min, limits.max, 128, dtype)
     lower(numbers, out)
     assert (out == np.clip(numbers[:64].astype(int) - numbers[64:], limits.min, limits.max)).all()
+
+
+@bare
+def merge(words, shift, out):
+    shifted = lanes.shift_right(lanes.load(words, 0, 4), shift)
+    lanes.store(out, 0, lanes.either(shifted, lanes.load(words, 4, 4)))
+
+
+def test_a_shift_brings_in_zeros():
+    words, out = np.random.default_rng(0).integers(2**64, size=8, dtype="u8"), np.empty(4, "u8")
+    for shift in map(np.uint64, (0, 1, 63)):
+        merge(words, shift, out)
+        assert (out == words[:4] >> shift | words[4:]).all()

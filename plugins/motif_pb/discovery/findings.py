@@ -9,9 +9,15 @@ import numpy as np
 from hetbench import Array
 from hetbench.sequences import encode
 
+IUPAC_CODES = "-ACMGRSVTWYHKDBN"  # by a bit mask of the bases, with A as 1 and T as 8
+RARE_FREQUENCY = 0.05
+
 
 class Site(NamedTuple):
-    """A sequence's best match to a motif. `start` and `end` slice the record's forward strand."""
+    """A sequence's best match to a motif. `start` and `end` slice the record's forward strand.
+
+    In genome coordinates, `name` is the chromosome, and they slice its forward strand.
+    """
 
     record: int  # the record's index in the file, from 0
     name: str
@@ -20,6 +26,13 @@ class Site(NamedTuple):
     strand: str  # + or -
     distance: int  # the Hamming distance to the consensus
     bases: str  # as read on that strand
+
+
+class Sample(NamedTuple):
+    """The size of the sample that was searched in place of a large input."""
+
+    sequences: int
+    bases: int
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,8 @@ class Motif:
     bits: float | None  # -log2 of a bound on the p-value, corrected for multiple testing
     stands_out: bool | None  # whether the motif is significant: that bound is at most 0.01
     sites: tuple[Site, ...] = field(repr=False)  # one for each sequence that was searched
+    # The sites that refinement found for the matrix, or None if the matrix was not refined.
+    refined_sites: tuple[Site, ...] | None = field(default=None, repr=False)
 
     @property
     def matches(self) -> int:
@@ -44,7 +59,9 @@ class Motif:
 
     @property
     def aligned_sites(self) -> list[Site]:
-        """The sites within `mutations` of the consensus or, if there are none, the closest."""
+        """The matrix's sites: the refined ones, or those within `mutations`, or the closest."""
+        if self.refined_sites:
+            return list(self.refined_sites)
         limit = max(self.mutations, min(site.distance for site in self.sites))
         return [site for site in self.sites if site.distance <= limit]
 
@@ -54,6 +71,22 @@ class Motif:
         bases = encode("".join(site.bases for site in self.aligned_sites).encode())
         counts: Array = (bases.reshape(-1, len(self.consensus), 1) == np.arange(4)).sum(axis=0)
         return counts
+
+    @property
+    def iupac(self) -> str:
+        """The matrix as IUPAC codes."""
+        return "".join(_iupac_code(row / row.sum()) for row in self.counts)
+
+
+def _iupac_code(frequencies: Array) -> str:
+    """One base if it has a majority and twice the next; two that have 3/4; all but a rare one."""
+    order = np.argsort(-frequencies, kind="stable")
+    first, second, _, last = frequencies[order]
+    if first > 1 / 2 and first >= 2 * second:
+        count = 1
+    else:
+        count = 2 if first + second > 3 / 4 else 3 if last < RARE_FREQUENCY else 4
+    return IUPAC_CODES[(1 << order[:count]).sum()]
 
 
 @dataclass(frozen=True)
@@ -69,6 +102,8 @@ class Findings:
     background: str  # shuffle, control or none
     control: Path | None
     seed: int
+    sample: Sample | None = None  # None if everything was searched
+    genome_coordinates: bool = False  # whether the sites are in those, and not in the records'
 
     @property
     def stands_out(self) -> bool | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from hetbench.sequences import BASES
 from motif_pb.discovery.enrichment import SIGNIFICANCE_LEVEL, SIGNIFICANT_BITS
-from motif_pb.discovery.findings import Findings, Motif
+from motif_pb.discovery.findings import Findings, Motif, Sample
 from motif_pb.problem import warn
 
 MILLION = 10**6  # probabilities have six decimals
@@ -33,18 +33,27 @@ def significance_summary(findings: Findings) -> str:
     return f"{summary} A motif that is itself a simple repeat shows only against a --control."
 
 
+def sample_summary(sample: Sample) -> str:
+    return (
+        f"The search ran on a sample of {sample.bases:,} bases in {sample.sequences:,} "
+        f"sequence{'s' * (sample.sequences > 1)}; every figure is of the whole input. "
+        "--search-all searches everything."
+    )
+
+
 def table(findings: Findings, sites: bool = False) -> str:
     tested = findings.stands_out is not None
-    headings = ["rank", "motif", "l", "k", "score", "within k"]
+    headings = ["rank", "motif", "IUPAC", "l", "k", "score", "within k"]
     rows = [[*headings, *(["margin", "bits", "stands out"] if tested else [])]]
     for rank, motif in enumerate(findings.motifs, 1):
         numbers = map(str, (len(motif.consensus), motif.mutations, motif.score))
-        rows.append([str(rank), motif.consensus, *numbers, f"{motif.matches}/{len(motif.sites)}"])
+        within = f"{motif.matches}/{len(motif.sites)}"
+        rows.append([str(rank), motif.consensus, motif.iupac, *numbers, within])
         if tested:
             stands_out = "yes" if motif.stands_out else "no"
             rows[-1] += [f"{motif.margin:.1f}", f"{motif.bits:.1f}", stands_out]
     lines = [
-        *_align_columns(rows, left=("motif", "stands out")),
+        *_align_columns(rows, left=("motif", "IUPAC", "stands out")),
         "",
         significance_summary(findings),
     ]
@@ -53,6 +62,8 @@ def table(findings: Findings, sites: bool = False) -> str:
             f"That takes {SIGNIFICANT_BITS:.2f} bits (p <= {SIGNIFICANCE_LEVEL}), "
             "after allowing for every pattern and length searched."
         )
+    if findings.sample:
+        lines.append(sample_summary(findings.sample))
     if not sites:
         return _join_lines([*lines, "Add --sites for each sequence's best site."])
     for rank, motif in enumerate(findings.motifs, 1):
@@ -97,26 +108,32 @@ def jaspar(findings: Findings) -> str:
 
 def bed(findings: Findings) -> str:
     """The sites in BED6 format. A site's name is the consensus, and its score is its distance."""
+    labels = [] if findings.genome_coordinates else _bed_labels(findings)
+    uses, lines = Counter(labels), []
+    for motif in findings.motifs:
+        for site in motif.sites:
+            label = labels[site.record] if labels else site.name
+            name = motif.consensus + (f";record={site.record}" if uses[label] > 1 else "")
+            fields = (label, site.start, site.end, name, site.distance, site.strand)
+            lines.append("\t".join(map(str, fields)))
+    return _join_lines(lines)
+
+
+def _bed_labels(findings: Findings) -> list[str]:
+    """The first column for each record's sites."""
     labels = [
         f"record_{record}" if _INVALID_BED_NAME.match(name) else name
         for record, name in enumerate(findings.names)
     ]
     if labels != list(findings.names):
         warn(f"{findings.fasta}: in BED, a record with no usable name is record_N, counted from 0")
-    uses = Counter(labels)
-    if len(uses) < len(labels):
+    ((commonest, uses),) = Counter(labels).most_common(1)
+    if uses > 1:
         warn(
-            f"{findings.fasta}: the name {uses.most_common(1)[0][0]!r} is repeated; in BED, the "
+            f"{findings.fasta}: the name {commonest!r} is repeated; in BED, the "
             "fourth column of such a record's sites ends in ;record=N, counted from 0"
         )
-    lines = []
-    for motif in findings.motifs:
-        for site in motif.sites:
-            label = labels[site.record]
-            name = motif.consensus + (f";record={site.record}" if uses[label] > 1 else "")
-            fields = (label, site.start, site.end, name, site.distance, site.strand)
-            lines.append("\t".join(map(str, fields)))
-    return _join_lines(lines)
+    return labels
 
 
 def as_json(findings: Findings) -> str:
@@ -129,6 +146,8 @@ def as_json(findings: Findings) -> str:
         "background": findings.background,
         "control": findings.control and str(findings.control),
         "seed": findings.seed,
+        "sample": findings.sample and findings.sample._asdict(),
+        "genome_coordinates": findings.genome_coordinates,
         "stands_out": findings.stands_out,
         "motifs": [_motif_fields(*ranked) for ranked in enumerate(findings.motifs, 1)],
     }
@@ -145,6 +164,7 @@ def _motif_fields(rank: int, motif: Motif) -> dict[str, Any]:
     return {
         "rank": rank,
         "consensus": motif.consensus,
+        "iupac": motif.iupac,
         "l": len(motif.consensus),
         "k": motif.mutations,
         "score": motif.score,
@@ -154,6 +174,7 @@ def _motif_fields(rank: int, motif: Motif) -> dict[str, Any]:
         "matches": motif.matches,
         "counts": motif.counts.tolist(),
         "sites": [site._asdict() for site in motif.sites],
+        "aligned_sites": [site._asdict() for site in motif.aligned_sites],
     }
 
 

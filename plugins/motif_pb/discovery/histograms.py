@@ -5,23 +5,35 @@ CUDA and OpenCL kernel.
 
 On the CPU, each of a vector's 64 lanes holds one pattern in one orientation. A lookup table gives
 the lanes' distances to every possible triplet of bases, for each triplet of a window. So a window
-costs one vector addition per three bases.
+costs one vector addition per three bases, and four windows share each step of the loop.
 """
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hetbench import Accelerator, Array, Buffer, Device, Program, lanes
-from hetbench.jit import bare, popcount
+from hetbench.jit import bare, inline, popcount
 from hetbench.sequences import AMBIGUOUS
+from motif_pb.cpu import LANES, aligned_zeros
 from motif_pb.discovery.sequence_sets import ScoringSet
 from motif_pb.gpu import KERNELS
 
 BLOCK = 128
 MAX_THREADS_PER_LAUNCH = 1 << 24  # a thread's index must fit in 32 bits
 
-LANES = 64  # bytes per vector
 TRIPLET_CODES = 64
 TRIPLET_BITS = 6
+
+
+class TripletText(NamedTuple):
+    """A text as the CPU's tally reads it."""
+
+    # For the triplet that ends at each position, its row's offset in a table of one triplet.
+    offsets: Array
+    ambiguous: Array  # the positions of the ambiguous bases, which include every sequence's last
+    bounds: Array
+    groups: Array
 
 
 def count_distances(
@@ -61,15 +73,20 @@ def _count_on_cpu(device: Device, orientations: Array, length: int, sequences: S
     pattern_count, strands = orientations.shape
     counts = np.zeros((pattern_count, 2 * sequences.class_count, length + 1), np.uint32)
     patterns_per_vector, table_size = LANES // strands, -(-length // 3) * TRIPLET_CODES * LANES
+    text = TripletText(
+        offsets=np.empty(len(sequences.text), np.uint16),
+        ambiguous=np.flatnonzero(sequences.text == AMBIGUOUS),
+        bounds=sequences.bounds,
+        groups=sequences.groups,
+    )
+    fill_offsets(text.offsets, sequences.text)
 
     def count_one_vector(first: int) -> None:
-        memory = np.zeros(table_size + 2 * LANES, np.uint8)
-        aligned = memory[-memory.ctypes.data % LANES :]
+        aligned = aligned_zeros(table_size + LANES)
         table, minima = aligned[:table_size], aligned[table_size:]
         chunk = slice(first, first + patterns_per_vector)
         fill_table(table, orientations[chunk].ravel(), length)
-        arrays = (sequences.text, sequences.bounds, sequences.groups)
-        scan_sequences(table, minima, strands, *arrays, counts[chunk])
+        scan_sequences(table, minima, strands, text, counts[chunk])
 
     list(device.map(count_one_vector, range(0, pattern_count, patterns_per_vector)))
     return counts
@@ -87,31 +104,56 @@ def fill_table(table: Array, patterns: Array, length: int) -> None:
 
 
 @bare
+def fill_offsets(offsets: Array, text: Array) -> None:
+    for position in range(min(len(text), 2)):
+        offsets[position] = ((text[0] & 3) << 2 | text[position] & 3) * LANES
+    earlier, middle, own = text, text[1:], offsets[2:]
+    for position, last in enumerate(text[2:]):
+        own[position] = (
+            (earlier[position] & 3) << 4 | (middle[position] & 3) << 2 | last & 3
+        ) * LANES
+
+
+@bare
 def scan_sequences(
-    table: Array,
-    minima: Array,
-    strands: int,
-    text: Array,
-    bounds: Array,
-    groups: Array,
-    counts: Array,
+    table: Array, minima: Array, strands: int, text: TripletText, counts: Array
 ) -> None:
     """Add every sequence to the `counts` of the table's patterns. `minima` is scratch space."""
-    length, triplets = counts.shape[2] - 1, len(table) // (TRIPLET_CODES * LANES)
-    for sequence in range(len(groups)):
-        minimum, window, unambiguous_run = lanes.splat(np.uint8(length), LANES), 0, 0
-        for position in range(np.uint64(bounds[sequence]), np.uint64(bounds[sequence + 1])):
-            base = text[position]
-            window = window << 2 | base & 3
-            unambiguous_run = 0 if base == AMBIGUOUS else unambiguous_run + 1
-            if unambiguous_run >= length:
-                distances, rest = lanes.splat(np.uint8(0), LANES), window
-                for triplet in range(triplets):
-                    row = triplet * TRIPLET_CODES + (rest & TRIPLET_CODES - 1)
-                    distances = lanes.add(distances, lanes.load(table, row * LANES, LANES))
-                    rest >>= TRIPLET_BITS
-                minimum = lanes.minimum(minimum, distances)
+    length, run, begin = counts.shape[2] - 1, 0, 0
+    for sequence in range(len(text.groups)):
+        minimum = lanes.splat(np.uint8(length), LANES)
+        while begin < text.bounds[sequence + 1]:  # each run of unambiguous bases
+            position, end = begin + length - 1, text.ambiguous[run]
+            while position < end:
+                if end - begin - length < 3:
+                    own = least_distances(table, text.offsets, position, 0)
+                    position += 1
+                else:  # the last four windows may overlap those before
+                    own = least_distances(table, text.offsets, min(position, end - 4), 1)
+                    position += 4
+                minimum = lanes.minimum(minimum, own)
+            run, begin = run + 1, end + 1
         lanes.store(minima, 0, minimum)
-        for pattern in range(len(counts)):
-            lane = pattern * strands
-            counts[pattern, groups[sequence], min(minima[lane], minima[lane + strands - 1])] += 1
+        group = np.uint64(text.groups[sequence])
+        for pattern in range(np.uint64(len(counts))):
+            lane = pattern * np.uint64(strands)
+            counts[pattern, group, min(minima[lane], minima[lane + np.uint64(strands - 1)])] += 1
+
+
+@inline
+def least_distances(table: Array, offsets: Array, last: int, step: int) -> Any:
+    """Each lane's least distance to four windows that end at `last` and then every `step`."""
+    first = second = third = fourth = lanes.splat(np.uint8(0), LANES)
+    row = 0
+    while row < len(table):
+        first = lanes.add(first, table_row(table, row, offsets, last))
+        second = lanes.add(second, table_row(table, row, offsets, last + step))
+        third = lanes.add(third, table_row(table, row, offsets, last + 2 * step))
+        fourth = lanes.add(fourth, table_row(table, row, offsets, last + 3 * step))
+        row, last = row + TRIPLET_CODES * LANES, last - 3
+    return lanes.minimum(lanes.minimum(first, second), lanes.minimum(third, fourth))
+
+
+@inline
+def table_row(table: Array, first_row: int, offsets: Array, position: int) -> Any:
+    return lanes.load(table, first_row + offsets[np.uint64(position)], LANES)

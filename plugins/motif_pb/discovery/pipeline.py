@@ -1,4 +1,4 @@
-"""The steps of `find_motifs`: search at each length, rank, and merge into one list of motifs.
+"""The steps of `find_motifs`: test the candidates on all sequences, and merge them into one list.
 
 docs/motif_ranking.md describes the method.
 """
@@ -8,29 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hetbench import Array, InputError, Problem, Runner
+from hetbench import Array, Runner
 from hetbench.sequences import AMBIGUOUS
 from motif_pb import patterns
-from motif_pb.discovery import enrichment, ranking, similarity, sites
-from motif_pb.discovery.control import control_replicates
+from motif_pb.discovery import enrichment, matrix, ranking, sampling, similarity, sites
+from motif_pb.discovery.candidates import MIN_REFINED, CandidateFinder
+from motif_pb.discovery.dataset import Dataset
 from motif_pb.discovery.findings import Findings, Motif
+from motif_pb.discovery.progress import Progress
 from motif_pb.discovery.sequence_sets import ScoringSet, SequenceSet
 from motif_pb.discovery.settings import Background, Settings
-from motif_pb.discovery.shuffle import shuffled_replicates
-from motif_pb.problem import Fasta, warn
+from motif_pb.problem import Fasta, no_window_error, warn
 
-Progress = Callable[[float, float], None]
-
-REPLICATES = 64
-# The background's size limits how small a p-value can be, so a small input gets more replicates.
-MIN_BACKGROUND_SEQUENCES = 4096
-MAX_BACKGROUND_BASES = 1 << 26  # a large input gets fewer, but always enough for screening
-# More patterns are refined than motifs are asked for, because many converge on the same motif.
-MIN_REFINED = 24
-REFINED_PER_MOTIF = 3
 MAX_CANDIDATES_BY_SCORE = 500  # with no background; they are tried in turn until the list is full
 MAX_MASKING_ROUNDS = 2
-SEARCH_TIME_FRACTION = 0.6  # roughly, of the time at one length; the rest is ranking
 
 
 class Candidate(NamedTuple):
@@ -41,26 +32,13 @@ class Candidate(NamedTuple):
     margin: float | None = None
     bits: float | None = None
 
+    @property
+    def consensus(self) -> str:
+        return patterns.decode(int(self.pattern), self.length)
 
-class LengthProgress:
-    """Reports the progress at one motif length as part of the progress over all lengths."""
-
-    def __init__(self, progress: Progress | None, lengths_done: int, length_count: int) -> None:
-        self._progress = progress
-        self._lengths_done, self._length_count = lengths_done, length_count
-        self._fraction = 0.0
-
-    def on_search(self, done: float, total: float) -> None:
-        self.report(SEARCH_TIME_FRACTION * done / total)
-
-    def on_batch(self) -> None:
-        # The number of scoring batches is unknown, so each counts as a tenth of what remains.
-        self.report(self._fraction + (1 - self._fraction) / 10)
-
-    def report(self, fraction: float) -> None:
-        self._fraction = fraction
-        if self._progress:
-            self._progress(self._lengths_done + fraction, self._length_count)
+    @property
+    def stands_out(self) -> bool | None:
+        return None if self.bits is None else self.bits >= enrichment.SIGNIFICANT_BITS
 
 
 class Pipeline:
@@ -70,106 +48,102 @@ class Pipeline:
         self, fasta: Fasta, control: Fasta | None, settings: Settings, runner: Runner
     ) -> None:
         self.fasta, self.control, self.settings, self.runner = fasta, control, settings, runner
-        self._foregrounds: dict[int, SequenceSet] = {}  # the input, by motif length
-        self._motifs: dict[Candidate, Motif] = {}  # a cache, because finding sites is slow
+        sequences = SequenceSet.from_sequences(fasta.sequences, settings.lengths[0])
+        # An input that is refused, or a record that is left out, at any length is also refused or
+        # left out at the longest.
+        longest = settings.lengths[-1]
+        if not (records := sequences.with_windows(longest).records).size:
+            raise no_window_error(longest, fasta.path)
+        fasta.warn_about_input(records, longest, settings.strands)
+        self._whole = Dataset(sequences, fasta.path, control, settings.seed, runner.device)
+        self._finder = CandidateFinder(self._whole, settings, runner)
+        base_counts = np.bincount(np.concatenate(fasta.sequences), minlength=4)[:AMBIGUOUS]
+        if settings.strands == "both":
+            base_counts = base_counts + base_counts[::-1]
+        self._base_counts = tuple(base_counts.tolist())
+        self._placements: dict[Candidate, sites.Placement] = {}  # a cache
         self._underpowered_lengths: list[int] = []  # at which no motif could be significant
         self._sequences_without_background = 0
 
-    def run(self, progress: Progress | None) -> Findings:
-        settings, candidates = self.settings, []
+    def run(self, report: Callable[[float, float], None] | None) -> Findings:
+        settings, progress = self.settings, Progress(report, len(self.settings.lengths))
         has_background = settings.background != Background.none
-        search = self._search_by_enrichment if has_background else self._search_by_score
-        # The longest length goes first: an input that is refused, or a record that is left out, at
-        # any length is also refused or left out at the longest.
-        for index, length in enumerate(reversed(settings.lengths)):
-            problem = self.fasta.to_problem(length, settings.mutations_at(length), settings.strands)
-            if index == 0:
-                self.fasta.warn_about_input(problem, settings.strands)
-            self._foregrounds[length] = SequenceSet.from_sequences(self.fasta.sequences, length)
-            length_progress = LengthProgress(progress, index, len(settings.lengths))
-            candidates += search(problem, length_progress)
-            length_progress.report(1)
+        listed = (self._list_by_enrichment if has_background else self._list_by_score)(progress)
         self._warn_if_underpowered()
-        base_counts = np.bincount(np.concatenate(self.fasta.sequences), minlength=4)[:AMBIGUOUS]
-        if settings.strands == "both":
-            base_counts = base_counts + base_counts[::-1]
+        motifs = self._to_motifs(listed)
+        progress.finish()
         return Findings(
-            motifs=tuple(self._distinct_motifs(_best_first(candidates)).values()),
+            motifs=motifs,
             fasta=self.fasta.path,
             names=tuple(self.fasta.names),
-            base_counts=tuple(base_counts.tolist()),
+            base_counts=self._base_counts,
             lengths=settings.lengths,
             strands=str(settings.strands),
             background="control" if self.control else str(settings.background),
             control=settings.control,
             seed=settings.seed,
+            sample=self._finder.sample,
         )
 
-    def _search_by_score(self, problem: Problem, progress: LengthProgress) -> list[Candidate]:
-        """The candidates at one length, ranked by score alone, as in the paper."""
-        answer, length = self.runner.run(problem, progress.on_search), problem.params["l"]
+    def _list_by_score(self, progress: Progress) -> list[Candidate]:
+        """The motifs of the one length, ranked by score alone, as in the paper."""
+        (length,), strands = self.settings.lengths, self.settings.strands
+        answer = self._finder.search(length, progress.of_search(0, 1))
         ranked = answer["patterns"][np.lexsort((answer["patterns"], answer["scores"]))]
-        found = ranking.representatives(
-            ranked, length, self.settings.strands, MAX_CANDIDATES_BY_SCORE
-        )
-        return list(self._distinct_motifs(Candidate(pattern, length) for pattern in found))
+        chosen = ranking.representatives(ranked, length, strands, MAX_CANDIDATES_BY_SCORE)
+        if self._finder.sample:
+            scorer = self._scorer(ScoringSet.combine(self._whole.sequences, [], length), length)
 
-    def _search_by_enrichment(self, problem: Problem, progress: LengthProgress) -> list[Candidate]:
-        """The candidates at one length, tested against the background.
+            def by_score(found: Array) -> Array:
+                return found[np.lexsort((found, scorer.evaluate(found, enrichment.scores)))]
 
-        Variations of a strong motif can crowd out all other candidates. If too few motifs remain,
-        the sites of the significant ones are masked, and the search's results are ranked again.
+            found = by_score(np.fromiter(chosen, np.uint64))
+            chosen = iter(
+                by_score(np.union1d(found, ranking.hill_climb(found[:MIN_REFINED], scorer)))
+            )
+        return self._distinct(Candidate(pattern, length) for pattern in chosen)
+
+    def _list_by_enrichment(self, progress: Progress) -> list[Candidate]:
+        """The motifs of all lengths, tested against the background.
+
+        Variations of a strong motif can crowd out all other candidates. So the sites of the
+        significant motifs are masked, and the search's results are ranked again.
         """
-        length, strands, top = problem.params["l"], self.settings.strands, self.settings.top
-        foreground, count = self._foregrounds[length], max(MIN_REFINED, REFINED_PER_MOTIF * top)
-
-        def scorer_for(sequences: SequenceSet) -> ranking.Scorer:
-            scoring_set = self._add_background(sequences, length)
-            device = self.runner.device
-            return ranking.Scorer(device, scoring_set, length, strands, progress.on_batch)
-
-        unmasked = scorer_for(foreground)
-        results = self.runner.run(problem, progress.on_search)["patterns"].copy()
-        found = ranking.enriched_patterns(results, unmasked, count)
-        candidates = self._test_enrichment(found, unmasked)
-        for _ in range(MAX_MASKING_ROUNDS):
-            listed = self._distinct_motifs(_best_first(candidates))
-            significant = {
-                candidate: motif.consensus
-                for candidate, motif in listed.items()
-                if motif.stands_out
-            }
-            if len(listed) == top or not significant:
-                break
-            foreground = sites.mask_sites(list(significant.values()), strands, foreground)
-            if not foreground.records.size:
-                break
-            found = ranking.enriched_patterns(results, scorer_for(foreground), count)
+        lengths, top = self._finder.searched_lengths, self.settings.top
+        for index, length in enumerate(lengths):
+            self._finder.search(length, progress.of_search(index, len(lengths)))
+        candidates: list[Candidate] = []
+        masked: list[Candidate] = []
+        for masking_round in range(MAX_MASKING_ROUNDS + 1):
+            optima = self._finder.optima([one.consensus for one in masked], progress.on_batch)
             # A variation of a significant motif, fitted to its unmasked sites, must not replace it.
             candidates += [
                 candidate
-                for candidate in self._test_enrichment(found, unmasked)
-                if not self._is_similar(candidate, significant)
+                for length, found in optima
+                for candidate in self._test(found, self._whole_scorer(length))
+                if not self._is_similar(candidate, masked)
             ]
-        return candidates
+            listed = self._distinct(_best_first(candidates))
+            new = [one for one in listed if one.stands_out and one not in masked]
+            if not new or (len(listed) == top and (masking_round or top == 1)):
+                break
+            masked += new
+        if not self._finder.sample or sampling.RANKED.holds(self._whole.sequences):
+            return listed
+        for pattern, length, *_ in listed:
+            scorer = self._whole_scorer(length)
+            optimum = ranking.hill_climb(np.array([pattern]), scorer.for_refinement())
+            candidates += self._test(optimum, scorer)
+            progress.on_batch()
+        return self._distinct(_best_first(candidates))
 
-    def _add_background(self, foreground: SequenceSet, length: int) -> ScoringSet:
-        seed = self.settings.seed
-        count = max(REPLICATES, MIN_BACKGROUND_SEQUENCES // len(foreground.records))
-        max_count = max(MAX_BACKGROUND_BASES // len(foreground.text), ranking.SCREENING_REPLICATES)
-        count = min(count, max_count)
-        if not self.control:
-            replicates = shuffled_replicates(foreground, count, seed, self.runner.device)
-            return ScoringSet.combine(foreground, replicates, length)
-        replicates = control_replicates(foreground, count, seed, self.control.sequences, length)
-        if replicates:
-            return ScoringSet.combine(foreground, replicates, length)
-        raise InputError(
-            f"{self.control.path}: too small for a control; the whole file has fewer windows of "
-            f"{length} bases than the shortest sequence of {self.fasta.path}"
-        )
+    def _whole_scorer(self, length: int) -> ranking.Scorer:
+        return self._scorer(self._whole.scoring_set(length), length)
 
-    def _test_enrichment(self, found: Array, scorer: ranking.Scorer) -> list[Candidate]:
+    def _scorer(self, sequences: ScoringSet, length: int) -> ranking.Scorer:
+        return ranking.Scorer(self.runner.device, sequences, length, self.settings.strands)
+
+    def _test(self, found: Array, scorer: ranking.Scorer) -> list[Candidate]:
         """The patterns as candidates, with their margins and their corrected significance."""
         counts, length = scorer.counts(found), scorer.length
         correction = enrichment.bonferroni_bits(length, len(self.settings.lengths), scorer.strands)
@@ -199,18 +173,22 @@ class Pipeline:
                 f"ranking leaves out {left_out:,} of the input's sequences"
             )
 
-    def _distinct_motifs(self, ranked: Iterable[Candidate]) -> dict[Candidate, Motif]:
+    def _distinct(self, ranked: Iterable[Candidate]) -> list[Candidate]:
         """The first `top` candidates that neither resemble nor share sites with an earlier one."""
-        taken: dict[Candidate, Motif] = {}
+        taken: list[Candidate] = []
+        placements, settings = self._placements, self.settings
         for candidate in ranked:
             if self._is_similar(candidate, taken):
                 continue
-            if candidate not in self._motifs:
-                self._motifs[candidate] = self._to_motif(candidate)
-            motif = self._motifs[candidate]
-            if not any(sites.share_sites(earlier, motif) for earlier in taken.values()):
-                taken[candidate] = motif
-            if len(taken) == self.settings.top:
+            if candidate not in placements:
+                sequences = self._whole.sequences
+                placements[candidate] = sites.place(
+                    candidate.consensus, settings.strands, sequences
+                )
+            own, mutations = placements[candidate], settings.mutations_at(candidate.length)
+            if not any(sites.share_sites(placements[other], own, mutations) for other in taken):
+                taken.append(candidate)
+            if len(taken) == settings.top:
                 break
         return taken
 
@@ -223,19 +201,35 @@ class Pipeline:
             for other in others
         )
 
-    def _to_motif(self, candidate: Candidate) -> Motif:
-        pattern, length, margin, bits = candidate
-        consensus, strands = patterns.decode(int(pattern), length), self.settings.strands
-        best = sites.best_sites(consensus, strands, self._foregrounds[length], self.fasta.names)
-        return Motif(
-            consensus=consensus,
-            mutations=self.settings.mutations_at(length),
-            score=sum(site.distance for site in best),
-            margin=margin,
-            bits=bits,
-            stands_out=None if bits is None else bits >= enrichment.SIGNIFICANT_BITS,
-            sites=best,
-        )
+    def _to_motifs(self, listed: list[Candidate]) -> tuple[Motif, ...]:
+        """The motifs with their sites. One that fails the test has no good sites to refine from."""
+        lengths = {one.length for one in listed if one.stands_out is not False}
+        backgrounds = {length: self._whole.replicates(length) for length in lengths}
+
+        def to_motif(candidate: Candidate) -> Motif:
+            consensus, length, strands = (
+                candidate.consensus,
+                candidate.length,
+                self.settings.strands,
+            )
+            sequences = self._whole.sequences.with_windows(length)
+            mutations, good = self.settings.mutations_at(length), None
+            if candidate.stands_out is not False:
+                sets = (sequences, backgrounds[length])
+                good = matrix.good_sites(consensus, mutations, strands, *sets, self._base_counts)
+            closest = sites.closest_windows(consensus, strands, sequences)
+            return Motif(
+                consensus=consensus,
+                mutations=mutations,
+                score=-int(closest.scores.sum()),
+                margin=candidate.margin,
+                bits=candidate.bits,
+                stands_out=candidate.stands_out,
+                sites=sites.to_sites(closest, consensus, sequences, self.fasta),
+                refined_sites=good and sites.to_sites(good, consensus, sequences, self.fasta),
+            )
+
+        return tuple(self.runner.device.map(to_motif, listed))
 
 
 def _best_first(candidates: Iterable[Candidate]) -> list[Candidate]:

@@ -21,6 +21,9 @@ from motif_pb.discovery.similarity import dissimilar
 
 SCREENING_REPLICATES = 2
 REFINEMENT_REPLICATES = 16
+REFINEMENT_BASES = (
+    800_000  # of background; a large set has fewer replicates, but those of screening
+)
 MIN_SHORTLIST = 2000
 SHORTLIST_FRACTION = 1 / 8
 COMPARISONS_PER_BATCH = 2e10  # under a second on two cores
@@ -38,8 +41,17 @@ class Scorer:
     strands: str
     after_batch: Callable[[], None] = lambda: None
 
+    def on(self, sequences: ScoringSet) -> Self:
+        return replace(self, sequences=sequences)
+
     def with_replicates(self, count: int) -> Self:
-        return replace(self, sequences=self.sequences.with_replicates(count))
+        return self.on(self.sequences.with_replicates(count))
+
+    def for_refinement(self) -> Self:
+        affordable = REFINEMENT_BASES // int(self.sequences.bounds[self.sequences.set_ends[0]])
+        return self.with_replicates(
+            min(max(affordable, SCREENING_REPLICATES), REFINEMENT_REPLICATES)
+        )
 
     def counts(self, candidates: Array) -> Array:
         """The candidates' distance histograms, in the shape that `enrichment` takes."""
@@ -63,14 +75,18 @@ class Scorer:
         return first
 
 
-def enriched_patterns(results: Array, scorer: Scorer, count: int) -> Array:
-    """Up to `count` refined patterns, from those `results` of a search that are most enriched."""
+def shortlist(results: Array, scorer: Scorer) -> Array:
+    """Those `results` of a search that a quick screening shows to be the most enriched."""
     candidates = np.unique(scorer.canonical(results))
-    shortlist = max(MIN_SHORTLIST, int(SHORTLIST_FRACTION * len(candidates)))
-    if len(candidates) > shortlist:
-        screener = scorer.with_replicates(SCREENING_REPLICATES)
-        candidates = _sort_by_z_score(candidates, screener)[:shortlist]
-    refiner = scorer.with_replicates(REFINEMENT_REPLICATES)
+    size = max(MIN_SHORTLIST, int(SHORTLIST_FRACTION * len(candidates)))
+    if len(candidates) <= size:
+        return candidates
+    return _sort_by_z_score(candidates, scorer.with_replicates(SCREENING_REPLICATES))[:size]
+
+
+def refine(candidates: Array, scorer: Scorer, count: int) -> Array:
+    """The local optima that up to `count` enriched and dissimilar candidates lead to."""
+    refiner = scorer.for_refinement()
     ranked = _sort_by_z_score(candidates, refiner)
     chosen = representatives(ranked, scorer.length, scorer.strands, count)
     return hill_climb(np.fromiter(chosen, np.uint64), refiner)
@@ -91,16 +107,20 @@ def hill_climb(current: Array, scorer: Scorer) -> Array:
 
     The objective is the score minus a fraction of the background's score: the fraction of sequences
     with no site, because only those score as the background does. Subtracting all of it would
-    reward a base just for being rare.
+    reward a base just for being rare. With no background, the objective is the score.
     """
     optima = []
     for _ in range(scorer.length):  # enough steps to reach any pattern; the limit also ends a cycle
         moves = _neighbourhoods(current, scorer.length)
         moves = scorer.canonical(moves.ravel()).reshape(moves.shape)
         distinct, inverse = np.unique(moves.ravel(), return_inverse=True)
-        terms = scorer.evaluate(distinct, _objective_terms)[inverse].reshape(*moves.shape, -1)
-        scores, margins, site_fractions = np.moveaxis(terms, 2, 0)
-        best = (scores - (1 - site_fractions[:, :1]) * (scores + margins)).argmin(axis=1)
+        if len(scorer.sequences.set_ends) == 1:
+            objective = scorer.evaluate(distinct, enrichment.scores)[inverse].reshape(moves.shape)
+        else:
+            terms = scorer.evaluate(distinct, _objective_terms)[inverse].reshape(*moves.shape, -1)
+            scores, margins, site_fractions = np.moveaxis(terms, 2, 0)
+            objective = scores - (1 - site_fractions[:, :1]) * (scores + margins)
+        best = objective.argmin(axis=1)
         optima.append(current[best == 0])
         current = np.setdiff1d(moves[np.arange(len(moves)), best], np.concatenate(optima))
         if not current.size:

@@ -5,12 +5,14 @@ A replicate has one background sequence for each input sequence, with the same n
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from hetbench import Array
-from motif_pb.problem import concatenate, window_positions
+from hetbench.sequences import AMBIGUOUS
+from motif_pb.problem import concatenate
 
 # Longer sequences have closer matches by chance, so a sequence is compared only with those of its
 # length class. Within a class, the numbers of windows differ by less than this factor.
@@ -28,11 +30,30 @@ class SequenceSet(NamedTuple):
     def from_sequences(cls, sequences: Sequence[Array], length: int) -> Self:
         """The set of those sequences that have a window of this length."""
         whole = cls(*concatenate([[sequence] for sequence in sequences]), np.arange(len(sequences)))
-        records = np.flatnonzero(whole.window_counts(length))
-        return cls(*concatenate([[sequences[record]] for record in records.tolist()]), records)
+        return whole.with_windows(length)
+
+    @property
+    def base_count(self) -> int:
+        return len(self.text) - len(self.records)
+
+    def split(self) -> list[Array]:
+        """Each sequence's bases."""
+        return [self.text[begin : end - 1] for begin, end in pairwise(self.bounds.tolist())]
 
     def window_counts(self, length: int) -> Array:
-        return np.diff(np.searchsorted(window_positions(self.text, length), self.bounds))
+        ends = np.flatnonzero(self.text == AMBIGUOUS)  # of the runs of unambiguous bases
+        windows_before = np.append(0, (np.diff(ends, prepend=-1) - length).clip(0).cumsum())
+        return np.diff(windows_before[np.searchsorted(ends, self.bounds)])
+
+    def with_windows(self, length: int) -> Self:
+        return self.select(self.window_counts(length) > 0)
+
+    def select(self, is_kept: Array) -> Self:
+        if is_kept.all():
+            return self
+        sizes = np.diff(self.bounds)
+        bounds = np.append(0, sizes[is_kept].cumsum())
+        return type(self)(self.text[np.repeat(is_kept, sizes)], bounds, self.records[is_kept])
 
 
 class ScoringSet(NamedTuple):

@@ -8,6 +8,7 @@ from pathlib import Path
 from hetbench import InputError
 from motif_pb.problem import check_length_and_mutations
 
+DEFAULT_LENGTHS = range(8, 21)
 DEFAULT_TOP = 5
 MAX_TOP = 100
 
@@ -27,9 +28,11 @@ def default_mutations(length: int) -> int:
     return (length + 1) // 4
 
 
-def parse_lengths(length: int | str | range) -> range:
+def parse_lengths(length: int | str | range | None) -> range:
     """The motif lengths to search, from a number, a range, or text such as "12" or "8-16"."""
-    if isinstance(length, range):
+    if length is None:
+        lengths = DEFAULT_LENGTHS
+    elif isinstance(length, range):
         lengths = length
     elif match := re.fullmatch(r"\s*(-?\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", str(length)):
         lengths = range(int(match[1]), int(match[2] or match[1]) + 1)
@@ -49,6 +52,7 @@ class Settings:
     control: Path | None
     seed: int
     top: int
+    sample: bool = True
 
     def __post_init__(self) -> None:
         for length in self.lengths:
@@ -65,7 +69,7 @@ class Settings:
         if self.background == Background.none and len(self.lengths) > 1:
             raise InputError(
                 "scores at different lengths cannot be compared without a background; "
-                "give one length, or drop --background none"
+                "give one length with -l, or drop --background none"
             )
 
     def mutations_at(self, length: int) -> int:

@@ -62,7 +62,9 @@ def test_a_refused_file_leaves_no_output(tmp_path, name, cause):
 
 def test_the_default_prints_the_motif_from_both_strands_and_warns_of_rna(tmp_path):
     forward = motif("clean", "--strands=forward")
-    assert forward.stdout.splitlines()[1].split()[:6] == ["1", "TGACGTCATC", "10", "1", "8", "8/8"]
+    assert forward.stdout.splitlines()[1].split()[:7] == [
+        "1", "TGACGTCATC", "TGACGTCATC", "10", "1", "8", "8/8"
+    ]  # fmt: skip
     assert motif("clean", "-o", tmp_path / "both").stdout == ""
     assert (tmp_path / "both").read_text().splitlines()[1].split()[1] == "GATGACGTCA"
     assert "looks like RNA" in motif("rna").stderr

@@ -67,7 +67,7 @@ def test_biopython_reads_jaspar_as_the_counts_of_the_matching_sites(clean):
 
 
 def test_a_motif_that_no_site_matches_is_drawn_from_the_closest(clean):
-    motif = dataclasses.replace(clean.motifs[0], mutations=0)
+    motif = dataclasses.replace(clean.motifs[0], mutations=0, refined_sites=None)
     assert (motif.matches, len(motif.aligned_sites)) == (0, 8)
 
 
@@ -166,6 +166,11 @@ def test_a_missing_logomaker_is_said_before_the_input_is_read(tmp_path, monkeypa
         ({"length": "4-8", "mutations": 5}, "k must be from 0 to l, which is 4"),
         ({"length": "8-9", "background": "none"}, "cannot be compared"),
         ({"length": "8-9", "output_format": "starts"}, "takes one length"),
+        ({"length": None, "output_format": "starts"}, "takes one length, with -l"),
+        ({"length": None, "background": "none"}, "give one length with -l"),
+        ({"centre": 9}, "at least l bases, which is 10, not 9"),
+        ({"centre": 0, "output_format": "starts"}, "at least l bases"),
+        ({"genome_coordinates": True}, "line 1: genome coordinates need names such as"),
         ({"top": 0}, "top must be from 1"),
         ({"seed": -1}, "must not be negative"),
         ({"strands": "reverse"}, "strands must be both or forward"),

@@ -14,10 +14,10 @@ from support import runner, shared
 
 
 @pytest.mark.filterwarnings("ignore::hetbench.InputWarning")
-@pytest.mark.parametrize("name", ["CRP", "LexA", "Klf1", "Puf3p", "CTCF"])
+@pytest.mark.parametrize("name", ["CRP", "LexA", "Klf1", "Puf3p", "CTCF", "p73"])
 def test_the_published_motif_comes_first_and_stands_out(trials, find_in, name):
     file, length, mutations, strands, published = trials.REAL_SETS[name]
-    sequences = Fasta.read(shared(f"data/motif/{file}")).sequences[: 100 if name == "CTCF" else 200]
+    sequences = Fasta.read(shared(f"data/motif/{file}")).sequences[: 200 if length < 10 else 100]
     (first,) = find_in(sequences, length, mutations, strands=strands, top=1).motifs
     assert trials.is_match(first.consensus, published)
     assert first.stands_out

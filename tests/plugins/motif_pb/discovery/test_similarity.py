@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from hetbench.sequences import decode
-from motif_pb import Motif, Site, patterns
+from motif_pb import patterns
 from motif_pb.discovery.similarity import dissimilar
-from motif_pb.discovery.sites import share_sites
+from motif_pb.discovery.sites import Placement, share_sites
 
 
 def are_similar(one, other, strands="both"):
@@ -51,13 +51,14 @@ def test_a_shift_with_one_change_is_similar_and_random_patterns_seldom_are():
     assert by_chance < 30
 
 
-def motif_at(places):
-    sites = [Site(n, "", at, at + 10, strand, 0, "A" * 10) for n, (at, strand) in enumerate(places)]
-    return Motif("A" * 10, 2, 0, None, None, None, tuple(sites))
+def placed(places, length=10):
+    starts, strands = map(np.array, zip(*places, strict=True))
+    return Placement(length, np.arange(len(places)), starts, strands == "+", np.zeros(len(places)))
 
 
 def test_motifs_are_one_if_their_sites_overlap_in_one_way():
-    earlier = motif_at([(20, "+"), (20, "-")] * 2)
-    assert share_sites(earlier, motif_at([(28, "+"), (12, "-")] * 2))
-    assert not share_sites(earlier, motif_at([(30, "+"), (10, "-")] * 2))
-    assert not share_sites(earlier, motif_at([(28, "+"), (27, "-"), (15, "+"), (24, "+")]))
+    earlier = placed([(20, "+"), (20, "-")] * 2)
+    assert share_sites(earlier, placed([(28, "+"), (12, "-")] * 2), 2)
+    assert share_sites(earlier, placed([(28, "+"), (14, "-")] * 2, length=8), 2)
+    assert not share_sites(earlier, placed([(30, "+"), (10, "-")] * 2), 2)
+    assert not share_sites(earlier, placed([(28, "+"), (27, "-"), (15, "+"), (24, "+")]), 2)

@@ -1,0 +1,63 @@
+"""A set of input sequences together with its background, at whichever motif length is asked for."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from hetbench import Device, InputError
+from motif_pb.discovery.control import control_replicates
+from motif_pb.discovery.sequence_sets import ScoringSet, SequenceSet
+from motif_pb.discovery.shuffle import shuffled_replicates
+from motif_pb.problem import Fasta
+
+REPLICATES = 64
+# The background's size limits how small a p-value can be, so a small input gets more replicates.
+MIN_BACKGROUND_SEQUENCES = 4096
+MAX_BACKGROUND_BASES = 1 << 23  # a large input gets fewer
+MIN_REPLICATES = 2
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The input, or a sample of it. With no control, its shuffles serve every length."""
+
+    sequences: SequenceSet
+    path: Path
+    control: Fasta | None
+    seed: int
+    device: Device
+    max_background_bases: int = MAX_BACKGROUND_BASES
+
+    def with_sequences(self, sequences: SequenceSet, max_background_bases: int) -> Self:
+        if sequences is self.sequences:
+            return self
+        return replace(self, sequences=sequences, max_background_bases=max_background_bases)
+
+    def replicates(self, length: int) -> Sequence[SequenceSet]:
+        """The background of the sequences that have a window of this length."""
+        has_window = self.sequences.window_counts(length) > 0
+        if not self.control:
+            return [shuffle.select(has_window) for shuffle in self._shuffles]
+        foreground, control = self.sequences.select(has_window), self.control.sequences
+        if found := control_replicates(foreground, self._count, self.seed, control, length):
+            return found
+        raise InputError(
+            f"{self.control.path}: too small for a control; the whole file has fewer windows of "
+            f"{length} bases than the shortest sequence of {self.path}"
+        )
+
+    def scoring_set(self, length: int) -> ScoringSet:
+        foreground = self.sequences.with_windows(length)
+        return ScoringSet.combine(foreground, self.replicates(length), length)
+
+    @property
+    def _count(self) -> int:
+        wanted = max(REPLICATES, MIN_BACKGROUND_SEQUENCES // len(self.sequences.records))
+        affordable = self.max_background_bases // len(self.sequences.text)
+        return max(min(wanted, affordable), MIN_REPLICATES)
+
+    @functools.cached_property
+    def _shuffles(self) -> list[SequenceSet]:
+        return shuffled_replicates(self.sequences, self._count, self.seed, self.device)
