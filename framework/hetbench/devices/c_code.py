@@ -23,6 +23,7 @@ from hetbench.devices.program import Program
 from hetbench.devices.symbols import find_symbol, identifier, qualified, signature
 from hetbench.support.dtypes import DType
 from hetbench.support.errors import DeviceError, UnsupportedError
+from hetbench.support.files import cache_folder, naming_cache
 
 # -Bsymbolic makes a call within the file reach the file's own function, and never one of libc's.
 OPTIONS = ("-O3", "-march=native", "-fopenmp", "-shared", "-fPIC", "-Wl,-Bsymbolic", "-save-temps")
@@ -51,7 +52,7 @@ def compile_library(source: KernelSource, entry: str | None = None) -> tuple[Pro
         command, text, source.path, name=name, folder="c", inspect=_inspect, target=cpu_info().model
     )
     symbols, declarations = built.facts
-    return Program(_load(built.binary), source=declarations, symbols=symbols, origin=source), built
+    return Program(_load(built.image), source=declarations, symbols=symbols, origin=source), built
 
 
 def bind(
@@ -136,15 +137,17 @@ def _kept_of_system_text(match: re.Match[str]) -> str:
     return match[1] if is_macro else "\n".join([*_SIMPLE_TYPEDEF.findall(match[1]), ""])
 
 
-def _load(binary: Path) -> ctypes.CDLL:
+def _load(image: bytes) -> ctypes.CDLL:
     """Load a new copy, whose global variables no earlier workload of this process has touched.
 
     It is bound lazily, which `ctypes` cannot do, since the file's `main` may call absent code.
     """
     libc = ctypes.CDLL(None)
     libc.dlopen.restype, libc.dlerror.restype = ctypes.c_void_p, ctypes.c_char_p
-    with tempfile.NamedTemporaryFile(dir=binary.parent) as copy:
-        shutil.copyfile(binary, copy.name)
+    folder = cache_folder("c")  # /tmp may forbid running code
+    with naming_cache(folder), tempfile.NamedTemporaryFile(dir=folder) as copy:
+        copy.write(image)
+        copy.flush()
         if not (handle := libc.dlopen(os.fsencode(copy.name), os.RTLD_LAZY)):
             cause = os.fsdecode(libc.dlerror()).removeprefix(f"{copy.name}: ")
             advice = "name its other sources or libraries in options"

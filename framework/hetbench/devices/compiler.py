@@ -1,6 +1,5 @@
 """Runs nvcc or a C compiler, and keeps the result until a file that the compiler read changes."""
 
-import contextlib
 import hashlib
 import json
 import os
@@ -13,10 +12,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hetbench.devices.kernel_source import INCLUDE_FOLDER
+from hetbench.support.cache import read_entry, try_to_store
 from hetbench.support.errors import DeviceError
-from hetbench.support.files import cache_folder, fingerprint, write_whole
+from hetbench.support.files import cache_folder, fingerprint
 
 OUTPUT = "output"
+# Names a folder that the parent deletes. A worker may be killed while it is compiling.
+SCRATCH_VARIABLE = "HETBENCH_SCRATCH"
 # The pointer by which a source is made to emit a template's instance or a static function.
 ENTRY = "hetbench_entry"
 # The preprocessor names each file that it reads in such a line.
@@ -25,7 +27,7 @@ _SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/")
 
 
 class Build(NamedTuple):
-    binary: Path
+    image: bytes
     facts: Any  # what `inspect` returned
     files: Mapping[Path, str]  # the digest of each file that went into it
 
@@ -46,33 +48,40 @@ def build(
     gets the folder of those files, and returns JSON. `target` is what else the binary depends on.
     """
     version = subprocess.run([command[0], "--version"], capture_output=True, check=False).stdout
-    manifest = cache_folder(folder) / f"{_digest(source, command, version, target)}.json"
-    with contextlib.suppress(OSError, ValueError):
-        binary, facts, files = json.loads(manifest.read_bytes())
-        found = Build(manifest.with_name(binary), facts, _digests(map(Path, files)))
-        if [*found.files.values()] == [*files.values()] and found.binary.is_file():
+    entry = cache_folder(folder) / f"{_digest(source, command, version, target)}.build"
+    if stored := read_entry(entry):
+        head, _, image = stored.partition(b"\n")
+        facts, files = json.loads(head)
+        found = Build(image, facts, _digests(map(Path, files)))
+        if [*found.files.values()] == [*files.values()]:
             return found
-    with tempfile.TemporaryDirectory() as temporary:
+    with tempfile.TemporaryDirectory(dir=os.environ.get(SCRATCH_VARIABLE)) as temporary:
         work = Path(temporary)
         (work / name).write_text(source, encoding="utf-8", errors="surrogateescape")
         (work / "hetbench.h").symlink_to(INCLUDE_FOLDER / "hetbench.h")
         start = time.time()
         done = subprocess.run(
-            [*command, "-I."], cwd=work, capture_output=True, errors="replace", check=False
+            [*command, "-I."],
+            cwd=work,
+            env={**os.environ, "TMPDIR": temporary},
+            capture_output=True,
+            errors="replace",
+            check=False,
         )
         if done.returncode:
             raise DeviceError(f"{path} does not compile:\n{done.stderr or done.stdout}".strip())
         digests = _digests(_files_read(work, command, path.parent))
-        binary = manifest.with_name(f"{_digest(manifest, digests)}.bin")
-        built = Build(binary, inspect(work), digests)
-        with write_whole(built.binary) as stream:
-            stream.write((work / OUTPUT).read_bytes())
+        built = Build((work / OUTPUT).read_bytes(), inspect(work), digests)
     # A file that was edited meanwhile may not be what the compiler read.
     if not any(file.exists() and start < file.stat().st_mtime < time.time() for file in digests):
-        entry = [built.binary.name, built.facts, {str(file): digests[file] for file in digests}]
-        with write_whole(manifest) as stream:
-            stream.write(json.dumps(entry).encode())
+        head = json.dumps([built.facts, {str(file): digests[file] for file in digests}]).encode()
+        try_to_store(entry, head + b"\n" + built.image)
     return built
+
+
+def opencl_cache_folders() -> dict[str, Path]:
+    """Where PoCL, NVIDIA's driver and, for other drivers, PyOpenCL keep what they compile."""
+    return {name: cache_folder("opencl", name) for name in ("pocl", "nvidia", "other")}
 
 
 def _files_read(work: Path, command: Sequence[str], home: Path) -> list[Path]:

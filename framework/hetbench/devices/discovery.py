@@ -15,7 +15,7 @@ from hetbench.devices.base import Device
 from hetbench.devices.cores import usable_cores
 from hetbench.devices.info import DeviceInfo, Inventory, cpu_info
 from hetbench.devices.library_gpu import LibraryGpu
-from hetbench.support.errors import DeviceError
+from hetbench.support.errors import CacheError, DeviceError
 from hetbench.support.subprocesses import SubprocessFailedError, call_in_subprocess
 
 PROBE_TIMEOUT_SECONDS = 120
@@ -97,6 +97,6 @@ def _list_devices(backend: str) -> list[DeviceInfo] | str:
         devices = importlib.import_module(f"hetbench.devices.{backend}").list_devices()
     except ImportError as error:
         return _NOT_INSTALLED[backend].format(error=error)
-    except DeviceError as error:
+    except (DeviceError, CacheError) as error:
         return str(error)
     return devices or _NO_DEVICE.get(backend, "")

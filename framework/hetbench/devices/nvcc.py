@@ -66,7 +66,7 @@ def compile_cubin(source: KernelSource, architecture: str, instance: str | None 
     ]
     built = build(command, text, source.path, name=name, folder="cubin", inspect=_read_ptx)
     kernels = {key: [Slot(*slot) for slot in own] for key, own in built.facts["kernels"].items()}
-    return Cubin(built.binary.read_bytes(), kernels, built.facts["instance"])
+    return Cubin(built.image, kernels, built.facts["instance"])
 
 
 def argument_layout(kernel: str, slots: Sequence[Slot], given: Sequence[Given]) -> str:

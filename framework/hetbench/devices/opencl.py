@@ -1,15 +1,18 @@
 """OpenCL devices, through PyOpenCL."""
 
+import atexit
 import contextlib
 import ctypes
 import operator
 import os
 import re
 import shutil
+import tempfile
 import time
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,15 +21,18 @@ import pyopencl as cl
 from hetbench.devices.accelerator import Accelerator
 from hetbench.devices.arguments import Argument, Buffer, Geometry, Shared
 from hetbench.devices.base import Array
+from hetbench.devices.compiler import opencl_cache_folders
 from hetbench.devices.foreign_queues import ForeignQueues
 from hetbench.devices.info import SIMULATED, DeviceInfo, pci_address
 from hetbench.devices.kernel_source import KernelSource, restore_locations
 from hetbench.devices.poison import Unit
 from hetbench.devices.program import Program
+from hetbench.support.cache import drop_damaged, note_written
 from hetbench.support.errors import DeviceError
-from hetbench.support.files import cache_folder
+from hetbench.support.files import naming_cache
 
 POCL = "Portable Computing Language"
+POCL_ROOM_BYTES = 1 << 20  # more than it writes for any built-in kernel
 SIMULATOR = "Oclgrind"
 CUDA_L2_CACHE_SIZE = 38  # a CUdevice_attribute
 # The lines that PyOpenCL adds around a compiler's log.
@@ -54,8 +60,9 @@ def _cache_bytes(info: DeviceInfo, native: Any) -> int:
 def _devices() -> list[tuple[DeviceInfo, Any]]:
     """Each physical device once: GPUs first, and a simulator last."""
     # The drivers keep compiled kernels themselves, keyed by source, options and target.
-    os.environ.setdefault("POCL_CACHE_DIR", str(cache_folder("opencl", "pocl")))
-    os.environ.setdefault("CUDA_CACHE_PATH", str(cache_folder("opencl", "nvidia")))
+    folders = opencl_cache_folders()
+    os.environ.setdefault("POCL_CACHE_DIR", str(folders["pocl"]))
+    os.environ.setdefault("CUDA_CACHE_PATH", str(folders["nvidia"]))
     try:
         platforms = cl.get_platforms()
     except cl.LogicError:
@@ -106,6 +113,12 @@ def _describe(native: Any, number: int) -> DeviceInfo:
         memory_bytes=native.global_mem_size,
         driver=f"{native.platform.name} {native.driver_version}".replace(POCL, "PoCL"),
     )
+
+
+def _require_room(folder: Path) -> None:
+    """PoCL compiles in its cache. If it cannot write there, it aborts, or blames the kernel."""
+    with naming_cache(folder), tempfile.TemporaryFile(dir=folder) as probe:
+        probe.write(bytes(POCL_ROOM_BYTES))
 
 
 class _TrackedQueue(cl.CommandQueue):  # type: ignore[misc]
@@ -161,7 +174,12 @@ class OpenClDevice(Accelerator):
         super().__init__(info, threads)
         # PoCL gets as many threads as the cpu variants. PoCL 4 renamed the variable.
         os.environ["POCL_MAX_PTHREAD_COUNT"] = os.environ["POCL_CPU_MAX_CU_COUNT"] = str(threads)
+        for folder in opencl_cache_folders().values():
+            drop_damaged(folder)
+            atexit.register(note_written, folder)
         native = next(native for found, native in _devices() if found.name == info.name)
+        if native.platform.name == POCL:
+            _require_room(Path(os.environ["POCL_CACHE_DIR"]))
         self.context = cl.Context([native])
         profiling = cl.command_queue_properties.PROFILING_ENABLE
         self.queue = _TrackedQueue(self.context, properties=profiling)
@@ -200,7 +218,7 @@ class OpenClDevice(Accelerator):
         options = [option for option in source.options if not option.startswith("-D")]
         try:
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                cache = str(cache_folder("opencl", "other"))
+                cache = str(opencl_cache_folders()["other"])
                 native = cl.Program(self.context, text).build(options, cache_dir=cache)
                 return Program(native, source=text)
         except cl.Error as error:

@@ -8,8 +8,9 @@ from pathlib import Path
 from hetbench.devices.cores import thread_variables, usable_cores
 from hetbench.devices.info import DeviceInfo
 from hetbench.measure.locks import lock_gpu
+from hetbench.support.cache import read_entry, writing_entry
 from hetbench.support.errors import DeviceError
-from hetbench.support.files import cache_folder, fingerprint, write_whole
+from hetbench.support.files import cache_folder, fingerprint
 from hetbench.support.subprocesses import SubprocessFailedError, call_in_subprocess
 from hetbench.worker import ceilings as probes
 
@@ -36,15 +37,14 @@ def measure_ceilings(info: DeviceInfo, on_wait: Callable[[], None]) -> Mapping[s
             )
     except SubprocessFailedError as error:
         raise DeviceError(f"the ceilings of {info.name} could not be measured: {error}") from None
-    with write_whole(_cache_path(info, threads)) as stream:
+    with writing_entry(_cache_path(info, threads)) as stream:
         stream.write(json.dumps(rates).encode())
     return rates
 
 
 def cached_ceilings(info: DeviceInfo, threads: int) -> Mapping[str, float]:
     """The rates that were last measured, or an empty mapping."""
-    path = _cache_path(info, threads)
-    rates: dict[str, float] = json.loads(path.read_bytes()) if path.exists() else {}
+    rates: dict[str, float] = json.loads(read_entry(_cache_path(info, threads)) or "{}")
     return rates
 
 

@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import signal
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from importlib.util import cache_from_source
@@ -15,10 +16,13 @@ from typing import Any
 import numpy as np
 import psutil
 
+from hetbench.devices.compiler import SCRATCH_VARIABLE, opencl_cache_folders
 from hetbench.devices.cores import thread_variables
 from hetbench.measure.locks import lock_gpu
 from hetbench.plugin.sources import numba_cache_folder
 from hetbench.results.row import Status
+from hetbench.support.cache import drop_damaged, note_written
+from hetbench.support.errors import CacheError
 from hetbench.support.files import cache_folder
 from hetbench.support.subprocesses import python_command
 from hetbench.worker.job import Job, ProcessResult
@@ -58,6 +62,7 @@ class WorkerProcess:
         self.has_answered = False  # whether a call of that job has been verified
         self._connection, self._worker_end = multiprocessing.Pipe()
         self._process: subprocess.Popen[bytes] | None = None
+        self._cleanup = contextlib.ExitStack()  # of what a killed process cannot do itself
 
     def run(self, job: Job, report: Report) -> ProcessResult:
         """Wait for the job's GPU, run the job and return its result; or raise `VariantError`."""
@@ -123,6 +128,8 @@ class WorkerProcess:
                     raise VariantError("failed", _describe_exit(self._process.wait())) from None
                 if isinstance(content, ProcessResult):
                     return content
+                if isinstance(content, CacheError):
+                    raise content
                 if status == "waiting":
                     return None
                 if status != "running":
@@ -156,6 +163,7 @@ class WorkerProcess:
         self._process = None
         self._connection.close()
         self._worker_end.close()
+        self._cleanup.close()
 
     def _signal(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError):
@@ -164,14 +172,21 @@ class WorkerProcess:
 
     def _start(self) -> None:
         command, environment = python_command(main)
-        environment["NUMBA_CACHE_DIR"] = str(numba_cache_folder(self.job.variant_file))
+        scratch = tempfile.TemporaryDirectory(prefix="hetbench-", ignore_cleanup_errors=True)
+        environment[SCRATCH_VARIABLE] = self._cleanup.enter_context(scratch)
+        # This is for a plugin's own `numba.njit(cache=True)`.
+        plain_numba = numba_cache_folder(self.job.variant_file) / "plain"
+        environment["NUMBA_CACHE_DIR"] = self._checked_cache(plain_numba)
+        if self.job.device.backend == "opencl":  # the device checks these when it is opened
+            for folder in opencl_cache_folders().values():
+                self._cleanup.callback(note_written, folder)
         environment |= thread_variables(self.job.threads)
         # Containers often have no bytecode, and forbid writing any beside the source. Importing
         # the libraries then takes several times as long, in every process.
         has_bytecode = Path(cache_from_source(np.__file__)).is_file()
         if not has_bytecode and environment.get("PYTHONDONTWRITEBYTECODE"):
             del environment["PYTHONDONTWRITEBYTECODE"]
-            environment["PYTHONPYCACHEPREFIX"] = str(cache_folder("bytecode"))
+            environment["PYTHONPYCACHEPREFIX"] = self._checked_cache(cache_folder("bytecode"))
         with self._worker_end as end:
             self._process = subprocess.Popen(
                 [*self.job.sanitizer, *command, str(end.fileno()), str(os.getpid())],
@@ -181,6 +196,11 @@ class WorkerProcess:
                 stdout=STANDARD_ERROR,  # keeps a plugin's prints out of our tables
                 start_new_session=True,  # so that only the parent receives Ctrl-C
             )
+
+    def _checked_cache(self, folder: Path) -> str:
+        drop_damaged(folder)
+        self._cleanup.callback(note_written, folder)
+        return str(folder)
 
 
 def wait_for_gpu(job: Job, report: Report) -> contextlib.AbstractContextManager[None]:

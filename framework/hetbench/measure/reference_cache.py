@@ -10,6 +10,7 @@ from pathlib import Path
 
 from hetbench.plugin.problem import answer_sources
 from hetbench.plugin.sources import is_unchanged
+from hetbench.support.cache import is_intact
 from hetbench.support.files import cache_folder
 
 
@@ -31,9 +32,6 @@ def changed_sources(path: Path) -> set[Path]:
 def is_current(path: Path) -> bool:
     """Whether the entry exists, is undamaged, and its source files are unchanged."""
     try:
-        if changed_sources(path):
-            return False
-        with zipfile.ZipFile(path) as archive:
-            return archive.testzip() is None
-    except (OSError, KeyError, zipfile.BadZipFile):
+        return is_intact(path) and not changed_sources(path)
+    except OSError:  # a source can no longer be read
         return False

@@ -12,6 +12,7 @@ import numba
 from llvmlite import binding
 
 from hetbench.plugin.numba_cache import folder_for
+from hetbench.support.cache import read_entry, try_to_store
 from hetbench.support.subprocesses import python_command
 
 
@@ -32,7 +33,7 @@ def compiling_ahead(
     machine = numba.__version__, sys.version, binding.get_host_cpu_name()
     digests = {key: hashlib.sha256(ascii((key, machine)).encode()).hexdigest() for key in parts}
     marks = {key: folder_for(compile_part) / f"{digest}.done" for key, digest in digests.items()}
-    new = [key for key in parts if not marks[key].exists()]
+    new = [key for key in parts if read_entry(marks[key]) is None]
     if new and not is_quiet:
         print(f"compiling, once: {', '.join(parts[key] for key in new)}", file=sys.stderr)
     command, environment = python_command(_compile_parts)
@@ -51,7 +52,7 @@ def compiling_ahead(
         for child in children:
             child.wait()
     for key in new:
-        marks[key].touch()
+        try_to_store(marks[key], b"")
 
 
 def _compile_parts() -> None:

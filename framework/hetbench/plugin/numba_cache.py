@@ -3,18 +3,21 @@
 import contextlib
 import fcntl
 import functools
+import hashlib
 import importlib
+import pickle
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, entrypoints
+from numba.core import caching, entrypoints, serialize
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
 from hetbench.plugin.sources import home_folder, numba_cache_folder
+from hetbench.support.cache import read_entry, try_to_store
 
 _folders: dict[Path, tuple[float, Path]] = {}  # by package: when its folder was found, and that
 _home_of = functools.cache(home_folder)
@@ -43,24 +46,66 @@ def add_cache(dispatcher: Any) -> None:
     dispatcher.compile = compile_once
 
 
+class _CheckedFiles:
+    """One function's index and code files. numba's own would be loaded even if they are damaged."""
+
+    def __init__(self, base: Path, source_stamp: object) -> None:
+        self._base, self._stamp = f"{base}.{numba.__version__}", source_stamp
+        self._index = Path(f"{self._base}.nbi")
+
+    def load(self, key: object) -> Any:
+        digest = self._digests().get(key)
+        code = digest and read_entry(self._code_file(digest))
+        return pickle.loads(code) if code else None
+
+    def save(self, key: object, data: object) -> None:
+        code = serialize.dumps(data)
+        digest = hashlib.sha256(code).hexdigest()[:16]
+        try_to_store(self._code_file(digest), code)
+        try_to_store(self._index, serialize.dumps((self._stamp, self._digests() | {key: digest})))
+
+    def flush(self) -> None:
+        self._index.unlink(missing_ok=True)
+
+    def _digests(self) -> dict[object, str]:
+        """The digest of the code for each signature and target."""
+        index = read_entry(self._index)
+        stamp, digests = pickle.loads(index) if index else (None, {})
+        return digests if stamp == self._stamp else {}
+
+    def _code_file(self, digest: str) -> Path:
+        return Path(f"{self._base}.{digest}.nbc")
+
+
+class _Locator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
+    def ensure_cache_path(self) -> None:
+        """If this raised for a read-only cache, numba would use its own, which can be stale."""
+
+
+class _Implementation(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator, *caching.CompileResultCacheImpl._locator_classes)
+
+
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    _impl_class = _Implementation
+
     def __init__(self, function: Callable[..., Any], folder: Path) -> None:
         previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:
             super().__init__(function)
         finally:
             numba.config.CACHE_DIR = previous
+        self._base = Path(self.cache_path, self._impl.filename_base)
+        self._cache_file = _CheckedFiles(self._base, self._impl.locator.get_source_stamp())
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Wait for a process that is compiling this function, so as to load its result.
-
-        Without a lock, two signatures that are saved at once can also be given one file.
-        """
+        """Wait for a process that is compiling this function, so as to load its result."""
         with contextlib.ExitStack() as stack:
             # A file system may have no locks, and the kernel refuses one that would deadlock.
             with contextlib.suppress(OSError):
-                path = Path(self.cache_path, f"{self._impl.filename_base}.lock")
+                path = Path(f"{self._base}.lock")
+                path.parent.mkdir(parents=True, exist_ok=True)
                 fcntl.lockf(stack.enter_context(path.open("ab")), fcntl.LOCK_EX)
             yield
 

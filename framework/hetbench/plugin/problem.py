@@ -12,8 +12,8 @@ from typing import Any, Self
 import numpy as np
 
 from hetbench.devices.base import Array
+from hetbench.support.cache import writing_entry
 from hetbench.support.dtypes import dtype_named, is_added
-from hetbench.support.files import write_whole
 
 Answer = Mapping[str, Array]
 
@@ -68,7 +68,7 @@ class Problem:
 
 def save_answer(path: Path, answer: Answer, sources: Mapping[Path, str]) -> None:
     """Write an `.npz` file, with the fingerprints of the source files that computed the answer."""
-    with write_whole(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+    with writing_entry(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(_SOURCES, json.dumps({str(file): sources[file] for file in sources}))
         for name, array in answer.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

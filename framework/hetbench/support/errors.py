@@ -25,12 +25,20 @@ class DeviceError(HetbenchError):
     """A device cannot do what was asked: compile a kernel, or find the memory."""
 
 
+class DeviceMemoryError(DeviceError):
+    """The input needs more memory than the device has free, or allows in one buffer."""
+
+
 class ClusterError(HetbenchError):
     """A cluster went away while it was in use."""
 
 
 class UnsupportedError(InputError):
     """A variant does not take this input, by design. `bench compare` skips it with the reason."""
+
+
+class CacheError(InputError):
+    """hetbench's cache cannot be written. That is no fault of the variant that was running."""
 
 
 class InputWarning(UserWarning):

@@ -1,34 +1,50 @@
 """Where hetbench keeps its caches, and how it writes a file whole or not at all."""
 
+import errno
 import hashlib
 import os
 import secrets
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import platformdirs
 
-from hetbench.support.errors import InputError
+from hetbench.support.errors import CacheError, InputError
 
 CACHE_VARIABLE = "HETBENCH_CACHE"
 
 
 def cache_folder(*parts: str) -> Path:
     """A folder inside hetbench's cache, created if need be. `HETBENCH_CACHE` moves the cache."""
-    root = os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("hetbench")
-    folder = Path(root, *parts).absolute()
-    try:
+    folder = _cache_root().joinpath(*parts)
+    with naming_cache(folder):
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"{folder}: cannot create the cache folder ({error.strerror}); "
-            f"set {CACHE_VARIABLE} to a folder that you can write"
-        ) from None
     return folder
+
+
+def _cache_root() -> Path:
+    root = os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("hetbench")
+    return Path(root).absolute()
+
+
+@contextmanager
+def naming_cache(path: Path) -> Iterator[None]:
+    """If the block writes `path` and that is in the cache, a failure is a `CacheError`."""
+    try:
+        yield
+    except (OSError, InputError) as error:
+        if isinstance(error, CacheError) or not path.is_relative_to(root := _cache_root()):
+            raise
+        cause = getattr(error, "strerror", None) or str(error).removeprefix(f"{path}: ")
+        cause = "Permission denied" if cause.startswith("no permission") else cause
+        raise CacheError(
+            f"{root}: cannot write in the cache folder ({cause}); delete it, or set "
+            f"{CACHE_VARIABLE} to a folder that you can write and that has room"
+        ) from None
 
 
 def check_writable(path: Path, *inputs: Path) -> None:
@@ -39,6 +55,11 @@ def check_writable(path: Path, *inputs: Path) -> None:
         raise InputError(f"{path}: is a folder; name a file")
     if is_stream(path):
         return
+    try:
+        path.stat()
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise InputError(f"{path}: {error.strerror}") from None
     folder = path.resolve().parent
     if not folder.is_dir():
         raise InputError(f"{path}: the folder {folder} does not exist")
@@ -49,7 +70,12 @@ def check_writable(path: Path, *inputs: Path) -> None:
 @contextmanager
 def write_whole(path: str | Path) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only if the block ends without an error."""
-    path = Path(path)
+    with naming_cache(Path(path)), _replacing(Path(path)) as stream:
+        yield stream
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
     check_writable(path)
     if is_stream(path):
         with path.open("ab") as stream:
@@ -67,7 +93,8 @@ def write_whole(path: str | Path) -> Iterator[BinaryIO]:
         error.filename = error.filename or str(path)
         raise
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 @contextmanager

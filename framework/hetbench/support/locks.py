@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from hetbench.support.files import naming_cache
 from hetbench.support.progress import show_progress
 
 WAIT_SECONDS = 1.0
@@ -22,7 +23,7 @@ def hold_lock(path: Path, waiting: str | Callable[[], None]) -> Iterator[None]:
     lock = FileLock(path, mode=0o666)
 
     def acquire(seconds: float) -> bool:
-        with contextlib.suppress(Timeout):
+        with naming_cache(Path(path)), contextlib.suppress(Timeout):
             lock.acquire(timeout=seconds)
         return lock.is_locked
 

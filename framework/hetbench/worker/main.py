@@ -23,7 +23,7 @@ from hetbench.devices.discovery import open_device
 from hetbench.devices.libraries import PACKAGES, Library
 from hetbench.plugin.loading import describe_exception, load_origin
 from hetbench.plugin.sources import forget_modules
-from hetbench.support.errors import InputError, UnsupportedError
+from hetbench.support.errors import CacheError, InputError, UnsupportedError
 from hetbench.worker.clock import StartUp, time_opening
 from hetbench.worker.device_arrays import open_library
 from hetbench.worker.gate import WrongAnswerError
@@ -107,6 +107,8 @@ def main() -> None:
         try:
             worker = worker or Worker(job)
             reply: tuple[str, object] = ("verified", worker.run(job, heartbeat, await_turn))
+        except CacheError as error:
+            reply = "failed", error
         except Exception as error:
             reply = _verdict(error)
         sys.stdout.flush()

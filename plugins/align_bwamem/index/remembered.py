@@ -1,11 +1,13 @@
 """Keeps what was learnt by reading large files, for as long as they stay the same files."""
 
+import contextlib
 import hashlib
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from hetbench import cache_folder, write_whole
+from hetbench import InputError, InputWarning, cache_folder, write_whole
 
 # A file that changed within its file system's clock tick could change again and keep its times.
 # File systems that store whole seconds have ticks of up to two.
@@ -17,18 +19,25 @@ def remembered(purpose: str, files: Sequence[Path], compute: Callable[[], bytes]
     now, states = time.time_ns(), [file.stat() for file in files]
     identity = [(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in states]
     name = _digest(purpose, [file.resolve() for file in files]).hex()
-    note = cache_folder("align_bwamem", "checked") / name
-    seal, _, result = (note.read_bytes() if note.exists() else b"").partition(b" ")
-    if seal == _digest(identity, result).hex().encode():
-        return result
+    with contextlib.suppress(OSError, InputError):
+        seal, _, result = _note(name).read_bytes().partition(b" ")
+        if seal == _digest(identity, result).hex().encode():
+            return result
     result = compute()
     ticks = (
         (s.st_ctime_ns, FINE_TICK_NS if s.st_ctime_ns % 10**9 else COARSE_TICK_NS) for s in states
     )
     if all(abs(now - changed) > tick for changed, tick in ticks):
-        with write_whole(note) as stream:
-            stream.write(b"%s %s" % (_digest(identity, result).hex().encode(), result))
+        try:
+            with write_whole(_note(name)) as stream:
+                stream.write(b"%s %s" % (_digest(identity, result).hex().encode(), result))
+        except InputError as error:
+            warnings.warn(str(error), InputWarning, stacklevel=1)
     return result
+
+
+def _note(name: str) -> Path:
+    return cache_folder("align_bwamem", "checked") / name
 
 
 def _digest(*parts: object) -> bytes:

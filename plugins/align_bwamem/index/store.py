@@ -21,7 +21,7 @@ from align_bwamem.index.layout import Index
 from align_bwamem.index.names import has_files, index_paths, index_prefix
 from align_bwamem.index.remembered import remembered
 from align_bwamem.workers import new_workers
-from hetbench import InputError, cache_folder, check_writable, hold_lock, show_progress
+from hetbench import InputError, cache_folder, check_writable, hold_lock, show_progress, write_whole
 from hetbench.sequences import read_fasta
 
 
@@ -64,12 +64,20 @@ def cached_index(
 ) -> Index:
     """The cached index for `key`, a digest of the genome. A missing or damaged one is rebuilt."""
     prefix = cache_folder("align_bwamem") / key
-    with _locked(key):
-        sums, files = Path(f"{prefix}.sums"), index_paths(prefix).values()
-        if not sums.exists() or sums.read_bytes() != _checksums(files):
-            _build(source, read_genome, prefix, threads)
-            sums.write_bytes(_checksums(files))
-        return read_index(prefix)
+    sums, files = Path(f"{prefix}.sums"), index_paths(prefix).values()
+
+    def is_whole() -> bool:
+        with contextlib.suppress(FileNotFoundError):  # another process may be replacing the files
+            return sums.read_bytes() == _checksums(files) and all(map(Path.exists, files))
+        return False
+
+    if not is_whole():
+        with _locked(key):
+            if not is_whole():
+                _build(source, read_genome, prefix, threads)
+                with write_whole(sums) as stream:
+                    stream.write(_checksums(files))
+    return read_index(prefix)
 
 
 def _checksums(paths: Iterable[Path]) -> bytes:
