@@ -11,9 +11,9 @@ from hetbench.conformance.findings import Conformance, Finding
 from hetbench.devices.accelerator import Accelerator
 from hetbench.devices.arguments import Buffer, Shared
 from hetbench.devices.base import Array, Device
-from hetbench.devices.cores import usable_cores
+from hetbench.devices.cores import available_memory, usable_cores, usable_threads
 from hetbench.devices.discovery import find_devices
-from hetbench.devices.info import DeviceInfo, Inventory, available_memory
+from hetbench.devices.info import DeviceInfo, Inventory
 from hetbench.devices.program import Program
 from hetbench.hookspecs import hookimpl
 from hetbench.plugin.benchmark import Benchmark
@@ -39,6 +39,7 @@ from hetbench.results.run import Run
 from hetbench.results.sweeps import Sweep
 from hetbench.support.errors import (
     DeviceError,
+    DeviceMemoryError,
     HetbenchError,
     InputError,
     InputWarning,
@@ -60,6 +61,7 @@ __all__ = [
     "Device",
     "DeviceError",
     "DeviceInfo",
+    "DeviceMemoryError",
     "Extension",
     "Finding",
     "HetbenchError",
@@ -99,6 +101,7 @@ __all__ = [
     "save_report",
     "show_progress",
     "usable_cores",
+    "usable_threads",
     "verify_close",
     "verify_exact",
     "verify_unordered",

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
-from hetbench import usable_cores
+from hetbench import usable_threads
 
 _Result = TypeVar("_Result")
 
@@ -25,7 +25,7 @@ class Workers(NamedTuple):
 @contextmanager
 def new_workers(threads: int | None, niceness: int = 0) -> Iterator[Workers]:
     """By default, one for each core. An error or Ctrl-C does not wait for their work."""
-    threads = threads or usable_cores()
+    threads = usable_threads(threads)
     # On Linux, each thread has its own niceness.
     executor = ThreadPoolExecutor(threads, initializer=os.nice, initargs=(niceness,))
     try:

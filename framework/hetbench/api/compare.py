@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from hetbench.cluster.connection import Cluster, open_pool
+from hetbench.devices.cores import usable_threads
 from hetbench.measure import plan
 from hetbench.measure.answers import DEFAULT_INPUTS
 from hetbench.measure.checkpoint import Checkpoint
@@ -113,7 +114,7 @@ def compare(
         options=options,
         devices=unique_names(devices),
         caches=unique_names(caches),
-        threads=int(threads) if threads else None,
+        threads=usable_threads(threads) if threads else None,
         timeout=timeout,
         policy=policy,
         metric=parse_metric(description.metric if metric is None else metric),

@@ -1,32 +1,32 @@
 """The `bench` command. Each subcommand parses its arguments, calls the API and prints."""
 
 import atexit
-import contextlib
-import functools
 import gc
-import os
-import signal
 import sys
 import warnings
 from collections.abc import Callable
 from importlib import metadata
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from hetbench.cli import authoring, compare, devices, listing, result_files
+from hetbench.cli.exits import interrupt_on_signals, with_exit_status
 from hetbench.plugin.declarations import Plugin
 from hetbench.plugin.registry import installed_plugins
-from hetbench.support.errors import HetbenchError, InputError, InputWarning, PluginError
+from hetbench.support.errors import InputWarning
+from hetbench.support.system import fill_closed_streams, refuse_windows
 
-EXIT_FAILED = 1
-EXIT_BAD_INPUT = 2
-EXIT_INTERRUPTED = 128 + signal.SIGINT
-EXIT_PIPE_CLOSED = 128 + signal.SIGPIPE
 GC_ALLOCATIONS = 50_000
 
 
 def main() -> None:
+    fill_closed_streams()
+    with_exit_status(_run)()  # which also covers what `--help` and `--version` print
+
+
+def _run() -> None:
+    refuse_windows()
     # By default, the cycle collector takes a fifth of a short command, in imports and at its exit.
     gc.set_threshold(GC_ALLOCATIONS)
     atexit.register(gc.freeze)
@@ -52,11 +52,11 @@ def main() -> None:
         if isinstance(plugin, Plugin):
             commands |= {name: run for name, run in plugin.commands.items() if name not in commands}
     for name, command in commands.items():
-        app.command(name)(_with_exit_status(command))
+        app.command(name)(with_exit_status(command))
     warnings.simplefilter("default", InputWarning)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
+    interrupt_on_signals()
     arguments = sys.argv[1:]
     if arguments[-1:] == ["-h"]:  # with no value, it is help even if the command has an option -h
         arguments[-1] = "--help"
@@ -78,31 +78,3 @@ def _before_any_command(
     ] = False,
 ) -> None:
     """Typer takes the options of `bench` itself from this signature."""
-
-
-def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(command)
-    def guarded(**arguments: Any) -> None:
-        try:
-            command(**arguments)
-        except KeyboardInterrupt:
-            print("interrupted", file=sys.stderr, flush=True)
-            with contextlib.suppress(OSError):
-                sys.stdout.flush()
-            os._exit(EXIT_INTERRUPTED)  # an ordinary exit would wait for threads in compiled code
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(EXIT_PIPE_CLOSED)
-        except (InputError, PluginError) as error:
-            _exit(EXIT_BAD_INPUT, f"error: {error}")
-        except HetbenchError as error:
-            _exit(EXIT_FAILED, f"error: {error}")
-        except OSError as error:
-            _exit(EXIT_BAD_INPUT, f"error: {error.filename or 'output'}: {error.strerror or error}")
-
-    return guarded
-
-
-def _exit(status: int, message: str) -> None:
-    print(message, file=sys.stderr)
-    sys.exit(status)

@@ -46,6 +46,12 @@ def command(
                     console.print(f"\nonly PyTorch, CuPy and JAX can use a {place}: {reason}")
                 else:
                     console.print(f"\nno {place}: {reason}")
+            for device in inventory.devices:
+                if device.obstacle not in ("", inventory.missing.get(device.backend)):
+                    place = _qualified(host, device.name)
+                    console.print(
+                        f"\nonly PyTorch, CuPy and JAX can use {place}: {device.obstacle}"
+                    )
         for host, inventory in inventories.items() if measure else ():
             console.print("", _ceilings(host, inventory, measurers[host]))
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+import msgspec
+
 from hetbench.cluster import tasks
 from hetbench.cluster.dispatch import Dispatcher
 from hetbench.cluster.plan import plan_cluster
@@ -35,7 +37,7 @@ class DaskExecutor(Executor):
         missing = {host.name: host.inventory().missing for host in self._pool.hosts}
         inventories = {
             host["host"]: Inventory(
-                [DeviceInfo(**fields) for fields in host["devices"]], missing.get(host["host"], {})
+                msgspec.convert(host["devices"], list[DeviceInfo]), missing.get(host["host"], {})
             )
             for host in self.describe()["hosts"]
         }

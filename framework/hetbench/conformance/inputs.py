@@ -8,8 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from hetbench.conformance import sizes
-from hetbench.devices.cores import usable_cores
-from hetbench.devices.info import available_memory
+from hetbench.devices.cores import available_memory, usable_cores
 from hetbench.measure.answers import ensure_answer, ensure_other_inputs
 from hetbench.measure.prepared import PreparedWorkload
 from hetbench.measure.process import Report, VariantError

@@ -13,9 +13,10 @@ import numpy as np
 import numpy.typing as npt
 
 from hetbench.devices import c_code
+from hetbench.devices.cores import available_memory
 from hetbench.devices.dlpack import view_of
 from hetbench.devices.guards import MemoryAccess
-from hetbench.devices.info import DeviceInfo, available_memory
+from hetbench.devices.info import DeviceInfo
 from hetbench.devices.kernel_source import Folders, KernelSource, Options
 from hetbench.devices.poison import Poison, Unit
 from hetbench.devices.pool import Block, Pool
@@ -124,7 +125,7 @@ class Device:
         self.synchronize()
         seconds = time.perf_counter() - start - (self.compile_seconds - compiled_before)
         self._spans[first:] = [span for span in self._spans[first:] if not span.is_launch]
-        self._spans.append(Span("kernel", name, seconds))
+        self._spans.append(Span("kernel", str(name), seconds))
 
     def progress(self, done: float, total: float) -> None:
         """Report how much of a long run has been issued. Without a progress bar, do nothing."""

@@ -17,12 +17,18 @@ from hetbench.devices.arguments import Argument, Buffer, Geometry, given_type
 from hetbench.devices.base import Array
 from hetbench.devices.info import DeviceInfo, pci_address
 from hetbench.devices.kernel_source import KernelSource
-from hetbench.devices.nvcc import argument_layout, compile_cubin, find_nvcc
+from hetbench.devices.nvcc import (
+    architecture_for,
+    argument_layout,
+    compile_cubin,
+    find_nvcc,
+    why_unsupported,
+)
 from hetbench.devices.poison import Unit
 from hetbench.devices.pool import Block, Usage
 from hetbench.devices.program import Program
 from hetbench.devices.symbols import find_symbol, plain_name, qualified
-from hetbench.support.errors import DeviceError
+from hetbench.support.errors import DeviceError, DeviceMemoryError
 
 
 def list_devices() -> list[DeviceInfo]:
@@ -36,7 +42,7 @@ def list_devices() -> list[DeviceInfo]:
 
 def _describe(number: int) -> DeviceInfo:
     gpu = driver.Device(number)
-    version = driver.get_driver_version()
+    version, obstacle = driver.get_driver_version(), why_unsupported(gpu.compute_capability())
     return DeviceInfo(
         name=f"cuda:{number}",
         backend="cuda",
@@ -47,13 +53,19 @@ def _describe(number: int) -> DeviceInfo:
         memory_bytes=gpu.total_memory(),
         driver=f"CUDA {version // 1000}.{version % 1000 // 10}",
         cache_bytes=gpu.l2_cache_size,
+        is_library_only=bool(obstacle),
+        obstacle=obstacle,
     )
 
 
 def _identity(gpu: Any) -> str:
     # Device.pci_bus_id is a method, which hides the attribute of that name.
     bus = int(gpu.get_attribute(driver.device_attribute.PCI_BUS_ID))
-    return pci_address(gpu.pci_domain_id, bus, gpu.pci_device_id)
+    address = pci_address(gpu.pci_domain_id, bus, gpu.pci_device_id)
+    if cuda_driver.MIG not in gpu.name():
+        return address
+    number = [*map(driver.Device, range(driver.Device.count()))].index(gpu)
+    return cuda_driver.slice_identity(number, address)
 
 
 @contextmanager
@@ -92,7 +104,7 @@ class CudaDevice(Accelerator):
         self.max_shared_bytes = gpu.max_shared_memory_per_block
         self.max_dynamic_shared_bytes = gpu.max_shared_memory_per_block_optin
         self.max_buffer_bytes = info.memory_bytes
-        self._architecture = "sm_{}{}".format(*gpu.compute_capability())
+        self._architecture = architecture_for(gpu.compute_capability())
         self._spare_events: list[tuple[Any, Any]] = []
 
     def synchronize(self) -> None:
@@ -138,7 +150,14 @@ class CudaDevice(Accelerator):
 
     def _build(self, source: KernelSource) -> Program:
         cubin = compile_cubin(source, self._architecture)
-        module, text = driver.module_from_buffer(cubin.image), source.flattened(with_folders=False)
+        try:
+            module = driver.module_from_buffer(cubin.image)
+        except driver.Error as error:
+            raise DeviceError(
+                f"{self.info.name} does not load the code of {source.path} ({error}); its driver "
+                f"is for {self.info.driver}, so check that `nvcc --version` is no newer"
+            ) from None
+        text = source.flattened(with_folders=False)
         return Program(module, source=text, symbols=cubin.kernels, origin=source)
 
     def _prepare(self, program: Program, name: str, arguments: Sequence[Argument]) -> Any:
@@ -165,7 +184,7 @@ class CudaDevice(Accelerator):
         try:
             return driver.mem_alloc(size)
         except driver.MemoryError:
-            raise DeviceError(
+            raise DeviceMemoryError(
                 f"{self.info.name} has {self.free_bytes():,} bytes free, and {size:,} are needed"
             ) from None
 

@@ -2,13 +2,16 @@
 
 import ctypes
 import functools
+import uuid
 from typing import Any
 
 from hetbench.devices.info import DeviceInfo, pci_address
-from hetbench.support.errors import DeviceError
+from hetbench.support.errors import DeviceError, DeviceMemoryError
 
 # Values of CUdevice_attribute.
 MULTIPROCESSORS, PCI_BUS, PCI_SLOT, L2_BYTES, PCI_DOMAIN = 16, 33, 34, 38, 50
+MIG = " MIG "  # in the name of a slice, as in "NVIDIA A100-SXM4-40GB MIG 1g.5gb"
+OUT_OF_MEMORY = 2  # a CUresult
 
 
 @functools.cache
@@ -28,7 +31,8 @@ def call(function: str, *arguments: Any) -> None:
     if status := getattr(library(), function)(*arguments):
         text = ctypes.c_char_p()
         library().cuGetErrorString(status, ctypes.byref(text))
-        raise DeviceError(f"{function} failed: {(text.value or b'unknown error').decode()}")
+        kind = DeviceMemoryError if status == OUT_OF_MEMORY else DeviceError
+        raise kind(f"{function} failed: {(text.value or b'unknown error').decode()}")
 
 
 def get(function: str, *arguments: Any, kind: Any = ctypes.c_void_p) -> Any:
@@ -43,16 +47,24 @@ def list_devices() -> list[DeviceInfo]:
     return list(map(_describe, range(get("cuDeviceGetCount", kind=ctypes.c_int).value)))
 
 
+def slice_identity(number: int, address: str) -> str:
+    """A MIG slice's `DeviceInfo.identity`. All slices of a card have its PCI address."""
+    own = get("cuDeviceGetUuid_v2", number, kind=ctypes.c_ubyte * 16)
+    return f"{address}/MIG-{uuid.UUID(bytes=bytes(own))}"
+
+
 def _describe(number: int) -> DeviceInfo:
     def attribute(which: int) -> int:
         return int(get("cuDeviceGetAttribute", which, number, kind=ctypes.c_int).value)
 
+    model = get("cuDeviceGetName", 256, number, kind=ctypes.c_char * 256).value.decode()
+    address = pci_address(*map(attribute, (PCI_DOMAIN, PCI_BUS, PCI_SLOT)))
     version = get("cuDriverGetVersion", kind=ctypes.c_int).value
     return DeviceInfo(
         name=f"cuda:{number}",
         backend="cuda",
-        model=get("cuDeviceGetName", 256, number, kind=ctypes.c_char * 256).value.decode(),
-        identity=pci_address(*map(attribute, (PCI_DOMAIN, PCI_BUS, PCI_SLOT))),
+        model=model,
+        identity=slice_identity(number, address) if MIG in model else address,
         is_gpu=True,
         compute_units=attribute(MULTIPROCESSORS),
         memory_bytes=get("cuDeviceTotalMem_v2", number, kind=ctypes.c_size_t).value,

@@ -6,13 +6,15 @@ the parent holds no GPU context while worker processes are timed.
 
 import contextlib
 import importlib.util
+import platform
 import subprocess
+import sys
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from hetbench.devices import cuda_driver
 from hetbench.devices.base import Device
-from hetbench.devices.cores import usable_cores
+from hetbench.devices.cores import usable_threads
 from hetbench.devices.info import DeviceInfo, Inventory, cpu_info
 from hetbench.devices.library_gpu import LibraryGpu
 from hetbench.support.errors import CacheError, DeviceError
@@ -26,8 +28,7 @@ _NOT_INSTALLED = {
 }
 _NO_DEVICE = {
     "cuda": "the NVIDIA driver lists no GPU; check `nvidia-smi` and CUDA_VISIBLE_DEVICES",
-    "opencl": "no OpenCL driver found; install your GPU's, or run "
-    '`pip install "pyopencl[pocl]"` for one that uses the CPU',
+    "opencl": "no OpenCL driver found; install your GPU's, or for one that uses the CPU, {pocl}",
 }
 
 
@@ -44,6 +45,8 @@ def find_devices(
         for backend, found in zip(wanted, executor.map(_probe, wanted), strict=True):
             if not isinstance(found, str):
                 devices += found
+                if all(device.obstacle for device in found):
+                    missing[backend] = found[0].obstacle
                 continue
             missing[backend] = found
             if backend == "cuda" and for_libraries and cuda_driver.is_installed():
@@ -65,7 +68,7 @@ def cuda_devices_here() -> list[DeviceInfo]:
 def open_device(
     info: DeviceInfo, threads: int | None = None, *, for_library: bool = False
 ) -> Device:
-    threads = threads or usable_cores()
+    threads = usable_threads(threads)
     if info.backend == "cuda" and for_library:
         return LibraryGpu(info, threads)
     if info.backend == "cuda":
@@ -99,4 +102,10 @@ def _list_devices(backend: str) -> list[DeviceInfo] | str:
         return _NOT_INSTALLED[backend].format(error=error)
     except (DeviceError, CacheError) as error:
         return str(error)
-    return devices or _NO_DEVICE.get(backend, "")
+    return devices or _NO_DEVICE.get(backend, "").format(pocl=_pocl_advice())
+
+
+def _pocl_advice() -> str:
+    if (sys.platform, platform.machine()) == ("linux", "x86_64"):  # the only one with a wheel
+        return 'run `pip install "pyopencl[pocl]"`'
+    return "install your system's PoCL, such as Debian's pocl-opencl-icd"

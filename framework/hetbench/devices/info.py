@@ -20,8 +20,9 @@ SIMULATED = "simulator"  # the `identity` of Oclgrind's device
 class DeviceInfo:
     """A device as one back end sees it.
 
-    `name` is `cpu`, `cuda:0` or `opencl:0`. `identity` is a GPU's PCI address, or `cpu`, and is
-    the same through every back end. `compute_units` counts cores or multiprocessors.
+    `name` is `cpu`, `cuda:0` or `opencl:0`. `identity` is a GPU's PCI address or UUID, or `cpu`,
+    and is the same through every back end. A MIG slice has its own UUID after the address and a
+    slash. `compute_units` counts cores or multiprocessors.
     """
 
     name: str
@@ -34,6 +35,7 @@ class DeviceInfo:
     driver: str = ""
     cache_bytes: int = 0  # a GPU's L2 cache, if its size is known
     is_library_only: bool = False  # a CUDA GPU without PyCUDA or nvcc, for variants with `arrays`
+    obstacle: str = ""  # if nvcc cannot compile for such a GPU, the reason and the remedy
 
     @property
     def label(self) -> str:
@@ -72,14 +74,6 @@ def device_class(device: DeviceInfo) -> str:
     memory = f"{device.memory_bytes / 2**30:.0f} GiB" if device.is_gpu else ""
     parts = (device.backend, device.model, f"{device.compute_units} units", memory, device.driver)
     return ", ".join(filter(None, (*parts, "libraries only" * device.is_library_only)))
-
-
-def available_memory() -> int:
-    """The bytes of host memory that are available without swapping, within a container's limit."""
-    limit = Path("/sys/fs/cgroup/memory.max")
-    text = limit.read_text().strip() if limit.exists() else "max"
-    available: int = psutil.virtual_memory().available
-    return available if text == "max" else min(available, int(text))
 
 
 def cpu_info() -> DeviceInfo:

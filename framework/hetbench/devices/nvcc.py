@@ -1,7 +1,9 @@
 """Compiles CUDA source to a cubin, and lays out a kernel's arguments. Neither needs a GPU."""
 
+import functools
 import re
 import shutil
+import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,6 +39,39 @@ def find_nvcc() -> str:
     if nvcc := shutil.which("nvcc"):
         return nvcc
     raise DeviceError("nvcc is not on PATH; install the CUDA toolkit and add its bin folder")
+
+
+def architecture_for(capability: tuple[int, int]) -> str:
+    """What to compile for. A GPU also runs code for a lower minor version than its own."""
+    return "sm_{}{}".format(*max(_targets_for(capability), default=capability))
+
+
+def why_unsupported(capability: tuple[int, int]) -> str:
+    """If nvcc cannot compile for a GPU of this compute capability, the reason and the remedy."""
+    known = _targets(find_nvcc())
+    if not known or _targets_for(capability):
+        return ""
+    if capability < min(known):
+        toolkit = f"CUDA {12 if capability >= (5, 0) else 11 if capability >= (3, 5) else 10}"
+    else:
+        toolkit = "a newer CUDA" + " (12.8 or later)" * (max(known) < (10, 0) <= capability)
+    return (
+        "{} cannot compile for compute capability {}.{}; put the nvcc of {} first on PATH"
+    ).format(find_nvcc(), *capability, toolkit)
+
+
+def _targets_for(capability: tuple[int, int]) -> list[tuple[int, int]]:
+    return [one for one in _targets(find_nvcc()) if (capability[0], 0) <= one <= capability]
+
+
+@functools.cache
+def _targets(nvcc: str) -> list[tuple[int, int]]:
+    """The compute capabilities that nvcc supports. One before CUDA 11 lists none."""
+    try:
+        listed = subprocess.run([nvcc, "--list-gpu-code"], capture_output=True, check=False).stdout
+    except OSError as error:
+        raise DeviceError(f"{nvcc} does not run ({error.strerror}); install it again") from None
+    return [divmod(int(number), 10) for number in re.findall(rb"sm_(\d+)", listed)]
 
 
 def compile_cubin(source: KernelSource, architecture: str, instance: str | None = None) -> Cubin:

@@ -23,17 +23,23 @@ from hetbench.devices.arguments import Argument, Buffer, Geometry, Shared
 from hetbench.devices.base import Array
 from hetbench.devices.compiler import opencl_cache_folders
 from hetbench.devices.foreign_queues import ForeignQueues
-from hetbench.devices.info import SIMULATED, DeviceInfo, pci_address
+from hetbench.devices.info import DeviceInfo
 from hetbench.devices.kernel_source import KernelSource, restore_locations
+from hetbench.devices.opencl_identity import (
+    NVIDIA_QUERIES,
+    SIMULATOR,
+    identity,
+    is_emulator,
+    is_gpu,
+)
 from hetbench.devices.poison import Unit
 from hetbench.devices.program import Program
 from hetbench.support.cache import drop_damaged, note_written
-from hetbench.support.errors import DeviceError
+from hetbench.support.errors import DeviceError, DeviceMemoryError
 from hetbench.support.files import naming_cache
 
 POCL = "Portable Computing Language"
 POCL_ROOM_BYTES = 1 << 20  # more than it writes for any built-in kernel
-SIMULATOR = "Oclgrind"
 CUDA_L2_CACHE_SIZE = 38  # a CUdevice_attribute
 # The lines that PyOpenCL adds around a compiler's log.
 _WRAPPING = re.compile(r"clBuildProgram failed|Build on <|\(options: ")
@@ -46,12 +52,12 @@ def list_devices() -> list[DeviceInfo]:
 
 def _cache_bytes(info: DeviceInfo, native: Any) -> int:
     """A GPU's L2 size. NVIDIA's OpenCL reports its L1 caches instead, so ask the CUDA driver."""
-    if "cl_nv_device_attribute_query" not in native.extensions:
+    if NVIDIA_QUERIES not in native.extensions:
         return int(native.global_mem_cache_size) if info.is_gpu else 0
     gpu, size = ctypes.c_int(), ctypes.c_int()
     with contextlib.suppress(OSError):
         cuda = ctypes.CDLL("libcuda.so.1")
-        address = f"{info.identity}.0".encode()
+        address = f"{info.identity.partition('/')[0]}.0".encode()
         if not cuda.cuInit(0) and not cuda.cuDeviceGetByPCIBusId(ctypes.byref(gpu), address):
             cuda.cuDeviceGetAttribute(ctypes.byref(size), CUDA_L2_CACHE_SIZE, gpu)
     return size.value
@@ -71,7 +77,7 @@ def _devices() -> list[tuple[DeviceInfo, Any]]:
     usable = [native for native in natives if not _why_unusable(native)]
     if natives and not usable:
         raise DeviceError(_why_unusable(natives[0]))
-    usable.sort(key=lambda native: (native.platform.name == SIMULATOR, not _is_gpu(native)))
+    usable.sort(key=lambda one: (one.platform.name == SIMULATOR, not is_gpu(one), is_emulator(one)))
     found: dict[str, tuple[DeviceInfo, Any]] = {}
     for native in usable:
         info = _describe(native, len(found))
@@ -88,27 +94,13 @@ def _why_unusable(native: Any) -> str | None:
     return None if shutil.which("ld") else "PoCL needs the linker ld; install binutils"
 
 
-def _is_gpu(native: Any) -> bool:
-    return not native.type & cl.device_type.CPU
-
-
-def _identity(native: Any) -> str:
-    if native.platform.name == SIMULATOR:
-        return SIMULATED
-    if not _is_gpu(native):
-        return "cpu"
-    if "cl_nv_device_attribute_query" in native.extensions:
-        return pci_address(native.pci_domain_id_nv, native.pci_bus_id_nv, native.pci_slot_id_nv)
-    return f"{native.platform.name} {native.platform.get_devices().index(native)}"
-
-
 def _describe(native: Any, number: int) -> DeviceInfo:
     return DeviceInfo(
         name=f"opencl:{number}",
         backend="opencl",
         model=native.name.strip(),
-        identity=_identity(native),
-        is_gpu=_is_gpu(native),
+        identity=identity(native),
+        is_gpu=is_gpu(native),
         compute_units=native.max_compute_units,
         memory_bytes=native.global_mem_size,
         driver=f"{native.platform.name} {native.driver_version}".replace(POCL, "PoCL"),
@@ -129,7 +121,7 @@ class _TrackedQueue(cl.CommandQueue):  # type: ignore[misc]
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         if self.foreign_queues:
-            self.foreign_queues.check_device(_identity(self.device), self.device.name)
+            self.foreign_queues.check_device(identity(self.device), self.device.name)
             self.foreign_queues.add(self)
 
     def __exit__(self, *details: Any) -> None:
@@ -230,10 +222,18 @@ class OpenClDevice(Accelerator):
         try:
             return cl.Buffer(self.context, flags, size)
         except cl.Error as error:
-            raise DeviceError(
-                f"{self.info.name} cannot allocate a buffer of {size:,} bytes; "
-                f"its largest is {self.max_buffer_bytes:,} ({error})"
-            ) from None
+            raise self._no_room(size, error) from None
+
+    def _no_room(self, size: int, error: Exception) -> DeviceMemoryError:
+        cause = f"it is out of memory, of which it has {self.info.memory_bytes:,} bytes in all"
+        if size > self.max_buffer_bytes:
+            cause = (
+                f"OpenCL's limit on one buffer there is {self.max_buffer_bytes:,} bytes "
+                "(CL_DEVICE_MAX_MEM_ALLOC_SIZE), however much memory is free"
+            )
+        return DeviceMemoryError(
+            f"{self.info.name} cannot allocate a buffer of {size:,} bytes: {cause} ({error})"
+        )
 
     def _allocate_host(self, size: int) -> Array:
         if not self.info.is_gpu:
@@ -255,10 +255,16 @@ class OpenClDevice(Accelerator):
         return array
 
     def _clear(self, memory: Any, size: int) -> Any:
-        return cl.enqueue_fill_buffer(self.queue, memory, np.uint8(0), 0, size)
+        try:
+            return cl.enqueue_fill_buffer(self.queue, memory, np.uint8(0), 0, size)
+        except cl.MemoryError as error:
+            raise self._no_room(size, error) from None
 
     def _copy_in(self, memory: Any, source: Array) -> Any:
-        return cl.enqueue_copy(self.queue, memory, source, is_blocking=False)
+        try:
+            return cl.enqueue_copy(self.queue, memory, source, is_blocking=False)
+        except cl.MemoryError as error:  # a GPU's driver allocates a buffer at its first use
+            raise self._no_room(source.nbytes, error) from None
 
     def _copy_out(self, target: Array, memory: Any) -> Any:
         return cl.enqueue_copy(self.queue, target, memory, is_blocking=True)
@@ -285,7 +291,8 @@ class OpenClDevice(Accelerator):
         try:
             event = cl.enqueue_nd_range_kernel(self.queue, kernel, threads, block)
         except cl.Error as error:
-            raise DeviceError(f"{name} does not launch as {geometry}: {error}") from None
+            kind = DeviceMemoryError if isinstance(error, cl.MemoryError) else DeviceError
+            raise kind(f"{name} does not launch as {geometry}: {error}") from None
         if is_first:
             # PoCL finishes compiling only when it learns the block size.
             event.wait()

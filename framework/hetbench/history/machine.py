@@ -8,9 +8,12 @@ import functools
 import os
 import platform
 import re
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from asv import environment
 from asv.console import log
 from asv.machine import Machine, MachineCollection
 from asv.util import UserError
@@ -22,6 +25,8 @@ from hetbench.history.suite import PROCESSES_VARIABLE
 from hetbench.support.errors import HetbenchError
 from hetbench.support.git import try_git
 
+# It exists only for Linux on x86-64. It stays in the matrix, since results are filed by that.
+POCL_WHEEL = "pocl-binary-distribution"
 UNCOMMITTED = (
     "There are uncommitted edits. asv measures commits without them or, in an existing "
     "environment, files them under a commit that lacks them. Commit first, or use "
@@ -69,3 +74,16 @@ def setup() -> None:
         return load(machine_name=description["machine"], **options)
 
     Machine.load = load_described
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        _leave_out(POCL_WHEEL)
+
+
+def _leave_out(package: str) -> None:
+    """Drop a package from asv's matrix, whose own rules cannot name a processor."""
+    iter_matrix = environment.iter_matrix
+
+    def without_package(*arguments: Any, **options: Any) -> Iterator[dict[Any, Any]]:
+        for settings in iter_matrix(*arguments, **options):
+            yield {key: value for key, value in settings.items() if key != ("req", package)}
+
+    environment.iter_matrix = without_package

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hetbench.measure.plan import Case
 from hetbench.plugin.declarations import REFERENCE, Workload
 from hetbench.results.diff import Change
@@ -122,7 +124,21 @@ class Checkpoint:
 
 def workload_key(name: str, params: Mapping[str, Any]) -> str:
     """A key that is equal for a planned workload and for its rows, even rows read from JSON."""
-    return json.dumps([name, dict(params)], sort_keys=True, default=str)
+    return json.dumps([name, stored_params(params)], sort_keys=True)
+
+
+def stored_params(params: Mapping[str, Any]) -> dict[str, Any]:
+    """A workload's parameters as JSON values. A path, or whatever else JSON lacks, becomes text."""
+
+    def stored(value: Any) -> Any:
+        value = value.item() if isinstance(value, np.generic) else value
+        try:
+            json.dumps(value, allow_nan=False, sort_keys=True)
+        except (TypeError, ValueError):
+            return str(value)
+        return value
+
+    return {name: stored(value) for name, value in params.items()}
 
 
 def _cause(error: OSError | InputError, path: Path) -> str:

@@ -164,7 +164,8 @@ def plan_cases(
             devices = [device for device in chosen if device.backend == variant.backend]
             reason = f"--device names no {variant.backend} device"
         if (usable := [one for one in devices if variant.runs_on(one)]) != devices:
-            devices, reason = usable, inventory.missing.get(variant.backend)
+            obstacles = (device.obstacle for device in devices if device.obstacle)
+            devices, reason = usable, next(obstacles, inventory.missing.get(variant.backend))
         if named and not devices:
             raise InputError(f"variant {variant.name} has no device: {reason}")
         cases += [Case(variant, device) for device in devices]

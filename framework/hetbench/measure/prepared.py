@@ -1,5 +1,6 @@
 """A workload whose problem has been prepared and saved for the worker processes."""
 
+import contextlib
 import math
 import os
 import shutil
@@ -9,7 +10,7 @@ import warnings
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from hetbench.devices.info import cpu_info
 from hetbench.measure import reference_cache
@@ -22,11 +23,17 @@ from hetbench.support.files import is_stream
 from hetbench.worker.job import ANSWER, Job, input_folder
 from hetbench.worker.sampling import Policy
 
+MAX_WORK = 1e27  # decades of the fastest machine's operations
+
 
 def prepare_problem(plugin: LoadedPlugin, workload: Workload) -> Problem:
     problem = plugin.owner.call("prepare", workload=workload)
     if not isinstance(problem, Problem):
         raise PluginError(f"prepare returned {type(problem).__name__}, not Problem")
+    if not 0 <= problem.items < 2**63:
+        raise PluginError(f"prepare returned a Problem of {problem.items:,} items")
+    if names := [name for name in problem.arrays if not isinstance(name, str)]:
+        raise PluginError(f"prepare returned the array {names[0]!r}; an array's name is text")
     return problem
 
 
@@ -36,6 +43,12 @@ def _is_pipe(file: Path | str) -> bool:
     return is_stream(Path(file)) and not Path(file).is_dir()
 
 
+def _is_amount(amount: Any) -> bool:
+    with contextlib.suppress(TypeError, ValueError):
+        return bool(0 <= amount <= MAX_WORK) and math.isfinite(amount)
+    return False
+
+
 def _amounts_of_work(declared: object) -> dict[str, float]:
     """What the `work` hook returned, by ceiling. Work of an unknown kind gets a warning."""
     amounts: dict[str, float] = defaultdict(float)
@@ -43,8 +56,10 @@ def _amounts_of_work(declared: object) -> dict[str, float]:
     for work in declared if isinstance(declared, list | tuple) else [declared]:
         if not isinstance(work, Work):
             raise PluginError(f"work returned {type(work).__name__}, not Work")
-        if not (hasattr(work.amount, "__float__") and 0 <= work.amount < math.inf):
-            raise PluginError(f"work gives {work.amount!r} as an amount; give a finite number")
+        if not _is_amount(work.amount):
+            raise PluginError(f"work gives {work.amount!r:.60} as an amount; give a finite number")
+        if not isinstance(work.ceiling, str):
+            raise PluginError(f"work gives {work.ceiling!r:.60} as a ceiling; give its name first")
         if work.ceiling not in get_args(Ceiling):
             fault = unknown("ceiling", work.ceiling, get_args(Ceiling))
             warnings.warn(
@@ -69,12 +84,17 @@ class PreparedWorkload:
         self.prepare_seconds = time.perf_counter() - start
         try:
             self.problem.save(folder)
+            self.digest = self.problem.digest()
+        except OSError as error:
+            raise InputError(
+                f"{folder.parent}: cannot hold the prepared input ({error.strerror or error}); set "
+                "TMPDIR to a folder that has room"
+            ) from None
         except (TypeError, ValueError) as error:
             raise PluginError(
                 f"prepare returned a Problem that cannot be saved ({error}); give it arrays of "
                 "numbers, and JSON values in params and info"
             ) from None
-        self.digest = self.problem.digest()
         self.items = self.problem.items
         self.answer_file = self._answer_path(self.digest)
         self.has_answer = False  # whether `answer_file` is known to hold the reference's answer
@@ -136,9 +156,10 @@ class PreparedWorkload:
     def summarize_answer(self) -> None:
         """Call the plugin's `summarize` and `work` hooks on the reference's answer."""
         arguments = {"problem": self.problem, "answer": load_answer(self.answer_file)}
-        self.summary = self.plugin.owner.call("summarize", **arguments)
-        if not isinstance(self.summary, str | None):
-            raise PluginError(f"summarize returned {type(self.summary).__name__}, not str")
+        summary = self.plugin.owner.call("summarize", **arguments)
+        if not isinstance(summary, str | None):
+            raise PluginError(f"summarize returned {type(summary).__name__}, not str")
+        self.summary = summary
         self.work = _amounts_of_work(self.plugin.owner.call("work", **arguments))
         self.is_summarized = True
 

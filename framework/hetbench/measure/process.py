@@ -25,15 +25,16 @@ from hetbench.support.cache import drop_damaged, note_written
 from hetbench.support.errors import CacheError
 from hetbench.support.files import cache_folder
 from hetbench.support.subprocesses import python_command
+from hetbench.support.system import fill_closed_streams
 from hetbench.worker.job import Job, ProcessResult
 from hetbench.worker.main import main
 
 REPORT_SECONDS = 1.0
 STANDARD_ERROR = 2
-CRASH_HINTS: dict[int, str] = {
-    signal.SIGKILL: "; the machine may be out of memory",
-    signal.SIGABRT: "; if malloc reported corruption, look for a write outside an array",
-    signal.SIGSEGV: "; look for an index past a buffer's end, or an argument of the wrong type",
+CRASH_HINTS = {
+    "SIGKILL": "; the machine may be out of memory",
+    "SIGABRT": "; if malloc reported corruption, look for a write outside an array",
+    "SIGSEGV": "; look for an index past a buffer's end, or an argument of the wrong type",
 }
 
 # Receives the current activity about once per second. An exception from it stops the process.
@@ -60,6 +61,7 @@ class WorkerProcess:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.has_answered = False  # whether a call of that job has been verified
+        fill_closed_streams()
         self._connection, self._worker_end = multiprocessing.Pipe()
         self._process: subprocess.Popen[bytes] | None = None
         self._cleanup = contextlib.ExitStack()  # of what a killed process cannot do itself
@@ -216,5 +218,5 @@ def run_process(job: Job, report: Report) -> ProcessResult:
 def _describe_exit(code: int) -> str:
     if code >= 0:
         return f"its process exited with status {code} before it gave an answer"
-    hint = CRASH_HINTS.get(-code, "")
-    return f"crashed with {signal.Signals(-code).name} ({signal.strsignal(-code)}){hint}"
+    name = signal.Signals(-code).name
+    return f"crashed with {name} ({signal.strsignal(-code)}){CRASH_HINTS.get(name, '')}"

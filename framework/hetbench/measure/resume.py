@@ -77,7 +77,11 @@ class ResumedRun:
 
     def reusable_rows(self, request: Request, report: Report) -> list[Row]:
         """The rows to keep. Their workloads are prepared again, to check the input digests."""
-        kept = []
+        kept, variants = [], {variant.name for variant in request.variants}
+        planned = {workload_key(workload.name, workload.params) for workload in request.workloads}
+        for number, row in enumerate(self._run.results, 1):
+            if row.variant not in variants or workload_key(row.workload, row.params) not in planned:
+                raise self._refusal(f"result {number} is of another variant or workload")
         for workload in request.workloads:
             key = workload_key(workload.name, workload.params)
             rows = [r for r in self._run.results if workload_key(r.workload, r.params) == key]

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hetbench.devices import cupti
-from hetbench.devices.info import available_memory
+from hetbench.devices.cores import available_memory
 from hetbench.measure.process import Report, VariantError, WorkerProcess, wait_for_gpu
 from hetbench.worker.job import Job, ProcessResult
 

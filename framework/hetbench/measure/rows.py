@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
+from hetbench.measure.checkpoint import stored_params
 from hetbench.measure.plan import Case, DeviceSlot
 from hetbench.measure.prepared import PreparedWorkload
 from hetbench.measure.process import VariantError
 from hetbench.plugin.declarations import Metric
 from hetbench.plugin.verifiers import Accuracy
-from hetbench.results.row import PHASES, Row
+from hetbench.results.row import PHASES, SAMPLED, Row
 from hetbench.results.statistics import median_of_medians, time_interval
 from hetbench.worker.clock import clock_name
 from hetbench.worker.job import ProcessResult
@@ -58,7 +58,7 @@ def build_row(
     return Row(
         plugin=prepared.plugin.description.name,
         workload=workload.name,
-        params={k: str(v) if isinstance(v, Path) else v for k, v in workload.params.items()},
+        params=stored_params(workload.params),
         seed=workload.seed,
         items=prepared.items,
         unit=prepared.plugin.description.unit,
@@ -82,7 +82,7 @@ def measured_fields(processes: Sequence[ProcessResult], items: int) -> Mapping[s
     unknown = {phase for one in processes for sample in one.samples for phase in sample.unknown}
     series = {
         phase: [[getattr(sample, phase) for sample in one.samples] for one in processes]
-        for phase in ("upload", "kernel", "download", "total")
+        for phase in SAMPLED
         if phase not in unknown
     }
     medians = {phase: median_of_medians(values) for phase, values in series.items()}

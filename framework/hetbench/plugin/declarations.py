@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, Literal, TypeVar, get_args
 
 from hetbench.devices.info import Backend, DeviceInfo, Inventory
@@ -192,6 +193,7 @@ class Plugin:
         if self.metric not in get_args(Metric):
             raise PluginError(str(unknown("metric", self.metric, get_args(Metric))))
         _check_variants(self.name, self.variants)
+        _check_types(self, unit=str, groups=Mapping, commands=Mapping)
         _check_members(self.name, self.workloads, Workload)
         _check_members(self.name, self.parameters, Parameter)
         if not any(v.name == REFERENCE and v.backend == "cpu" for v in self.variants):
@@ -201,7 +203,10 @@ class Plugin:
         if not self.workloads:
             raise PluginError(f"{self.name} declares no workload")
         declared = {parameter.name for parameter in self.parameters}
+        for parameter in self.parameters:
+            _check_types(parameter, type=Callable, minimum=Real | None, maximum=Real | None)
         for workload in self.workloads:
+            _check_types(workload, params=Mapping)
             if missing := sorted({*workload.params, *workload.needs} - declared):
                 raise PluginError(f"workload {workload.name} uses undeclared parameters {missing}")
             if missing := sorted({*workload.variants} - {one.name for one in self.variants}):
@@ -270,9 +275,18 @@ def _check_members(owner: str, members: Iterable[Any], kind: type) -> None:
     for member in members if isinstance(members, Iterable) else [None]:
         if not isinstance(member, kind):
             raise PluginError(f"{owner} needs a list of {kind.__name__}, not {members!r:.60}")
+        _check_types(member, name=str)
     for name, count in Counter(member.name for member in members).items():
         if count > 1:
             raise PluginError(f"{owner} has the duplicate {kind.__name__} {name!r}; rename one")
+
+
+def _check_types(declaration: Any, **types: Any) -> None:
+    """Check these fields, and the `summary` that every declaration has."""
+    for name, kind in {**types, "summary": str | None}.items():
+        if not isinstance(value := getattr(declaration, name), kind):
+            owner = f"{type(declaration).__name__} {declaration.name}"
+            raise PluginError(f"the {name} of {owner} cannot be {value!r:.60}")
 
 
 def _look_up(kind: str, name: str, known: Mapping[str, _T]) -> _T:

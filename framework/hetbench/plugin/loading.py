@@ -42,9 +42,9 @@ class HookModule:
         """Call a hook in this process. Its exception becomes a `PluginError` with file and line."""
         try:
             return getattr(self.hooks, hook)(**arguments)
-        except (HetbenchError, OSError):
+        except (HetbenchError, OSError, MemoryError):
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             name = self.description.name
             raise PluginError(f"{hook} of {name} {describe_exception(error)}") from error
 

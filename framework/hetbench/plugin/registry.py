@@ -12,6 +12,7 @@ from hetbench.plugin.declarations import Extension, Plugin, Variant
 from hetbench.plugin.loading import HookModule, load_origin
 from hetbench.plugin.sources import Source
 from hetbench.support.errors import InputError, PluginError, unknown
+from hetbench.support.system import refuse_windows
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ def load_plugin(name: str | Path, *, with_extensions: bool = True) -> LoadedPlug
     If `name` is an extension, the plugin that it extends is loaded with it. `with_extensions` also
     adds the variants of all installed extensions.
     """
+    refuse_windows()
     named = _load_named(str(name))
     if isinstance(named.description, Plugin):
         plugin = LoadedPlugin(named, named.description)

@@ -24,7 +24,7 @@ from hetbench.support.files import write_whole
 
 def write_page(runs: Mapping[str, Run], path: str | Path) -> None:
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    runs = _with_one_metric_per_plugin(runs)
+    runs = _with_one_metric_per_plugin(_encodable(dict(runs)))
     rows = [row for run in runs.values() for row in run.results]
     named = _named(runs)
     verified = [(name, row) for name, row in named if row.total]
@@ -50,6 +50,21 @@ def write_page(runs: Mapping[str, Run], path: str | Path) -> None:
         )
     with write_whole(path) as stream:
         stream.write(html.encode(errors="backslashreplace"))
+
+
+def _encodable(value: Any) -> Any:
+    """A copy whose text is valid Unicode, as matplotlib needs. A file's name need not be."""
+    match value:
+        case str():
+            return value.encode(errors="backslashreplace").decode()
+        case dict():
+            return {_encodable(key): _encodable(one) for key, one in value.items()}
+        case list() | tuple():
+            return list(map(_encodable, value))
+        case Run() | Row():
+            fields = vars(value).keys() - {"samples", "changes"}
+            return replace(value, **{name: _encodable(getattr(value, name)) for name in fields})
+    return value
 
 
 def _with_one_metric_per_plugin(runs: Mapping[str, Run]) -> dict[str, Run]:

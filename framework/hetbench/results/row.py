@@ -10,7 +10,8 @@ from hetbench.plugin.declarations import Metric
 from hetbench.support.errors import unknown
 
 Status = Literal["verified", "wrong", "failed", "skipped"]
-PHASES = ("init", "compile", "upload", "kernel", "download", "total")
+SAMPLED = ("upload", "kernel", "download", "total")  # the phases that each sample has
+PHASES = ("init", "compile", *SAMPLED)
 HELD_EVENTS = "held events"  # the `clock` of a GPU's row
 PRECISIONS = ("float32", "float64")  # the ceilings that count floating-point operations
 

@@ -75,7 +75,7 @@ def paired_ratio(
     share = LOOKS / (look * (look + 1)) / 2  # over all counts and both ratios, these add up to 1
     margin = _t_quantile(count - 1, 1 - error_rate * share) * stdev(logs) / count**0.5
     centre = fmean(logs)
-    return math.exp(centre), _exp_interval(math.exp(centre), centre, min(margin, MAX_MARGIN))
+    return math.exp(centre), _exp_interval(math.exp(centre), centre, margin)
 
 
 def median_interval(samples: Sequence[float]) -> Interval | None:
@@ -106,6 +106,7 @@ def _logs(processes: Processes) -> list[float]:
 
 def _exp_interval(estimate: float, centre: float, margin: float) -> Interval:
     """exp(centre ± margin), widened if necessary to contain the estimate that is shown with it."""
+    margin = min(margin, MAX_MARGIN)
     return min(math.exp(centre - margin), estimate), max(math.exp(centre + margin), estimate)
 
 

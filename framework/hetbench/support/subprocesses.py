@@ -8,6 +8,8 @@ import tempfile
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from hetbench.support.system import fill_closed_streams, refuse_windows
+
 _Result = TypeVar("_Result")
 
 
@@ -17,6 +19,7 @@ class SubprocessFailedError(Exception):
 
 def python_command(function: Callable[[], None]) -> tuple[list[str], dict[str, str]]:
     """The command and environment that call `function` with this process's import path."""
+    refuse_windows()
     code = f"from {function.__module__} import {function.__name__} as main; main()"
     path = os.pathsep.join(entry or os.curdir for entry in sys.path)
     return [sys.executable, "-P", "-c", code], {**os.environ, "PYTHONPATH": path}
@@ -29,6 +32,7 @@ def call_in_subprocess(
     variables: Mapping[str, str] | None = None,
 ) -> _Result:
     """Return `function(*arguments)`, computed in a fresh process with these extra `variables`."""
+    fill_closed_streams()
     command, environment = python_command(_answer_call)
     # The result comes back in a file, since drivers and plugins print to standard output.
     with tempfile.TemporaryFile() as result_file:

@@ -200,6 +200,8 @@ def _as_answer(answer: object) -> Answer:
         what = "an array" if isinstance(answer, np.ndarray) else reprlib.repr(answer)
         raise ContractError(f"run_kernel returned {what}, not a dict of NumPy arrays")
     for name, array in answer.items():
+        if not (isinstance(name, str) and name.isprintable()):
+            raise ContractError(f"run_kernel returned the key {name!r}; an array's name is text")
         if not isinstance(array, np.ndarray) or array.dtype.hasobject:
             raise ContractError(
                 f"run_kernel returned {name!r} as {type(array).__name__}, not as an array; it must "

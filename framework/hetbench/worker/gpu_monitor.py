@@ -28,7 +28,11 @@ class GpuMonitor:
             self._nvml = pynvml
             with contextlib.suppress(pynvml.NVMLError):
                 pynvml.nvmlInit()
-                self._gpu = pynvml.nvmlDeviceGetHandleByPciBusId(f"{info.identity}.0")
+                address, _, part = info.identity.partition("/")
+                if part:  # the whole card's energy and processes are not a MIG slice's
+                    self._gpu = pynvml.nvmlDeviceGetHandleByUUID(part)
+                else:
+                    self._gpu = pynvml.nvmlDeviceGetHandleByPciBusId(f"{address}.0")
         self._start_millijoules = self._query("TotalEnergyConsumption")
 
     def joules_used(self) -> float | None:
@@ -43,7 +47,8 @@ class GpuMonitor:
 
     def poll(self) -> bool:
         """Update `warnings`, and return whether the GPU is throttled. Call this between samples."""
-        reasons = self._query("CurrentClocksThrottleReasons") or 0
+        if (reasons := self._query("CurrentClocksEventReasons")) is None:
+            reasons = self._query("CurrentClocksThrottleReasons") or 0  # a driver before 535
         causes = [cause for bits, cause in THROTTLES.items() if reasons & bits]
         if causes and "throttle" not in self.warnings:
             clock = self._query("ClockInfo", self._nvml.NVML_CLOCK_SM)
@@ -68,7 +73,7 @@ class GpuMonitor:
 
     def _query(self, name: str, *arguments: Any) -> Any:
         """The result of NVML's `nvmlDeviceGet<name>`, or None if that is not available."""
-        if self._gpu is not None:
+        if self._gpu is not None and hasattr(self._nvml, f"nvmlDeviceGet{name}"):
             with contextlib.suppress(self._nvml.NVMLError):
                 return getattr(self._nvml, f"nvmlDeviceGet{name}")(self._gpu, *arguments)
         return None

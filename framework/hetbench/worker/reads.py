@@ -1,7 +1,6 @@
 """Notes which parts of a problem `setup` reads, since its state may depend on those alone."""
 
 import gc
-import resource
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -88,6 +87,8 @@ def used_arrays(folder: Path, use: Callable[[Problem], object]) -> set[str]:
     """
     problem = Problem.load(folder, mapped=True)
     files = {name: str((folder / f"{n}.npy").resolve()) for n, name in enumerate(problem.arrays)}
+    import resource  # which Windows lacks
+
     process, children = psutil.Process(), resource.getrusage(resource.RUSAGE_CHILDREN)
     use(problem)
     if process.children() or resource.getrusage(resource.RUSAGE_CHILDREN) != children:

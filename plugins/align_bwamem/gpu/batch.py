@@ -10,12 +10,12 @@ from align_bwamem.gpu.program import PREFIX_SUM_CHUNK, group_count
 from align_bwamem.gpu.resident import Resident
 from align_bwamem.gpu.structs import make_struct
 from align_bwamem.problem import alt_segments
-from hetbench import Accelerator, Array, Buffer, DeviceError, Problem
+from hetbench import Accelerator, Array, Buffer, DeviceMemoryError, Problem
 
 MAX_ELEMENTS = 2**31 - 1  # of any array, which the kernels index with 32 bits
 
 
-class TooLargeError(DeviceError):
+class TooLargeError(DeviceMemoryError):
     """A batch needs more memory than it may have."""
 
 

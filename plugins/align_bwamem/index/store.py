@@ -34,7 +34,7 @@ def index_reference(
         _require_file(reference)
     for path in index_paths(prefix).values():
         check_writable(path, reference)
-    with _locked(hashlib.sha256(bytes(prefix.resolve())).hexdigest()):
+    with _locked(hashlib.sha256(bytes(index_paths(prefix)[".bwt"].resolve())).hexdigest()):
         _build(str(reference), lambda: _read_genome(reference), prefix, threads)
 
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from align_bwamem.index import layout as bwa_layout
 from align_bwamem.problem import text_length_of
-from hetbench import Array, Device, DeviceError, Problem
+from hetbench import Array, Device, DeviceMemoryError, Problem
 from hetbench.jit import bare, inline, popcount
 
 BLOCK_SYMBOLS = 64
@@ -29,6 +29,10 @@ BLOCKS_PER_TASK = 1 << 18
 # The tables shrink until they fit this fraction of the free memory, or until the suffix array is
 # as sparse as bwa's.
 MEMORY_FRACTION = 0.5
+_ADVICE = (
+    "choose another device with --device, or use --variant reference, which reads the index from "
+    "its files"
+)
 # _NIBBLES[0, byte] has the low bits of the four symbols in a byte of bwa's BWT, and
 # _NIBBLES[1, byte] their high bits, with the first symbol in the lowest bit.
 _NIBBLES = np.array(
@@ -93,12 +97,16 @@ def choose_layout(
         else:
             break
     needed = sum(sizes) + problem.arrays["samples"].nbytes + problem.arrays["packed"].nbytes
-    if needed > free or max(sizes) > max_buffer_bytes:
-        raise DeviceError(
-            f"the index needs at least {needed / 2**20:,.1f} MiB on {device.info.name}, "
-            f"{max(sizes) / 2**20:,.1f} MiB of it in one buffer, and {free / 2**20:,.1f} MiB is "
-            "free; free some, choose a larger device with --device, or use --variant reference, "
-            "which reads the index from its files"
+    if needed > free:
+        raise DeviceMemoryError(
+            f"the index needs at least {needed / 2**20:,.1f} MiB on {device.info.name}, and "
+            f"{free / 2**20:,.1f} MiB is free; free some, {_ADVICE}"
+        )
+    if (largest := max(*sizes, problem.arrays["samples"].nbytes)) > max_buffer_bytes:
+        raise DeviceMemoryError(
+            f"the index needs {largest / 2**20:,.1f} MiB in one buffer, and OpenCL's limit on "
+            f"{device.info.name} is {max_buffer_bytes / 2**20:,.1f} MiB "
+            f"(CL_DEVICE_MAX_MEM_ALLOC_SIZE); {_ADVICE}"
         )
     return layout
 

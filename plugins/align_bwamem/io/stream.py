@@ -84,8 +84,8 @@ def align_all(runner: Runner, request: AlignRequest, inputs: Inputs, stream: Bin
         workers = Workers(device.threads, device.map)
         if device.info.is_gpu:  # its own threads copy uploads, which must not queue behind slices
             workers = stack.enter_context(new_workers(device.threads, WORKERS_NICENESS))
-        activity = f"{runner.variant.name} on {device.info.name}, reads"
-        progress = None if request.is_quiet else stack.enter_context(show_progress(activity))
+        shown = show_progress(_activity(runner))
+        progress = None if request.is_quiet else stack.enter_context(shown)
         aligner = _BatchAligner(runner, request, index, profile, workers, home)
 
         def write_all() -> None:
@@ -97,9 +97,13 @@ def align_all(runner: Runner, request: AlignRequest, inputs: Inputs, stream: Bin
                         stream.flush()
                     done += count
                     if progress:
-                        progress(done, None)
+                        progress(done, None, _activity(runner))
 
         home.serve_during(write_all)
+
+
+def _activity(runner: Runner) -> str:
+    return f"{runner.variant.name} on {runner.device.info.name}, reads"
 
 
 def _depth(request: AlignRequest, workers: Workers) -> int:
@@ -153,12 +157,15 @@ class _BatchAligner:
         return reads.size, self._workers(stages.POSTPROCESSING).run(write, [self._run(problem)])
 
     def _sam(self, reads: Reads, layout: Layout) -> Sequence[Array]:
-        request, variant = self.request, self.runner.variant
+        request = self.request
         problem = make_sam_problem(self.index, reads, layout, request.params, request.sam)
-        if variant.name == "reference":
+        if self.runner.variant.name == "reference":
             return [self._run(problem)["sam"]]
-        # An extension's variant need only find the regions.
-        runs_searches = variant.backend != "cpu" and not variant.provider
+
+        def runs_searches() -> bool:
+            """Asked after a run, as the first may fall back. An extension only finds regions."""
+            return self.runner.variant.backend != "cpu" and not self.runner.variant.provider
+
         workers = self._workers(stages.POSTPROCESSING)
         parts = to_records(problem, workers, self._run, runs_searches, request.batch_bases)
         return [part.text for part in parts]

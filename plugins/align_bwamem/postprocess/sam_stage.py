@@ -60,7 +60,7 @@ class Records(NamedTuple):
 
 def align_to_sam(problem: Problem, device: Device, run: Run) -> Answer:
     workers = Workers(device.threads, device.map)
-    parts = to_records(problem, workers, run, isinstance(device, Accelerator))
+    parts = to_records(problem, workers, run, lambda: isinstance(device, Accelerator))
     return {
         "byte_count": np.concatenate([np.empty(0, np.uint32), *(part.counts for part in parts)]),
         "sam": np.concatenate([np.empty(0, np.uint8), *(part.text for part in parts)]),
@@ -68,9 +68,13 @@ def align_to_sam(problem: Problem, device: Device, run: Run) -> Answer:
 
 
 def to_records(
-    problem: Problem, workers: Workers, run: Run, runs_searches: bool, run_bases: float = math.inf
+    problem: Problem,
+    workers: Workers,
+    run: Run,
+    runs_searches: Callable[[], bool],
+    run_bases: float = math.inf,
 ) -> Sequence[Records]:
-    """The records of each slice. Unless `runs_searches`, the CPU makes those of mate rescue.
+    """The records of each slice. Unless `runs_searches()`, the CPU makes those of mate rescue.
 
     The variant is given about `run_bases` bases at a time. If that is not all, `run` must return
     answers that its next call does not overwrite.
@@ -97,7 +101,7 @@ def to_records(
     parts = list(itertools.chain(*pending))
     if not has_pairs:
         return parts
-    searcher = search if runs_searches else None
+    searcher = search if runs_searches() else None
     rescues = plan_rescue(batch, parts, counted, layout.batch_bounds, settings, workers, searcher)
     return workers.run(lambda rescue: write(*rescue()), rescues)
 

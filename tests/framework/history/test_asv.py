@@ -51,6 +51,7 @@ class Device:
     def count(): return 2
     def name(self): return "Fake GPU"
     def get_attribute(self, _): return self.number
+    def compute_capability(self): return 9, 0
     def total_memory(self): return 1
 def init(): pass
 def get_driver_version(): return 13000
@@ -176,6 +177,7 @@ def test_two_gpus_keep_separate_histories_on_one_site(project):
     (fakes / "pycuda/__init__.py").touch()
     (fakes / "pycuda/driver.py").write_text(FAKE_PYCUDA)
     (fakes / "nvcc").touch(0o755)
+    (fakes / "nvcc").write_text("#!/bin/sh\necho sm_90")
     paths = {"PYTHONPATH": os.pathsep.join([str(fakes), *sys.path])}
     paths["PATH"] = f"{fakes}{os.pathsep}{os.environ['PATH']}"
     for number in (0, 1):
@@ -201,5 +203,7 @@ def test_asvs_environments_get_what_measuring_needs():
     needed = {re.match(r"[\w-]+", line)[0] for line in listed}
     unused = {"asv", "cloudpickle", "jinja2", "matplotlib", "ml-dtypes", "pandas"}
     brought_by_others = {"numpy", "rich"}
-    matrix = json.loads((ROOT / "asv.conf.json").read_text())["matrix"]["req"]
-    assert needed - unused - brought_by_others <= set(matrix)
+    conf = json.loads((ROOT / "asv.conf.json").read_text())
+    # A change to the matrix would rename the environment, and so start a new history.
+    installed = {*conf["matrix"]["req"], *" ".join(conf["install_command"]).split()}
+    assert needed - unused - brought_by_others <= installed

@@ -18,19 +18,24 @@ def gpu(backend, identity="0000:01:00"):
     ("reasons", "users", "phrases"),
     [(0x1, 1, []), (0x24, 1, ["power cap and heat, to 1200 of 1980 MHz"]), (0, 3, ["2 other"])],
 )
-def test_warnings_give_the_figure(monkeypatch, reasons, users, phrases):
+@pytest.mark.parametrize(("offered", "removed"), [("Event", "Throttle"), ("Throttle", "Event")])
+@pytest.mark.parametrize(("identity", "key"), [("0:1:0", "PciBusId"), ("0:1:0/MIG-1", "UUID")])
+def test_warnings_give_the_figure(
+    monkeypatch, reasons, users, phrases, offered, removed, identity, key
+):
+    monkeypatch.delattr(pynvml, f"nvmlDeviceGetCurrentClocks{removed}Reasons", raising=False)
     answers = {
         "Init": None,
-        "DeviceGetHandleByPciBusId": "handle",
-        "DeviceGetCurrentClocksThrottleReasons": reasons,
+        f"DeviceGetHandleBy{key}": "handle",
+        f"DeviceGetCurrentClocks{offered}Reasons": reasons,
         "DeviceGetTotalEnergyConsumption": 1,
         "DeviceGetClockInfo": 1200,
         "DeviceGetMaxClockInfo": 1980,
         "DeviceGetComputeRunningProcesses": [SimpleNamespace(usedGpuMemory=1 << 20)] * users,
     }
     for name, answer in answers.items():
-        monkeypatch.setattr(pynvml, f"nvml{name}", lambda *_, answer=answer: answer)
-    monitor = GpuMonitor(gpu("cuda"))
+        monkeypatch.setattr(pynvml, f"nvml{name}", lambda *_, answer=answer: answer, raising=False)
+    monitor = GpuMonitor(gpu("cuda", identity))
     assert monitor.poll() == (reasons == 0x24)
     assert len(monitor.warnings) == len(phrases)
     assert all(
