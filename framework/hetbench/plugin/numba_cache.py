@@ -20,6 +20,7 @@ from hetbench.plugin.sources import home_folder, numba_cache_folder
 from hetbench.support.cache import read_entry, try_to_store
 
 _folders: dict[Path, tuple[float, Path]] = {}  # by package: when its folder was found, and that
+_LOCATORS = caching.CompileResultCacheImpl._locator_classes
 _home_of = functools.cache(home_folder)
 
 
@@ -77,13 +78,15 @@ class _CheckedFiles:
         return Path(f"{self._base}.{digest}.nbc")
 
 
-class _Locator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
+class _Locator(_LOCATORS[0]):  # type: ignore[misc, valid-type]
+    """numba's locator for `CACHE_DIR`, whose name differs between versions."""
+
     def ensure_cache_path(self) -> None:
         """If this raised for a read-only cache, numba would use its own, which can be stale."""
 
 
 class _Implementation(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    _locator_classes = (_Locator, *caching.CompileResultCacheImpl._locator_classes)
+    _locator_classes = (_Locator, *_LOCATORS)
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]

@@ -8,6 +8,8 @@ from hetbench.report.charts import MARKERS, new_figure
 from hetbench.report.summary import Named
 from hetbench.results.row import PRECISIONS, Row
 
+AXIS_LIMIT = 1e40  # only an edited result file goes past it, and matplotlib would overflow
+
 
 def roofline(rows: Named) -> Figure | None:
     """None unless a row has both kinds of work. A device has a roof if its ceilings are known."""
@@ -16,6 +18,7 @@ def roofline(rows: Named) -> Figure | None:
         for name, row in rows
         if row.flops_per_second and row.bytes_per_second
     ]
+    points = [point for point in points if _fit_axes(*point[2:])]
     if not points:
         return None
     figure, axes = new_figure(4.2)
@@ -42,6 +45,10 @@ def roofline(rows: Named) -> Figure | None:
     return figure
 
 
+def _fit_axes(*values: float) -> bool:
+    return all(1 / AXIS_LIMIT < value < AXIS_LIMIT for value in values)
+
+
 def _roof(row: Row) -> tuple[str, tuple[float, float]] | None:
     """The label of the row's roof, its peak rate for the row's mix of precisions, and its slope."""
     amounts, rates = row.work_amounts or {}, row.ceiling_rates or {}
@@ -49,4 +56,6 @@ def _roof(row: Row) -> tuple[str, tuple[float, float]] | None:
     if not all(rates.get(name) for name in (*used, "copy")):
         return None
     peak = sum(amounts[name] for name in used) / sum(amounts[name] / rates[name] for name in used)
+    if not _fit_axes(peak, rates["copy"]):
+        return None
     return f"roof of {row.device_label}, {' and '.join(used)}", (peak, rates["copy"])

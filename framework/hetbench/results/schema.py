@@ -35,6 +35,11 @@ class Samples(TypedDict, total=False):
     total: Required[Annotated[list[Annotated[list[Total], _NOT_EMPTY]], _NOT_EMPTY]]
 
 
+@dataclasses.dataclass(frozen=True)
+class _Device(DeviceInfo):
+    memory_bytes: Count
+
+
 class _Machine(TypedDict, total=False):
     platform: str
     versions: dict[str, str]
@@ -42,12 +47,12 @@ class _Machine(TypedDict, total=False):
 
 class _Host(_Machine):
     host: str
-    devices: list[DeviceInfo]
+    devices: list[_Device]
 
 
 class Environment(_Machine, total=False):
     host: str
-    devices: list[DeviceInfo]
+    devices: list[_Device]
     hosts: list[_Host]
     refused: list[str]
     resumed: list[str]
