@@ -17,10 +17,16 @@ PIPED_WIDTH = 100
 VERDICT_STYLES = {"verified": "green", "wrong": "bold red", "failed": "bold red", "skipped": "dim"}
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Leave the exit status to the command. rich's own would be 1."""
+        raise BrokenPipeError
+
+
 def open_console(file: IO[str] | None = None) -> Console:
     """A console, by default on standard output. Nothing in users' names is read as markup."""
     plain: dict[str, Any] = {"file": file, "force_terminal": False, "force_jupyter": False}
-    console = Console(markup=False, highlight=False, emoji=False, **(plain if file else {}))
+    console = _Console(markup=False, highlight=False, emoji=False, **(plain if file else {}))
     if not console.is_terminal:
         console.width = PIPED_WIDTH
     return console

@@ -61,6 +61,14 @@ def test_an_output_that_cannot_be_written_is_one_error(redirection, argument, ca
     assert (done.returncode, done.stderr) == (2, f"error: {cause}\n")
 
 
+def test_a_pipe_with_no_reader_ends_a_table_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as pipe:
+        done = subprocess.run([*BENCH, "list"], stdout=pipe, stderr=subprocess.PIPE, check=False)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
 @pytest.mark.parametrize("name", ["loop", "loop/inside"])
 def test_a_loop_of_links_is_refused_wherever_a_path_goes(tmp_path, name):
     (tmp_path / "loop").symlink_to("loop")
