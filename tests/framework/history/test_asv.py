@@ -136,14 +136,13 @@ def project(shared_project):
 
 def test_a_history_with_a_slowdown_a_wrong_answer_and_a_new_variant(tmp_path):
     project = Project(tmp_path, borrows=False)
-    done = project.asv("run", "ALL", "--show-stderr", "-b", r"toy__(work|inserted|gpu).*total")
+    done = project.asv("run", "ALL", "--show-stderr", "-b", r"toy__(work|inserted).*total")
     assert "inserted is wrong: planted" in done.stdout, done.stdout + done.stderr
     work, inserted = project.totals("work"), project.totals("inserted")
     assert math.isnan(work[0])
     assert all(total >= FAST for total in work[1:3]) and all(total >= SLOW for total in work[3:])
     assert all(map(math.isnan, inserted[:2]))
     assert [total and total >= 3 * SLOW for total in inserted[2:]] == [True, None, True]
-    assert [math.isnan(total) for total in project.totals("gpu")] == [True] * len(HISTORY)
 
     assert project.asv("publish").returncode == 0
     site = project.folder / ".asv/html"
@@ -166,7 +165,10 @@ def test_continuous_fails_on_a_slowdown_from_samples_and_a_back_end_can_be_requi
     assert len(project.totals("work")) == 2
     assert project.columns["stats_repeat"][0] == 2  # asv took one sample from each process
     assert "uncommitted" not in done.stdout
-    done = project.asv("run", "--show-stderr", "-b", "toy__gpu", HETBENCH_ASV_REQUIRE="cuda")
+    on_gpu = ("run", f"{project.commits[2]}^!", "--show-stderr", "-b", "toy__gpu.*total")
+    assert project.asv(*on_gpu).returncode == 0
+    assert list(map(math.isnan, project.totals("gpu"))) == [True]  # skipped, for want of a GPU
+    done = project.asv(*on_gpu, HETBENCH_ASV_REQUIRE="cuda")
     assert done.returncode == 2
     assert "HETBENCH_ASV_REQUIRE asks for cuda" in done.stdout
 

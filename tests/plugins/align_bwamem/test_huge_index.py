@@ -79,6 +79,15 @@ def test_every_variant_at_hand(monkeypatch):
     huge = make_problem(lengthened(index, len(bases)), reads, options.DEFAULTS)
     assert min(right["position"].max(), huge.arrays["smaller"][3]) > 2**32
     monkeypatch.setattr(tables, "MEMORY_FRACTION", 0)  # so that no dense suffix array is made
+    # The variants would each fill 2 GiB with the same rank blocks.
+    make_blocks, made = tables.rank_blocks, {}
+
+    def rank_blocks(problem, layout, device):
+        if layout.superblock_shift not in made:
+            made[layout.superblock_shift] = make_blocks(problem, layout, device)
+        return made[layout.superblock_shift]
+
+    monkeypatch.setattr(tables, "rank_blocks", rank_blocks)
     for variant in ["reference", *VARIANTS]:
         if variant.partition("_")[0] not in inventory().missing:
             assert hooks.verify(huge, right, run(variant, huge)) is None, variant
