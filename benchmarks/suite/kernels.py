@@ -5,6 +5,7 @@ commit's hetbench has no generator, or lacks a plugin, variant or workload.
 """
 
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from asv_runner.benchmarks.mark import SkipNotImplemented
@@ -24,4 +25,6 @@ def __getattr__(name: str) -> type:
         raise SkipNotImplemented(f"this commit has no {name}")
 
     metrics = ("track_total", "track_kernel", "track_peak_device_memory")
-    return type(name, (), {**dict.fromkeys(metrics, skip), "setup_cache": lambda _: None})
+    # asv calls one class's `setup_cache` for the whole suite, so this must return what theirs do.
+    members = {**dict.fromkeys(metrics, skip), "setup_cache": lambda _: str(Path.cwd())}
+    return type(name, (), members)
