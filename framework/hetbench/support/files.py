@@ -32,15 +32,15 @@ def _cache_root() -> Path:
 
 
 @contextmanager
-def naming_cache(path: Path) -> Iterator[None]:
-    """If the block writes `path` and that is in the cache, a failure is a `CacheError`."""
+def naming_cache(path: Path, failure: type[Exception] = OSError) -> Iterator[None]:
+    """For a block that writes `path`. If that is in the cache, a `failure` is a `CacheError`."""
     try:
         yield
-    except (OSError, InputError) as error:
-        if isinstance(error, CacheError) or not path.is_relative_to(root := _cache_root()):
+    except failure as error:
+        if not path.is_relative_to(root := _cache_root()):
             raise
         cause = getattr(error, "strerror", None) or str(error).removeprefix(f"{path}: ")
-        cause = "Permission denied" if cause.startswith("no permission") else cause
+        cause = cause.partition(f" in {root}")[0]  # so that one warning serves for all its folders
         raise CacheError(
             f"{root}: cannot write in the cache folder ({cause}); delete it, or set "
             f"{CACHE_VARIABLE} to a folder that you can write and that has room"
@@ -70,13 +70,15 @@ def check_writable(path: Path, *inputs: Path) -> None:
 @contextmanager
 def write_whole(path: str | Path) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only if the block ends without an error."""
-    with naming_cache(Path(path)), _replacing(Path(path)) as stream:
+    path = Path(path)
+    with naming_cache(path, InputError):
+        check_writable(path)
+    with naming_cache(path), _replacing(path) as stream:
         yield stream
 
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[BinaryIO]:
-    check_writable(path)
     if is_stream(path):
         with path.open("ab") as stream:
             yield stream

@@ -40,7 +40,7 @@ def test_each_round_gives_one_sample_for_each_of_its_own_processes(suite, tmp_pa
     def compare(_plugin, processes, **_):
         measured.append(start := 10 * len(measured))
         times = [[start + n, start + n, 99] for n in range(1, processes + 1)]
-        return Run([row("my_cuda", 1.0, samples={"total": times, "kernel": times})])
+        return Run([row("my_cuda", start + 2, samples={"total": times, "kernel": times})])
 
     monkeypatch.setattr("hetbench.history.suite.compare", compare)
     monkeypatch.setattr("hetbench.history.suite._devices", lambda _: [])

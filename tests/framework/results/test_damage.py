@@ -136,3 +136,10 @@ def test_names_that_are_not_utf_8_reach_the_report_and_the_diff(tmp_path):
     assert bench_in_process("report", *paths, "-o", tmp_path / name).returncode == 0
     assert r"caf\udce91.json" in (tmp_path / name).read_text()
     assert bench_in_process("diff", *paths, "--markdown", tmp_path / name).returncode == 0
+
+
+def test_a_row_of_a_variant_that_was_not_asked_for_is_not_resumed(path):
+    command = ("compare", "--plugin", TOYS / "faulty.py", "--variant=raises", "--quick")
+    bench_in_process(*command, "--json", path)
+    path.write_text(path.read_text().replace('"variant": "raises"', '"variant": "raisez"'))
+    assert_refused(bench_in_process(*command, "--resume", path), "result 1 is of another variant")

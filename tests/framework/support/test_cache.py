@@ -186,3 +186,9 @@ def test_a_worker_that_cannot_write_the_cache_fails_no_variant(empty_cache, monk
     done = bench_in_process("compare", "--plugin", TOYS / "faulty.py", "--variant=right", "--quick")
     assert_refused(done, f"{empty_cache}: cannot write in the cache", "HETBENCH_CACHE")
     assert "failed" not in done.stdout
+
+
+def test_bad_input_is_not_blamed_on_the_cache_that_holds_the_output(empty_cache):
+    output = hetbench.cache_folder() / "out"
+    with pytest.raises(InputError, match=r"^bad reads$"), hetbench.write_whole(output):
+        raise InputError("bad reads")
