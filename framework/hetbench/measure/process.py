@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import signal
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from importlib.util import cache_from_source
@@ -15,21 +16,25 @@ from typing import Any
 import numpy as np
 import psutil
 
+from hetbench.devices.compiler import SCRATCH_VARIABLE, opencl_cache_folders
 from hetbench.devices.cores import thread_variables
 from hetbench.measure.locks import lock_gpu
 from hetbench.plugin.sources import numba_cache_folder
 from hetbench.results.row import Status
+from hetbench.support.cache import drop_damaged, note_written
+from hetbench.support.errors import CacheError
 from hetbench.support.files import cache_folder
 from hetbench.support.subprocesses import python_command
+from hetbench.support.system import fill_closed_streams
 from hetbench.worker.job import Job, ProcessResult
 from hetbench.worker.main import main
 
 REPORT_SECONDS = 1.0
 STANDARD_ERROR = 2
-CRASH_HINTS: dict[int, str] = {
-    signal.SIGKILL: "; the machine may be out of memory",
-    signal.SIGABRT: "; if malloc reported corruption, look for a write outside an array",
-    signal.SIGSEGV: "; look for an index past a buffer's end, or an argument of the wrong type",
+CRASH_HINTS = {
+    "SIGKILL": "; the machine may be out of memory",
+    "SIGABRT": "; if malloc reported corruption, look for a write outside an array",
+    "SIGSEGV": "; look for an index past a buffer's end, or an argument of the wrong type",
 }
 
 # Receives the current activity about once per second. An exception from it stops the process.
@@ -56,8 +61,10 @@ class WorkerProcess:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.has_answered = False  # whether a call of that job has been verified
+        fill_closed_streams()
         self._connection, self._worker_end = multiprocessing.Pipe()
         self._process: subprocess.Popen[bytes] | None = None
+        self._cleanup = contextlib.ExitStack()  # of what a killed process cannot do itself
 
     def run(self, job: Job, report: Report) -> ProcessResult:
         """Wait for the job's GPU, run the job and return its result; or raise `VariantError`."""
@@ -123,6 +130,8 @@ class WorkerProcess:
                     raise VariantError("failed", _describe_exit(self._process.wait())) from None
                 if isinstance(content, ProcessResult):
                     return content
+                if isinstance(content, CacheError):
+                    raise content
                 if status == "waiting":
                     return None
                 if status != "running":
@@ -156,6 +165,7 @@ class WorkerProcess:
         self._process = None
         self._connection.close()
         self._worker_end.close()
+        self._cleanup.close()
 
     def _signal(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError):
@@ -164,14 +174,21 @@ class WorkerProcess:
 
     def _start(self) -> None:
         command, environment = python_command(main)
-        environment["NUMBA_CACHE_DIR"] = str(numba_cache_folder(self.job.variant_file))
+        scratch = tempfile.TemporaryDirectory(prefix="hetbench-", ignore_cleanup_errors=True)
+        environment[SCRATCH_VARIABLE] = self._cleanup.enter_context(scratch)
+        # This is for a plugin's own `numba.njit(cache=True)`.
+        plain_numba = numba_cache_folder(self.job.variant_file) / "plain"
+        environment["NUMBA_CACHE_DIR"] = self._checked_cache(plain_numba)
+        if self.job.device.backend == "opencl":  # the device checks these when it is opened
+            for folder in opencl_cache_folders().values():
+                self._cleanup.callback(note_written, folder)
         environment |= thread_variables(self.job.threads)
         # Containers often have no bytecode, and forbid writing any beside the source. Importing
         # the libraries then takes several times as long, in every process.
         has_bytecode = Path(cache_from_source(np.__file__)).is_file()
         if not has_bytecode and environment.get("PYTHONDONTWRITEBYTECODE"):
             del environment["PYTHONDONTWRITEBYTECODE"]
-            environment["PYTHONPYCACHEPREFIX"] = str(cache_folder("bytecode"))
+            environment["PYTHONPYCACHEPREFIX"] = self._checked_cache(cache_folder("bytecode"))
         with self._worker_end as end:
             self._process = subprocess.Popen(
                 [*self.job.sanitizer, *command, str(end.fileno()), str(os.getpid())],
@@ -181,6 +198,11 @@ class WorkerProcess:
                 stdout=STANDARD_ERROR,  # keeps a plugin's prints out of our tables
                 start_new_session=True,  # so that only the parent receives Ctrl-C
             )
+
+    def _checked_cache(self, folder: Path) -> str:
+        drop_damaged(folder)
+        self._cleanup.callback(note_written, folder)
+        return str(folder)
 
 
 def wait_for_gpu(job: Job, report: Report) -> contextlib.AbstractContextManager[None]:
@@ -196,5 +218,5 @@ def run_process(job: Job, report: Report) -> ProcessResult:
 def _describe_exit(code: int) -> str:
     if code >= 0:
         return f"its process exited with status {code} before it gave an answer"
-    hint = CRASH_HINTS.get(-code, "")
-    return f"crashed with {signal.Signals(-code).name} ({signal.strsignal(-code)}){hint}"
+    name = signal.Signals(-code).name
+    return f"crashed with {name} ({signal.strsignal(-code)}){CRASH_HINTS.get(name, '')}"

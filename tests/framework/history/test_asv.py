@@ -51,6 +51,7 @@ class Device:
     def count(): return 2
     def name(self): return "Fake GPU"
     def get_attribute(self, _): return self.number
+    def compute_capability(self): return 9, 0
     def total_memory(self): return 1
 def init(): pass
 def get_driver_version(): return 13000
@@ -135,14 +136,13 @@ def project(shared_project):
 
 def test_a_history_with_a_slowdown_a_wrong_answer_and_a_new_variant(tmp_path):
     project = Project(tmp_path, borrows=False)
-    done = project.asv("run", "ALL", "--show-stderr", "-b", r"toy__(work|inserted|gpu).*total")
+    done = project.asv("run", "ALL", "--show-stderr", "-b", r"toy__(work|inserted).*total")
     assert "inserted is wrong: planted" in done.stdout, done.stdout + done.stderr
     work, inserted = project.totals("work"), project.totals("inserted")
     assert math.isnan(work[0])
     assert all(total >= FAST for total in work[1:3]) and all(total >= SLOW for total in work[3:])
     assert all(map(math.isnan, inserted[:2]))
     assert [total and total >= 3 * SLOW for total in inserted[2:]] == [True, None, True]
-    assert [math.isnan(total) for total in project.totals("gpu")] == [True] * len(HISTORY)
 
     assert project.asv("publish").returncode == 0
     site = project.folder / ".asv/html"
@@ -165,7 +165,10 @@ def test_continuous_fails_on_a_slowdown_from_samples_and_a_back_end_can_be_requi
     assert len(project.totals("work")) == 2
     assert project.columns["stats_repeat"][0] == 2  # asv took one sample from each process
     assert "uncommitted" not in done.stdout
-    done = project.asv("run", "--show-stderr", "-b", "toy__gpu", HETBENCH_ASV_REQUIRE="cuda")
+    on_gpu = ("run", f"{project.commits[2]}^!", "--show-stderr", "-b", "toy__gpu.*total")
+    assert project.asv(*on_gpu).returncode == 0
+    assert list(map(math.isnan, project.totals("gpu"))) == [True]  # skipped, for want of a GPU
+    done = project.asv(*on_gpu, HETBENCH_ASV_REQUIRE="cuda")
     assert done.returncode == 2
     assert "HETBENCH_ASV_REQUIRE asks for cuda" in done.stdout
 
@@ -176,6 +179,7 @@ def test_two_gpus_keep_separate_histories_on_one_site(project):
     (fakes / "pycuda/__init__.py").touch()
     (fakes / "pycuda/driver.py").write_text(FAKE_PYCUDA)
     (fakes / "nvcc").touch(0o755)
+    (fakes / "nvcc").write_text("#!/bin/sh\necho sm_90")
     paths = {"PYTHONPATH": os.pathsep.join([str(fakes), *sys.path])}
     paths["PATH"] = f"{fakes}{os.pathsep}{os.environ['PATH']}"
     for number in (0, 1):
@@ -201,5 +205,7 @@ def test_asvs_environments_get_what_measuring_needs():
     needed = {re.match(r"[\w-]+", line)[0] for line in listed}
     unused = {"asv", "cloudpickle", "jinja2", "matplotlib", "ml-dtypes", "pandas"}
     brought_by_others = {"numpy", "rich"}
-    matrix = json.loads((ROOT / "asv.conf.json").read_text())["matrix"]["req"]
-    assert needed - unused - brought_by_others <= set(matrix)
+    conf = json.loads((ROOT / "asv.conf.json").read_text())
+    # A change to the matrix would rename the environment, and so start a new history.
+    installed = {*conf["matrix"]["req"], *" ".join(conf["install_command"]).split()}
+    assert needed - unused - brought_by_others <= installed
