@@ -1,6 +1,7 @@
 """The `bench motif` command."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, BinaryIO
@@ -103,19 +104,18 @@ def motif(
         )
     _check_outputs(output, logo, [fasta, control] if control else [fasta])
     runner = hetbench.Runner("motif_pb", variant=variant, device=device, threads=threads)
-    activity = f"searching with {runner.variant.name} on {runner.device.info.name}"
     if output_format == Format.starts:
         mutations = default_mutations(lengths[0]) if mutations is None else mutations
         check_length_and_mutations(lengths[0], mutations)
         peaks.check_centre(centre, lengths[0])
         records = peaks.trim_to_centre(Fasta.read(fasta, mask_lower_case=mask_lower_case), centre)
         problem = records.to_problem(lengths[0], mutations, strands)
-        with hetbench.show_progress(activity) as progress:
+        with _show_progress(runner) as progress:
             answer = runner.run(problem, progress)
         with hetbench.open_output(output) as stream:
             write_starts(stream, problem, answer, records.offsets)
         return
-    with hetbench.show_progress(activity) as progress:
+    with _show_progress(runner) as progress:
         findings = api.find_motifs(
             fasta,
             length,
@@ -141,6 +141,15 @@ def motif(
         stream.write(formats.to_bytes(api.format_motifs(findings, output_format, sites=sites)))
     if logo:
         api.save_logo(findings, logo)
+
+
+@contextmanager
+def _show_progress(runner: hetbench.Runner) -> Iterator[Callable[[float, float], None]]:
+    def activity() -> str:  # the runner may fall back to another variant
+        return f"searching with {runner.variant.name} on {runner.device.info.name}"
+
+    with hetbench.show_progress(activity()) as progress:
+        yield lambda done, total: progress(done, total, activity())
 
 
 def _check_outputs(output: Path | None, logo: Path | None, inputs: list[Path]) -> None:

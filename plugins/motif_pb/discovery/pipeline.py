@@ -11,7 +11,7 @@ import numpy as np
 from hetbench import Array, Runner
 from hetbench.sequences import AMBIGUOUS
 from motif_pb import patterns
-from motif_pb.discovery import enrichment, matrix, ranking, sampling, similarity, sites
+from motif_pb.discovery import enrichment, matrix, ranking, similarity, sites
 from motif_pb.discovery.candidates import MIN_REFINED, CandidateFinder
 from motif_pb.discovery.dataset import Dataset
 from motif_pb.discovery.findings import Findings, Motif
@@ -128,14 +128,25 @@ class Pipeline:
             if not new or (len(listed) == top and (masking_round or top == 1)):
                 break
             masked += new
-        if not self._finder.sample or sampling.RANKED.holds(self._whole.sequences):
+        if not self._finder.sample:
             return listed
-        for pattern, length, *_ in listed:
-            scorer = self._whole_scorer(length)
-            optimum = ranking.hill_climb(np.array([pattern]), scorer.for_refinement())
-            candidates += self._test(optimum, scorer)
+        for candidate in listed:
+            candidates += self._refine_on_all(candidate)
             progress.on_batch()
         return self._distinct(_best_first(candidates))
+
+    def _refine_on_all(self, candidate: Candidate) -> list[Candidate]:
+        """Climb to a local optimum on all sequences. Then add or drop bases while that gains."""
+        scorer = self._whole_scorer(candidate.length)
+        optimum = ranking.hill_climb(np.array([candidate.pattern]), scorer.for_refinement())
+        tried, best = _best_first([candidate, *self._test(optimum, scorer)]), None
+        while tried[0] != best and tried[0].stands_out:
+            pattern, length, *_ = best = tried[0]
+            for other in (one for one in (length - 1, length + 1) if one in self.settings.lengths):
+                scorer = self._whole_scorer(other)
+                resized = patterns.resized(np.array([pattern]), length, other)
+                tried = _best_first([*tried, *self._test(scorer.canonical(resized), scorer)])
+        return tried[:1]
 
     def _whole_scorer(self, length: int) -> ranking.Scorer:
         return self._scorer(self._whole.scoring_set(length), length)
