@@ -25,6 +25,7 @@ from mutants import Mutant, draw
 CHALLENGER, SCAFFOLD = "examples/motif_challenger/motif_challenger/", "scaffolded/src/scaffolded/"
 MOTIF, ALIGN = "plugins/motif_pb/kernels/", "plugins/align_bwamem/kernels/"
 SEARCH = "motif_pb --workload 9.2 --variant {}"
+BIT_SLICED = SEARCH + " -p method=bit_sliced"
 READS = "align_bwamem --variant {} -p genome_length=50000 -p n_reads=300"
 # For each target: its quota, a regular expression for its files, and what follows `--plugin`, with
 # {} for the back end. The two kernels that scan in full for each neighbour get fewer bases.
@@ -39,8 +40,8 @@ TARGETS = {
         CHALLENGER + "neighbours.h",
         CHALLENGER + "hooks.py --workload 9.2 --variant my_{} -p bases=150",
     ),
-    "branch": (22, MOTIF + "branch.h", SEARCH),
-    "bit_sliced": (14, MOTIF + "bit_sliced.h", SEARCH),
+    "branch": (22, MOTIF + "(branch|near_windows).h", BIT_SLICED),
+    "bit_sliced": (14, MOTIF + "(bit_sliced|rows|tables).h", BIT_SLICED),
     "pattern": (12, MOTIF + "pattern.h", SEARCH),
     "paper": (10, MOTIF + "paper.h", SEARCH + "_paper -p bases=150"),
     "histogram": (12, MOTIF + "histogram.h", "motif_pb --workload tally --variant {}"),
@@ -48,7 +49,8 @@ TARGETS = {
     "chaining": (7, ALIGN + "(chaining|btree|chain_filter|introsort|prefix_sum).h", READS),
     "extension": (10, ALIGN + "(extension|smith_waterman|regions).h", READS + " -p stage=extend"),
 }
-CONDITIONS = {"#if LENGTH <= 16": True}  # with the arguments above
+# Which of these hold, with the arguments above.
+CONDITIONS = {"#if LENGTH <= 16": True, "#if TENSOR_CORES": False, "#if !TENSOR_CORES": True}
 NUMBERS_PER_TARGET = 1000  # mutant 3002 is the third drawn for the fourth target
 OUTCOMES = {1: "caught", None: "past the limit", 0: "survived"}  # by exit status
 ROOT = Path(__file__).resolve().parent.parent

@@ -16,7 +16,7 @@ CHECKERS = {
 }
 
 
-def bench_under(checker, folder, *arguments):
+def bench_under(checker, folder, *arguments, program=BENCH):
     """The command's standard output, and what the checker found."""
     if checker == "oclgrind":
         prefix = [require_program("oclgrind"), "--data-races", "--uniform-writes"]
@@ -25,7 +25,7 @@ def bench_under(checker, folder, *arguments):
         tool = shutil.which("compute-sanitizer") or pytest.skip("compute-sanitizer is not on PATH")
         prefix = [tool, "--tool", checker, "--target-processes", "all"]
         prefix += ["--log-file", folder / "%p.log"]
-    command = [*prefix, *BENCH, *arguments]
+    command = [*prefix, *program, *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     if checker == "oclgrind":

@@ -72,9 +72,9 @@ def shared(name):
 
 
 @functools.cache
-def runner(plugin, variant):
+def runner(plugin, variant, **options):
     require(hetbench.installed_plugins()[plugin].variant(variant).backend)
-    return hetbench.Runner(plugin, variant=variant)
+    return hetbench.Runner(plugin, variant=variant, options=options)
 
 
 def install(site, package, **entry_points):

@@ -4,9 +4,10 @@
 """
 
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,14 +21,19 @@ DEFAULT_TILE_ROWS = 8
 OPTIONS = (
     Option("block", DEFAULT_BLOCK, "threads per block, a multiple of 32", minimum=32, maximum=1024),
     Option("tile_rows", DEFAULT_TILE_ROWS, "rows of 128 windows per tile", minimum=1, maximum=8),
+    Option("method", "auto", "how near windows are found", ("auto", "tensor_cores", "bit_sliced")),
 )
 
-# These three constants must agree with `kernels/branch.h` and `kernels/bit_sliced.h`.
+# These constants must agree with the headers in `kernels/`.
 STARTS_PER_BLOCK = 32
 WINDOWS_PER_ROW = 128
 THREADS_PER_ROW = 16  # in `build_tables`
+MAX_TENSOR_TILE_ROWS = 6
+TENSOR_SLOTS = 12
+FIRST_TENSOR_CORES = 80  # the compute capability that brought the 1-bit product; others emulate it
 
-DEFAULT_WARPS = DEFAULT_BLOCK // STARTS_PER_BLOCK
+# The compute capabilities on which the tensor cores were measured to be the faster method.
+FAST_TENSOR_CORES: tuple[int, ...] = ()
 MIN_BLOCKS_PER_SM = 3
 BUILD_TABLES_BLOCK = 64
 FIXED_SHARED_BYTES = 2048  # reserved for the shared arrays of `branch` other than `slots`
@@ -47,91 +53,129 @@ class LaunchShape(NamedTuple):
     comparisons_per_sm: float  # the target for one launch
 
 
-def setup(
-    problem: Problem,
-    device: Accelerator,
-    block: int = DEFAULT_BLOCK,
-    tile_rows: int = DEFAULT_TILE_ROWS,
-) -> Search:
-    _compile(problem, device, block, tile_rows)
-    return functools.partial(search, block=block, tile_rows=tile_rows)
+class Tuning(NamedTuple):
+    """The variant's options."""
+
+    block: int = DEFAULT_BLOCK
+    tile_rows: int = DEFAULT_TILE_ROWS
+    method: str = "auto"
 
 
-def _compile(
-    problem: Problem, device: Accelerator, block: int, tile_rows: int
-) -> tuple[Program, int]:
-    """The program for this motif length and number of sequences, and the block size of `branch`.
+class Limits(NamedTuple):
+    """What the kernel's macros depend on, of a device."""
 
-    The default block size shrinks to fit the device and the number of sequences. Any other block
-    size is used exactly, or refused.
-    """
-    length, sequence_count = problem.params["l"], len(problem.arrays["records"])
-    is_default = block == DEFAULT_BLOCK
-    warps = min(DEFAULT_WARPS, sequence_count) if is_default else block // STARTS_PER_BLOCK
-    limits = (device.max_shared_bytes, device.max_block)
-    defines = kernel_defines(length, sequence_count, *limits, warps, tile_rows)
+    max_shared_bytes: int
+    max_block: int
+    compute_capability: int
+
+
+class InputShape(NamedTuple):
+    """What the kernel's macros depend on, of a problem."""
+
+    length: int
+    sequence_count: int
+    mean_rows: int  # of windows, in a sequence
+
+
+Compiled = tuple[Program, dict[str, int]]  # a program and its macros
+
+
+def setup(problem: Problem, device: Accelerator, **options: Any) -> Search:
+    # A `Runner` passes later problems to the same state, and they may need other programs.
+    compiled_for = functools.cache(functools.partial(_compile, device, Tuning(**options)))
+    compiled_for(_shape(problem, _sequence_bounds(problem)))
+    return functools.partial(search, compiled_for=compiled_for)
+
+
+def _shape(problem: Problem, bounds: Array) -> InputShape:
+    length, count = problem.params["l"], len(bounds) - 1
+    return InputShape(length, count, round(bounds.item(-1) / count) - (length - 1))
+
+
+def _compile(device: Accelerator, tuning: Tuning, shape: InputShape) -> Compiled:
+    limits = Limits(device.max_shared_bytes, device.max_block, device.compute_capability)
+    defines = kernel_defines(shape, limits, tuning)
     fitted_block = STARTS_PER_BLOCK * defines["WARPS_PER_BLOCK"]
-    if block % STARTS_PER_BLOCK:
-        raise InputError(f"block must be a multiple of {STARTS_PER_BLOCK}, not {block}")
-    if block not in (DEFAULT_BLOCK, fitted_block):
+    if tuning.block % STARTS_PER_BLOCK:
+        raise InputError(f"block must be a multiple of {STARTS_PER_BLOCK}, not {tuning.block}")
+    if tuning.block not in (DEFAULT_BLOCK, fitted_block):
         raise InputError(
-            f"{device.info.name} has room for a block of {fitted_block} threads, not {block}"
+            f"{device.info.name} has room for a block of {fitted_block} threads, not {tuning.block}"
         )
-    return device.compile(f"{KERNELS}/tuned{device.suffix}", defines), fitted_block
+    return device.compile(f"{KERNELS}/tuned{device.suffix}", defines), defines
 
 
-@functools.cache
-def kernel_defines(
-    length: int,
-    sequence_count: int,
-    max_shared_bytes: int,
-    max_block: int,
-    warps: int | None = None,
-    tile_rows: int = DEFAULT_TILE_ROWS,
-) -> dict[str, int]:
-    """The macros that `kernels/branch.h` needs. The device's limits may allow fewer `warps`."""
+def kernel_defines(shape: InputShape, limits: Limits, tuning: Tuning) -> dict[str, int]:
+    """The macros that `kernels/branch.h` needs.
+
+    The default block size shrinks to fit the number of sequences, and any shrinks to the limits.
+    """
+    length, sequence_count, mean_rows = shape
+    capability, max_block = limits.compute_capability, limits.max_block
+    is_automatic = tuning.method == "auto" and capability in FAST_TENSOR_CORES
+    if is_automatic or tuning.method == "tensor_cores":
+        # A short tile costs almost as much as a full one, so a sequence's tiles are made equal.
+        tiles = math.ceil(mean_rows / min(tuning.tile_rows, MAX_TENSOR_TILE_ROWS))
+        tile_rows, tile_slots = math.ceil(mean_rows / tiles), TENSOR_SLOTS
+        own = {"TENSOR_CORES": 1, "COMPUTE_CAPABILITY": capability, "SPARE_ROWS": tile_rows + 1}
+        max_block = max_block if capability >= FIRST_TENSOR_CORES else STARTS_PER_BLOCK
+    else:
+        tile_rows, tile_slots = tuning.tile_rows, 4 * tuning.tile_rows
+        own = {"TENSOR_CORES": 0, "DISTANCE_PLANES": length.bit_length(), "SPARE_ROWS": 0}
     gain_planes = (2 * sequence_count).bit_length()
-    # A thread's slots hold a tile's marks, and later three substitutions' gains and a score.
-    slots = max(4 * tile_rows, 3 * gain_planes + 1)
-    max_threads = min(max_block, (max_shared_bytes - FIXED_SHARED_BYTES) // (4 * slots))
-    wanted_warps = warps or min(DEFAULT_WARPS, sequence_count)
-    return {
+    # A thread's slots serve a tile, and later hold three substitutions' gains and a score.
+    slots = max(tile_slots, 3 * gain_planes + 1)
+    max_threads = min(max_block, (limits.max_shared_bytes - FIXED_SHARED_BYTES) // (4 * slots))
+    warps = tuning.block // STARTS_PER_BLOCK
+    if tuning.block == DEFAULT_BLOCK:
+        warps = min(warps, sequence_count)
+    return own | {
         "LENGTH": length,
-        "DISTANCE_PLANES": length.bit_length(),
         "GAIN_PLANES": gain_planes,
-        "WARPS_PER_BLOCK": min(wanted_warps, max_threads // STARTS_PER_BLOCK),
+        "WARPS_PER_BLOCK": min(warps, max_threads // STARTS_PER_BLOCK),
         "TILE_ROWS": tile_rows,
         "SLOTS_PER_THREAD": slots,
         "MIN_BLOCKS_PER_SM": MIN_BLOCKS_PER_SM,
     }
 
 
-def search(problem: Problem, device: Accelerator, block: int, tile_rows: int) -> Answer:
-    program, block = _compile(problem, device, block, tile_rows)
-    length, text_size = problem.params["l"], len(problem.arrays["text"])
-    bounds = _sequence_bounds(problem.arrays["bounds"], length)
-    parts = (bounds, problem.arrays["starts"], problem.arrays["text"])  # one upload, not three
-    input_buffer = device.upload(np.frombuffer(b"".join(part.data for part in parts), np.uint8))
-    rows, packed_entries = int(bounds[-1, 1]), text_size // 32 + 1
-    mismatch_table = device.empty((4 * rows, 4), np.uint32)  # each entry of the three is a uint4
-    valid_windows = device.empty((rows, 4), np.uint32)
-    packed_text = device.empty((packed_entries, 4), np.uint32)
-    sequence_count, start_count = np.uint32(len(bounds) - 1), np.uint32(problem.items)
-    tables = (mismatch_table, valid_windows, packed_text)
-    arguments = (input_buffer, sequence_count, start_count, *tables)
-    threads = max(THREADS_PER_ROW * rows, packed_entries)
+def search(
+    problem: Problem, device: Accelerator, compiled_for: Callable[[InputShape], Compiled]
+) -> Answer:
+    bounds, text = _sequence_bounds(problem), problem.arrays["text"]
+    program, defines = compiled_for(_shape(problem, bounds))
+    parts = (bounds, problem.arrays["starts"], text)  # one upload, not three
+    input_buffer = device.upload(np.frombuffer(b"".join([part.data for part in parts]), np.uint8))
+    sequence_count, rows = len(bounds) - 1, bounds.item(-1)
+    table_rows = rows + defines["SPARE_ROWS"]
+    threads = THREADS_PER_ROW * table_rows
+    if defines["TENSOR_CORES"]:
+        window_entries = WINDOWS_PER_ROW * (rows - sequence_count * (problem.params["l"] - 1))
+    else:
+        window_entries = len(text) // 32 + 1
+        threads = max(threads, window_entries)
+    # The match table, the valid windows and the windows. Each entry is a uint4.
+    tables = [device.empty((n, 4), np.uint32) for n in (4 * table_rows, table_rows, window_entries)]
+    counts = (np.uint32(sequence_count), np.uint32(problem.items))
+    arguments: list[Buffer | np.generic] = [input_buffer, *counts, *tables]
     device.launch(program, "build_tables", *arguments, threads=threads, block=BUILD_TABLES_BLOCK)
-    comparisons_per_start = text_size * max(problem.params["k"], 1)
+    block = STARTS_PER_BLOCK * defines["WARPS_PER_BLOCK"]
+    comparisons_per_start = len(text) * max(problem.params["k"], 1)
     shape = LaunchShape(block, STARTS_PER_BLOCK, comparisons_per_start, COMPARISONS_PER_SM)
     return launch_branch(device, program, problem, (*tables, input_buffer), shape)
 
 
-def _sequence_bounds(bounds: Array, length: int) -> Array:
+def _sequence_bounds(problem: Problem) -> Array:
     """The kernels' `SequenceBound` array: each sequence's first text position and table row."""
-    windows = bounds[1:] - bounds[:-1] - length  # no + 1, as a sequence ends with a separator
+    bounds, length = problem.arrays["bounds"], problem.params["l"]
+    # A sequence has its size minus l windows, as it ends with a separator. Its rows are those of
+    # the windows, rounded up, and l - 1 more.
+    rows = bounds[1:] - bounds[:-1]
+    rows += (WINDOWS_PER_ROW - 1) * length - 1
+    rows //= WINDOWS_PER_ROW
     table = np.zeros((len(bounds), 2), np.uint32)
     table[:, 0] = bounds
-    table[1:, 1] = ((windows + WINDOWS_PER_ROW - 1) // WINDOWS_PER_ROW + length - 1).cumsum()
+    np.add.accumulate(rows, out=table[1:, 1])
     return table
 
 

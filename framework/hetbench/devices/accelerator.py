@@ -41,6 +41,7 @@ class Accelerator(Device, ABC):
     max_shared_bytes: int  # per block, if declared in the kernel
     max_dynamic_shared_bytes: int  # per block, if asked for at the launch
     max_buffer_bytes: int
+    compute_capability = 0  # of an NVIDIA GPU, such as 90 for 9.0
 
     def __init__(self, info: DeviceInfo, threads: int) -> None:
         super().__init__(info, threads)

@@ -105,6 +105,7 @@ class CudaDevice(Accelerator):
         self.max_dynamic_shared_bytes = gpu.max_shared_memory_per_block_optin
         self.max_buffer_bytes = info.memory_bytes
         self._architecture = architecture_for(gpu.compute_capability())
+        self.compute_capability = int(self._architecture.removeprefix("sm_"))
         self._spare_events: list[tuple[Any, Any]] = []
 
     def synchronize(self) -> None:

@@ -178,6 +178,9 @@ class OpenClDevice(Accelerator):
         self.max_block = native.max_work_group_size
         self.max_shared_bytes = self.max_dynamic_shared_bytes = native.local_mem_size
         self.max_buffer_bytes = native.max_mem_alloc_size
+        if NVIDIA_QUERIES in native.extensions:
+            major, minor = native.compute_capability_major_nv, native.compute_capability_minor_nv
+            self.compute_capability = 10 * major + minor
 
     def synchronize(self) -> None:
         queues = self._foreign_queues.to_wait_for()

@@ -1,66 +1,67 @@
-// Bit-sliced Hamming distances: one thread compares its pattern with 128 windows at once, using
-// only logic operations and no population count.
+// Finds a tile's near windows on any device, with logic operations and no population count.
 //
-// The host defines LENGTH, and DISTANCE_PLANES, the number of bits in LENGTH.
+// Thread mapping. Each thread works alone, on its own pattern. The 32 threads of a warp have the
+// same tile, so their loops over rows are equally long and their loads are broadcasts.
 //
-// A sequence's windows are laid out in `rows` rows of 128 one-bit columns, column by column, so
-// that window = column * rows + row. Position i of the windows in row r is then position 0 of the
-// windows in row r + i. So a table of rows + LENGTH - 1 rows serves every position with no shifts:
+// A pattern's bases select one entry from each of LENGTH consecutive rows of the match table. Full
+// adders sum their complements, column by column, into the bit planes of 128 distances. That costs
+// less than two logic operations per position for every 32 windows. The thread marks the windows
+// that may be near in its slots, and then visits each in the packed text.
 //
-//     mismatch_table[row][base], bit `column`:   text[column * rows + row] != base
-//
-// A pattern's bases select one entry from each of LENGTH consecutive rows. Full adders sum those
-// entries, column by column, into the bit planes of 128 distances. That costs less than two logic
-// operations per position for every 32 windows.
-//
-// The `build_tables` kernel fills the table before the search. Each thread writes one byte (eight
-// columns) of a row, so 16 threads share a row and none has to combine its bits with another's.
+// The host defines DISTANCE_PLANES, the number of bits in LENGTH. TILE_ROWS is at most 8, so that
+// a tile's marks fill at most 32 slots.
 #ifndef BIT_SLICED_H
 #define BIT_SLICED_H
 
-#include "pattern.h"
+#include "near_windows.h"
 
-typedef uint4 RowBits;  // one bit for each of a row's 128 columns
+// One entry of the packed text. Entry e has the low and high planes of positions 32e to 32e + 31 in
+// x and y, and those of the next 32 positions in z and w. Entries overlap so that any window takes
+// a single load, and the packed text is small enough to stay in cache.
+typedef uint4 PackedText;
+
+DEVICE PackedText pack_text(GLOBAL const u8 *RESTRICT text, u32 text_size, u32 entry) {
+    u64 low = 0, high = 0;
+#pragma unroll
+    for (u32 offset = 0; offset < 64; offset++) {
+        u32 base = text[LESSER(32 * entry + offset, text_size - 1)];
+        low = low << 1 | (base & 1);
+        high = high << 1 | (base >> 1 & 1);
+    }
+    return make_uint4((u32)(low >> 32), (u32)(high >> 32), (u32)low, (u32)high);
+}
+
+// The LENGTH bits that begin at bit `position % 32`, from the top, of two consecutive words.
+DEVICE u32 extract_plane(u32 first, u32 second, u32 position) {
+    return (u32)((((u64)first << 32 | second) << position % 32) >> 32) >> (32 - LENGTH);
+}
+
+// The window at a position of the text, given entry `position / 32` of the packed text.
+DEVICE Pattern extract_window(PackedText entry, u32 position) {
+    Pattern window = {extract_plane(entry.x, entry.z, position),
+                      extract_plane(entry.y, entry.w, position)};
+    return window;
+}
 
 // The Hamming distances from one pattern to the 128 windows of a row.
 typedef struct {
     RowBits plane[DISTANCE_PLANES];  // least significant bit first
 } Distances;
 
-// Where a sequence begins, in the text and in the mismatch table. An array of these has one extra
-// element, which marks the end of the last sequence.
-typedef struct {
-    u32 position, row;
-} SequenceBound;
-
-// The kernels' `input` is one buffer, because one upload is quicker than three:
-//
-//     SequenceBound bounds[sequence_count + 1];  u32 starts[start_count];  u8 text[];
-DEVICE GLOBAL const u32 *input_starts(GLOBAL const SequenceBound *input, u32 sequence_count) {
-    return (GLOBAL const u32 *)(input + sequence_count + 1);
-}
-
-// The number of rows that a sequence's windows occupy.
-DEVICE u32 window_rows(SequenceBound begin, SequenceBound end) {
-    return end.row - begin.row - (LENGTH - 1);
-}
-
 DEVICE RowBits repeat_word(u32 word) { return make_uint4(word, word, word, word); }
 
 DEVICE bool any_set(RowBits bits) { return (bits.x | bits.y | bits.z | bits.w) != 0; }
 
-#define MAJORITY(a, b, c) (((a) & (b)) | ((c) & ((a) | (b))))  // the carry of a full adder
-
 // The distances from the pattern with these `bases` to the windows of a row. Once the loops are
 // unrolled, every branch is decided at compile time, and a tree of carry-save adders remains.
-DEVICE Distances row_distances(GLOBAL const RowBits *RESTRICT mismatch_table, u32 row,
+DEVICE Distances row_distances(GLOBAL const RowBits *RESTRICT match_table, u32 row,
                                const u32 *bases) {
     Distances sum;
     RowBits pending[DISTANCE_PLANES];  // a term that waits for another, to share a full adder
 #pragma unroll
     for (int position = 0; position < LENGTH; position++) {
         // With a 32-bit index and then a constant offset, the address takes one multiply-add.
-        RowBits carry = (mismatch_table + (4 * row + bases[position]))[4 * position];
+        RowBits carry = ~(match_table + (4 * row + bases[position]))[4 * position];
         int earlier_terms = position;  // the terms that this plane has had; -1 ends the carries
 #pragma unroll
         for (int plane = 0; plane < DISTANCE_PLANES; plane++) {
@@ -107,49 +108,127 @@ DEVICE RowBits columns_within(const Distances *distances, RowBits columns, u32 l
     return result & columns;
 }
 
-// Fills one byte (eight columns) of a row of the mismatch table, and the same byte of
-// `valid_windows`, which marks the columns that hold LENGTH unambiguous bases.
-DEVICE void fill_table_byte(GLOBAL const u8 *RESTRICT text,
-                            GLOBAL const SequenceBound *RESTRICT bounds, u32 sequence_count,
-                            u32 row, u32 byte, GLOBAL u8 *mismatch_table,
-                            GLOBAL u8 *valid_windows) {
-    u32 sequence = 0;  // the one that the row belongs to, by binary search
-    for (u32 stride = 1u << highest_bit(sequence_count); stride; stride /= 2)
-        if (sequence + stride < sequence_count && bounds[sequence + stride].row <= row)
-            sequence += stride;
-    SequenceBound begin = bounds[sequence], end = bounds[sequence + 1];
-    u32 rows = window_rows(begin, end), low = 0, high = 0, valid = 0;
-    u32 separator = end.position - 1;  // ambiguous, so a window that runs off the end is invalid
-#pragma unroll
-    for (u32 bit = 0; bit < 8; bit++) {
-        u32 position = begin.position + (8 * byte + bit) * rows + row - begin.row;
-        u32 base = text[LESSER(position, separator)], all_codes = base;
-#pragma unroll
-        for (u32 offset = 1; offset < LENGTH; offset++)
-            all_codes |= text[LESSER(position + offset, separator)];
-        low |= (base & 1) << bit;
-        high |= (base >> 1 & 1) << bit;
-        valid |= (u32)(all_codes < AMBIGUOUS) << bit;
+// Adds a window to the summary if it is near. It must not be closer than `min_distance`.
+DEVICE void add_window(NearWindows *summary, Pattern pattern, Pattern window) {
+    u32 low = pattern.low ^ window.low, high = pattern.high ^ window.high;
+    u32 distance = popcount32(low | high);
+    if (distance <= summary->min_distance + 1) {
+        summary->near[0] |= low & ~high;
+        summary->near[1] |= ~low & high;
+        summary->near[2] |= low & high;
     }
-    for (u32 base = 0; base < 4; base++)
-        mismatch_table[(4 * (u64)row + base) * sizeof(RowBits) + byte] =
-            (base & 1 ? ~low : low) | (base & 2 ? ~high : high);
-    valid_windows[row * sizeof(RowBits) + byte] = valid;
+    if (distance == summary->min_distance) {
+        summary->nearest[0] |= low & ~high;
+        summary->nearest[1] |= ~low & high;
+        summary->nearest[2] |= low & high;
+    }
 }
 
-// Builds `mismatch_table` and `valid_windows` with 16 threads per row, and `packed_text` with one
-// thread per entry.
-KERNEL void build_tables(GLOBAL const SequenceBound *RESTRICT input, u32 sequence_count,
-                         u32 start_count, GLOBAL u8 *RESTRICT mismatch_table,
-                         GLOBAL u8 *RESTRICT valid_windows,
-                         GLOBAL PackedText *RESTRICT packed_text) {
-    GLOBAL const u8 *text = (GLOBAL const u8 *)(input_starts(input, sequence_count) + start_count);
-    SequenceBound end = input[sequence_count];
-    u32 thread = thread_in_grid(), row = thread / sizeof(RowBits);
-    if (row < end.row)
-        fill_table_byte(text, input, sequence_count, row, thread % sizeof(RowBits), mismatch_table,
-                        valid_windows);
-    if (thread <= end.position / 32) packed_text[thread] = pack_text(text, end.position, thread);
+// Marks the windows of a tile that may be near, with one bit per window and four slots per row.
+// Returns a bit mask of the slots whose marks must be visited.
+//
+// The visits wait until the whole tile is marked. By then most early marks are known to be too far,
+// and the warp waits for its busiest thread once per tile instead of once per row.
+DEVICE u32 mark_tile(GLOBAL const RowBits *RESTRICT match_table,
+                     GLOBAL const RowBits *RESTRICT valid_windows, u32 first_row, u32 rows,
+                     const u32 *bases, NearWindows *summary, LOCAL u32 *slots) {
+    // The marked slots of the rows that reach min_distance, and of the other rows.
+    u32 min_distance = summary->min_distance, in_nearest_rows = 0, in_other_rows = 0;
+#pragma unroll 1
+    for (u32 row = 0; row < rows; row++) {
+        Distances distances = row_distances(match_table, first_row + row, bases);
+        u32 row_minimum = min_row_distance(&distances, valid_windows[first_row + row]);
+        if (row_minimum < min_distance) {
+            in_other_rows = row_minimum + 1 == min_distance ? in_nearest_rows : 0;
+            in_nearest_rows = 0;
+            min_distance = row_minimum;
+        }
+        RowBits near = columns_within(&distances, valid_windows[first_row + row],
+                                      LESSER(min_distance + 1, (u32)LENGTH));
+        slots[(4 * row + 0) * BLOCK_SIZE] = near.x;
+        slots[(4 * row + 1) * BLOCK_SIZE] = near.y;
+        slots[(4 * row + 2) * BLOCK_SIZE] = near.z;
+        slots[(4 * row + 3) * BLOCK_SIZE] = near.w;
+        u32 marked_slots = LESSER(near.x, 1u) + 2 * LESSER(near.y, 1u) + 4 * LESSER(near.z, 1u) +
+                           8 * LESSER(near.w, 1u);
+        if (row_minimum == min_distance)
+            in_nearest_rows |= marked_slots << 4 * row;
+        else
+            in_other_rows |= marked_slots << 4 * row;
+    }
+    lower_min_distance(summary, min_distance);
+    return in_nearest_rows | in_other_rows;
+}
+
+// An iterator over a thread's marked windows. In the functions below, the tile begins at
+// `tile_position` in the text, and the windows of adjacent columns are `stride` positions apart.
+typedef struct {
+    u32 unvisited_slots;  // a bit mask
+    u32 marks;            // those left in the current slot
+    u32 slot_position;    // the text position of the window at that slot's bit 0
+} MarkIterator;
+
+// Moves on to the next marked slot, if the current one has no marks left.
+DEVICE void refill_marks(MarkIterator *iterator, u32 tile_position, u32 stride,
+                         LOCAL const u32 *slots) {
+    u32 slot = highest_bit(iterator->unvisited_slots | 1), marks = slots[slot * BLOCK_SIZE];
+    KEEP(marks);  // an unconditional load is faster than a branch
+    bool advances = !iterator->marks && iterator->unvisited_slots;
+    iterator->slot_position =
+        advances ? tile_position + slot % 4 * 32 * stride + slot / 4 : iterator->slot_position;
+    iterator->unvisited_slots ^= advances ? 1u << slot : 0;
+    iterator->marks = advances ? marks : iterator->marks;
+}
+
+// Removes one mark, and returns its window's position in the text.
+DEVICE u32 pop_mark(MarkIterator *iterator, u32 stride) {
+    u32 column = highest_bit(iterator->marks);
+    iterator->marks ^= 1u << column;
+    return iterator->slot_position + column * stride;
+}
+
+// Adds each marked window to the summary, while the next window is being loaded.
+DEVICE void visit_marks(GLOBAL const PackedText *RESTRICT packed_text, u32 tile_position,
+                        u32 stride, u32 marked_slots, Pattern pattern, NearWindows *summary,
+                        LOCAL const u32 *slots) {
+    if (!marked_slots) return;
+    MarkIterator iterator = {marked_slots, 0, 0};
+    refill_marks(&iterator, tile_position, stride, slots);
+    u32 position = pop_mark(&iterator, stride);
+    PackedText entry = packed_text[position / 32];
+    refill_marks(&iterator, tile_position, stride, slots);
+    while (iterator.marks) {
+        Pattern window = extract_window(entry, position);
+        position = pop_mark(&iterator, stride);
+        entry = packed_text[position / 32];
+        refill_marks(&iterator, tile_position, stride, slots);
+        add_window(summary, pattern, window);
+    }
+    add_window(summary, pattern, extract_window(entry, position));
+}
+
+// A pattern in the form that `add_tile` takes.
+typedef struct {
+    Pattern pattern;
+    u32 bases[LENGTH];
+} Query;
+
+DEVICE void prepare_query(Query *query, Pattern pattern, LOCAL u32 *slots) {
+    query->pattern = pattern;
+#pragma unroll
+    for (int position = 0; position < LENGTH; position++) {
+        query->bases[position] = base_at(pattern, position);
+        KEEP(query->bases[position]);
+    }
+}
+
+// Adds a tile's near windows to the summary of its sequence.
+DEVICE void add_tile(NearWindows *summary, const Query *query, Tables tables, Tile tile,
+                     LOCAL u32 *slots) {
+    u32 marked_slots = mark_tile(tables.match_table, tables.valid_windows, tile.first_row,
+                                 tile.rows, query->bases, summary, slots);
+    visit_marks(tables.windows, tile.position, tile.stride, marked_slots, query->pattern, summary,
+                slots);
 }
 
 #endif

@@ -26,32 +26,21 @@ typedef struct {
     Pattern pattern;
 } ScoredPattern;
 
-// One entry of the packed text. Entry e has the low and high planes of positions 32e to 32e + 31 in
-// x and y, and those of the next 32 positions in z and w. Entries overlap so that any window takes
-// a single load, and the packed text is small enough to stay in cache.
-typedef uint4 PackedText;
-
-DEVICE PackedText pack_text(GLOBAL const u8 *RESTRICT text, u32 text_size, u32 entry) {
-    u64 low = 0, high = 0;
+// The window that begins at `bases`.
+DEVICE Pattern read_window(GLOBAL const u8 *RESTRICT bases) {
+    Pattern window = {0, 0};
 #pragma unroll
-    for (u32 offset = 0; offset < 64; offset++) {
-        u32 base = text[LESSER(32 * entry + offset, text_size - 1)];
-        low = low << 1 | (base & 1);
-        high = high << 1 | (base >> 1 & 1);
+    for (int position = 0; position < LENGTH; position++) {
+        window.low = window.low << 1 | (bases[position] & 1);
+        window.high = window.high << 1 | (bases[position] >> 1 & 1);
     }
-    return make_uint4((u32)(low >> 32), (u32)(high >> 32), (u32)low, (u32)high);
-}
-
-// The LENGTH bits that begin at bit `position % 32`, from the top, of two consecutive words.
-DEVICE u32 extract_plane(u32 first, u32 second, u32 position) {
-    return (u32)((((u64)first << 32 | second) << position % 32) >> 32) >> (32 - LENGTH);
-}
-
-// The window at a position of the text, given entry `position / 32` of the packed text.
-DEVICE Pattern extract_window(PackedText entry, u32 position) {
-    Pattern window = {extract_plane(entry.x, entry.z, position),
-                      extract_plane(entry.y, entry.w, position)};
     return window;
+}
+
+// A bit mask of the positions at which the pattern has this base.
+DEVICE u32 positions_of(Pattern pattern, u32 base) {
+    return (base & 1 ? pattern.low : ~pattern.low) & (base & 2 ? pattern.high : ~pattern.high) &
+           ALL_POSITIONS;
 }
 
 DEVICE u32 base_at(Pattern pattern, int position) {

@@ -1,2 +1,2 @@
-// OpenCL entry point of the `opencl` variant. The kernels are in branch.h and bit_sliced.h.
+// OpenCL entry point of the `opencl` variant. The kernels are in branch.h and tables.h.
 #include "branch.h"

@@ -1,6 +1,7 @@
-// CUDA entry point of the `cuda` variant. The kernels are in branch.h and bit_sliced.h.
+// CUDA entry point of the `cuda` variant. The kernels are in branch.h and tables.h.
 #include "hetbench.h"
 
+#if !TENSOR_CORES
 // Bitwise operators on uint4, which OpenCL has built in and CUDA lacks.
 #define ELEMENTWISE(op)                                                    \
     DEVICE uint4 operator op(uint4 a, uint4 b) {                           \
@@ -10,5 +11,6 @@ ELEMENTWISE(&)
 ELEMENTWISE(|)
 ELEMENTWISE(^)
 DEVICE uint4 operator~(uint4 a) { return make_uint4(~a.x, ~a.y, ~a.z, ~a.w); }
+#endif
 
 #include "branch.h"

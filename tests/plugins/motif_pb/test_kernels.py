@@ -1,5 +1,7 @@
 """The kernels under nvcc, Oclgrind and compute-sanitizer."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -8,20 +10,32 @@ from hetbench.devices.kernel_source import KernelSource
 from hetbench.devices.nvcc import compile_cubin
 from hetbench.sequences import decode
 from motif_pb import find_motifs, format_motifs
-from motif_pb.gpu import KERNELS, kernel_defines
+from motif_pb.gpu import KERNELS, InputShape, Limits, Tuning, kernel_defines
 from support import bench, require_program, runner
 
 HISTOGRAM = KERNELS / "histogram.cu"
 
 
 @pytest.mark.parametrize(
-    "path", sorted({*KERNELS.glob("*.cu")} - {HISTOGRAM}), ids=lambda p: p.name
+    ("file", "capability", "length", "sequences", "rows"),
+    [
+        ("paper", 90, 1, 1, 1),
+        ("paper", 90, 32, 1_000_000, 1),
+        ("tuned", 75, 1, 1, 1),
+        ("tuned", 75, 32, 1_000_000, 9),
+        ("tuned", 80, 15, 20, 2),
+        ("tuned", 90, 1, 1, 1),
+        ("tuned", 90, 32, 1_000_000, 5),
+    ],
 )
-@pytest.mark.parametrize(("length", "sequences"), [(1, 1), (15, 20), (32, 1_000_000)])
-def test_nvcc_compiles(path, length, sequences):
+def test_nvcc_compiles(file, capability, length, sequences, rows):
     require_program("nvcc")
-    source = KernelSource(path, kernel_defines(length, sequences, 48 << 10, 1024))
-    assert "branch" in compile_cubin(source, "sm_90").kernels
+    tuning = Tuning(method="tensor_cores" if capability >= 80 else "auto")
+    limits = Limits(48 << 10, 1024, capability)
+    defines = kernel_defines(InputShape(length, sequences, rows), limits, tuning)
+    assert defines["TENSOR_CORES"] == (capability >= 80)
+    source = KernelSource(KERNELS / f"{file}.cu", defines)
+    assert "branch" in compile_cubin(source, f"sm_{capability}").kernels
 
 
 def test_nvcc_compiles_the_scoring_kernel():
@@ -57,3 +71,35 @@ def test_no_race_or_stray_access(tmp_path, checker, suffix):
     output, findings = bench_under(checker, tmp_path, *arguments, variant)
     assert findings == []
     assert output == bench(*arguments, "--variant=reference").stdout != ""
+
+
+# With 400 and 200 bases, tiles have three rows, and the first sequence has a short second tile.
+BY_METHOD = """
+import sys
+import numpy as np
+import hetbench
+from motif_pb import hooks, problem
+
+variant, method, length, *sizes = sys.argv[1:]
+random = np.random.default_rng(0)
+sequences = [random.integers(4, size=int(size), dtype=np.uint8) for size in sizes]
+sequences[0][40] = 4
+whole = problem.from_sequences(sequences, int(length), 2)
+starts = whole.arrays["starts"][:: whole.items // 29][:30]
+some = hetbench.Problem({**whole.arrays, "starts": starts}, len(starts), whole.params)
+chosen = hetbench.Runner("motif_pb", variant=variant, options={"method": method, "tile_rows": 3})
+expected = hetbench.Runner("motif_pb", variant="reference").run(some)
+print(hooks.verify(some, expected, chosen.run(some)))
+"""
+
+
+@pytest.mark.parametrize(
+    ("checker", "method"),
+    [("oclgrind", "tensor_cores"), *((one, "bit_sliced") for one in CHECKERS if one != "oclgrind")],
+)
+@pytest.mark.parametrize(("length", "sizes"), [(7, [400, 200]), (32, [90, 32, 50])])
+def test_the_method_that_is_not_the_default(tmp_path, checker, method, length, sizes):
+    """Oclgrind runs the tensor cores' code with their operations emulated."""
+    arguments = map(str, (CHECKERS[checker], method, length, *sizes))
+    program = [sys.executable, "-c", BY_METHOD]
+    assert bench_under(checker, tmp_path, *arguments, program=program) == ("None\n", [])

@@ -14,11 +14,17 @@ from motif_pb.problem import from_fasta, from_sequences
 from support import runner, shared
 
 TUNED = ["cpu", "cuda", "opencl"]
-VARIANTS = [*TUNED, "cuda_paper", "opencl_paper"]
+VARIANTS = [*TUNED, "cuda_paper", "opencl_paper", "cuda bit_sliced"]
+
+
+def runner_of(variant):
+    """A second word names a `method`, which the default would leave untested on some GPUs."""
+    name, _, method = variant.partition(" ")
+    return runner("motif_pb", name, method=method) if method else runner("motif_pb", name)
 
 
 def run(variant, problem, progress=None):
-    chosen = runner("motif_pb", variant)
+    chosen = runner_of(variant)
     answer = chosen.run(problem, progress)
     copy = {name: array.copy() for name, array in answer.items()}
     chosen.device.begin_sample(0xF7)
@@ -93,6 +99,11 @@ def test_cpu_agrees_at_every_length(length):
     assert_matches_reference("cpu", from_sequences(sequences, length, min(length, 3), "both"))
 
 
+@pytest.mark.parametrize("sizes", [[5] * 31, [5] * 32, [5] * 33, [70, 3, 200] * 25])
+def test_cpu_agrees_across_groups_of_sequences(sizes):
+    assert_matches_reference("cpu", from_sequences(random_sequences(0, sizes), 3, 2))
+
+
 EDGES = {
     "one very long sequence": (random_sequences(1, [7, 70_000, 30, 8, 129]), 7, 2),
     "a single sequence": (random_sequences(2, [300]), 7, 2),
@@ -133,7 +144,7 @@ def test_a_long_search_is_cut_up_and_reports_progress(variant, monkeypatch):
     )
     monkeypatch.setattr(gpu, "COMPARISONS_PER_SM", 1)
     monkeypatch.setattr(gpu_paper, "COMPARISONS_PER_SM", 1)
-    is_gpu = runner("motif_pb", variant).device.info.is_gpu
+    is_gpu = runner_of(variant).device.info.is_gpu
     problem = from_sequences(random_sequences(9, [16_000 if is_gpu else 500] * 5), 7, 1)
     reports = []
     answer = run(variant, problem, lambda *report: reports.append(report))
@@ -150,7 +161,7 @@ def test_answers_of_an_independent_implementation(variant, line):
     assert len(lines) == 11
     case = list(csv.DictReader(lines, delimiter="\t"))[line]
     problem = from_fasta(shared(case["file"]), int(case["l"]), int(case["k"]), case["strands"])
-    is_slow = variant not in TUNED and not runner("motif_pb", variant).device.info.is_gpu
+    is_slow = variant not in TUNED and not runner_of(variant).device.info.is_gpu
     if is_slow and problem.items > 5000:  # `cpu`, which gets every start below, stands in
         problem = some_starts(problem, 500)
         assert hooks.verify(problem, run("cpu", problem), run(variant, problem)) is None
