@@ -1,7 +1,9 @@
 """motif_pb's `cpu` variant beside a bare vectorised minimum-distance scan, in pairs per second.
 
 The scan finds each start's least distance to all windows and nothing else, so it is what a
-population count for each pair can give on one core. Usage: motif_bare_scan.py [WORKLOAD]
+population count for each pair can give on one core.
+
+Usage: motif_bare_scan.py [WORKLOAD [KEY=VALUE]...]
 """
 
 import sys
@@ -39,8 +41,14 @@ def bare_rate() -> float:
 
 
 def cpu_rate(workload: str, threads: int) -> float:
+    params = dict(setting.split("=", 1) for setting in sys.argv[2:])
     run = hetbench.compare(
-        "motif_pb", workloads=[workload], variants=["cpu"], threads=threads, processes=1
+        "motif_pb",
+        workloads=[workload],
+        params=params,
+        variants=["cpu"],
+        threads=threads,
+        processes=1,
     )
     if not run.ok:
         sys.exit("the cpu variant was not verified")

@@ -82,7 +82,7 @@ def motif(
         bool, Option("--search-all", help="Search a large input whole, and not a sample of it.")
     ] = False,
     mask_lower_case: Annotated[
-        bool, Option("--mask-lower-case", help="Take lower case for masked repeats, and skip it.")
+        bool, Option("--mask-lower-case", help="Skip lower-case bases, which mark repeats.")
     ] = False,
     centre: Annotated[
         int | None,
@@ -94,7 +94,7 @@ def motif(
     ] = False,
 ) -> None:
     """Find motifs by Pattern Branching, in up to 50 million bases and a million sequences."""
-    lengths = parse_lengths(length)
+    lengths, output = parse_lengths(length), None if str(output) == "-" else output
     if output_format == Format.starts and (
         len(lengths) > 1 or control or logo or genome_coordinates
     ):

@@ -25,7 +25,7 @@ from motif_pb.tally.problem import is_tally
 MODULES = {
     Variant("reference", "cpu", "a full scan of packed windows for each neighbour"): "reference",
     Variant("cpu", "cpu", "distances updated from step to step, vectorised and threaded"): "cpu",
-    Variant("cuda", "cuda", "bit-sliced distances, all neighbours in one pass", gpu.OPTIONS): "gpu",
+    Variant("cuda", "cuda", "1-bit distances, all neighbours in one pass", gpu.OPTIONS): "gpu",
     Variant("opencl", "opencl", "the same kernels as cuda", gpu.OPTIONS): "gpu",
     Variant(
         "cuda_paper", "cuda", "the published mapping: one thread per start", gpu_paper.OPTIONS

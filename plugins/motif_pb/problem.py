@@ -79,18 +79,19 @@ class Fasta:
             problem = from_sequences(self.sequences, length, mutations, strands)
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from None
-        self.warn_about_input(problem.arrays["records"], length, strands)
+        self.warn_about_input(problem.arrays["records"], [length], strands)
         return problem
 
-    def warn_about_input(self, records: Array, length: int, strands: str) -> None:
-        """Warn if not all records are among these, or if both strands of RNA are searched."""
+    def warn_about_input(self, records: Array, lengths: Sequence[int], strands: str) -> None:
+        """Warn if the longest length has only these records, or for both strands of RNA."""
         left_out = np.setdiff1d(np.arange(len(self.names)), [*records.tolist(), *self.repeats])
         if left_out.size:
             named, others = left_out[:MAX_NAMES_IN_WARNING], left_out.size - MAX_NAMES_IN_WARNING
             listed = [f"{self.names[record]!r} (line {self.lines[record]})" for record in named]
             more = f" and {others:,} more" if others > 0 else ""
+            where = ", at each length that is too long for them," if len(lengths) > 1 else ""
             warn(
-                f"{self.path}: left out the records that lack {length} "
+                f"{self.path}: left out{where} the records that lack {lengths[-1]} "
                 f"unambiguous bases in a row: {', '.join(listed)}{more}"
             )
         if self.is_rna and strands == "both":

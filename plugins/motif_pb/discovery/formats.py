@@ -59,7 +59,7 @@ def table(findings: Findings, sites: bool = False) -> str:
     ]
     if tested:
         lines.append(
-            f"That takes {SIGNIFICANT_BITS:.2f} bits (p <= {SIGNIFICANCE_LEVEL}), "
+            f"Standing out takes {SIGNIFICANT_BITS:.2f} bits (p <= {SIGNIFICANCE_LEVEL}), "
             "after allowing for every pattern and length searched."
         )
     if findings.sample:

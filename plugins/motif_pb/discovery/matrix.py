@@ -16,7 +16,8 @@ from motif_pb.discovery.sequence_sets import SequenceSet
 from motif_pb.discovery.sites import closest_windows
 
 MAX_ROUNDS = 20
-BACKGROUND_BASES = 1 << 20  # are enough to place a threshold; there is always one replicate
+# The threshold is set against as many replicates as fit in this many bases, and at least one.
+BACKGROUND_BASES = 1 << 20
 PSEUDOCOUNT = 2  # sites' worth of the input's composition, which is added to each position
 UNITS_PER_NAT = 1000  # scores are integers, so that ties are exact
 

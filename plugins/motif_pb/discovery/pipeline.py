@@ -54,7 +54,7 @@ class Pipeline:
         longest = settings.lengths[-1]
         if not (records := sequences.with_windows(longest).records).size:
             raise no_window_error(longest, fasta.path)
-        fasta.warn_about_input(records, longest, settings.strands)
+        fasta.warn_about_input(records, settings.lengths, settings.strands)
         self._whole = Dataset(sequences, fasta.path, control, settings.seed, runner.device)
         self._finder = CandidateFinder(self._whole, settings, runner)
         base_counts = np.bincount(np.concatenate(fasta.sequences), minlength=4)[:AMBIGUOUS]

@@ -21,9 +21,8 @@ from motif_pb.discovery.similarity import dissimilar
 
 SCREENING_REPLICATES = 2
 REFINEMENT_REPLICATES = 16
-REFINEMENT_BASES = (
-    800_000  # of background; a large set has fewer replicates, but those of screening
-)
+# Refinement takes fewer replicates if they would pass this many bases, but no fewer than screening.
+REFINEMENT_BASES = 800_000
 MIN_SHORTLIST = 2000
 SHORTLIST_FRACTION = 1 / 8
 COMPARISONS_PER_BATCH = 2e10  # under a second on two cores

@@ -55,6 +55,11 @@ class Settings:
     sample: bool = True
 
     def __post_init__(self) -> None:
+        if len(self.lengths) > 1 and (self.mutations or 0) > self.lengths[0] > 0:
+            raise InputError(
+                f"k must be from 0 to l, which is {self.lengths[0]} at the shortest of the lengths "
+                f"{self.lengths[0]}-{self.lengths[-1]}, not {self.mutations}"
+            )
         for length in self.lengths:
             check_length_and_mutations(length, self.mutations_at(length))
         for name, choices in (("strands", Strands), ("background", Background)):

@@ -103,3 +103,8 @@ def test_a_closed_pipe_ends_quietly():
         process.stdout.close()
         assert b"rror" not in process.stderr.read()
     assert process.returncode == 141
+
+
+def test_a_dash_is_standard_output(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert (starts("clean", "-o", "-").stdout, list(tmp_path.iterdir())) == (CLEAN, [])

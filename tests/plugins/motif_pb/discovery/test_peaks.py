@@ -133,6 +133,8 @@ def test_a_name_that_does_not_fit_its_record_is_refused(find, tmp_path):
 def test_the_default_lengths_stop_at_the_longest_window(trials, find_in):
     sequences = trials.random_dna(np.random.default_rng(0), [10] * 50)
     assert find_in(sequences).lengths == range(8, 11)
+    with pytest.warns(InputWarning, match="at each length that is too long for them"):
+        assert len(find_in([*sequences, sequences[0][:9]], "8-10", top=1).names) == 51
     with pytest.raises(InputError, match=r"in\.fa: no sequence has 8 bases"):
         find_in([sequence[:7] for sequence in sequences])
 
