@@ -1,27 +1,33 @@
 """BWA-MEM, with the output of bwa 0.7.17, as a hetbench plugin.
 
-    hooks.py       the plugin's entry point: its variants, and how answers are verified
-    commands.py    `bench index` and `bench align`
-    workloads.py   the inputs of `bench compare`
-    options.py     bwa mem's options
-    problem.py     a variant's input: an index, a batch of reads and the stage to stop after
-    sam_problem.py what that input has in addition for the last stage
-    answer.py      a variant's output: SMEMs, chains, alignment regions or SAM, as flat arrays
-    workers.py     the threads that share indexing and post-processing
-    io/            FASTQ and FASTA in, text out, simulated inputs, and the batch pipeline
-    index/         building and checking bwa's FM-index files, and the faster tables made from them
-    reference/     the plain variant, against which all others are verified
-    cpu/           the tuned CPU variant
-    gpu/           the host code of the CUDA and OpenCL variants
-    kernels/       their device code
-    postprocess/   from alignment regions to SAM records, for every tuned variant
+    hooks.py         the plugin's entry point: its variants, and how answers are verified
+    commands.py      `bench index` and `bench align`
+    workloads.py     the inputs of `bench compare`
+    options.py       bwa mem's options for seeding, chaining and extension
+    sam_settings.py  its options for the SAM output
+    problem.py       a variant's input: an index, a batch of reads and the stage to stop after
+    sam_problem.py   what that input has in addition for the last stage
+    answer.py        a variant's output: SMEMs, chains, alignment regions or SAM, as flat arrays
+    workers.py       the threads that share indexing and post-processing
+
+A folder imports only from the folders below it:
+
+    pipeline/        `bench align`'s start-up, and its stream of batches
+    reference/       the plain variant, against which all others are verified
+    cpu/             the tuned CPU variant
+    gpu/             the host code of the CUDA and OpenCL variants
+    kernels/         their device code
+    postprocess/     from alignment regions to SAM records, for every tuned variant
+    common/          the sort and the scoring formulas that cpu/ and postprocess/ share
+    io/              FASTQ and FASTA in, text out, and simulated inputs
+    index/           building and checking bwa's FM-index files, and faster tables made from them
 
 reference/, cpu/ and kernels/ each implement the same stages, in files of the same names: seeding,
-chaining, chain_filter and extension, supported by fm_index, btree, introsort and smith_waterman.
+chaining, chain_filter and extension, supported by fm_index, btree and smith_waterman.
 reference/sam.py leads to the reference's own, plain version of postprocess/.
 
 In the stages, "the text" is the genome followed by its reverse complement, and a "row" is an index
 into the text's suffix array. An array named `bounds` has n + 1 offsets for n items: item i runs
-from bounds[i] up to bounds[i + 1]. "SMEMs" are the matches of all three seeding
-rounds. docs/align_bwamem.md has a table of the stages, which defines the other terms.
+from bounds[i] up to bounds[i + 1]. "SMEMs" are the matches of all three seeding rounds.
+docs/align_bwamem.md has a table of the stages, which defines the other terms.
 """

@@ -184,9 +184,9 @@ def align(
     one_io_thread: Annotated[bool, Option("-1", help="Ignored: it changes no output.")] = False,
 ) -> None:
     """Align single or paired reads of up to a million bases, exactly as bwa mem 0.7.17 does."""
-    from align_bwamem.io.launch import launch
-    from align_bwamem.io.request import BASES_PER_THREAD, AlignRequest, check_files
-    from align_bwamem.postprocess import sam_settings as sam
+    from align_bwamem import sam_settings as sam
+    from align_bwamem.pipeline.launch import launch
+    from align_bwamem.pipeline.request import BASES_PER_THREAD, AlignRequest, check_files
 
     given = {
         "k": min_seed_length,

@@ -9,8 +9,8 @@ import numpy as np
 
 from align_bwamem.index.genome import Genome
 from align_bwamem.index.layout import Index
-from align_bwamem.postprocess.sam_settings import SamSettings
 from align_bwamem.problem import SAM, Reads, make_problem, reads_of
+from align_bwamem.sam_settings import SamSettings
 from hetbench import Array, Problem
 
 SINGLE, FIRST_END, SECOND_END = 0, 1, 2

@@ -80,9 +80,9 @@ def _sam_problem(
 ) -> Problem:
     from align_bwamem.io.batches import paired_batches
     from align_bwamem.io.pairs import find_layout
-    from align_bwamem.io.request import BASES_PER_THREAD
-    from align_bwamem.postprocess.sam_settings import SamSettings
+    from align_bwamem.pipeline.request import BASES_PER_THREAD
     from align_bwamem.sam_problem import make_sam_problem
+    from align_bwamem.sam_settings import SamSettings
 
     batch_bounds = None
     if reads.size and are_paired:

@@ -6,11 +6,11 @@ the same span on the read only the first can matter, so only the distinct spans 
 
 import numpy as np
 
+from align_bwamem.common.introsort import introsort
+from align_bwamem.common.scoring import is_rival, pair_score
 from align_bwamem.cpu.btree import NONE
 from align_bwamem.cpu.chaining import chain_weight
 from align_bwamem.cpu.fm_index import FmIndex, text_base
-from align_bwamem.cpu.introsort import introsort
-from align_bwamem.cpu.scoring import is_rival, pair_score
 from align_bwamem.options import (
     SEED_FILTER_BLOCKS,
     SEED_FLANK,

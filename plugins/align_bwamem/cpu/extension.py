@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from align_bwamem.answer import LEVELS
+from align_bwamem.common.scoring import gap_limit
 from align_bwamem.cpu import smith_waterman
 from align_bwamem.cpu.fm_index import Text
-from align_bwamem.cpu.scoring import gap_limit
 from align_bwamem.cpu.smith_waterman import Columns, Side, SideResult
 from align_bwamem.index.genome import interval_of
 from align_bwamem.options import BwaOptions

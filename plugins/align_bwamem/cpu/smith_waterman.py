@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from align_bwamem.common.scoring import pair_score
 from align_bwamem.cpu.fm_index import Text, text_base
-from align_bwamem.cpu.scoring import pair_score
 from align_bwamem.options import AMBIGUOUS_PENALTY, Scoring
 from hetbench import Array, lanes
 from hetbench.jit import bare, inline

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from align_bwamem import answer, options
+from align_bwamem.common.introsort import make_stack
 from align_bwamem.cpu import btree, fm_index
 from align_bwamem.cpu.chain_filter import SPAN, filter_chains, score_seeds
 from align_bwamem.cpu.chaining import SEED, chain_read, chain_weight, locate_seeds
 from align_bwamem.cpu.extension import extend_chains
 from align_bwamem.cpu.fm_index import FmIndex, Text
-from align_bwamem.cpu.introsort import make_stack
 from align_bwamem.cpu.seeding import find_smems
 from align_bwamem.options import SEED_WINDOW_LIMIT, BwaOptions, min_seed_scores
 from align_bwamem.problem import (

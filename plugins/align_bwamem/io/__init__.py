@@ -1,1 +1,1 @@
-"""Reads in and text out: FASTQ and FASTA parsing, simulated inputs, and the batch pipeline."""
+"""Reads in and text out: FASTQ and FASTA parsing, batches, simulated inputs and text formats."""

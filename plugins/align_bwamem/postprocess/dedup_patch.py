@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from align_bwamem.cpu.introsort import introsort
+from align_bwamem.common.introsort import introsort
 from align_bwamem.options import BwaOptions
 from align_bwamem.postprocess.global_alignment import align_globally, to_forward_strand
 from align_bwamem.postprocess.hits import PackedGenome, Scratch, Strands

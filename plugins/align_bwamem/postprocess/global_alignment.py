@@ -5,7 +5,7 @@ Most reads differ from the genome too little to need the matrix of `banded_matri
 
 import numpy as np
 
-from align_bwamem.cpu.scoring import gap_limit, pair_score
+from align_bwamem.common.scoring import gap_limit, pair_score
 from align_bwamem.index.genome import forward_base
 from align_bwamem.options import Scoring
 from align_bwamem.postprocess.banded_matrix import DELETION, INSERTION, MATCH, align_in_band

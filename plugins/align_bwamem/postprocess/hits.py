@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from align_bwamem.answer import LEVELS
-from align_bwamem.cpu.introsort import make_stack
+from align_bwamem.common.introsort import make_stack
 from align_bwamem.problem import COVER
 from hetbench import Array
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from align_bwamem.cpu.introsort import introsort
-from align_bwamem.cpu.scoring import is_rival
+from align_bwamem.common.introsort import introsort
+from align_bwamem.common.scoring import is_rival
 from align_bwamem.options import BwaOptions, Scoring
 from align_bwamem.postprocess.hits import NO_PARENT, SECONDARY, Rules, Scratch
 from hetbench import Array

@@ -17,9 +17,9 @@ from align_bwamem.postprocess.mate_rescue import (
 )
 from align_bwamem.postprocess.mate_search import LANES, MATCH, SEARCH, search_mates
 from align_bwamem.postprocess.pairing import pair_ends
-from align_bwamem.postprocess.sam_settings import SamSettings
 from align_bwamem.postprocess.slices import Batch, Slice, mate_of, new_bounds, span, strands_of
 from align_bwamem.sam_problem import FIRST_END, SINGLE
+from align_bwamem.sam_settings import SamSettings
 from align_bwamem.workers import Workers
 from hetbench import Array
 from hetbench.jit import bare

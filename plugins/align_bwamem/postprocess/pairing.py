@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from align_bwamem.cpu.introsort import introsort
+from align_bwamem.common.introsort import introsort
 from align_bwamem.postprocess.hits import NO_PARENT, PROPER, SUPPLEMENTARY, Scratch
 from align_bwamem.postprocess.insert_size import is_proper, orientation_and_distance
 from align_bwamem.postprocess.mark_primary import (

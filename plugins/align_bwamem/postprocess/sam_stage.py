@@ -28,7 +28,6 @@ from align_bwamem.postprocess.passes import (
     write_records,
 )
 from align_bwamem.postprocess.sam_records import SamContext
-from align_bwamem.postprocess.sam_settings import SamSettings, read_group_id
 from align_bwamem.postprocess.slices import Batch, Slice, new_bounds
 from align_bwamem.problem import (
     COVER,
@@ -40,6 +39,7 @@ from align_bwamem.problem import (
     slices,
 )
 from align_bwamem.sam_problem import SECOND_END, at_stage, layout_of, part_of, settings_of
+from align_bwamem.sam_settings import SamSettings, read_group_id
 from align_bwamem.workers import Workers
 from hetbench import Accelerator, Answer, Array, Device, Problem
 

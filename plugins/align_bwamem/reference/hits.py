@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from align_bwamem.options import BwaOptions
-from align_bwamem.postprocess.sam_settings import SamSettings
 from align_bwamem.reference.global_alignment import Text, align_globally
 from align_bwamem.reference.introsort import introsort_array
+from align_bwamem.sam_settings import SamSettings
 from hetbench import Array
 
 f32 = np.float32

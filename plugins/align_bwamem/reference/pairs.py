@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from align_bwamem.options import BwaOptions
-from align_bwamem.postprocess.sam_settings import SamSettings
 from align_bwamem.reference.global_alignment import Text
 from align_bwamem.reference.hits import Hit, are_rivals, close_margin, dedup, hash64, rounded
 from align_bwamem.reference.local_alignment import row_maxima
+from align_bwamem.sam_settings import SamSettings
 from hetbench import Array
 from hetbench.sequences import reverse_complement
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from align_bwamem.options import BwaOptions
-from align_bwamem.postprocess.sam_settings import SamSettings, read_group_id
 from align_bwamem.reference.global_alignment import Text, align_globally
 from align_bwamem.reference.hits import Hit
+from align_bwamem.sam_settings import SamSettings, read_group_id
 from hetbench import Array
 from hetbench.sequences import decode, reverse_complement
 

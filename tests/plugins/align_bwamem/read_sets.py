@@ -16,9 +16,9 @@ from align_bwamem.index.store import find_index
 from align_bwamem.io.batches import joined
 from align_bwamem.io.profile import Profile
 from align_bwamem.io.reads import from_letters, read_chunks
-from align_bwamem.io.request import AlignRequest
 from align_bwamem.io.simulate import generate_genome, simulate_reads
-from align_bwamem.io.stream import align_all, open_inputs, started_batches
+from align_bwamem.pipeline.request import AlignRequest
+from align_bwamem.pipeline.stream import align_all, open_inputs, started_batches
 from align_bwamem.problem import CHAIN, make_problem
 from bwa_agreement import write_fastq
 from hetbench.devices.discovery import open_device

@@ -9,9 +9,9 @@ SCRIPT = """
 import io, sys
 from pathlib import Path
 from numba.core.dispatcher import Dispatcher
-from align_bwamem.io import first_run, stream
+from align_bwamem.pipeline import first_run, stream
 from align_bwamem.io.profile import Profile
-from align_bwamem.io.request import AlignRequest
+from align_bwamem.pipeline.request import AlignRequest
 from hetbench import Runner
 
 def signatures():

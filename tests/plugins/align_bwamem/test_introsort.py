@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numba.typed import List
 
-from align_bwamem.cpu.introsort import _comb_sort, introsort, make_stack
+from align_bwamem.common.introsort import _comb_sort, introsort, make_stack
 from align_bwamem.gpu.program import KERNELS
 from align_bwamem.reference.introsort import MAX_UNSORTED, comb_sort, introsort_order
 

@@ -10,8 +10,8 @@ from align_bwamem.index.genome import from_records
 from align_bwamem.io import fastq
 from align_bwamem.io.pairs import find_layout
 from align_bwamem.postprocess import paired_passes, sam_records
-from align_bwamem.postprocess.sam_settings import SamSettings
 from align_bwamem.sam_problem import make_sam_problem
+from align_bwamem.sam_settings import SamSettings
 from hetbench.jit import jit
 from in_process import bench_in_process
 from pair_sets import (
@@ -91,7 +91,7 @@ def test_only_bwas_batch_size_changes_the_output(monkeypatch):
 
 
 def test_threads_set_bwas_batch_size_only_if_they_are_given(monkeypatch):
-    monkeypatch.setattr("align_bwamem.io.request.BASES_PER_THREAD", 3000)
+    monkeypatch.setattr("align_bwamem.pipeline.request.BASES_PER_THREAD", 3000)
     files = alt_set(4, pairs=250)
     for flags, size in (((), 3000), (("-t3",), 9000), (("-t3", "-K5000"), 5000), (("-t0",), 3000)):
         sam = bench_in_process("align", "--variant=cpu", *flags, *files).stdout

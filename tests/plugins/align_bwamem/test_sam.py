@@ -8,8 +8,8 @@ import pytest
 
 from align_bwamem import options
 from align_bwamem.postprocess.mark_primary import hash64
-from align_bwamem.postprocess.sam_settings import SamSettings, read_group_line
 from align_bwamem.problem import EXTEND
+from align_bwamem.sam_settings import SamSettings, read_group_line
 from bwa_agreement import run
 from hetbench import InputError, Runner
 from in_process import bench_in_process

@@ -23,9 +23,9 @@ from align_bwamem.io.batches import Pieces, joined, paired_batches, single_batch
 from align_bwamem.io.overlap import HomeThread, map_ahead, read_ahead
 from align_bwamem.io.profile import Profile
 from align_bwamem.io.reads import read_chunks
-from align_bwamem.io.request import AlignRequest
+from align_bwamem.io.sam_header import header
 from align_bwamem.io.text import contigs_of
-from align_bwamem.postprocess.sam_settings import header
+from align_bwamem.pipeline.request import AlignRequest
 from align_bwamem.postprocess.sam_stage import to_records
 from align_bwamem.problem import SMEMS, Reads, make_problem
 from align_bwamem.sam_problem import Layout, make_sam_problem

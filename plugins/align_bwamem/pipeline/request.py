@@ -8,7 +8,7 @@ from typing import Any
 
 from align_bwamem import options
 from align_bwamem.index.names import index_paths, index_prefix
-from align_bwamem.postprocess.sam_settings import SamSettings
+from align_bwamem.sam_settings import SamSettings
 from hetbench import InputError, InputWarning, check_writable
 
 BASES_PER_THREAD = 10_000_000  # in one of bwa's batches

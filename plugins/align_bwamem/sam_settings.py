@@ -1,24 +1,17 @@
-"""The options that affect only the SAM output, and the SAM header."""
+"""The options that affect only the SAM output, and the parsers of -I, -H and -R."""
 
 import re
-import shlex
-import sys
-import warnings
 from collections.abc import Sequence
-from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from align_bwamem.options import SEPARATOR
-from hetbench import InputError, InputWarning
-
-if TYPE_CHECKING:  # it loads numba, which another thread does while the device opens
-    from align_bwamem.index.genome import Contig
+from hetbench import InputError
 
 MIN_SCORE, UNPAIRED_PENALTY = 30, 17  # the defaults of -T and -U, which -A multiplies
 _SIZE = re.compile(r"\d+(\.\d*)?([eE][-+]?\d+)?", re.ASCII)
 _ESCAPES = {"t": "\t", "n": "\n", "r": "\r", "\\": "\\"}
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 class SamSettings(NamedTuple):
@@ -34,9 +27,7 @@ class SamSettings(NamedTuple):
     unpaired_penalty: int = UNPAIRED_PENALTY  # -U
     max_anchors: int = 50  # -m, or 0 with -S
     skips_pairing: bool = False  # -P
-    insert_size: tuple[float, float, int, int] | None = (
-        None  # -I, as `given_insert_size` returns it
-    )
+    insert_size: tuple[float, float, int, int] | None = None  # -I, from `given_insert_size`
     read_comments: bool = False  # -C
     contig_comments: bool = False  # -V
     header_lines: Sequence[str] = ()  # -H, as `header_lines` returns them
@@ -86,7 +77,7 @@ def _unescaped(line: str) -> str:
 def read_group_line(given: str) -> str:
     r"""The header line for a value of -R, in which \t stands for a tab."""
     line = given.replace(r"\t", "\t")
-    if "\\" in line or _CONTROL.search(line):
+    if "\\" in line or CONTROL_CHARACTER.search(line):
         raise InputError(r"-R must be one line of text, with no backslash except in \t")
     if not line.startswith("@RG\t") or not read_group_id(line):
         raise InputError(r"-R must start with @RG and have an ID, as in '@RG\tID:run1\tSM:sample'")
@@ -99,30 +90,3 @@ def read_group_line(given: str) -> str:
 
 def read_group_id(line: str) -> str:
     return next((field[3:] for field in line.split("\t") if field.startswith("ID:")), "")
-
-
-def header(contigs: Sequence["Contig"], settings: SamSettings, is_alt: Sequence[int] = ()) -> bytes:
-    """The @SQ lines, unless -H has some; the lines of -H and of -R; and @PG."""
-    lines, given = [], sum(line.startswith("@SQ\t") for line in settings.header_lines)
-    if given not in (0, len(contigs)):
-        message = f"-H has {given:,} @SQ lines, and the index has {len(contigs):,} contigs"
-        warnings.warn(message, InputWarning, 2)
-    for number, contig in enumerate(contigs):
-        if contig.name in (b"*", b"="):
-            raise InputError(f"SAM cannot hold a contig named {contig.name.decode()}; rename it")
-        if given:
-            continue
-        if contig.length:
-            alt = b"\tAH:*" if number < len(is_alt) and is_alt[number] else b""
-            lines.append(b"@SQ\tSN:%s\tLN:%d%s" % (contig.name, contig.length, alt))
-        else:
-            name = contig.name.decode(errors="replace")
-            warnings.warn(f"SAM allows no empty contig, so {name!r} is left out", InputWarning, 2)
-    command = _CONTROL.sub(" ", shlex.join(["bench", *sys.argv[1:]])).replace("\t", r"\t")
-    program = f"@PG\tID:hetbench\tPN:hetbench\tVN:{metadata.version('hetbench')}\tCL:{command}"
-    lines += [
-        line.encode(errors="surrogateescape")
-        for line in (*settings.header_lines, settings.read_group, program)
-        if line
-    ]
-    return b"".join(line + b"\n" for line in lines)

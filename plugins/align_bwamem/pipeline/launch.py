@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from align_bwamem.index.names import index_paths, index_prefix
 from align_bwamem.io import profile as stages
-from align_bwamem.io.request import AlignRequest
+from align_bwamem.pipeline.request import AlignRequest
 from align_bwamem.workers import in_background
 from hetbench import Runner
 
@@ -33,7 +33,7 @@ def launch(
     profile = stages.Profile()
 
     def load() -> "Iterator[Pieces]":
-        from align_bwamem.io import stream
+        from align_bwamem.pipeline import stream
 
         return stream.started_batches(request, profile)
 
@@ -43,7 +43,7 @@ def launch(
         loading = in_background(load)
         runner = Runner("align_bwamem", variant=variant, device=device, threads=request.threads)
         batches = loading.result()
-        from align_bwamem.io import first_run, stream
+        from align_bwamem.pipeline import first_run, stream
         from hetbench.jit import compiling_ahead
 
         parts, cores = first_run.parts_for(runner.variant, request), runner.device.threads

@@ -1,4 +1,4 @@
-"""Scoring formulas that the `cpu` variant shares with postprocess/. The reference has its own."""
+"""The score of a pair of bases, the longest affordable gap, and the test for rival ranges."""
 
 import numpy as np
 

@@ -11,17 +11,17 @@ from align_bwamem.index.genome import Contig, Genome
 from align_bwamem.index.layout import Index
 from align_bwamem.index.names import index_paths, index_prefix
 from align_bwamem.io.batches import joined
-from align_bwamem.io.request import AlignRequest
+from align_bwamem.pipeline.request import AlignRequest
 from align_bwamem.postprocess import paired_passes, passes
 from align_bwamem.postprocess.hits import HIT, make_scratch
 from align_bwamem.postprocess.insert_size import INSERT_SIZE
 from align_bwamem.postprocess.mate_rescue import Searches
 from align_bwamem.postprocess.mate_search import MATCH, SEARCH, search_mates
-from align_bwamem.postprocess.sam_settings import SamSettings
 from align_bwamem.postprocess.sam_stage import make_batch, make_context, regions_of
 from align_bwamem.postprocess.slices import Slice
 from align_bwamem.problem import CHAIN, EXTEND, alt_segments, reads_of
 from align_bwamem.sam_problem import make_sam_problem, single_layout
+from align_bwamem.sam_settings import SamSettings
 from hetbench import Answer, Array, Problem, Variant
 
 CPU_PARTS = ("seeding", "extension", "chaining")

@@ -1,0 +1,1 @@
+"""The algorithms that both cpu/ and postprocess/ use. The reference has its own."""
