@@ -9,10 +9,13 @@ from typer import Argument, BadParameter, Option
 
 import hetbench
 from align_bwamem import options
+from align_bwamem import sam_settings as sam
 
 # Each batch costs the same Python time, during which all threads wait for the GIL. So a batch grows
 # with the threads, up to a size that fills a GPU.
 BATCH_BASES, BATCH_BASES_PER_THREAD, MAX_BATCH_BASES = 16_000_000, 3_000_000, 64_000_000
+
+SAM_DEFAULTS = sam.SamSettings()
 
 Reference = Annotated[Path, Argument(metavar="REFERENCE", help="FASTA, plain or compressed.")]
 
@@ -61,22 +64,33 @@ def _bwa_option(name: str) -> Any:
 def index(
     reference: Reference,
     prefix: Annotated[
-        Path | None, Option("-p", metavar="PREFIX", help="Of the files' names [REFERENCE].")
+        str | None, Option("-p", metavar="PREFIX", help="How the files' names begin [REFERENCE].")
     ] = None,
-    with_64: Annotated[bool, Option("-6", help="Name the files REFERENCE.64.*.")] = False,
+    with_64: Annotated[
+        bool, Option("-6", help="Without -p, name the files REFERENCE.64.*.")
+    ] = False,
     method: Annotated[
         Method | None, Option("-a", help="Ignored: bwa's methods give equal files.")
     ] = None,
     block_size: Annotated[str | None, Option("-b", metavar="N", help="Ignored, likewise.")] = None,
     threads: Annotated[
         int | None,
-        Option("-t", "--threads", metavar="N", parser=_parser("t", int, 1), help="[all cores]"),
+        Option(
+            "-t",
+            "--threads",
+            metavar="N",
+            parser=_parser("t", int, 1),
+            help="By default, all cores.",
+        ),
     ] = None,
 ) -> None:
     """Write bwa's five index files beside a reference."""
     from align_bwamem.index.store import index_reference
 
-    index_reference(reference, prefix or Path(f"{reference}{'.64' * with_64}"), threads)
+    if prefix and prefix.endswith(("/", "/.")):  # `Path` would drop that, and write beside it
+        example = Path(prefix, "genome")
+        raise hetbench.InputError(f"-p {prefix}: names a folder; add a name, as in -p {example}")
+    index_reference(reference, Path(prefix or f"{reference}{'.64' * with_64}"), threads)
 
 
 def align(
@@ -128,7 +142,10 @@ def align(
     gap_extend: Annotated[str | None, _bwa_option("E")] = None,
     clipping: Annotated[str | None, _bwa_option("L")] = None,
     min_score: Annotated[
-        int | None, _number("T", "Minimum score to print [30 × A].", -options.MAX_INTEGER)
+        int | None,
+        _number(
+            "T", f"Minimum score to print [{SAM_DEFAULTS.min_score} × A].", -options.MAX_INTEGER
+        ),
     ] = None,
     read_group: Annotated[
         str | None, Option("-R", metavar="LINE", help=r"Read group, as in '@RG\tID:run1\tSM:x'.")
@@ -144,25 +161,33 @@ def align(
     max_contested: Annotated[int | None, _bwa_option("N")] = None,
     overlap_fraction: Annotated[float | None, _bwa_option("X")] = None,
     preset: Annotated[
-        str | None, Option("-x", metavar="NAME", help="pacbio, ont2d or intractg.")
+        str | None, Option("-x", metavar="NAME", help=f"A preset: {', '.join(options.PRESETS)}.")
     ] = None,
     is_interleaved: Annotated[bool, Option("-p", help="Neighbours of one name are pairs.")] = False,
     estimate_bases: Annotated[
-        int,
+        int | None,
         _number(
             "K",
             "Bases per estimate of insert size [10,000,000 × -t, if given].",
             -options.MAX_INTEGER,
         ),
-    ] = 0,
+    ] = None,
     insert_size: Annotated[
         str | None,
         Option("-I", metavar="MEAN[,SD[,MAX[,MIN]]]", help="Insert size, not estimated."),
     ] = None,
     unpaired_penalty: Annotated[
-        int | None, _number("U", "Penalty for an unpaired pair [17 × A].", 0, options.MAX_VALUE)
+        int | None,
+        _number(
+            "U",
+            f"Penalty for an unpaired pair [{SAM_DEFAULTS.unpaired_penalty} × A].",
+            0,
+            options.MAX_VALUE,
+        ),
     ] = None,
-    max_anchors: Annotated[int, _number("m", "Hits of an end to rescue its mate from.")] = 50,
+    max_anchors: Annotated[
+        int, _number("m", "Hits of an end to rescue its mate from.")
+    ] = SAM_DEFAULTS.max_anchors,
     skips_rescue: Annotated[bool, Option("-S", help="Skip mate rescue.")] = False,
     skips_pairing: Annotated[bool, Option("-P", help="Skip pairing.")] = False,
     primary_is_leftmost: Annotated[
@@ -171,10 +196,10 @@ def align(
     keeps_mapq: Annotated[bool, Option("-q", help="Do not cap supplementary MAPQ.")] = False,
     mapq_length: Annotated[
         int, _number("Q", "Scale MAPQ down from this length on.", -options.MAX_INTEGER)
-    ] = 50,
+    ] = SAM_DEFAULTS.mapq_length,
     max_alternatives: Annotated[
         str, Option("-h", metavar="N[,N]", help="Most hits in XA; and with one on an ALT contig.")
-    ] = "5,200",
+    ] = "{},{}".format(*SAM_DEFAULTS.max_alternatives),
     headers: Annotated[
         list[str] | None, Option("-H", metavar="LINE|FILE", help="Add to the header. Repeatable.")
     ] = None,
@@ -184,7 +209,6 @@ def align(
     one_io_thread: Annotated[bool, Option("-1", help="Ignored: it changes no output.")] = False,
 ) -> None:
     """Align single or paired reads of up to a million bases, exactly as bwa mem 0.7.17 does."""
-    from align_bwamem import sam_settings as sam
     from align_bwamem.pipeline.launch import launch
     from align_bwamem.pipeline.request import BASES_PER_THREAD, AlignRequest, check_files
 
@@ -194,19 +218,25 @@ def align(
         "d": z_drop,
         "r": reseed_factor,
         "y": round3_occurrences,
-    }
-    given |= {
         "c": max_occurrences,
         "D": drop_ratio,
         "W": min_chain_weight,
         "A": match,
         "B": mismatch,
+        "O": gap_open,
+        "E": gap_extend,
+        "L": clipping,
+        "s": reseed_occurrences,
+        "G": max_gap,
+        "N": max_contested,
+        "X": overlap_fraction,
+        "x": preset,
     }
-    given |= {"s": reseed_occurrences, "G": max_gap, "N": max_contested, "X": overlap_fraction}
-    texts = {"O": gap_open, "E": gap_extend, "L": clipping, "x": preset}
-    params, scale = options.from_command_line(given | texts), options.default_scale(given | texts)
+    params, scale = options.from_command_line(given), options.default_scale(given)
+    if unpaired_penalty is None:
+        unpaired_penalty = SAM_DEFAULTS.unpaired_penalty * scale
     settings = sam.SamSettings(
-        min_score=sam.MIN_SCORE * scale if min_score is None else min_score,
+        min_score=SAM_DEFAULTS.min_score * scale if min_score is None else min_score,
         print_secondaries=print_all,
         supplementary_as_secondary=as_secondary,
         soft_clip_supplementary=soft_clips,
@@ -215,9 +245,7 @@ def align(
         primary_is_leftmost=primary_is_leftmost,
         mapq_length=mapq_length,
         max_alternatives=options.parse_pair("-h", max_alternatives, 0, options.MAX_INTEGER),
-        unpaired_penalty=sam.UNPAIRED_PENALTY * scale
-        if unpaired_penalty is None
-        else unpaired_penalty,
+        unpaired_penalty=unpaired_penalty,
         max_anchors=0 if skips_rescue else max_anchors,
         skips_pairing=skips_pairing,
         insert_size=None if insert_size is None else sam.given_insert_size(insert_size),
@@ -226,11 +254,13 @@ def align(
         header_lines=sam.header_lines(headers or ()),
     )
     threads = None if threads is None else max(threads, 1)
-    own_share = BATCH_BASES_PER_THREAD * (threads or hetbench.usable_cores())
-    batch_bases = batch_bases or min(max(own_share, BATCH_BASES), MAX_BATCH_BASES)
+    if estimate_bases is None or estimate_bases <= 0:  # as in bwa
+        estimate_bases = BASES_PER_THREAD * (threads or 1)
+    for_threads = BATCH_BASES_PER_THREAD * (threads or hetbench.usable_cores())
+    batch_bases = batch_bases or min(max(for_threads, BATCH_BASES), MAX_BATCH_BASES)
     request = AlignRequest(
         *(reference, reads, output_format, batch_bases, params, settings, mates, is_interleaved),
-        estimate_bases=estimate_bases if estimate_bases > 0 else BASES_PER_THREAD * (threads or 1),
+        estimate_bases=estimate_bases,
         ignores_alt=ignore_alt,
         is_quiet=verbosity < 3,
         threads=threads,

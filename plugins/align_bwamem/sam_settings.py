@@ -8,14 +8,13 @@ from typing import NamedTuple
 from align_bwamem.options import SEPARATOR
 from hetbench import InputError
 
-MIN_SCORE, UNPAIRED_PENALTY = 30, 17  # the defaults of -T and -U, which -A multiplies
 _SIZE = re.compile(r"\d+(\.\d*)?([eE][-+]?\d+)?", re.ASCII)
 _ESCAPES = {"t": "\t", "n": "\n", "r": "\r", "\\": "\\"}
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 class SamSettings(NamedTuple):
-    min_score: int = MIN_SCORE  # -T
+    min_score: int = 30  # -T; -A multiplies this default
     print_secondaries: bool = False  # -a
     supplementary_as_secondary: bool = False  # -M
     soft_clip_supplementary: bool = False  # -Y
@@ -23,8 +22,8 @@ class SamSettings(NamedTuple):
     keeps_mapq: bool = False  # -q: a supplementary hit's MAPQ may exceed the primary's
     primary_is_leftmost: bool = False  # -5
     mapq_length: int = 50  # -Q: from this length on, MAPQ is scaled down
-    max_alternatives: Sequence[int] = (5, 200)  # -h: in XA; and if one is on an ALT contig
-    unpaired_penalty: int = UNPAIRED_PENALTY  # -U
+    max_alternatives: Sequence[int] = (5, 200)  # -h: hits in XA, without and with an ALT hit
+    unpaired_penalty: int = 17  # -U; -A multiplies this default
     max_anchors: int = 50  # -m, or 0 with -S
     skips_pairing: bool = False  # -P
     insert_size: tuple[float, float, int, int] | None = None  # -I, from `given_insert_size`

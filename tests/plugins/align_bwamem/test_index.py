@@ -264,3 +264,9 @@ def test_a_build_that_cannot_fit_says_so_first(reference, monkeypatch):
     monkeypatch.setattr(build, "Buckets", pytest.fail)
     with pytest.raises(InputError, match=r"5,000 bases needs .* GiB.*`bwa index`"):
         index_reference(reference)
+
+
+def test_a_prefix_that_names_a_folder_is_refused(reference, tmp_path):
+    (folder := tmp_path / "indexes").mkdir()
+    assert_refused(bench_in_process("index", reference, "-p", f"{folder}/"), f"-p {folder}/genome")
+    assert not [*tmp_path.rglob("*.bwt")]
