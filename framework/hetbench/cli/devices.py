@@ -14,7 +14,7 @@ from hetbench.devices.discovery import find_devices
 from hetbench.devices.info import Inventory
 from hetbench.measure.ceilings import UNITS, measure_ceilings
 from hetbench.report import units
-from hetbench.report.terminal import open_console, plain_table
+from hetbench.report.terminal import open_console, plain_table, print_table
 from hetbench.support.progress import show_progress
 
 
@@ -27,7 +27,7 @@ def command(
     """List the devices found, and say what a missing back end needs."""
     console = open_console()
     with contextlib.ExitStack() as stack:
-        # Both are by host name. Without a cluster, the only name is empty.
+        # Both are keyed by host name. Without a cluster, the only host's name is empty.
         inventories: dict[str, Inventory]
         measurers: dict[str, Callable[..., Mapping[str, float]]]
         if cluster is None:
@@ -36,9 +36,7 @@ def command(
             pool = stack.enter_context(open_pool(cluster, [], ["cuda", "opencl"]))
             inventories = {host.name: host.inventory() for host in pool.hosts}
             measurers = {host.name: host.measure_ceilings for host in pool.hosts}
-        if not console.is_terminal:
-            console.width += max(len(_qualified(host, "")) for host in inventories)
-        console.print(_devices(inventories))
+        print_table(console, _devices(inventories))
         for host, inventory in inventories.items():
             for backend, reason in inventory.missing.items():
                 place = f"{backend} device{host and f' on {host}'}"
@@ -53,7 +51,9 @@ def command(
                         f"\nonly PyTorch, CuPy and JAX can use {place}: {device.obstacle}"
                     )
         for host, inventory in inventories.items() if measure else ():
-            console.print("", _ceilings(host, inventory, measurers[host]))
+            ceilings = _ceilings(host, inventory, measurers[host])
+            console.print()
+            print_table(console, ceilings)
 
 
 def _qualified(host: str, device: str) -> str:

@@ -8,26 +8,24 @@ from rich.console import Console
 from rich.text import Text
 
 from hetbench.report import units
-from hetbench.report.terminal import plain_table
+from hetbench.report.terminal import plain_table, print_table
 from hetbench.results.diff import CONFIDENCE, Change, TimeChange
 from hetbench.results.row import Row
 
 TEXT_COLUMNS = ("workload", "variant", "verdict", "moved", "time")
 NUMBER_COLUMNS = ("old", "new", "new/old", f"{CONFIDENCE:.0%} interval")
 STYLES = {"faster": "green", "mended": "green", "slower": "bold red", "broken": "bold red"}
-PIPED_WIDTH = 160  # so that a log has each line of the table whole
 
 
 def print_changes(console: Console, changes: Sequence[Change]) -> None:
     table, names = plain_table(TEXT_COLUMNS, NUMBER_COLUMNS), _names(changes)
     for cells in _lines(changes, names):
         table.add_row(*cells, style=STYLES.get(cells[TEXT_COLUMNS.index("verdict")]))
-    if not console.is_terminal:
-        console.width = PIPED_WIDTH
-    console.print(table, "")
+    print_table(console, table)
+    console.print()
     for note in _notes(changes, names):
         console.print(Text(note), soft_wrap=True)
-    console.print(_tally(changes))
+    console.print(_tally(changes), soft_wrap=True)
 
 
 def changes_markdown(changes: Sequence[Change]) -> str:

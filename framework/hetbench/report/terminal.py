@@ -42,6 +42,14 @@ def plain_table(text_columns: Sequence[str], number_columns: Sequence[str] = ())
     return table
 
 
+def print_table(console: Console, table: Table) -> None:
+    """In a file or a pipe, each row stays on one line, however long it is."""
+    if not console.is_terminal:
+        unlimited = console.options.update_width(sys.maxsize)
+        table.width = console.measure(table, options=unlimited).maximum
+    console.print(table, crop=console.is_terminal)
+
+
 def print_run(console: Console, run: Run) -> None:
     """Print each workload's verdicts, speed-ups and phases; and after several, a summary."""
     for section in (shown := list(sections.sections_of(run))):
@@ -71,10 +79,8 @@ def _print_grid(console: Console, grid: sections.Grid) -> None:
         table.add_row(*(Text(cell, VERDICT_STYLES.get(cell, "")) for cell in cells))
     if grid.caption:
         console.print(grid.caption, style="dim")
-    if not console.is_terminal:  # in a file or a pipe, a row stays on one line
-        unlimited = console.options.update_width(sys.maxsize)
-        table.width = console.measure(table, options=unlimited).maximum
-    console.print(table, "", crop=console.is_terminal)
+    print_table(console, table)
+    console.print()
 
 
 def _column(row: Row, run: Run) -> str:

@@ -3,8 +3,9 @@ import io
 import pytest
 from rich.console import Console
 
-from hetbench import Run
+from hetbench import Run, diff_runs
 from hetbench.report import charts
+from hetbench.report.changes import print_changes
 from hetbench.report.roofline import roofline
 from hetbench.report.summary import size_sweeps, summary_sentences, summary_table
 from hetbench.report.terminal import PIPED_WIDTH, open_console, print_run
@@ -84,6 +85,12 @@ def test_in_a_pipe_a_wide_row_stays_on_one_line_and_later_text_is_wrapped_as_usu
     lines = text.getvalue().splitlines()
     assert any(line.startswith(name) and "verified" in line for line in lines)
     assert max(len(line) for line in lines if "word" in line) <= PIPED_WIDTH
+
+
+def test_in_a_pipe_a_wide_row_of_a_diff_stays_on_one_line():
+    run = Run([row(name := "v" * 2 * PIPED_WIDTH, 1)])
+    print_changes(open_console(text := io.StringIO()), diff_runs(run, run))
+    assert any(name in line and "1.000" in line for line in text.getvalue().splitlines())
 
 
 def test_a_row_lies_at_its_intensity_under_its_devices_roof():
