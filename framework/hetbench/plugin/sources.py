@@ -28,7 +28,7 @@ IN_DOUBT = {Path("$unknown"): "unknown"}  # the sources of an answer that must n
 MAX_HASHED_BYTES = 64 << 20  # a larger source is known by its size and its times
 _SYSTEM = [Path(root, lib) for root in ("/", "/usr", sys.base_prefix) for lib in ("lib", "lib64")]
 _WORD = re.compile(rb"[\w-]+")
-_INSTALLED = {"site-packages", "dist-packages"}
+INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 _IMPORT = re.compile(rb"^\s*(?:from\s+(\w+)|import\s+(.+))", re.MULTILINE)
 
 
@@ -41,7 +41,9 @@ def python_files(module_file: Path) -> list[Path]:
     if (home / "__init__.py").exists():
         return [*sorted(home.rglob("*.py")), *LIBRARY]
     own = sorted(home.glob("*.py"))
-    texts = (file.read_bytes() for file in own if file.is_file() and home.name not in _INSTALLED)
+    texts = (
+        file.read_bytes() for file in own if file.is_file() and home.name not in INSTALL_FOLDERS
+    )
     words = {os.fsdecode(word) for text in texts for word in _WORD.findall(text)}
     for folder in (folder for folder in sorted(home.iterdir()) if folder.name in words):
         is_package = os.access(folder / "__init__.py", os.F_OK)  # or it may be a huge data set
@@ -52,12 +54,12 @@ def python_files(module_file: Path) -> list[Path]:
 
 def home_folder(module_file: Path) -> Path:
     """A module's top-level package, or else the folder that it lies in."""
-    return _top_package(module_file.resolve()) or module_file.resolve().parent
+    return top_package(module_file.resolve()) or module_file.resolve().parent
 
 
 def is_installed(path: Path) -> bool:
     """Whether a file is a library's, Python's or the system's, and so is not edited in place."""
-    return bool(_INSTALLED.intersection(path.parts)) or any(map(path.is_relative_to, _SYSTEM))
+    return bool(INSTALL_FOLDERS.intersection(path.parts)) or any(map(path.is_relative_to, _SYSTEM))
 
 
 def fingerprints_around(module_file: Path) -> dict[Path, str]:
@@ -85,38 +87,10 @@ def presence_of(path: Path) -> str:
 
 
 def is_unchanged(path: Path, version: str) -> bool:
-    """`version` is from one of the two functions above."""
+    """Whether the path still has the `version` that `version_of` or `presence_of` gave."""
     if version in ("present", "absent"):
         return presence_of(path) == version
     return version_of(path, by_content=version.isalnum()) == version
-
-
-def forget_modules(own_files: Iterable[Path]) -> bool:
-    """Make the next import run a plugin's own modules anew, as a fresh process would.
-
-    They are its package or, for a lone file, the modules and packages beside it. Return False if
-    one is compiled, and so cannot be run again.
-    """
-    homes = {_top_package(file) or file for file in own_files}
-    folders = {home.parent for home in homes if home.suffix and home.parent.name not in _INSTALLED}
-    files = module_files()
-    own = set()
-    for name in (name for name in files if "." not in name or name.partition(".")[0] not in files):
-        file = Path(files[name]).resolve()
-        depth = name.count(".") + (file.stem == "__init__")
-        top = [file, *file.parents][: depth + 1][-1]
-        if top != PACKAGE and (top in homes or top.parent in folders):
-            own.add(name.partition(".")[0])
-    forgotten = [name for name in sys.modules if name.partition(".")[0] in own]
-    for name in forgotten:
-        del sys.modules[name]
-    return not any(files.get(name, "").endswith(".so") for name in forgotten)
-
-
-def module_files() -> dict[str, str]:
-    spaces = {name: getattr(module, "__dict__", {}) for name, module in list(sys.modules.items())}
-    files = {name: space.get("__file__") for name, space in spaces.items()}
-    return {name: file for name, file in files.items() if isinstance(file, str)}
 
 
 def numba_cache_folder(module_file: Path) -> Path:
@@ -168,9 +142,9 @@ def code_files(module_file: Path) -> dict[str, Path]:
     the files and packages in its folder, and the kernels one folder down.
     """
     root = module_file.parent
-    if package := _top_package(module_file):
+    if package := top_package(module_file):
         root, files = package.parent, list(package.rglob("*"))
-    elif root.name in _INSTALLED:
+    elif root.name in INSTALL_FOLDERS:
         files = [module_file]
     else:
         files = [*root.glob("*"), *(f for f in root.glob("*/*") if f.suffix in KERNEL_SUFFIXES)]
@@ -185,7 +159,8 @@ def _code_digest(module_file: Path) -> str:
     return hashlib.sha256(ascii([*files, fingerprint(files.values())]).encode()).hexdigest()
 
 
-def _top_package(module_file: Path) -> Path | None:
+def top_package(module_file: Path) -> Path | None:
+    """The folder of a module's top-level package, or None for a lone module."""
     package = None
     for folder in module_file.parents:
         if not (folder / "__init__.py").exists():

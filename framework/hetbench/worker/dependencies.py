@@ -25,11 +25,11 @@ from hetbench.plugin.sources import (
     VARIABLES,
     home_folder,
     is_installed,
-    module_files,
     presence_of,
     version_of,
 )
 from hetbench.support.files import cache_folder
+from hetbench.worker.modules import module_files
 
 MAX_WATCHED_FOLDERS = 300  # nearest first, since a lone file may lie in a home folder
 # From <sys/inotify.h>.

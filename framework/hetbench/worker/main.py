@@ -22,7 +22,6 @@ from hetbench.devices.base import Device
 from hetbench.devices.discovery import open_device
 from hetbench.devices.libraries import PACKAGES, Library
 from hetbench.plugin.loading import describe_exception, load_origin
-from hetbench.plugin.sources import forget_modules
 from hetbench.support.errors import CacheError, InputError, UnsupportedError
 from hetbench.worker.clock import StartUp, time_opening
 from hetbench.worker.device_arrays import open_library
@@ -30,6 +29,7 @@ from hetbench.worker.gate import WrongAnswerError
 from hetbench.worker.gpu_monitor import GpuMonitor
 from hetbench.worker.job import Job, ProcessResult
 from hetbench.worker.measuring import Measurement
+from hetbench.worker.modules import forget_modules
 
 PR_SET_PDEATHSIG = 1  # from <sys/prctl.h>
 # A message wakes the parent, which could disturb the next sample, so few are sent.
