@@ -18,7 +18,10 @@ MAX_COMMENT_BYTES = 8190  # of a contig's comment, in the XR tag
 
 
 class Layout(NamedTuple):
-    """How a problem's reads stand in the input. The two ends of a pair are neighbours."""
+    """Which of a problem's reads are paired, and their places in the input.
+
+    The two ends of a pair are neighbours.
+    """
 
     ends: Array  # for each read: SINGLE, FIRST_END or SECOND_END
     ordinals: Array  # for each read, the number that breaks ties between its hits

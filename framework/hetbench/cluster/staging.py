@@ -128,12 +128,12 @@ class StagedWorkload(PreparedWorkload):
         with path.open("wb") as stream:
             for offset in range(0, size, PIECE_BYTES):
                 stream.write(call(store.read, digest, offset, PIECE_BYTES))
-        # Its paths are the worker's. The plugin's Python files have twins here, known by content.
-        # If any other source is not the same here, the answer will be computed again.
+        # The answer lists its sources by the worker's paths. The plugin's Python files are mapped
+        # to the client's by content. If any other source differs here, the answer is recomputed.
         used = answer_sources(path)
         sources = {file: own for file, own in self._fingerprints.items() if own in used.values()}
-        twinned = set(sources.values())
-        sources |= {f: own for f, own in used.items() if f.suffix != ".py" or own not in twinned}
+        mapped = set(sources.values())
+        sources |= {f: own for f, own in used.items() if f.suffix != ".py" or own not in mapped}
         save_answer(self.answer_file, load_answer(path), sources)
         store.linked = self.digests = {**self.digests, ANSWER: digest}
 

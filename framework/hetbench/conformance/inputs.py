@@ -15,7 +15,8 @@ from hetbench.measure.process import Report, VariantError
 from hetbench.measure.reuse import ProcessKeeper
 from hetbench.support.errors import HetbenchError, InputError
 
-MAX_DIMENSIONS = 4  # of an array that one parameter may set, for foreseeing its memory
+# To estimate a size's memory, one parameter is taken to set up to this many dimensions of an array.
+MAX_DIMENSIONS = 4
 SEEDS = 3  # at the workload's own size
 # A size is given up if `prepare` or the reference takes this many times as long as at the
 # workload's own size, and these seconds more. A smaller step or threshold can mean far more work.
@@ -43,15 +44,15 @@ class OtherInputs:
         self._pinned, self._is_prepared = pinned, False
 
     def prepare(self) -> None:
-        """The first call does the work, so a run in which every variant is skipped does none."""
+        """Make the inputs, once. It is called late, so that skipped variants cost nothing."""
         base, was_prepared, self._is_prepared = self._base, self._is_prepared, True
         ensure_other_inputs(base, SEEDS, self._compute_answer)
         if was_prepared or base.writes_files:
             return
-        ladders = sizes.ladders(base.plugin.description, base.workload, self._pinned)
-        self._prepare(sizes.together(ladders, base.workload.params))
-        if len(ladders) > 1 and self.declined > len(self._sizes):  # they constrain each other
-            self._prepare(sizes.one_at_a_time(ladders))
+        candidates = sizes.values_by_parameter(base.plugin.description, base.workload, self._pinned)
+        self._prepare(sizes.together(candidates, base.workload.params))
+        if len(candidates) > 1 and self.declined > len(self._sizes):  # they constrain each other
+            self._prepare(sizes.one_at_a_time(candidates))
 
     def ascending(self) -> Iterator[PreparedWorkload]:
         """The sizes in ascending order. Each answer is computed when it is first needed."""

@@ -28,7 +28,9 @@ def awkward_values(parameter: Parameter, default: int, blocks: Iterable[int] = (
     return sorted(value for value in parameter.choices or values if least <= value <= most)
 
 
-def ladders(plugin: Plugin, workload: Workload, pinned: Collection[str]) -> dict[str, list[int]]:
+def values_by_parameter(
+    plugin: Plugin, workload: Workload, pinned: Collection[str]
+) -> dict[str, list[int]]:
     """The awkward values of each integer parameter that is not `pinned`."""
     options = (option for variant in plugin.variants for option in variant.options)
     blocks = {one.default for one in options if type(one.default) is int and one.default > 8}
@@ -40,17 +42,17 @@ def ladders(plugin: Plugin, workload: Workload, pinned: Collection[str]) -> dict
     return {name: values for name, values in found.items() if values}
 
 
-def together(ladders: Mapping[str, list[int]], defaults: Mapping[str, int]) -> list[Point]:
+def together(candidates: Mapping[str, list[int]], defaults: Mapping[str, int]) -> list[Point]:
     """Points at which all the parameters rise together, and then each alone goes to its extremes.
 
     Rising together keeps an order such as k <= l, and gives a simulator inputs that are small in
     every way. Neighbouring values are rotated, so that a matrix is not always square.
     """
-    if len(ladders) < 2:
-        return one_at_a_time(ladders)
+    if len(candidates) < 2:
+        return one_at_a_time(candidates)
     rising = {
         name: [value for value in values if value <= defaults[name] + 1] or values[:1]
-        for name, values in ladders.items()
+        for name, values in candidates.items()
     }
     steps = max(map(len, rising.values()))
 
@@ -63,15 +65,15 @@ def together(ladders: Mapping[str, list[int]], defaults: Mapping[str, int]) -> l
 
     whole_blocks = {name: min(values, key=lambda v: abs(v - 64)) for name, values in rising.items()}
     points = [point(0), whole_blocks, *(point(step, 1) for step in range(steps + -steps % 3))]
-    for name in sorted(ladders, key=defaults.__getitem__)[-MAX_VARIED_ALONE:]:
-        points += [point(steps // 2) | {name: ladders[name][end]} for end in (0, -1)]
+    for name in sorted(candidates, key=defaults.__getitem__)[-MAX_VARIED_ALONE:]:
+        points += [point(steps // 2) | {name: candidates[name][end]} for end in (0, -1)]
     return [dict(items) for items in dict.fromkeys(tuple(one.items()) for one in points)]
 
 
-def one_at_a_time(ladders: Mapping[str, list[int]]) -> list[Point]:
+def one_at_a_time(candidates: Mapping[str, list[int]]) -> list[Point]:
     """Points that leave all parameters but one at their defaults. With more, each gets fewer."""
-    stride = (len(ladders) + 1) // 2
-    return [{name: value} for name, values in ladders.items() for value in values[::stride]]
+    stride = (len(candidates) + 1) // 2
+    return [{name: value} for name, values in candidates.items() for value in values[::stride]]
 
 
 def _prime_below(number: int) -> int:

@@ -17,10 +17,11 @@ from hetbench.measure.process import Report, VariantError
 from hetbench.measure.reuse import ProcessKeeper
 from hetbench.worker.job import Job
 
-# A tool can be a thousand times slower than the device. It gets ever larger inputs until it has
-# taken the first time in all, or the second for one call. Once a call takes the third, it gets only
-# inputs of twice the size. A step that takes the last is given up.
-TOOL_SECONDS, LAST_CALL_SECONDS, QUICK_CALL_SECONDS, TOOL_TIMEOUT_SECONDS = 15.0, 2.0, 0.2, 30.0
+# A sanitizer can be a thousand times slower than the device, so it gets ever larger inputs.
+TOOL_SECONDS = 15.0  # it gets no more once it has taken this long in all
+LAST_CALL_SECONDS = 2.0  # nor after a call that takes this long
+QUICK_CALL_SECONDS = 0.2  # after a slower call, the next input has at least twice the size
+TOOL_TIMEOUT_SECONDS = 30.0  # a set-up or a call that takes this long is given up
 
 
 class VariantChecks:

@@ -218,7 +218,7 @@ class Accelerator(Device, ABC):
         return self.hold
 
     def _make_hold(self) -> Hold:
-        """Neither its compiling nor its memory is the variant's."""
+        """A `Hold`, whose compile time and memory are not counted as the variant's."""
         compile_seconds, program = self.compile_seconds, self._hold_program()
         sink = Buffer(Block(self._allocate(4), 4, Usage()), (1,), np.dtype(np.uint32))
         one_thread = Geometry((1,), (1,))

@@ -186,7 +186,7 @@ class Device:
                 pool.is_inspecting = False
 
     def stray_write(self) -> str | None:
-        """Describe a write to a guard band since the last look, if there was one."""
+        """Describe a write to a guard band since the last check, if there was one."""
         self.synchronize()
         damage = next(filter(None, (pool.damage() for pool in self._pools)), None)
         self.synchronize()

@@ -2,7 +2,7 @@
 
     | band | the buffer's bytes | band | spare room, if an earlier request was larger |
 
-A band is not laid again between samples, so one look at the end covers every call.
+A band is not refilled between samples, so one check at the end covers every call.
 """
 
 import itertools
@@ -22,14 +22,15 @@ from hetbench.devices.symbols import identifier
 BAND_BYTES = 4096  # a page, which keeps every alignment that a kernel or a driver needs
 # Neighbouring buffers get different bytes, or copying one band onto another would go unseen. As
 # floats they are of moderate size and either sign, so that a stray addition or maximum shows too.
-_BAND_BYTES = itertools.cycle(bytes.fromhex("3ec040be3fc141bf42"))
+_FILL_VALUES = itertools.cycle(bytes.fromhex("3ec040be3fc141bf42"))
 
 
 class MemoryAccess(NamedTuple):
     """What a pool and its guards need of host memory or of a device's."""
 
     allocate: Callable[[int], Any]
-    part: Callable[[Any, int, int], Any]  # takes the memory, an offset and a size, as do the next
+    # These three take the memory, an offset and a size.
+    part: Callable[[Any, int, int], Any]
     fill: Callable[[Any, int, int, Unit], None]
     read: Callable[[Any, int, int], npt.NDArray[np.uint8]]
 
@@ -47,7 +48,7 @@ class Guard:
 
     def lay(self, size: int) -> None:
         """Put new bands around the first `size` bytes."""
-        self._size, self._byte = size, next(_BAND_BYTES)
+        self._size, self._byte = size, next(_FILL_VALUES)
         for offset in (0, BAND_BYTES + size):
             self._access.fill(self._whole, offset, BAND_BYTES, np.uint8(self._byte))
 

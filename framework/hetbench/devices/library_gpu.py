@@ -35,7 +35,7 @@ _Result = TypeVar("_Result")
 class Address(c_void_p):
     """An address in device memory. Unlike its base class, it can have a finalizer."""
 
-    allocation: "Address"  # that it lies in
+    allocation: "Address"  # the allocation that this address lies in, which it keeps alive
 
 
 class LibraryGpu(Accelerator):

@@ -61,8 +61,9 @@ class Pool:
         self.guard_limit = 0.0  # a block has bands if it is then no larger than this
         self.is_inspecting = False  # in an untimed call, whose temporary blocks are checked too
         self.allocating_seconds = 0.0
-        self.max_spare_bytes = 0  # of blocks that are kept though the last sample did not use them
-        self._largest_sample = 0  # bytes, which also limits those
+        # Blocks that the last sample did not use are kept, up to the lesser of these byte counts.
+        self.max_spare_bytes = 0
+        self._largest_sample = 0
         self._access = access
         self._kind = kind
         self._free: list[Block] = []
@@ -138,7 +139,8 @@ class Pool:
             if block.guard and not self._damage:
                 contents = f"{' × '.join(f'{n:,}' for n in block.shape) or 1} of {block.dtype}"
                 self._damage = block.guard.damage(contents)
-                block.guard.lay(block.used)  # of another byte, which a stray write may not equal
+                # The bands get another value, in case a stray write happened to equal the old one.
+                block.guard.lay(block.used)
 
     def _allocate_making_room(self, size: int) -> Block:
         try:

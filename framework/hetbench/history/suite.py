@@ -30,8 +30,7 @@ REQUIRE_VARIABLE = "HETBENCH_ASV_REQUIRE"
 PROCESSES_VARIABLE = "HETBENCH_ASV_PROCESSES"
 DEFAULT_GROUP = "history"  # of workloads that are always tracked, like the first
 TRACKERS = ("track_total", "track_kernel", "track_peak_device_memory")
-# asv's test takes its samples to be independent, so it gets one from each process: the median.
-SAMPLES_A_PROCESS = 1
+SAMPLES_A_PROCESS = 1  # nothing here reads it, but release a0c9f01 made it public
 DEFAULT_PROCESSES = 9
 MAX_ROUNDS = 3  # `asv continuous` alternates between the commits from round to round
 
@@ -143,6 +142,7 @@ def _peak_bytes(row: Row) -> int:
 def _samples(row: Row, phase: str) -> dict[str, Any]:
     """A phase's samples, in the form from which asv computes intervals and detects steps."""
     processes = (row.samples or {}).get(phase) or _skip(f"{phase} is unknown")
+    # asv's test takes its samples to be independent, so it gets one from each process: the median.
     return {"samples": list(map(median, processes)), "number": 1}
 
 

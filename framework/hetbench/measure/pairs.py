@@ -15,7 +15,7 @@ from hetbench.measure.local import LocalExecutor
 from hetbench.measure.plan import Case, DeviceSlot, Request
 from hetbench.measure.prepared import PreparedWorkload
 from hetbench.measure.process import VariantError
-from hetbench.measure.reuse import may_be_crowded, room_for_processes
+from hetbench.measure.reuse import may_lack_resources, room_for_processes
 from hetbench.measure.revision import Revision
 from hetbench.measure.rounds import CaseState, RoundScheduler
 from hetbench.measure.turns import Outcome, run_in_turns
@@ -27,7 +27,7 @@ from hetbench.worker.job import Job
 
 # The seconds that a row gets after its first pair of processes, which may have had to compile.
 CPU_BUDGET, GPU_BUDGET = 42.0, 4.0
-MIN_PAIRS = 5  # that those defaults allow, so that a slow kernel gets a verdict too
+MIN_PAIRS = 5  # allowed even past a default budget, so that a slow kernel gets a verdict too
 # With cores and memory to spare, several pairs start side by side if their calls are this short.
 MAX_BATCH, CORES_PER_PAIR, SHORT_CALL_SECONDS = 4, 3, 0.05
 APART = "old and new did not fit on the device together, so they took no turns"
@@ -152,7 +152,8 @@ class PairScheduler(RoundScheduler):
         return _Pairing(CaseState(state.case, state.slot) if found else None, found)
 
     def _run_rounds(self) -> VariantError | None:
-        return self._ensure_answer() or super()._run_rounds()  # no job of a pair may write it
+        # The reference's answer is computed first, since no job of a pair may write it.
+        return self._ensure_answer() or super()._run_rounds()
 
     def _wants_process(self, state: CaseState) -> bool:
         return not (state.error or self._pairings[state.case].is_settled)
@@ -185,7 +186,7 @@ class PairScheduler(RoundScheduler):
         while count := min(pairing.max_batch, self._batch_size(state, jobs[0])):
             batch = run_in_turns(jobs, count, self._report)
             reasons = [str(one) for pair in batch for one in pair if isinstance(one, VariantError)]
-            if not (jobs[1:] and any(map(may_be_crowded, reasons))):
+            if not (jobs[1:] and any(map(may_lack_resources, reasons))):
                 return batch
             pairing.max_batch = min(count - 1, 1)
         order = random.Random().sample(range(len(jobs)), len(jobs))

@@ -75,7 +75,7 @@ class PreparedWorkload:
     def __init__(
         self, plugin: LoadedPlugin, workload: Workload, folder: Path, *, is_cached: bool = True
     ) -> None:
-        self.is_cached = is_cached  # or else the reference's answer goes in the folder
+        self.is_cached = is_cached  # if not, the reference's answer goes in `folder`
         self.plugin = plugin
         self.workload = workload
         self.folder = folder
@@ -102,9 +102,9 @@ class PreparedWorkload:
         self.summary: str | None = None
         self.work: dict[str, float] = {}  # amounts, by the name of their ceiling
         self.other_seeds: list[int] | None = None  # of the inputs in subfolders, once they are made
-        self.writes_files = False  # so that only one input can exist at a time
+        self.writes_files = False  # `prepare` overwrites one file, so inputs cannot coexist
         self.lock = threading.Lock()
-        self.inputs_note: str | None = None  # why there are fewer than were asked for
+        self.inputs_note: str | None = None  # why there are fewer inputs than were asked for
 
     @property
     def problem(self) -> Problem:
@@ -124,14 +124,15 @@ class PreparedWorkload:
             other = self._sibling(replace(self.workload, seed=seed))
             changed = reference_cache.changed_sources(self.answer_file) - before
             if written := [file for file in changed if file.is_file()]:
-                prepare_problem(self.plugin, self.workload)  # which writes it back
+                prepare_problem(self.plugin, self.workload)  # restores the first input's file
                 self.writes_files = True
                 raise InputError(f"prepare writes each input to the same file, {written[0]}")
         other.unload()
         if other.digest == self.digest:
             shutil.rmtree(other.folder)
             raise InputError(f"seed {seed} gives the same problem, as a file does")
-        # Whatever has changed the first answer unnoticed, such as a date, outdates this one too.
+        # The first answer is part of this one's key. If an untracked dependency, such as the date,
+        # has changed that answer, this one is then computed again too.
         other.answer_file = other._answer_path(
             other.digest + reference_cache.checksums(self.answer_file)
         )

@@ -20,8 +20,8 @@ MAX_IDLE_PROCESSES = 64
 MAX_MEMORY_SHARE = 0.25
 PROCESS_BYTES = 1 << 30  # assumed of a new process, on the host and on a GPU. PyTorch takes 0.6 GiB
 TRACE_WARM_UP_SECONDS = 0.1
-# What a failure says if idle processes may be its cause, by their memory or by an exclusive GPU.
-_CROWDED = re.compile(
+# The drivers' and libraries' messages for a lack of memory, or for a GPU in exclusive use.
+_RESOURCE_FAILURE = re.compile(
     r"out.of.(host.)?memory|MemoryError|bytes free|ALLOCATION_FAILURE|RESOURCE_EXHAUSTED"
     r"|busy or unavailable|clCreateContext|Context failed",
     re.IGNORECASE,
@@ -33,7 +33,7 @@ class ProcessKeeper:
 
     def __init__(self) -> None:
         self._idle: list[WorkerProcess] = []
-        self._is_crowded = False
+        self._lacks_resources = False
 
     def start_spares(self, jobs: Sequence[Job], report: Report) -> None:
         """Open the processes that these jobs' rows will need, side by side, before any is timed.
@@ -65,7 +65,7 @@ class ProcessKeeper:
 
     def run(self, job: Job, report: Report, *, keep: bool) -> ProcessResult:
         """With `keep`, a later workload may use the process."""
-        job = replace(job, is_kept=keep and not self._is_crowded and not _is_for_cache(job))
+        job = replace(job, is_kept=keep and not self._lacks_resources and not _is_for_cache(job))
         result = self._run_or_retry(job, report)
         if not (result.deferred_traces and job.policy):
             return result
@@ -91,19 +91,19 @@ class ProcessKeeper:
             return self._run(process, job, report)
         except VariantError as error:
             reason, status = str(error), error.status
-            is_crowded = bool(self._idle) and may_be_crowded(reason)
+            lacks_resources = bool(self._idle) and may_lack_resources(reason)
             may_be_stale = has_served and not process.has_answered and status != "skipped"
-            if not (is_crowded or may_be_stale) or reason.startswith("timed out"):
+            if not (lacks_resources or may_be_stale) or reason.startswith("timed out"):
                 raise
-        if is_crowded:
+        if lacks_resources:
             self.close()
         result = self._run(
-            WorkerProcess(job), replace(job, is_kept=job.is_kept and not is_crowded), report
+            WorkerProcess(job), replace(job, is_kept=job.is_kept and not lacks_resources), report
         )
-        self._is_crowded |= is_crowded
+        self._lacks_resources |= lacks_resources
         where = (
             "beside idle processes"
-            if is_crowded
+            if lacks_resources
             else "in a process that had served another workload"
         )
         warning = f"it passed in a fresh process, after this {where}: {reason}"
@@ -137,8 +137,9 @@ def room_for_processes(jobs: Sequence[Job], data_bytes: int = 0) -> int:
     return min(int(MAX_MEMORY_SHARE * memory / (PROCESS_BYTES + data_bytes)), MAX_IDLE_PROCESSES)
 
 
-def may_be_crowded(reason: str) -> bool:
-    return bool(_CROWDED.search(reason))
+def may_lack_resources(reason: str) -> bool:
+    """Whether a failure's reason suggests that other processes held the memory or the GPU."""
+    return bool(_RESOURCE_FAILURE.search(reason))
 
 
 def _is_for_cache(job: Job) -> bool:

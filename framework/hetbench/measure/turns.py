@@ -65,7 +65,8 @@ def run_in_turns(jobs: Sequence[Job], copies: int, report: Report) -> list[list[
 
 
 def _alternate(sides: Sequence[_Side], end: float) -> None:
-    # Cores differ in their load, and a process that wakes returns to its own. So both get the same.
+    # Cores differ in their load, and a process wakes on the core that it last ran on. So both
+    # sides' turns are started on the same core.
     is_placed = sys.platform == "linux" and not sides[0].process.job.device.is_gpu
     cores = list(os.sched_getaffinity(0)) if is_placed else []
     for order in itertools.cycle([sides, sides[::-1]]):  # A B, B A: a steady drift cancels

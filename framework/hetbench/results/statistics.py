@@ -12,7 +12,7 @@ CONFIDENCE = 0.95
 # A paired interval needs this many pairs. Half of its error rate is spent in the first `LOOKS`.
 FIRST_LOOK, LOOKS = 3, 6
 WINDOW = 16  # neighbouring samples, of which the fastest stands for an undisturbed one
-AGREEMENT = 3.0  # standard errors
+AGREEMENT = 3.0  # standard errors within which the fastest and the typical ratio must agree
 MAX_MARGIN = math.log(1e6)  # a wider interval says no more
 TICK = 1e-9  # seconds that stand for a time of zero, which has no logarithm
 

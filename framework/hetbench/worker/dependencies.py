@@ -92,8 +92,9 @@ class Dependencies:
             return
         if event == "open" and not isinstance(arguments[0], int) and not arguments[2] & os.O_WRONLY:
             path = Path(os.fsdecode(arguments[0]))
-            if not _caller().startswith(str(PACKAGE / "support")):  # which takes fingerprints
-                with contextlib.suppress(ValueError):  # of all but bytecode
+            # hetbench's support package reads files only to fingerprint or to cache them.
+            if not _caller().startswith(str(PACKAGE / "support")):
+                with contextlib.suppress(ValueError):  # the file is not bytecode
                     path = Path(source_from_cache(str(path)))
                 self._paths.add(path)
         elif event in ("os.listdir", "os.scandir", "ctypes.dlopen") and self._is_own_call():

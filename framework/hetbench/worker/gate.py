@@ -98,8 +98,8 @@ class Gate:
         if self.calls == 1 or difference is not None:
             self.check_input()
         if difference is not None:
-            note, is_telling = self._unwritten_note(self.expected, arrays)
-            error = WrongAnswerError(difference, note, is_telling or bool(self._accepted))
+            note, is_distinctive = self._unwritten_note(self.expected, arrays)
+            error = WrongAnswerError(difference, note, is_distinctive or bool(self._accepted))
             error.when = f"right at first, but wrong on call {self.calls}: " * bool(self._accepted)
             raise error
         if not (self._accepted or self.accuracy):
@@ -161,7 +161,7 @@ class Gate:
         return difference
 
     def _unwritten_note(self, expected: Answer, actual: Answer) -> tuple[str, bool]:
-        """The note, and whether the poison is a value that a wrong sum would hardly give."""
+        """A note that counts the elements equal to the poison, and whether chance is unlikely."""
         for name, array in actual.items() if actual.keys() == expected.keys() else ():
             is_poison = self._is_poison(array)
             if (expected[name].dtype, expected[name].shape) == (array.dtype, array.shape):
@@ -190,7 +190,7 @@ def have_same_bytes(device: Device, one: Array, other: Array) -> bool:
 
 
 def _are_equal(one: Array, other: Array) -> bool:
-    """For bytes. Whole words compare about twice as fast."""
+    """Compare two arrays of bytes, as whole words if possible, which is about twice as fast."""
     word = np.uint8 if len(one) % 8 else np.uint64
     return np.array_equal(one.view(word), other.view(word))
 

@@ -46,7 +46,8 @@ class Measurement:
             self._dependencies = Dependencies(job.plugin_file, job.problem_folder)
         self._caller = caller = Caller(job, device, library, heartbeat)
         expected = None if job.writes_answer else load_answer(job.answer_file)
-        tests_verify = job.is_first or job.variant == REFERENCE  # whose first has no answer yet
+        # The reference's first process has no answer to test `verify` with, so its later ones do.
+        tests_verify = job.is_first or job.variant == REFERENCE
         self._input = caller.open_input(job.problem_folder, expected, tests_verify=tests_verify)
         self._start_up = caller.set_up(self._input, opening_seconds)
         self._monitor = GpuMonitor(job.device, job.idle_neighbours)
@@ -133,7 +134,7 @@ class Measurement:
             return replace(result, deferred_traces=count)
         try:
             tracer = cupti.Tracer()
-        except Exception as error:  # its own, such as for a driver of another version
+        except Exception as error:  # CUPTI's own classes, as for a driver of another version
             return replace(result, warnings=[*result.warnings, ("cupti", f"CUPTI failed: {error}")])
         arrays = self._input.arrays
         assert arrays

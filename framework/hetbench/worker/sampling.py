@@ -20,7 +20,7 @@ MIN_SWEEP_SECONDS = 0.1  # of sampling in a process, however many workloads a ru
 # The warm-up goes in windows of at least this long. It ends after this many windows in a row
 # in which neither `total` nor `kernel` is this much below its earlier best.
 WINDOW_SECONDS, QUIET_WINDOWS, IMPROVEMENT = 0.03, 2, 0.01
-# A turn samples for this long. A call that takes the longer time is a turn by itself.
+# A turn samples for TURN_SECONDS. A call that takes LONG_TURN_SECONDS is a turn by itself.
 TURN_SECONDS, LONG_TURN_SECONDS = 0.005, 0.1
 
 
@@ -35,8 +35,8 @@ class Policy:
     min_seconds: float  # so that one quiet moment cannot give a deceptively tight interval
     max_samples: int
     max_seconds: float
-    # Short of `min_samples`, sampling goes on until the calls themselves have taken the first of
-    # these, or the second has passed. So checking a large answer does not use up its samples.
+    # Short of `min_samples`, sampling goes on until the timed calls add up to the first of these
+    # limits, or the wall time reaches the second. So slow checks of an answer cost no samples.
     extended_call_seconds: float
     extended_seconds: float
     # A row's interval comes from the spread between its processes, which longer sampling in each

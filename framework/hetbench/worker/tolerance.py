@@ -11,7 +11,7 @@ from hetbench.support.dtypes import is_floating
 
 Accepts = Callable[[Answer], bool]  # whether `verify` passes this in place of the right answer
 
-# The errors are magnified up to 2^32 times. Eight halvings of that exponent leave 9% of doubt.
+# The errors are magnified up to 2^32 times. Eight bisections find the factor to about 5%.
 MAX_EXPONENT, BISECTIONS = 32.0, 8
 LOOSE = "the tolerance is too loose: {}, so a wrong kernel can pass; tighten atol and rtol"
 
@@ -40,13 +40,13 @@ def looseness(expected: Answer, other: Answer | None, accepts: Accepts) -> str |
     """A warning if the answer to another input, `other`, or a constant passes for the right one."""
     if other and all(_are_equal(array, other.get(name)) for name, array in expected.items()):
         return "another input has exactly the same answer, so a kernel could ignore its input"
-    for what, answer in _impostors(expected, other or {}):
+    for what, answer in _wrong_answers(expected, other or {}):
         if accepts(answer):
             return LOOSE.format(what)
     return None
 
 
-def _impostors(expected: Answer, other: Answer) -> Iterator[tuple[str, Answer]]:
+def _wrong_answers(expected: Answer, other: Answer) -> Iterator[tuple[str, Answer]]:
     cannot_tell = "it cannot tell one input's answer from another's"
     if other:
         yield cannot_tell, other
@@ -59,13 +59,8 @@ def _impostors(expected: Answer, other: Answer) -> Iterator[tuple[str, Answer]]:
         mean = sample[np.isfinite(sample)].sum() / max(np.isfinite(sample).sum(), 1)
         constant = np.full_like(array, mean if array.dtype.kind == "c" else mean.real)
         if (array != array.flat[0]).any():
-            yield (
-                f"it accepts the constant {constant.flat[0]!s} for all of {name!r}",
-                {
-                    **expected,
-                    name: constant,
-                },
-            )
+            what = f"it accepts the constant {constant.flat[0]!s} for all of {name!r}"
+            yield what, {**expected, name: constant}
 
 
 def _are_equal(array: Array, other: Array | None) -> bool:

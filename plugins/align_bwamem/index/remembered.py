@@ -1,4 +1,4 @@
-"""Keeps what was learnt by reading large files, for as long as they stay the same files."""
+"""Caches a result that was computed from large files, until one of those files changes."""
 
 import contextlib
 import hashlib
@@ -20,8 +20,8 @@ def remembered(purpose: str, files: Sequence[Path], compute: Callable[[], bytes]
     identity = [(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in states]
     name = _digest(purpose, [file.resolve() for file in files]).hex()
     with contextlib.suppress(OSError, InputError):
-        seal, _, result = _note(name).read_bytes().partition(b" ")
-        if seal == _digest(identity, result).hex().encode():
+        checksum, _, result = _entry_path(name).read_bytes().partition(b" ")
+        if checksum == _digest(identity, result).hex().encode():
             return result
     result = compute()
     ticks = (
@@ -29,14 +29,14 @@ def remembered(purpose: str, files: Sequence[Path], compute: Callable[[], bytes]
     )
     if all(abs(now - changed) > tick for changed, tick in ticks):
         try:
-            with write_whole(_note(name)) as stream:
+            with write_whole(_entry_path(name)) as stream:
                 stream.write(b"%s %s" % (_digest(identity, result).hex().encode(), result))
         except InputError as error:
             warnings.warn(str(error), InputWarning, stacklevel=1)
     return result
 
 
-def _note(name: str) -> Path:
+def _entry_path(name: str) -> Path:
     return cache_folder("align_bwamem", "checked") / name
 
 

@@ -65,8 +65,8 @@ def map_ahead(
             yield future.result()
 
 
-class HomeThread:
-    """Lets other threads run calls on one thread, one at a time. A CUDA context belongs to one."""
+class DeviceThread:
+    """Runs other threads' calls, one at a time, on the thread that owns the CUDA context."""
 
     def __init__(self) -> None:
         self._calls: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]

@@ -10,7 +10,7 @@ from typing import Any
 READING, PARSING, MATCHING = "reading and inflating", "parsing", "matching mates' names"
 STAGING, VARIANT, POSTPROCESSING, WRITING = "staging", "the variant", "post-processing", "writing"
 STAGES = (READING, PARSING, MATCHING, STAGING, VARIANT, POSTPROCESSING, WRITING)
-LIMITING_SHARE = 0.6  # a stage whose threads are idle for more of the time does not set the pace
+LIMITING_SHARE = 0.6  # a stage whose threads are less busy than this is not the bottleneck
 
 
 class Profile:

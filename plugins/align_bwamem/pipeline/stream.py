@@ -20,7 +20,7 @@ from align_bwamem.index.store import find_index
 from align_bwamem.io import pairs
 from align_bwamem.io import profile as stages
 from align_bwamem.io.batches import Pieces, joined, paired_batches, single_batches
-from align_bwamem.io.overlap import HomeThread, map_ahead, read_ahead
+from align_bwamem.io.overlap import DeviceThread, map_ahead, read_ahead
 from align_bwamem.io.profile import Profile
 from align_bwamem.io.reads import read_chunks
 from align_bwamem.io.sam_header import header
@@ -42,7 +42,8 @@ from hetbench import (
 
 # Batches under way, beside the one being written. They are fewer if they are large.
 MIN_DEPTH, MAX_DEPTH, BASES_UNDER_WAY = 2, 6, 500_000_000
-# With a GPU, the single threads set the pace, so the workers give way to them.
+# With a GPU, the threads that read, write and drive the device are the bottleneck, so the workers
+# get a lower priority.
 WORKERS_NICENESS = 5
 
 
@@ -76,7 +77,8 @@ def align_into(runner: Runner, request: AlignRequest, inputs: Inputs, output: Pa
 
 def align_all(runner: Runner, request: AlignRequest, inputs: Inputs, stream: BinaryIO) -> None:
     """Write the SAM header, if the format is SAM, and then the output for each batch of reads."""
-    index, profile, device, home = inputs.index, inputs.profile, runner.device, HomeThread()
+    index, profile, device = inputs.index, inputs.profile, runner.device
+    device_thread = DeviceThread()
     if request.output_format == "sam":
         stream.write(header(index.genome.contigs, request.sam, index.is_alt.tolist()))
         stream.flush()
@@ -86,7 +88,7 @@ def align_all(runner: Runner, request: AlignRequest, inputs: Inputs, stream: Bin
             workers = stack.enter_context(new_workers(device.threads, WORKERS_NICENESS))
         shown = show_progress(_activity(runner))
         progress = None if request.is_quiet else stack.enter_context(shown)
-        aligner = _BatchAligner(runner, request, index, profile, workers, home)
+        aligner = _BatchAligner(runner, request, index, profile, workers, device_thread)
 
         def write_all() -> None:
             done, results = 0, map_ahead(aligner.align, inputs.batches, _depth(request, workers))
@@ -99,7 +101,7 @@ def align_all(runner: Runner, request: AlignRequest, inputs: Inputs, stream: Bin
                     if progress:
                         progress(done, None, _activity(runner))
 
-        home.serve_during(write_all)
+        device_thread.serve_during(write_all)
 
 
 def _activity(runner: Runner) -> str:
@@ -134,7 +136,7 @@ class _BatchAligner:
     index: Index
     profile: Profile
     workers: Workers
-    home: HomeThread
+    device_thread: DeviceThread
 
     def align(self, batch: Pieces) -> tuple[int, Sequence[Array]]:
         """The number of the batch's reads, and its output as byte arrays."""
@@ -163,7 +165,10 @@ class _BatchAligner:
             return [self._run(problem)["sam"]]
 
         def runs_searches() -> bool:
-            """Asked after a run, as the first may fall back. An extension only finds regions."""
+            """Whether the variant makes mate rescue's searches, which an extension's does not.
+
+            This is asked after a run, since the first run may fall back to another variant.
+            """
             return self.runner.variant.backend != "cpu" and not self.runner.variant.provider
 
         workers = self._workers(stages.POSTPROCESSING)
@@ -178,7 +183,7 @@ class _BatchAligner:
             self.profile.end_start_up()
             return answer
 
-        return self.home.call(run)
+        return self.device_thread.call(run)
 
     def _workers(self, stage: str) -> Workers:
         def timed_map(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:

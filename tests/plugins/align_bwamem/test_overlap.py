@@ -7,7 +7,7 @@ from concurrent.futures import CancelledError
 import numpy as np
 import pytest
 
-from align_bwamem.io.overlap import HomeThread, map_ahead, read_ahead
+from align_bwamem.io.overlap import DeviceThread, map_ahead, read_ahead
 from hetbench import InputError
 
 
@@ -33,7 +33,7 @@ def test_a_slow_reader_of_results_holds_the_next_items_back():
 
 
 def test_calls_run_on_the_home_thread_and_none_waits_once_it_has_left():
-    home, seen = HomeThread(), []
+    home, seen = DeviceThread(), []
 
     def work():
         seen.extend([threading.get_ident(), home.call(threading.get_ident)])
