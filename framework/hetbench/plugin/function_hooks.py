@@ -15,7 +15,7 @@ from hetbench.plugin.benchmark import Benchmark, Function
 from hetbench.plugin.declarations import REFERENCE, Option, Parameter, Plugin, Variant, Workload
 from hetbench.plugin.problem import Answer, Problem
 from hetbench.plugin.verifiers import verify_by_type
-from hetbench.support.dtypes import dtype_named
+from hetbench.support.dtypes import dtype_named, finfo, is_floating
 from hetbench.support.errors import InputError, PluginError
 
 UNNAMED = "input "  # inputs that come in a tuple are named "input 1", "input 2" and so on
@@ -136,7 +136,8 @@ class FunctionHooks:
         difference = verify_by_type(expected, actual, types, own.rtol, own.atol, own.equal_nan)
         if difference and " has the type " in difference:
             return f"{difference}; if that type is intended, have the reference return it"
-        if difference and "rtol=" in difference and (own.rtol, own.atol) == (None, None):
+        has_defaults = (own.rtol, own.atol) == (None, None)
+        if difference and "rtol=" in difference and has_defaults and not _has_extremes(actual):
             return f"{difference}. If that is only rounding, give the Benchmark rtol= or atol="
         return difference
 
@@ -144,6 +145,12 @@ class FunctionHooks:
     def work(self, problem: Problem) -> Any:
         function = self._benchmark.functions.get("work")
         return _call(function, _Values(problem)) if function else None
+
+
+def _has_extremes(answer: Answer) -> bool:
+    """Whether it has a NaN or a value near its type's limit, as poison is and rounding is not."""
+    floats = (array for array in answer.values() if is_floating(array.dtype))
+    return not all((np.abs(array) < finfo(array.dtype).max / 2).all() for array in floats)
 
 
 def _named(result: object, prefix: str, who: str) -> Mapping[str, Any]:

@@ -238,3 +238,15 @@ def test_a_checked_sweep_shows_its_values_and_keeps_the_workloads_name():
     report = hetbench.check(doubling(), params={"n": [3, 4]})
     assert {finding.workload for finding in report.findings} == {None, "default"}
     assert "default n=3: " in str(report) and "default n=4: " in str(report)
+
+
+@pytest.mark.parametrize(
+    ("last", "is_advised"), [(1.01, True), (np.nan, False), (np.finfo(np.float32).min, False)]
+)
+def test_a_wider_tolerance_is_not_advised_for_an_unwritten_element(last, is_advised):
+    ones = Benchmark("ones")
+    ones.inputs(lambda: np.ones(2, np.float32))
+    ones.reference(lambda x: x)
+    expected, actual = ({"output": np.array([1, value], np.float32)} for value in (1, last))
+    difference = FunctionHooks(ones).verify(hetbench.Problem({}, 2), expected, actual)
+    assert ("only rounding" in difference) == is_advised
