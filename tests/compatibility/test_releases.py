@@ -17,10 +17,19 @@ RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.
 
 def test_every_name_flag_field_and_digest_is_kept():
     facts = set(surface())
+    required = dict(fact.split(" requires ") for fact in facts if " requires " in fact)
+
+    def holds(fact):
+        """An argument may become optional, and never the other way round."""
+        name, _, before = fact.partition(" requires ")
+        if before and name in required:
+            return {*required[name].split(", ")} <= {*before.split(", "), "nothing"}
+        return fact in facts
+
     assert RELEASES
     for release in RELEASES:
         recorded = (release / "surface.txt").read_text().splitlines()
-        assert [fact for fact in recorded if fact not in facts] == [], release.name
+        assert [fact for fact in recorded if not holds(fact)] == [], release.name
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
