@@ -33,7 +33,7 @@ TENSOR_SLOTS = 12
 FIRST_TENSOR_CORES = 80  # the compute capability that brought the 1-bit product; others emulate it
 
 # The compute capabilities on which the tensor cores were measured to be the faster method.
-FAST_TENSOR_CORES: tuple[int, ...] = ()
+FAST_TENSOR_CORES = (90,)
 MIN_BLOCKS_PER_SM = 3
 BUILD_TABLES_BLOCK = 64
 FIXED_SHARED_BYTES = 2048  # reserved for the shared arrays of `branch` other than `slots`

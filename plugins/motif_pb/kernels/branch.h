@@ -106,6 +106,9 @@ void branch(GLOBAL const RowBits *RESTRICT match_table,
     SHARED ScoredPattern neighbours[SUBSTITUTIONS][STARTS_PER_BLOCK];  // each substitution's best
     SHARED ScoredPattern results[STARTS_PER_BLOCK];  // the best so far; the last warp keeps them
     u32 lane = thread_in_block() % STARTS_PER_BLOCK, warp = thread_in_block() / STARTS_PER_BLOCK;
+#if TENSOR_CORES
+    warp = value_in_lane(warp, 0, slots + thread_in_block());  // so ptxas knows that it is uniform
+#endif
     u32 start = first_start + block_in_grid() * STARTS_PER_BLOCK + lane;
     // Threads past the end repeat the last start, because every thread must reach the barriers.
     u32 position = input_starts(input, sequence_count)[LESSER(start, end_start - 1)];

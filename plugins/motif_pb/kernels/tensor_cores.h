@@ -62,7 +62,7 @@ DEVICE void count_word(MatchCounts *counts, int row, int word, RowWords patterns
         u32 low = even.count[pattern][0] + 65536 * even.count[pattern][1];
         u32 high = odd.count[pattern][0] + 65536 * odd.count[pattern][1];
         counts->most[pattern] = max_of_halves(max_of_halves(counts->most[pattern], low), high);
-        counts->packed[row][pattern][word] = low + 256 * high;
+        counts->packed[row][pattern][word] = interleave_halves(low, high);
         KEEP(counts->packed[row][pattern][word]);
     }
 }
@@ -169,7 +169,9 @@ DEVICE void prepare_query(Query *query, Pattern pattern, LOCAL u32 *slots) {
 
 DEVICE void summarize_batch(RowWords patterns, u32 batch, Tables tables, Tile tile,
                             LOCAL u32 *slots) {
-    KEEP(tile.first_row);  // else the compiler keeps the first batch's loads, and spills
+    // Every thread has the same row. The shuffle hides that from ptxas, which would otherwise keep
+    // the first batch's loads for the second, and spill.
+    tile.first_row = value_in_lane(tile.first_row, batch, slots);
     MatchCounts counts;
     count_matches(&counts, patterns, tables, tile, slots);
     RowWords nearest_marks[TILE_ROWS], near_marks[TILE_ROWS];

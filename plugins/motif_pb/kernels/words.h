@@ -26,6 +26,16 @@ DEVICE u32 shift_in_top_bit(u32 bits, u32 word) {
 #endif
 }
 
+// `even + 256 * odd`, for words whose halves are below 256. It spares the busier multiplier.
+DEVICE u32 interleave_halves(u32 even, u32 odd) {
+#if COMPUTE_CAPABILITY >= 80
+    asm("prmt.b32 %0, %0, %1, 0x6240;" : "+r"(even) : "r"(odd));
+    return even;
+#else
+    return even + 256 * odd;
+#endif
+}
+
 // The maximum of each 16-bit half.
 DEVICE u32 max_of_halves(u32 a, u32 b) {
 #if COMPUTE_CAPABILITY >= 90
