@@ -93,9 +93,8 @@ class CudaDevice(Accelerator):
     def __init__(self, info: DeviceInfo, threads: int) -> None:
         super().__init__(info, threads)
         driver.init()
-        gpu = driver.Device(number := int(info.name.partition(":")[2]))
-        cuda_driver.get("cuDevicePrimaryCtxRetain", number)  # PyCUDA would hold the GIL for 0.3 s
-        # The primary context is the one that other CUDA libraries in the process use too.
+        gpu = driver.Device(int(info.name.partition(":")[2]))
+        cuda_driver.primary_context(info)  # PyCUDA would hold the GIL for 0.3 s
         self.context = gpu.retain_primary_context()
         self.context.push()
         atexit.register(driver.Context.pop)

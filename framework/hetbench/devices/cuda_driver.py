@@ -6,7 +6,7 @@ import uuid
 from typing import Any
 
 from hetbench.devices.info import DeviceInfo, pci_address
-from hetbench.support.errors import DeviceError, DeviceMemoryError
+from hetbench.support.errors import DeviceError, DeviceMemoryError, does_not_open
 
 # Values of CUdevice_attribute.
 MULTIPROCESSORS, PCI_BUS, PCI_SLOT, L2_BYTES, PCI_DOMAIN = 16, 33, 34, 38, 50
@@ -40,6 +40,15 @@ def get(function: str, *arguments: Any, kind: Any = ctypes.c_void_p) -> Any:
     result = kind()
     call(function, ctypes.byref(result), *arguments)
     return result
+
+
+def primary_context(info: DeviceInfo) -> Any:
+    """Retain the context that all CUDA libraries in the process share."""
+    try:
+        return get("cuDevicePrimaryCtxRetain", int(info.name.partition(":")[2]))
+    except DeviceError as error:
+        is_full = isinstance(error, DeviceMemoryError)
+        raise does_not_open(info.name, error, is_full=is_full) from None
 
 
 def list_devices() -> list[DeviceInfo]:

@@ -45,7 +45,7 @@ class LibraryGpu(Accelerator):
     def __init__(self, info: DeviceInfo, threads: int) -> None:
         super().__init__(info, threads)
         call("cuInit", 0)
-        self.context = get("cuDevicePrimaryCtxRetain", int(info.name.partition(":")[2]))
+        self.context = cuda_driver.primary_context(info)
         call("cuCtxSetCurrent", self.context)
         self.max_buffer_bytes = info.memory_bytes
         self.can_enclose = hasattr(cuda_driver.library(), "cuCtxWaitEvent")  # from CUDA 12.5 on

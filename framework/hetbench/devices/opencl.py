@@ -35,7 +35,7 @@ from hetbench.devices.opencl_identity import (
 from hetbench.devices.poison import Unit
 from hetbench.devices.program import Program
 from hetbench.support.cache import drop_damaged, note_written
-from hetbench.support.errors import DeviceError, DeviceMemoryError
+from hetbench.support.errors import DeviceError, DeviceMemoryError, does_not_open
 from hetbench.support.files import naming_cache
 
 POCL = "Portable Computing Language"
@@ -172,9 +172,13 @@ class OpenClDevice(Accelerator):
         native = next(native for found, native in _devices() if found.name == info.name)
         if native.platform.name == POCL:
             _require_room(Path(os.environ["POCL_CACHE_DIR"]))
-        self.context = cl.Context([native])
         profiling = cl.command_queue_properties.PROFILING_ENABLE
-        self.queue = _TrackedQueue(self.context, properties=profiling)
+        try:
+            self.context = cl.Context([native])
+            self.queue = _TrackedQueue(self.context, properties=profiling)
+        except cl.Error as error:
+            # NVIDIA's driver blames the host's memory when the card's is full.
+            raise does_not_open(info.name, error, is_full="OUT_OF_" in str(error)) from None
         self.max_block = native.max_work_group_size
         self.max_shared_bytes = self.max_dynamic_shared_bytes = native.local_mem_size
         self.max_buffer_bytes = native.max_mem_alloc_size

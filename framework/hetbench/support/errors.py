@@ -48,3 +48,13 @@ class InputWarning(UserWarning):
 def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
     """The error for a name that is not among the valid ones."""
     return InputError(f"unknown {kind} {name!r}; choose from: {', '.join(valid) or '(none)'}")
+
+
+def does_not_open(device: str, error: Exception, *, is_full: bool) -> DeviceError:
+    """The error for a device whose driver refuses a context."""
+    if is_full:
+        return DeviceMemoryError(
+            f"{device} does not open: it has too little free memory, perhaps because of another "
+            f"process ({error})"
+        )
+    return DeviceError(f"{device} does not open ({error})")

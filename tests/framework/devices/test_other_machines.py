@@ -151,6 +151,31 @@ def test_the_limit_on_one_opencl_buffer_is_named():
         device.zeros(2 * device.info.memory_bytes, np.uint8)
 
 
+@pytest.mark.parametrize(
+    ("status", "exit_code"), [("OUT_OF_HOST_MEMORY", 2), ("DEVICE_NOT_AVAILABLE", 1)]
+)
+def test_an_opencl_device_that_refuses_a_context_is_named(monkeypatch, status, exit_code):
+    def refuse(_):
+        raise opencl.cl.RuntimeError(f"Context failed: {status}")
+
+    require("opencl")
+    monkeypatch.setattr(opencl.cl, "Context", refuse)
+    fasta = ROOT / "tests/plugins/motif_pb/inputs/clean.fa"
+    done = bench_in_process("motif", fasta, "--variant=opencl")
+    assert (done.returncode, status in done.stderr) == (exit_code, True)
+    assert done.stderr.startswith("error: opencl:0 does not open")
+    assert ("too little free memory" in done.stderr) == (exit_code == 2)
+
+
+@pytest.mark.parametrize(("status", "kind"), [(2, DeviceMemoryError), (46, DeviceError)])
+def test_a_cuda_device_that_refuses_a_context_is_named(monkeypatch, status, kind):
+    driver = Fake(cuDevicePrimaryCtxRetain=lambda *_: status, cuGetErrorString=lambda *_: 0)
+    monkeypatch.setattr(cuda_driver, "library", lambda: driver)
+    with pytest.raises(DeviceError, match="cuda:1 does not open") as raised:
+        cuda_driver.primary_context(Fake(name="cuda:1"))
+    assert raised.type is kind
+
+
 def opencl_platform(name, *devices):
     """Each device is a model's name and its other attributes."""
     own = Fake(name=name, get_devices=lambda: natives)
