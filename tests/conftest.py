@@ -1,11 +1,13 @@
 import contextlib
+import functools
 import os
+from unittest import mock
 
 import pytest
 
 import hetbench
 from hetbench.conformance import sizes, variant_checks
-from hetbench.devices.discovery import open_device
+from hetbench.devices import discovery
 from loopback import LoopbackCluster
 from support import inventory, require
 
@@ -13,6 +15,13 @@ from support import inventory, require
 def pytest_configure(config):
     # Compiled code is keyed by its source, so it is safe to keep from one test run to the next.
     os.environ.setdefault("HETBENCH_CACHE", str(config.rootpath / ".pytest_cache" / "hetbench"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def probe_once():
+    """This process asks each driver for its devices once, since asking starts a process."""
+    with mock.patch.object(discovery, "_probe", functools.cache(discovery._probe)):
+        yield
 
 
 @pytest.fixture
@@ -48,4 +57,4 @@ def loopback(tmp_path, monkeypatch):
 @pytest.fixture(scope="session", params=["cuda", "opencl"])
 def accelerator(request) -> hetbench.Accelerator:
     require(request.param)
-    return open_device(inventory().preferred(request.param)[0])
+    return discovery.open_device(inventory().preferred(request.param)[0])

@@ -29,38 +29,24 @@ FAULTS = {
 }
 
 
-@pytest.fixture(scope="module")
-def faulty_run(tmp_path_factory):
-    path = tmp_path_factory.mktemp("faulty") / "run.json"
+def test_each_fault_is_named_and_has_no_time_and_other_rows_stay_intact(tmp_path):
+    path = tmp_path / "run.json"
     done = bench(
         "compare", "--plugin", TOYS / "faulty.py", "--quick", "--timeout=6", "--json", path
     )
-    return done, {row["variant"]: row for row in json.loads(path.read_text())["results"]}
-
-
-@pytest.mark.parametrize("variant", FAULTS)
-def test_each_fault_is_named_and_has_no_time(faulty_run, variant):
-    done, rows = faulty_run
-    status, phrase = FAULTS[variant]
-    assert rows[variant]["status"] == status
-    assert phrase in rows[variant]["reason"]
-    assert not {"seconds", "samples", "kernels", "interval"} & rows[variant].keys()
-    assert len(re.findall(rf"^{variant} +cpu", done.stdout, re.MULTILINE)) == 1
-    assert re.search(rf"^{variant} +cpu +{status} *$", done.stdout, re.MULTILINE)
-
-
-def test_faults_give_exit_1_and_leave_other_rows_intact(faulty_run):
-    done, rows = faulty_run
+    rows = {row["variant"]: row for row in json.loads(path.read_text())["results"]}
     assert done.returncode == 1
+    for variant, (status, phrase) in FAULTS.items():
+        assert rows[variant]["status"] == status, variant
+        assert phrase in rows[variant]["reason"]
+        assert not {"seconds", "samples", "kernels", "interval"} & rows[variant].keys()
+        assert len(re.findall(rf"^{variant} +cpu", done.stdout, re.MULTILINE)) == 1
+        assert re.search(rf"^{variant} +cpu +{status} *$", done.stdout, re.MULTILINE)
     for variant in ("reference", "right"):
         assert rows[variant]["status"] == "verified"
         assert rows[variant]["seconds"]["total"] > 0
-
-
-def test_standard_output_holds_only_the_report(faulty_run):
-    done, _ = faulty_run
     assert "chatter" in done.stderr
-    assert "chatter" not in done.stdout
+    assert "chatter" not in done.stdout, "standard output holds only the report"
     assert "[bold]out of luck" in done.stdout
 
 

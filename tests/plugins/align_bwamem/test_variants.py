@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -69,13 +70,15 @@ def test_the_references_smems_follow_the_definitions(seed):
     packed = np.unpackbits(problem.arrays["packed"]).reshape(-1, 2) @ [2, 1]
     forward = packed[: problem.arrays["contig_bounds"][-1]]
     text, shortest = decode(forward) + decode(reverse_complement(forward)), params["k"]
+    sizes = range(1, max(map(len, reads)) + 1)
+    occurrences = Counter(text[at : at + n] for n in sizes for at in range(len(text) - n + 1))
     lists = []
     for read in map(decode, reads):
         count = {
-            (b, e): sum(text.startswith(read[b:e], at) for at in range(len(text)))
+            (b, e): occurrences[read[b:e]]
             for b in range(len(read))
             for e in range(b + 1, len(read) + 1)
-            if read[b:e] in text
+            if read[b:e] in occurrences
         }
 
         def maximal(least, count=count):
