@@ -37,7 +37,8 @@ def run_kernel(variant, problem, device):
     if kind == "timed":
         with device.timed("block"):
             launch()
-    for _ in range({"many": 10_000, "timed": 0}.get(kind, 1)):
+    many = 10_000 if device.info.is_gpu else 500  # only a GPU's launches are held
+    for _ in range({"many": many, "timed": 0}.get(kind, 1)):
         launch()
     if kind == "waits":
         device.download(arguments[-1])

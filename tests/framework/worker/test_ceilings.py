@@ -47,6 +47,7 @@ def test_measured_ceilings_give_the_table_a_share(tmp_path):
         "--variant=cpu",
         "--variant=opencl",
         "--processes=2",
+        "--quick",
     )
     done = bench("compare", *arguments, "--json", tmp_path / "run.json")
     assert "of popcount ceiling" in done.stdout

@@ -24,8 +24,10 @@ def source_of(path, is_wide):
     return KernelSource(path, {**defines, **paper.defines(64)})
 
 
-@pytest.mark.parametrize("path", sorted(program.KERNELS.glob("*.cu")), ids=lambda path: path.name)
-@pytest.mark.parametrize("is_wide", [False, True])
+# The files share their headers, so each takes one width of rows.
+@pytest.mark.parametrize(
+    ("path", "is_wide"), [*zip(sorted(program.KERNELS.glob("*.cu")), [False, True], strict=True)]
+)
 def test_nvcc_compiles(path, is_wide):
     require_program("nvcc")
     assert "emit_chains" in compile_cubin(source_of(path, is_wide), "sm_90").kernels

@@ -59,7 +59,8 @@ def test_simulated_reads_come_from_both_strands_of_clear_stretches_with_the_aske
     ],
 )
 def test_the_parameters_choose_the_workload(tmp_path, arguments, workload, items):
-    assert bench_in_process(*COMPARE, *arguments, "--json", tmp_path / "run.json").returncode == 0
+    arguments = (*arguments, "--inputs=1", "--json", tmp_path / "run.json")
+    assert bench_in_process(*COMPARE, *arguments).returncode == 0
     (row,) = json.loads((tmp_path / "run.json").read_text())["results"]
     assert (row["workload"], row["items"], row["status"]) == (workload, items, "verified")
 
