@@ -14,20 +14,24 @@ from motif_pb.gpu import KERNELS, InputShape, Limits, Tuning, kernel_defines
 from support import bench, require_program, runner
 
 HISTOGRAM = KERNELS / "histogram.cu"
+# The file, the compute capability, l, the number of sequences, and their rows of windows.
+SEARCHES = [
+    ("paper", 90, 1, 1, 1),
+    ("paper", 90, 32, 1_000_000, 1),
+    ("tuned", 75, 1, 1, 1),
+    ("tuned", 75, 32, 1_000_000, 9),
+    ("tuned", 80, 15, 20, 2),
+    ("tuned", 90, 1, 1, 1),
+    ("tuned", 90, 32, 1_000_000, 5),
+]
 
 
-@pytest.mark.parametrize(
-    ("file", "capability", "length", "sequences", "rows"),
-    [
-        ("paper", 90, 1, 1, 1),
-        ("paper", 90, 32, 1_000_000, 1),
-        ("tuned", 75, 1, 1, 1),
-        ("tuned", 75, 32, 1_000_000, 9),
-        ("tuned", 80, 15, 20, 2),
-        ("tuned", 90, 1, 1, 1),
-        ("tuned", 90, 32, 1_000_000, 5),
-    ],
-)
+def test_every_cuda_file_is_compiled_below():
+    compiled = {HISTOGRAM.stem, *(file for file, *_ in SEARCHES)}
+    assert {path.stem for path in KERNELS.glob("*.cu")} == compiled
+
+
+@pytest.mark.parametrize(("file", "capability", "length", "sequences", "rows"), SEARCHES)
 def test_nvcc_compiles(file, capability, length, sequences, rows):
     require_program("nvcc")
     tuning = Tuning(method="tensor_cores" if capability >= 80 else "auto")
