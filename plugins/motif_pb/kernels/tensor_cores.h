@@ -169,8 +169,8 @@ DEVICE void prepare_query(Query *query, Pattern pattern, LOCAL u32 *slots) {
 
 DEVICE void summarize_batch(RowWords patterns, u32 batch, Tables tables, Tile tile,
                             LOCAL u32 *slots) {
-    // Every thread has the same row. The shuffle hides that from ptxas, which would otherwise keep
-    // the first batch's loads for the second, and spill.
+    // This shuffle changes no value. It hides from ptxas that both batches load the same windows,
+    // which it would otherwise keep in registers from the first to the second, and spill.
     tile.first_row = value_in_lane(tile.first_row, batch, slots);
     MatchCounts counts;
     count_matches(&counts, patterns, tables, tile, slots);

@@ -1,5 +1,5 @@
-// Operations on 32-bit words that are one instruction each, but that NVIDIA's compilers would make
-// two or three of. This header has no kernel. warp.h explains COMPUTE_CAPABILITY.
+// Operations on 32-bit words that are one instruction each, which NVIDIA's compilers would not
+// choose themselves. This header has no kernel. warp.h explains COMPUTE_CAPABILITY.
 #ifndef WORDS_H
 #define WORDS_H
 
@@ -26,7 +26,8 @@ DEVICE u32 shift_in_top_bit(u32 bits, u32 word) {
 #endif
 }
 
-// `even + 256 * odd`, for words whose halves are below 256. It spares the busier multiplier.
+// `even + 256 * odd`, for words whose 16-bit halves are below 256. A byte permutation runs on the
+// logic unit, whereas a multiply-add would share a unit with the rest of the counts' packing.
 DEVICE u32 interleave_halves(u32 even, u32 odd) {
 #if COMPUTE_CAPABILITY >= 80
     asm("prmt.b32 %0, %0, %1, 0x6240;" : "+r"(even) : "r"(odd));

@@ -32,18 +32,18 @@ def test_a_slow_reader_of_results_holds_the_next_items_back():
     results.close()
 
 
-def test_calls_run_on_the_home_thread_and_none_waits_once_it_has_left():
-    home, seen = DeviceThread(), []
+def test_calls_run_on_the_device_thread_and_none_waits_once_it_has_left():
+    device_thread, seen = DeviceThread(), []
 
     def work():
-        seen.extend([threading.get_ident(), home.call(threading.get_ident)])
-        home.call(lambda: 1 / 0)
+        seen.extend([threading.get_ident(), device_thread.call(threading.get_ident)])
+        device_thread.call(lambda: 1 / 0)
 
     with pytest.raises(ZeroDivisionError):
-        home.serve_during(work)
+        device_thread.serve_during(work)
     assert seen[0] != seen[1] == threading.get_ident()
     with pytest.raises(CancelledError):
-        home.call(print)
+        device_thread.call(print)
 
 
 def test_an_abandoned_reader_stays_within_its_depth_and_is_closed():
