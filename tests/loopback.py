@@ -81,6 +81,15 @@ class LoopbackCluster:
     def log(self):
         return [json.loads(line) for line in (self.folder / "log").read_text().splitlines()]
 
+    def logs(self):
+        """What each process printed, apart from Dask's routine messages."""
+        return "".join(
+            f"{file.parent.name}: {line}\n"
+            for file in self.folder.glob("*/out")
+            for line in file.read_text().splitlines()
+            if " - INFO - " not in line
+        )
+
     def close(self):
         for process in self._processes:
             if process.poll() is None:

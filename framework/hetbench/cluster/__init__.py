@@ -1,8 +1,8 @@
 """An executor that measures on the workers of a Dask cluster.
 
 Dask does the transport and TLS, scatters each call's data to its worker, restricts the call to that
-worker, and cancels it if the worker is lost. Only its public API is used. The rest is ours because
-Dask's own features do not fit a measurement:
+worker, and cancels it if the worker is lost. The rest is ours because Dask's own features do not
+fit a measurement:
 
 - Placement (`pool`, `work_queue`). Dask's resources belong to one worker and are declared when it
   starts. We find the devices afterwards, and need one process at a time on a whole host.

@@ -6,6 +6,7 @@ import importlib.util
 import os
 import platform
 import shutil
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
@@ -45,6 +46,7 @@ class WorkerDetails(NamedTuple):
 def greet() -> dict[str, Any]:
     """Identify this worker. Clients of every version call it, so keep its name and its keys."""
     worker = distributed.get_worker()
+    _stop_unsafe_profiler(worker)
     return {
         "hetbench": LOADED.label,
         "is_stale": not LOADED.is_unchanged(),
@@ -123,6 +125,15 @@ def run_process(job: Job, sources: Sequence[Source]) -> ProcessResult | process.
 def measure_ceilings(device: DeviceInfo) -> Mapping[str, float]:
     with _exclusive_host():
         return ceilings.measure_ceilings(device, _check_lease)
+
+
+def _stop_unsafe_profiler(worker: distributed.Worker) -> None:
+    """On Python 3.11, Dask's profiler can deadlock a worker whose threads start and end.
+
+    Each of our calls ends a thread and starts one. The fault is CPython's issue 106883.
+    """
+    if sys.version_info < (3, 12) and (profiler := worker.periodic_callbacks.get("profile")):
+        worker.loop.add_callback(profiler.stop)
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ import json
 import platform
 import shutil
 import signal
+import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -126,6 +127,10 @@ def test_two_workers_of_one_host_never_overlap_and_get_each_file_once(loopback, 
         )
         other = pool.submit(bench, *arguments)
         run = compare_toy(loopback, [1, 2], variants=["a"], cluster=client)
+        is_profiled = client.run(
+            lambda dask_worker: dask_worker.periodic_callbacks["profile"].is_running()
+        )
+        assert list(is_profiled.values()) == [sys.version_info >= (3, 12)] * 2
         assert client.status == "running"
     assert other.result().returncode == 0
     assert [(row.host, row.status) for row in run.results] == [("alpha", "verified")] * 2
