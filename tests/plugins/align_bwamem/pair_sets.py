@@ -56,13 +56,6 @@ def alt_set(seed, pairs):
 
 
 @functools.cache
-def real_pairs():
-    prefix, data = _folder() / "index", shared("data/align")
-    run("bwa", "index", "-p", prefix, data / "GCF_001457635.fna.gz")
-    return prefix, data / "ERR1438863_R1.fastq.gz", data / "ERR1438863_R2.fastq.gz"
-
-
-@functools.cache
 def all_orientations(seed=0, count=300):
     """Each orientation has its own insert size. Many mates are too poor or short to be seeded."""
     random, folder = np.random.default_rng(seed), _folder()

@@ -20,7 +20,7 @@ from hetbench.sequences import encode
 from read_sets import VARIANTS, expected, pieces, reads_of, records_of, run
 from support import inventory
 
-RUN, ADDED, STEP = 512, 2**31, 256
+RUN, ADDED, STEP = 512, 2**31, 1024
 
 
 def lengthened(index, before):

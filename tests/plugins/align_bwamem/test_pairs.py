@@ -21,7 +21,6 @@ from pair_sets import (
     by_bwa,
     interleaved,
     random_flags,
-    real_pairs,
 )
 from read_sets import (
     TUNED,
@@ -33,7 +32,7 @@ from read_sets import (
     records_of,
     without_program,
 )
-from support import require
+from support import require, shared
 
 
 def on(variant, *more):
@@ -42,8 +41,9 @@ def on(variant, *more):
 
 
 @pytest.mark.parametrize("variant", ["cpu", "cuda"])
-def test_real_pairs(variant):
-    records = assert_as_bwa("-t2", "-K2000000", *real_pairs(), **on(variant))
+def test_real_pairs(bwa_index, variant):
+    files = read_set("real").reads, shared("data/align/ERR1438863_R2.fastq.gz")
+    records = assert_as_bwa("-t2", "-K2000000", bwa_index("real"), *files, **on(variant))
     assert sum(int(record[1]) & 2 for record in records) > len(records)
 
 

@@ -13,6 +13,7 @@ from align_bwamem.sam_settings import SamSettings, read_group_line
 from bwa_agreement import run
 from hetbench import InputError, Runner
 from in_process import bench_in_process
+from pair_sets import by_bwa
 from read_sets import (
     ALL_NAMES,
     INPUTS,
@@ -42,8 +43,7 @@ def assert_same_as_bwa(bwa_index, name, given=None, flags=(), variant="cpu"):
     settings = SamSettings(30 * params["A"], **chosen)
     sam = text_of(Runner("align_bwamem", variant=variant), *files, "sam", 10**6, params, settings)
     arguments = [*flags, *(f"-{key}{value}" for key, value in (given or {}).items())]
-    theirs = run("bwa", "mem", *arguments, bwa_index(name), files.reads)
-    assert without_program(sam) == without_program(theirs)
+    assert without_program(sam) == by_bwa(*arguments, bwa_index(name), files.reads)
     return sam
 
 
@@ -80,8 +80,7 @@ def test_the_command_passes_on_every_option(bwa_index, tmp_path):
     )
     assert (done.returncode, done.stdout) == (0, "")
     sam = (tmp_path / "out.sam").read_bytes()
-    theirs = run("bwa", "mem", *arguments, bwa_index("chimeric"), files.reads)
-    assert without_program(sam) == without_program(theirs)
+    assert without_program(sam) == by_bwa(*arguments, bwa_index("chimeric"), files.reads)
     (program,) = (line for line in sam.splitlines() if line.startswith(b"@PG"))
     assert [field[:3] for field in program.split(b"\t")] == [b"@PG", b"ID:", b"PN:", b"VN:", b"CL:"]
 

@@ -4,9 +4,10 @@ import json
 import numpy as np
 import pytest
 
-from align_bwamem import workloads
+from align_bwamem import hooks, workloads
 from align_bwamem.index.genome import from_records
 from align_bwamem.io.simulate import simulate_reads
+from hetbench.measure.plan import plan_workloads
 from hetbench.sequences import decode, reverse_complement
 from in_process import bench_in_process
 from read_sets import INPUTS, records_of
@@ -44,11 +45,21 @@ def test_simulated_reads_come_from_both_strands_of_clear_stretches_with_the_aske
 
 
 @pytest.mark.parametrize(
+    ("params", "name", "items"),
+    [
+        ({"genome_length": 30_000, "n_reads": 50}, "small", 50),
+        ({"reference": INPUTS / "ref.fa", "n_reads": 40, "read_length": 75}, "simulated", 40),
+        ({"reference": INPUTS / "ref.fa", "reads": INPUTS / "ok.fq", "k": 25}, "files", 3),
+    ],
+)
+def test_the_parameters_choose_the_workload(params, name, items):
+    (workload,) = plan_workloads(hooks.describe(), [], params, 0)
+    assert (workload.name, workloads.prepare(workload).items) == (name, items)
+
+
+@pytest.mark.parametrize(
     ("arguments", "workload", "items"),
     [
-        (["-pgenome_length=30000", "-pn_reads=50"], "small", 50),
-        ([REFERENCE, "-pn_reads=40", "-pread_length=75"], "simulated", 40),
-        ([REFERENCE, f"-preads={INPUTS / 'ok.fq'}", "-pk=25"], "files", 3),
         ([REFERENCE, "-pn_reads=40", "-pstage=extend", "-pO=4,5"], "simulated", 40),
         (["-pgenome_length=30000", "-pn_pairs=50", "-pG=500"], "paired", 100),
         (
@@ -58,7 +69,7 @@ def test_simulated_reads_come_from_both_strands_of_clear_stretches_with_the_aske
         ),
     ],
 )
-def test_the_parameters_choose_the_workload(tmp_path, arguments, workload, items):
+def test_the_later_stages_are_compared(tmp_path, arguments, workload, items):
     arguments = (*arguments, "--inputs=1", "--json", tmp_path / "run.json")
     assert bench_in_process(*COMPARE, *arguments).returncode == 0
     (row,) = json.loads((tmp_path / "run.json").read_text())["results"]
