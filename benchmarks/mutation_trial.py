@@ -26,6 +26,8 @@ CHALLENGER, SCAFFOLD = "examples/motif_challenger/motif_challenger/", "scaffolde
 MOTIF, ALIGN = "plugins/motif_pb/kernels/", "plugins/align_bwamem/kernels/"
 SEARCH = "motif_pb --workload 9.2 --variant {}"
 BIT_SLICED = SEARCH + " -p method=bit_sliced"
+# PoCL is slow to compile the emulated tensor cores, so these keep one shape: a tile and a half.
+TENSOR_CORES = SEARCH + " -p method=tensor_cores -p tile_rows=2 -p l=9 -p sequences=3 -p bases=300"
 READS = "align_bwamem --variant {} -p genome_length=50000 -p n_reads=300"
 # For each target: its quota, a regular expression for its files, and what follows `--plugin`, with
 # {} for the back end. The two kernels that scan in full for each neighbour get fewer bases.
@@ -48,6 +50,7 @@ TARGETS = {
     "seeding": (8, ALIGN + "(packed_bases|fm_index|seeding|smem_list).h", READS),
     "chaining": (7, ALIGN + "(chaining|btree|chain_filter|introsort|prefix_sum).h", READS),
     "extension": (10, ALIGN + "(extension|smith_waterman|regions).h", READS + " -p stage=extend"),
+    "tensor_cores": (12, MOTIF + "(tensor_cores|warp|words).h", TENSOR_CORES),
 }
 # Which of these hold, with the arguments above.
 CONDITIONS = {"#if LENGTH <= 16": True, "#if TENSOR_CORES": False, "#if !TENSOR_CORES": True}
