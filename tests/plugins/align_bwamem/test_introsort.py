@@ -19,6 +19,8 @@ def arrays():
     for size in [*range(1, 40), 100, 500, 3000]:
         weights = random.integers(random.choice([2, 10, 1000]), size=size)
         yield from (weights, np.sort(weights), np.sort(weights)[::-1])  # these reach the comb sort
+    # Few orders need the comb sort to repeat its last pass, as these do.
+    yield from (np.random.default_rng(seed).permutation(size) for seed, size in [(9, 36), (10, 39)])
 
 
 @pytest.mark.parametrize(

@@ -154,6 +154,14 @@ def test_options(variant, params):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("params", [{"s": 0}, {"G": 30}, {"N": 2}, {"X": 0.2}], ids=str)
+def test_the_options_that_a_problem_may_lack(variant, params):
+    problem = read_set("tandem").problem(**params)
+    assert hooks.verify(problem, expected(read_set("tandem").problem()), expected(problem))
+    assert_matches_reference(variant, problem)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize(
     "layout",
     [
