@@ -130,7 +130,8 @@ def measure_ceilings(device: DeviceInfo) -> Mapping[str, float]:
 def _stop_unsafe_profiler(worker: distributed.Worker) -> None:
     """On Python 3.11, Dask's profiler can deadlock a worker whose threads start and end.
 
-    Each of our calls ends a thread and starts one. The fault is CPython's issue 106883.
+    Each of our calls ends a thread and starts one. A garbage collection inside the profiler's
+    `sys._current_frames` can give up the GIL while the list of threads is locked.
     """
     if sys.version_info < (3, 12) and (profiler := worker.periodic_callbacks.get("profile")):
         worker.loop.add_callback(profiler.stop)
