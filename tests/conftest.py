@@ -52,7 +52,7 @@ def loopback(tmp_path, monkeypatch):
         monkeypatch.setenv("LOGGED_FOLDER", str(tmp_path))
         monkeypatch.setenv("HETBENCH_CACHE", str(loopback.cache("client")))
         yield loopback
-        print(loopback.logs())  # pytest shows this if the test has failed
+        print(loopback.printed())  # pytest shows this if the test has failed
 
 
 @pytest.fixture(scope="session", params=["cuda", "opencl"])

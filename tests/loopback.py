@@ -81,7 +81,7 @@ class LoopbackCluster:
     def log(self):
         return [json.loads(line) for line in (self.folder / "log").read_text().splitlines()]
 
-    def logs(self):
+    def printed(self):
         """What each process printed, apart from Dask's routine messages."""
         return "".join(
             f"{file.parent.name}: {line}\n"

@@ -155,9 +155,10 @@ def test_options(variant, params):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("params", [{"s": 0}, {"G": 30}, {"N": 2}, {"X": 0.2}], ids=str)
-def test_the_options_that_a_problem_may_lack(variant, params):
+def test_options_that_are_absent_unless_given(variant, params):
     problem = read_set("tandem").problem(**params)
-    assert hooks.verify(problem, expected(read_set("tandem").problem()), expected(problem))
+    by_default = expected(read_set("tandem").problem())
+    assert hooks.verify(problem, by_default, expected(problem)), "the option changes nothing here"
     assert_matches_reference(variant, problem)
 
 
