@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from hetbench.worker.ceilings.on_accelerator import KERNELS
-from support import ROOT, bench, require
+from in_process import bench_in_process
+from support import ROOT, require
 
 
 def hash32(words):
@@ -35,10 +36,10 @@ def test_the_probes_kernels(accelerator):
 
 def test_measured_ceilings_give_the_table_a_share(tmp_path):
     require("opencl")
-    measured = bench("devices", "--measure").stdout
+    measured = bench_in_process("devices", "--measure").stdout
     assert all(name in measured for name in ("random_read", "float32", "float64"))
     nbody = ("--plugin", ROOT / "examples/nbody.py", "-pbodies=64", "--variant=opencl", "--quick")
-    table = bench("compare", *nbody, "--html", tmp_path / "nbody.html").stdout
+    table = bench_in_process("compare", *nbody, "--html", tmp_path / "nbody.html").stdout
     assert "GFLOP/s" in table and "% of float32" in table
     assert "roof of opencl:0" in (tmp_path / "nbody.html").read_text()
     arguments = (
@@ -49,7 +50,7 @@ def test_measured_ceilings_give_the_table_a_share(tmp_path):
         "--processes=2",
         "--quick",
     )
-    done = bench("compare", *arguments, "--json", tmp_path / "run.json")
+    done = bench_in_process("compare", *arguments, "--json", tmp_path / "run.json")
     assert "of popcount ceiling" in done.stdout
     for row in json.loads((tmp_path / "run.json").read_text())["results"]:
         assert (row["work"], len(row["samples"]["total"])) == (920 * 920 * 4, 2)

@@ -60,7 +60,8 @@ def test_alt_contigs(variant, seed):
 @pytest.mark.parametrize("variant", ["reference", *TUNED])
 @pytest.mark.parametrize("flags", ["", "-O3,0 -B9 -Q0"])
 def test_all_orientations_and_unequal_lengths(variant, flags):
-    records = assert_as_bwa(*flags.split(), *all_orientations(), **on(variant))
+    files = all_orientations(count=120) if variant == "reference" else all_orientations()
+    records = assert_as_bwa(*flags.split(), *files, **on(variant))
     proper = {int(record[1]) & 0x30 for record in records if int(record[1]) & 2}
     assert len(proper) == 4
 
@@ -69,8 +70,9 @@ def test_all_orientations_and_unequal_lengths(variant, flags):
     ("variant", "seeds"), [("cpu", 20), ("cuda", 40), ("opencl", 3), ("reference", 2)]
 )
 def test_random_options(variant, seeds):
+    pairs = 80 if variant == "reference" else 250  # the reference writes its SAM in plain Python
     for seed in range(seeds):
-        files = all_orientations() if seed % 4 == 3 else alt_set(4, pairs=250)
+        files = all_orientations() if seed % 4 == 3 else alt_set(4, pairs=pairs)
         inputs = [files, ("-p", *interleaved(files)), files[:2], files, files][seed % 5]
         assert_as_bwa(*random_flags(seed), *inputs, **on(variant))
 
