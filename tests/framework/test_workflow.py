@@ -91,6 +91,7 @@ def test_pull_requests_are_gated_and_the_main_branch_keeps_its_history(runner):
 
     assert "**1 slower**" in gate(GOOD, SLOW, 1)
     assert "**1 broken**" in gate(GOOD, WRONG, 1)
+    assert "**1 mended**" in gate("a syntax error", GOOD, 0)
     assert "no such commit" in gate(GOOD, GOOD, 2, BASE="0" * 40)
     assert "| work |" in gate(GOOD, GOOD, 0, BENCH_FLAGS="--quick")
     assert git(runner.clone, "status", "--porcelain") == ""
