@@ -10,7 +10,6 @@ import pytest
 from align_bwamem import hooks, options, workloads
 from align_bwamem.cpu import seeding
 from align_bwamem.gpu import batch, program, resident
-from align_bwamem.gpu.seeding import SPARE_SHARE
 from align_bwamem.index import tables
 from align_bwamem.index.build import build_index
 from align_bwamem.index.genome import from_records
@@ -174,8 +173,6 @@ def test_options_that_are_absent_unless_given(variant, params):
     ids=str,
 )
 def test_sparse_suffix_arrays_and_wide_rows(variant, layout, monkeypatch):
-    if layout.get("is_wide") and variant == "opencl" and not device_for(variant).info.is_gpu:
-        layout = {"is_wide": True}  # PoCL compiles slowly, and test_huge_index.py has superblocks
     force_layout(monkeypatch, **layout)
     for name in NAMES[1:]:
         assert_matches_reference(variant, read_set(name).problem())
@@ -185,10 +182,10 @@ def test_sparse_suffix_arrays_and_wide_rows(variant, layout, monkeypatch):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_no_smem_is_lost_when_the_pool_overflows(variant, monkeypatch):
     monkeypatch.setattr(seeding, "BASES_PER_SMEM", 10**6)
-    problem = read_set("tandem").problem(SMEMS, k=4, y=400)
-    reserved = program.SMEMS_PER_READ * problem.items
-    reserved += len(problem.arrays["bases"]) // program.BASES_PER_SMEM
-    assert len(expected(problem)["begin"]) > (1 + SPARE_SHARE) * reserved
+    monkeypatch.setattr(program, "SMEMS_PER_READ", 0)
+    monkeypatch.setattr(program, "BASES_PER_SMEM", 100)
+    problem = read_set("tandem").problem(SMEMS)
+    assert len(expected(problem)["begin"]) > 4 * len(problem.arrays["bases"]) // 100
     assert_matches_reference(variant, problem)
 
 
