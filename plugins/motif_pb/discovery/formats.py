@@ -14,9 +14,9 @@ from motif_pb.discovery.findings import Findings, Motif, Sample
 from motif_pb.problem import warn
 
 MILLION = 10**6  # probabilities have six decimals
-# Names that cannot begin a BED line. An empty name would shift the other fields, and readers skip
-# a line that begins with #, track or browser.
-_INVALID_BED_NAME = re.compile(r"$|#|track$|browser$")
+# Names that cannot begin a BED line. An empty name would shift the other fields, and bedtools
+# silently skips a line that begins like a comment or a header, in any case.
+_INVALID_BED_NAME = re.compile(r"$|[#!>]|track|browser|visibility|chrom", re.IGNORECASE)
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -110,6 +110,8 @@ def bed(findings: Findings) -> str:
     """The sites in BED6 format. A site's name is the consensus, and its score is its distance."""
     labels = [] if findings.genome_coordinates else _bed_labels(findings)
     uses, lines = Counter(labels), []
+    if findings.genome_coordinates:
+        _warn_about_chromosomes(findings)
     for motif in findings.motifs:
         for site in motif.sites:
             label = labels[site.record] if labels else site.name
@@ -134,6 +136,16 @@ def _bed_labels(findings: Findings) -> list[str]:
             "fourth column of such a record's sites ends in ;record=N, counted from 0"
         )
     return labels
+
+
+def _warn_about_chromosomes(findings: Findings) -> None:
+    """A chromosome cannot be renamed, as its sites would then have no place in the genome."""
+    names = {site.name for motif in findings.motifs for site in motif.sites}
+    if invalid := sorted(filter(_INVALID_BED_NAME.match, names)):
+        warn(
+            f"{findings.fasta}: some readers of BED take a line that begins with {invalid[0]!r} "
+            "for a header, and skip it; check that yours keeps the sites on that chromosome"
+        )
 
 
 def as_json(findings: Findings) -> str:

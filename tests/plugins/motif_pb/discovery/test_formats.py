@@ -4,6 +4,7 @@ import dataclasses
 import io
 import json
 import re
+import subprocess
 import sys
 from decimal import Decimal
 from xml.etree import ElementTree
@@ -17,7 +18,7 @@ import motif_pb
 from hetbench import InputError, InputWarning
 from motif_pb import command, format_motifs
 from motif_pb.discovery.logo import letter_heights
-from support import ROOT, bench
+from support import ROOT, bench, require_program
 
 pytestmark = pytest.mark.filterwarnings("ignore::hetbench.InputWarning")
 
@@ -113,6 +114,29 @@ def test_odd_names_stay_text_and_sites_keep_their_records(find, inputs, tmp_path
     table = format_motifs(found, sites=True)
     assert "\x1b" not in table
     assert table.splitlines()[-1].split()[::6] == ["8", "[b]"]
+
+
+def test_bedtools_keeps_every_row_whatever_the_names(find, inputs, tmp_path):
+    names = ["track1", "Tracker", "BROWSERx", "Chrom", "visibility", "!a", ">a", "chr1"]
+    pairs = zip(names, records(inputs / "clean.fa"), strict=True)
+    fasta, bed = tmp_path / "in.fa", tmp_path / "sites.bed"
+    fasta.write_text("".join(f">{name}\n{letters}\n" for name, (_, letters) in pairs))
+    with pytest.warns(InputWarning, match="record_N"):
+        bed.write_text(format_motifs(find(fasta, 10, 1, top=1), "bed"))
+    rows = bed.read_text().splitlines()
+    assert [row.split()[0] for row in rows] == [*(f"record_{n}" for n in range(7)), "chr1"]
+    for tool in (["sort", "-i", bed], ["intersect", "-u", "-a", bed, "-b", bed]):
+        kept = subprocess.check_output([require_program("bedtools"), *tool], text=True)
+        assert sorted(kept.splitlines()) == sorted(rows)
+
+
+def test_a_chromosome_that_looks_like_a_header_keeps_its_name(find, inputs, tmp_path):
+    numbered = enumerate(records(inputs / "clean.fa"))
+    fasta = tmp_path / "in.fa"
+    fasta.write_text("".join(f">Track{n}:0-60\n{letters}\n" for n, (_, letters) in numbered))
+    with pytest.warns(InputWarning, match="begins with 'Track0' for a header"):
+        bed = format_motifs(find(fasta, 10, 1, top=1, genome_coordinates=True), "bed")
+    assert bed.startswith("Track0\t")
 
 
 @pytest.mark.parametrize("name", ["bom", "crlf", "lower", "rna", "spaces", "no_names", "too_short"])
