@@ -7,6 +7,7 @@ HARMS = ("cut", "zeroed", "flipped")
 
 def harmed(content, harm, rng):
     """Bytes that differ from `content`, which must hold one that is not zero."""
+    assert any(content), "zeroing cannot change these bytes"
     while True:
         # Half of the damage is near an end, where the formats keep their headers and tables.
         at = rng.choice([rng.randrange(len(content)), rng.randrange(-64, 64) % len(content)])
@@ -32,8 +33,8 @@ def trials(path, count):
 
 
 def harm_files(files, rng):
-    """Damage each file that is not empty, and return how many that was."""
-    files = [file for file in sorted(files) if file.is_file() and file.stat().st_size]
+    """Damage each file that holds more than zeros, and return how many that was."""
+    files = [file for file in sorted(files) if file.is_file() and any(file.read_bytes())]
     for file in files:
         file.write_bytes(harmed(file.read_bytes(), rng.choice(HARMS), rng))
     return len(files)

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import functools
+import glob
 import hashlib
 import importlib
 import pickle
@@ -63,7 +64,13 @@ class _CheckedFiles:
         code = serialize.dumps(data)
         digest = hashlib.sha256(code).hexdigest()[:16]
         try_to_store(self._code_file(digest), code)
-        try_to_store(self._index, serialize.dumps((self._stamp, self._digests() | {key: digest})))
+        digests = self._digests() | {key: digest}
+        try_to_store(self._index, serialize.dumps((self._stamp, digests)))
+        # numba's code differs each time that it is compiled, so it never overwrites the old file.
+        stored = self._index.parent.glob(f"{glob.escape(self._index.stem)}.*.nbc")
+        for superseded in set(stored) - set(map(self._code_file, digests.values())):
+            with contextlib.suppress(OSError):
+                superseded.unlink()
 
     def flush(self) -> None:
         self._index.unlink(missing_ok=True)

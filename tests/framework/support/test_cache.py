@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import hetbench
-from damage import harm_files, trials
+from damage import harm_files, harmed, trials
 from hetbench import InputError, InputWarning
 from hetbench.devices.discovery import open_device
 from hetbench.devices.info import cpu_info
@@ -99,8 +99,16 @@ def test_damaged_numba_code_is_compiled_again_once(empty_cache, monkeypatch, suf
 
     assert not is_loaded()
     for seed in range(9):
-        assert harm_files(empty_cache.rglob(f"*.{suffix}"), random.Random(seed))
+        assert harm_files(empty_cache.rglob(f"*.{suffix}"), random.Random(seed)) == 1
         assert [is_loaded(), is_loaded()] == [False, True]
+    assert len(list(empty_cache.rglob("*.nbc"))) == 1
+
+
+def test_a_file_of_zeros_is_left_alone_and_does_not_hang_the_tests(tmp_path):
+    (tmp_path / "zeros").write_bytes(bytes(9))
+    assert harm_files([tmp_path / "zeros"], random.Random(0)) == 0
+    with pytest.raises(AssertionError, match="zeroing"):
+        harmed(bytes(9), "zeroed", random.Random(0))
 
 
 def test_damaged_c_code_and_cubins_are_compiled_again(empty_cache, tmp_path):
@@ -137,6 +145,9 @@ def test_what_drivers_and_libraries_wrote_is_mended_too(empty_cache, tmp_path, m
     assert {".nbi", ".nbc", ".npz"} <= {file.suffix for file in files}
     harm_files(files, random.Random(0))
     assert statuses() == ["verified"] * 2
+    os.utime(tmp_path / "compiled.py", (1, 1))  # numba compiles again, into the same folder
+    assert statuses() == ["verified"] * 2
+    assert len(list(empty_cache.glob("numba/*/plain/*/*.nbc"))) == 1
 
 
 def test_only_changed_files_of_another_program_are_dropped(tmp_path):

@@ -1,6 +1,7 @@
 """What an earlier call left cannot pass, and state that is used rightly does."""
 
 import ctypes
+import importlib.util
 import time
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import hetbench
 from hetbench import Benchmark
 from in_process import bench_in_process
-from support import TOYS, assert_refused, require
+from support import TOYS, absent, assert_refused, require
 
 ADD = """#include "hetbench.h"
 KERNEL void add(GLOBAL const u32 *x, u32 count, GLOBAL u32 *y, GLOBAL u32 *next) {
@@ -120,7 +121,8 @@ def test_output_from_setup_is_reset_even_with_no_second_input(backend):
 
 @pytest.mark.parametrize("library", ["numpy", "torch"])
 def test_a_librarys_new_arrays_are_poisoned_and_guarded(library):
-    pytest.importorskip(library)
+    if not importlib.util.find_spec(library):
+        absent(f"{library} is not installed")
     plugin, arrays = Benchmark("relu"), None if library == "numpy" else library
     plugin.inputs(lambda rng: rng.standard_normal(50_000))
     plugin.reference(lambda x: np.maximum(x, 0))

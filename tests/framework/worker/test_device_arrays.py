@@ -33,7 +33,7 @@ def require_library(library, backend):
     if backend == "cuda":
         require("cuda")
     if not importlib.util.find_spec(library):
-        (absent if library == "jax" else pytest.skip)(f"{library} is not installed")
+        (absent if backend == "cpu" else pytest.skip)(f"{library} is not installed")
 
 
 def rows_of(plugin, *variants, **settings):
