@@ -110,7 +110,9 @@ class VariantChecks:
                     except VariantError as error:
                         return self._failure("sanitizer", prepared, error)
                     except sanitizers.NotCheckedError as error:
-                        unchecked = unchecked or (None if done else str(error))
+                        # Running out of time or memory on a larger input only ends the series.
+                        if not done or isinstance(error, sanitizers.ToolError):
+                            unchecked = unchecked or str(error)
                         break
                     done.append(prepared)
                     deadline = deadline or time.monotonic() + TOOL_SECONDS

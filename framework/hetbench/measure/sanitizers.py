@@ -1,6 +1,5 @@
 """Runs a variant under compute-sanitizer or Oclgrind, and reads what they find."""
 
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,7 @@ from typing import NamedTuple
 
 from hetbench.devices.info import SIMULATED
 from hetbench.measure.process import Report, VariantError, WorkerProcess
+from hetbench.measure.sanitizer_logs import cuda_findings, oclgrind_findings, tool_failure
 from hetbench.worker.job import Job, ProcessResult
 
 
@@ -50,13 +50,14 @@ _PROGRAMS = {
     "cuda": ("compute-sanitizer", "install the CUDA toolkit and add its bin folder"),
     "opencl": ("oclgrind", "install it, as with `apt install oclgrind`"),
 }
-_CUDA_PLACE = re.compile(r"(?:\bat|Device Frame:) (.+?)\+0x\w+(?: in (.+:\d+))?")
-# A library's own kernels may read padding or race by design. They come with no source lines.
-_VENDOR_KERNEL = re.compile(r"\bat::|\bcub::|cutlass|cublas|cudnn|nvjet|xmma|\bsm\d+_|gemv|sgemm_")
 
 
 class NotCheckedError(Exception):
     """The tool could not run the variant. That says nothing against the variant."""
+
+
+class ToolError(NotCheckedError):
+    """The tool reported a failure of its own, or did not watch the process at all."""
 
 
 def why_missing(backend: str) -> str | None:
@@ -89,6 +90,8 @@ class Sanitizer:
                 raise VariantError("wrong", f"under {name}, {error}") from None
             raise NotCheckedError(f"under {name}, {error}") from None
         self._raise_findings()
+        if not self._log.exists():
+            raise ToolError(f"{name} wrote no log, so it did not watch the process")
         if not result.can_be_kept:
             self.close()
         return result
@@ -100,11 +103,12 @@ class Sanitizer:
 
     def _raise_findings(self) -> None:
         log = self._log.read_text(errors="replace") if self._log.exists() else ""
-        read = oclgrind_findings if self._tool.name == "Oclgrind" else cuda_findings
-        if finding := next(read(log, self._tool.name), None):
-            raise VariantError("failed", f"{self._tool.name} found: {finding}")
-        if trouble := re.search(r"^=+ (.*Error:(?! Race).*)", log, re.MULTILINE):
-            raise NotCheckedError(f"{self._tool.name} says: {trouble[1]}")
+        name = self._tool.name
+        findings = oclgrind_findings(log) if name == "Oclgrind" else cuda_findings(log, name)
+        if finding := next(findings, None):
+            raise VariantError("failed", f"{name} found: {finding}")
+        if failure := tool_failure(log):
+            raise ToolError(f"{name} says: {failure}")
 
 
 @contextmanager
@@ -125,29 +129,3 @@ def sanitize_job(job: Job, report: Report) -> list[str]:
         except NotCheckedError as error:
             raise VariantError("failed", f"not checked: {error}") from None
     return [tool.name for tool in tools]
-
-
-def oclgrind_findings(log: str, _tool: str = "") -> Iterator[str]:
-    """A race is reported in several paragraphs, of which only the first starts unindented."""
-    for report in re.split(r"\n(?=\S)", log):
-        if (kernel := re.search(r"Kernel: +(\S+)", report)) and "FATAL" not in report:
-            what = re.sub(r" address 0x\w+", "", report.partition("\n")[0])
-            places = re.findall(r"At line (\d+).* of (.+):", report)
-            yield _finding(what, kernel[1], [f"{file}:{line}" for line, file in places])
-
-
-def cuda_findings(log: str, tool: str) -> Iterator[str]:
-    for report in re.sub(r"(?m)^=+ ?(COMPUTE-SANITIZER\n)?", "", log).strip().split("\n\n"):
-        if not (frames := _CUDA_PLACE.findall(report)):
-            continue
-        kernel, places = frames[-1][0], [place for _, place in frames if place]
-        if places or tool == "memcheck" or not _VENDOR_KERNEL.search(kernel):
-            accesses = " and a ".join(re.findall(r"(\w+) access at", report)).lower()
-            what = f"Race in shared memory between a {accesses}" if accesses else report
-            yield _finding(what.partition("\n")[0], kernel, places)
-
-
-def _finding(what: str, kernel: str, places: Sequence[str]) -> str:
-    where = " and ".join(dict.fromkeys(Path(place).name for place in places))
-    advice = "; look for a missing barrier or atomic" * ("race" in what.lower())
-    return f"{what}, in kernel {kernel}, at {where or 'a line that was not compiled in'}{advice}"
