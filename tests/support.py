@@ -1,6 +1,7 @@
 """What many tests need: the real command, the devices at hand, and reasons to skip."""
 
 import functools
+import gzip
 import os
 import re
 import shutil
@@ -88,6 +89,14 @@ def install(site, package, **entry_points):
 def with_path(*folders):
     """The environment of a process that also imports from these folders."""
     return {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, [*folders, *sys.path]))}
+
+
+def bgzf_blocks(content, size=60_000):
+    """The blocks that bgzip would write, the last of which is empty."""
+    parts = [*(content[at : at + size] for at in range(0, len(content), size)), b""]
+    header = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff\x06\0BC\x02\0"
+    bodies = (gzip.compress(part, 1)[10:] for part in parts)
+    return [header + (len(body) + 17).to_bytes(2, "little") + body for body in bodies]
 
 
 def git(folder, *arguments):

@@ -3,11 +3,12 @@
 import io
 import math
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, TextIO, cast
+from typing import Any, BinaryIO, TextIO, cast
 
 import numpy as np
 from xopen import xopen
@@ -17,8 +18,13 @@ from hetbench.support.errors import InputError
 
 BASES = "ACGT"
 AMBIGUOUS = 4
+MAX_HEADER_LENGTH = 1_000_000
 
 _BUFFER_BYTES = 1 << 16
+# A BGZF block is a gzip member whose header gives its size less one (SAM specification, 4.1).
+_BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{8}BC\x02\x00(..)", re.DOTALL)
+_MAX_BGZF_BLOCK_BYTES = 1 << 16
+_CONTROL_IN_NAME = re.compile(r"[ \t]*+[^ \t]*?([\x00-\x08\x0a-\x1f\x7f-\x9f])")
 _NUCLEOTIDE_SYMBOLS = b"ACGTURYSWKMBDHVNXacgturyswkmbdhvnx-.*"
 _NOT_A_SYMBOL = re.compile(r"[^A-Za-z.*\s-]")
 # A record is refused as protein if this share of its letters, and at least this many, are not
@@ -65,7 +71,7 @@ def parse_fasta(
 def open_unpacked(path: str | Path) -> Iterator[io.BufferedReader]:
     """Open a plain or compressed file, or "-" for standard input. Failures are `InputError`s."""
     try:
-        with xopen(str(path), "rb", threads=0) as stream:
+        with _open_whole(path) as packed, xopen(packed, "rb", threads=0) as stream:
             yield io.BufferedReader(cast(io.RawIOBase, stream), _BUFFER_BYTES)
     except OSError as error:
         if str(error).startswith("Not a gzipped file"):
@@ -81,6 +87,47 @@ def open_unpacked(path: str | Path) -> Iterator[io.BufferedReader]:
         if type(error).__name__ not in ("error", "IsalError", "LZMAError", "ZstdError"):
             raise
         raise InputError(f"{path}: the compressed data is damaged ({error})") from None
+
+
+@contextmanager
+def _open_whole(path: str | Path) -> Iterator[BinaryIO]:
+    """Open a file's own bytes. A cut BGZF file raises `EOFError` now, and a pipe at its end."""
+    is_stdin = str(path) == "-"
+    with open(sys.stdin.fileno() if is_stdin else path, "rb", closefd=not is_stdin) as file:
+        if not file.seekable():
+            yield io.BufferedReader(_CheckedPipe(file), _BUFFER_BYTES)
+            return
+        start = file.tell()
+        file.seek(max(start, file.seek(0, io.SEEK_END) - _MAX_BGZF_BLOCK_BYTES))
+        _check_last_block(file.read(_MAX_BGZF_BLOCK_BYTES))
+        file.seek(start)
+        yield file
+
+
+class _CheckedPipe(io.RawIOBase):
+    """Keeps the last bytes that it has passed on, to check them when the pipe ends."""
+
+    def __init__(self, pipe: io.BufferedReader) -> None:
+        self._pipe, self._tail = pipe, b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._pipe.readinto1(buffer)
+        if not count:
+            _check_last_block(self._tail)
+        newest = memoryview(buffer)[:count][-_MAX_BGZF_BLOCK_BYTES:]
+        self._tail = (self._tail + newest)[-_MAX_BGZF_BLOCK_BYTES:]
+        return count
+
+
+def _check_last_block(tail: bytes) -> None:
+    """BGZF that is cut between two blocks is valid gzip, but lacks its final, empty block."""
+    for header in _BGZF_HEADER.finditer(tail):
+        is_last = header.start() + int.from_bytes(header[1], "little") + 1 == len(tail)
+        if is_last and int.from_bytes(tail[-4:], "little"):  # the size of the block's data
+            raise EOFError
 
 
 def encode(letters: bytes, *, u_is_t: bool = False) -> Array:
@@ -109,15 +156,16 @@ def _records(
 ) -> Iterator[Record]:
     header, header_line, number, bases = None, 0, 1, 0
     letters, others = io.BytesIO(), bytearray()  # the record's, and its non-nucleotides
-    while block := stream.read(_BUFFER_BYTES) + stream.readline():
+    is_mid_line = False  # a long line of bases comes in several blocks
+    while block := stream.read(_BUFFER_BYTES) + stream.readline(MAX_HEADER_LENGTH + 2):
         # A genome has tens of millions of lines, so a block of nothing but bases is taken whole.
         is_whole = header is not None and ">" not in block and bases + len(block) <= max_bases
-        block = block.removesuffix("\n")
-        for lines in [block] if is_whole else block.split("\n"):
-            if lines.lstrip().startswith(">"):
+        for lines in [block] if is_whole else io.StringIO(block):
+            if not is_mid_line and lines.lstrip().startswith(">"):
                 if header is not None:
                     yield _checked(path, Record(header, letters.getvalue(), header_line), others)
-                header, header_line = lines.lstrip()[1:], number
+                header, header_line = lines.lstrip()[1:].removesuffix("\n"), number
+                _check_header(path, number, lines, header)
                 letters, others = io.BytesIO(), bytearray()
             elif header is not None:
                 own = "".join(lines.replace("\n", "").split()).encode(errors="replace")
@@ -139,10 +187,21 @@ def _records(
                     f"{path}, line {number}: text before the first '>' ({text[:24]!r}); "
                     "FASTA is UTF-8 text in which each sequence follows a '>name' line"
                 )
-            number += lines.count("\n") + 1
+            number, is_mid_line = number + lines.count("\n"), not lines.endswith("\n")
     if header is None:
         raise InputError(f"{path}: holds no sequence")
     yield _checked(path, Record(header, letters.getvalue(), header_line), others)
+
+
+def _check_header(path: str | Path, number: int, line: str, header: str) -> None:
+    if len(line.removesuffix("\n")) > MAX_HEADER_LENGTH:
+        raise InputError(
+            f"{path}, line {number}: past the limit of {MAX_HEADER_LENGTH:,} characters per header"
+        )
+    if control := _CONTROL_IN_NAME.match(header):
+        raise InputError(
+            f"{path}, line {number}: the name has the control character {control[1]!r}"
+        )
 
 
 def _check_symbols(path: str | Path, first_line: int, lines: str) -> None:
@@ -153,7 +212,7 @@ def _check_symbols(path: str | Path, first_line: int, lines: str) -> None:
 
 def _checked(path: str | Path, record: Record, non_nucleotides: bytearray) -> Record:
     if len(non_nucleotides) >= max(_PROTEIN_LETTERS, _PROTEIN_SHARE * len(record.letters)):
-        examples = ", ".join(sorted(set(non_nucleotides.decode().upper())))
+        examples = ", ".join(sorted({chr(letter).upper() for letter in set(non_nucleotides)}))
         raise InputError(
             f"{path}, line {record.line}: record {record.name!r} is not DNA or RNA; it holds "
             f"{examples}"
