@@ -49,6 +49,11 @@ class Genome:
     def length(self) -> int:
         return self.contigs[-1].offset + self.contigs[-1].length
 
+    @property
+    def has_ambiguous_u(self) -> bool:
+        """Whether it had a U that was not read as T, as in an index that bwa built."""
+        return any(hole.letter in (b"U", b"u") for hole in self.holes)
+
     @functools.cached_property
     def bounds(self) -> Array:
         """Where each contig begins, and where the last one ends."""
@@ -66,6 +71,8 @@ def from_records(source: str, records: Iterable[Record]) -> Genome:
         name, comment = _HEADER.findall(record.header.encode(errors="surrogateescape"))[0]
         if not name:
             raise InputError(f"{place}: a contig needs a name after '>'")
+        if b"\0" in comment:
+            raise InputError(f"{place}: an index cannot hold the control character '\\x00'")
         if lines.setdefault(name, record.line) != record.line:
             raise InputError(f"{place}: the name {record.name!r} is also on line {lines[name]}")
         if not record.letters:
@@ -73,7 +80,8 @@ def from_records(source: str, records: Iterable[Record]) -> Genome:
         contigs.append(Contig(name, comment, offset, len(record.letters)))
         first_hole = len(holes)
         for first in range(0, len(record.letters), BASES_AT_ONCE):
-            codes = encode(letters := record.letters[first : first + BASES_AT_ONCE])
+            letters = record.letters[first : first + BASES_AT_ONCE]
+            codes = encode(letters, u_is_t=True)
             new = _holes(letters, codes, offset)
             if new and len(holes) > first_hole and _continues(holes[-1], new[0]):
                 holes[-1] = holes[-1]._replace(length=holes[-1].length + new.pop(0).length)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from align_bwamem.index.genome import FIRST_STATE, Genome, pack
-from hetbench.sequences import TrailingBytesError, encode, open_unpacked
+from hetbench.sequences import MAX_HEADER_LENGTH, TrailingBytesError, encode, open_unpacked
 
 CHUNK_BYTES = 1 << 20
 _HEADER = re.compile(rb">([^\r\n]*)")
@@ -28,12 +28,13 @@ def differing_file(genome: Genome, fasta: Path) -> str | None:
 
 def _compare(genome: Genome, chunks: Iterator[bytes]) -> str | None:
     starts, offset, state = [], 0, FIRST_STATE
+    u_is_t = not genome.has_ambiguous_u
     for chunk in chunks:
         for number, piece in enumerate(_HEADER.split(chunk) if b">" in chunk else [chunk]):
             if number % 2:
                 starts.append((b"".join(piece.split()[:1]), offset))
                 continue
-            codes = encode(piece.translate(None, b" \t\r\n\v\f"))
+            codes = encode(piece.translate(None, b" \t\r\n\v\f"), u_is_t=u_is_t)
             stored = genome.packed[offset // 4 : (offset + len(codes)) // 4 + 1]
             if offset + len(codes) > genome.length:
                 return ".pac"
@@ -50,11 +51,11 @@ def _compare(genome: Genome, chunks: Iterator[bytes]) -> str | None:
 
 
 def _chunks(stream: io.BufferedIOBase, *ignored: type[Exception]) -> Iterator[bytes]:
-    """Pieces that do not end within a header."""
+    """Pieces that do not end within a header. A very long header loses its middle."""
     rest = stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
     with contextlib.suppress(*ignored):
         while chunk := stream.read1(CHUNK_BYTES):
-            chunk = rest + chunk
+            chunk = rest[:MAX_HEADER_LENGTH] + chunk
             header = chunk.find(b">", max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1)
             chunk, rest = (chunk[:header], chunk[header:]) if header >= 0 else (chunk, b"")
             yield chunk

@@ -3,7 +3,8 @@
 import contextlib
 import functools
 import hashlib
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,8 +22,19 @@ from align_bwamem.index.layout import Index
 from align_bwamem.index.names import has_files, index_paths, index_prefix
 from align_bwamem.index.remembered import remembered
 from align_bwamem.workers import new_workers
-from hetbench import InputError, cache_folder, check_writable, hold_lock, show_progress, write_whole
+from hetbench import (
+    InputError,
+    InputWarning,
+    cache_folder,
+    check_writable,
+    hold_lock,
+    show_progress,
+    write_whole,
+)
 from hetbench.sequences import read_fasta
+
+# Part of a cached index's key. Change it when a FASTA file would now be read in another way.
+READER_VERSION = b"2"
 
 
 def index_reference(
@@ -33,15 +45,21 @@ def index_reference(
     if prefix == reference or not (str(reference) == "-" or reference.is_fifo()):
         _require_file(reference)
     for path in index_paths(prefix).values():
-        check_writable(path, reference)
+        try:
+            check_writable(path, reference)
+        except InputError as error:
+            raise InputError(f"{error}; -p puts the index elsewhere") from None
     with _locked(hashlib.sha256(bytes(index_paths(prefix)[".bwt"].resolve())).hexdigest()):
-        _build(str(reference), lambda: _read_genome(reference), prefix, threads)
+        write_index(_build(str(reference), lambda: _read_genome(reference), threads), prefix)
 
 
 def find_index(reference: Path, *, with_alt: bool = True, threads: int | None = None) -> Index:
     """The index of a FASTA file. With an index beside it, the file itself need not exist."""
     prefix = index_prefix(reference)
     index = _find_index(reference, prefix, threads)
+    if index.genome.has_ambiguous_u:
+        message = f"{reference}: its index takes U as ambiguous; `bench index` would read it as T"
+        warnings.warn(message, InputWarning, 2)
     return replace(index, is_alt=find_alt(reference, prefix, index.genome)) if with_alt else index
 
 
@@ -55,29 +73,44 @@ def _find_index(reference: Path, prefix: Path, threads: int | None) -> Index:
             command = "bench index" if prefix == reference else "bench index -6"
             raise BadIndexError(f"{error}; run `{command}` on the reference again") from None
     _require_file(reference)
-    key = _checksums([reference]).hex()
+    key = hashlib.sha256(READER_VERSION + _checksums([reference])).hexdigest()
     return cached_index(str(reference), key, lambda: _read_genome(reference), threads)
 
 
 def cached_index(
     source: str, key: str, read_genome: Callable[[], Genome], threads: int | None = None
 ) -> Index:
-    """The cached index for `key`, a digest of the genome. A missing or damaged one is rebuilt."""
-    prefix = cache_folder("align_bwamem") / key
-    sums, files = Path(f"{prefix}.sums"), index_paths(prefix).values()
+    """The cached index for `key`, a digest of the genome. A missing or damaged one is rebuilt.
 
-    def is_whole() -> bool:
-        with contextlib.suppress(FileNotFoundError):  # another process may be replacing the files
-            return sums.read_bytes() == _checksums(files) and all(map(Path.exists, files))
-        return False
+    If the cache cannot hold it, it stays in memory.
+    """
+    if index := _stored(key):
+        return index
+    with _locked(key):
+        if index := _stored(key):
+            return index
+        index = _build(source, read_genome, threads)
+        try:
+            prefix = cache_folder("align_bwamem") / key
+            write_index(index, prefix)
+            with write_whole(f"{prefix}.sums") as stream:
+                stream.write(_checksums(index_paths(prefix).values()))
+        except InputError as error:
+            message = f"the index of {source} is not kept, so each run builds it again: {error}"
+            warnings.warn(message, InputWarning, 2)
+            for array in (index.bwt, index.samples, index.genome.packed):
+                array.flags.writeable = False  # as in a mapped file, so that no more is compiled
+            return index
+        return read_index(prefix)
 
-    if not is_whole():
-        with _locked(key):
-            if not is_whole():
-                _build(source, read_genome, prefix, threads)
-                with write_whole(sums) as stream:
-                    stream.write(_checksums(files))
-    return read_index(prefix)
+
+def _stored(key: str) -> Index | None:
+    """The cached index, if it is whole. Another process may be replacing its files."""
+    with contextlib.suppress(OSError, InputError):
+        prefix = cache_folder("align_bwamem") / key
+        if Path(f"{prefix}.sums").read_bytes() == _checksums(index_paths(prefix).values()):
+            return read_index(prefix)
+    return None
 
 
 def _checksums(paths: Iterable[Path]) -> bytes:
@@ -91,19 +124,22 @@ def _checksums(paths: Iterable[Path]) -> bytes:
     return remembered("checksums", files, lambda: b"".join(map(digest, files)))
 
 
-def _build(
-    source: str, read_genome: Callable[[], Genome], prefix: Path, threads: int | None
-) -> None:
+def _build(source: str, read_genome: Callable[[], Genome], threads: int | None) -> Index:
     from align_bwamem.index.build import build_index
 
     with show_progress(f"indexing: reading {source}") as progress:
         progress(0, 1)
-        write_index(build_index(source, read_genome(), progress, threads), prefix)
+        return build_index(source, read_genome(), progress, threads)
 
 
-def _locked(key: str) -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def _locked(key: str) -> Iterator[None]:
+    """Wait for another build of the same index, unless the cache cannot hold the lock."""
     waiting = "waiting for another process to finish this index"
-    return hold_lock(cache_folder("align_bwamem") / f"{key}.lock", waiting)
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(InputError):
+            stack.enter_context(hold_lock(cache_folder("align_bwamem") / f"{key}.lock", waiting))
+        yield
 
 
 def _check_in_full(reference: Path, prefix: Path, threads: int | None) -> bytes:

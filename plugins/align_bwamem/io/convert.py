@@ -7,10 +7,12 @@ from hetbench.jit import inline
 from hetbench.sequences import AMBIGUOUS, BASES
 
 WIDTH = 32
-# Letters to codes, as `hetbench.sequences.encode` has them; codes to letters; codes to their
-# complements. Each can be combined with REVERSED.
+# Letters to codes, as `hetbench.sequences.encode` has them with U as T; codes to letters; codes to
+# their complements. Each can be combined with REVERSED.
 COPY, ENCODE, DECODE, COMPLEMENT, REVERSED = range(5)
-_LETTERS, _UNKNOWN, _UPPER_CASE = tuple(BASES.encode()), ord("N"), 0xDF
+_LETTERS, _UNKNOWN = tuple(BASES.encode()), ord("N")
+# For each base, the bits that tell its letters from others. T and U differ only in the lowest.
+_MASKS = (0xDF, 0xDF, 0xDF, 0xDE)
 
 
 @inline
@@ -45,7 +47,7 @@ def _converted(vector: Any, mode: int) -> Any:
     for base in range(4):
         if kind == ENCODE:
             is_base, change = (
-                lanes.equal(lanes.both(vector, _UPPER_CASE), _LETTERS[base]),
+                lanes.equal(lanes.both(vector, _MASKS[base]), _LETTERS[base]),
                 base - AMBIGUOUS,
             )
         else:

@@ -16,7 +16,7 @@ from hetbench.jit import bare, inline, intrinsic, trailing_zeros
 
 CHUNK_BYTES = 4 << 20  # enough for a record with MAX_READ_LENGTH bases
 MIN_RECORD_BYTES = len("@\n\n+\n\n")
-_NEWLINE, _SPACE, _AT, _PLUS, _TILDE, _RETURN = b"\n @+~\r"
+_NEWLINE, _SPACE, _AT, _PLUS, _TILDE, _RETURN, _TAB, _DELETE = b"\n @+~\r\t\x7f"
 
 
 class Status(IntEnum):
@@ -30,6 +30,7 @@ class Status(IntEnum):
     TOO_LONG = 5
     BAD_QUALITY = 6
     ONLY_CR = 7
+    BAD_NAME = 8
 
 
 _MESSAGES = {
@@ -40,6 +41,7 @@ _MESSAGES = {
     Status.QUALITY_COUNT: "this record does not have as many qualities as bases",
     Status.BAD_QUALITY: "this record has a quality that is not a character from '!' to '~'",
     Status.ONLY_CR: "lines end in a carriage return alone; `tr '\\r' '\\n'` converts them",
+    Status.BAD_NAME: "this record's name has a control character",
     Status.TOO_LONG: f"this read is over the limit of {MAX_READ_LENGTH:,} bases",
 }
 
@@ -99,12 +101,15 @@ def _parse_fastq(raw: Array, comments: bool, reads: Reads) -> tuple[int, int, in
             return count, start, lines, Status.NO_PLUS
         if quality_end - quality != length:
             return count, start, lines, Status.QUALITY_COUNT
-        if _printable_run(raw, quality, _TILDE) < length:
+        if _printable_run(raw, quality) < length:
             return count, start, lines, Status.BAD_QUALITY
+        name_end = _find_name_end(raw, start + 1)
+        if not _is_separator(raw, name_end):
+            return count, start, lines, Status.BAD_NAME
         if comments:  # as in bwa, with any spaces at its end
             size = sequence - start - 2 - (raw[sequence - 2] == _RETURN)
         else:
-            size = _printable_run(raw, start + 1, 0xFF)
+            size = name_end - start - 1
         at, name = reads.bounds[count], raw[start + 1 : start + 1 + size]
         convert(raw[quality:quality_end], reads.qualities, at, COPY)
         reads.bounds[count + 1] = convert(raw[sequence:sequence_end], reads.bases, at, ENCODE)
@@ -114,18 +119,35 @@ def _parse_fastq(raw: Array, comments: bool, reads: Reads) -> tuple[int, int, in
 
 
 @inline
-def _printable_run(raw: Array, start: int, last: int) -> int:
-    """How many bytes from `start` on are from '!' to `last`. A line's end stops them."""
+def _find_name_end(raw: Array, start: int) -> int:
+    """The place of the first space or ASCII control character from `start` on."""
+    end = start + _printable_run(raw, start)
+    while raw[end] > _SPACE and raw[end] != _DELETE:  # a name that is not ASCII
+        end += 1
+    return end
+
+
+@inline
+def _is_separator(raw: Array, at: int) -> bool:
+    """Whether a space, a tab or a line's end is here."""
+    while raw[at] == _RETURN:
+        at += 1
+    return bool(raw[at] == _SPACE or raw[at] == _TAB or raw[at] == _NEWLINE)
+
+
+@inline
+def _printable_run(raw: Array, start: int) -> int:
+    """How many bytes from `start` on are from '!' to '~'. A line's end stops them."""
     end = start
     while end + WIDTH <= len(raw):
         beyond = lanes.subtract_saturating(
-            lanes.subtract(lanes.load(raw, end, WIDTH), _SPACE + 1), last - _SPACE - 1
+            lanes.subtract(lanes.load(raw, end, WIDTH), _SPACE + 1), _TILDE - _SPACE - 1
         )
         others = ~lanes.to_bits(lanes.equal(beyond, 0)) & np.uint64((1 << WIDTH) - 1)
         if others:
             return int(end + trailing_zeros(others) - start)
         end += WIDTH
-    while _SPACE < raw[end] <= last:
+    while _SPACE < raw[end] <= _TILDE:
         end += 1
     return end - start
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shlex
 from collections.abc import Callable, Generator
 from pathlib import Path
 
@@ -53,6 +54,11 @@ def side_by_side(
         raise InputError(
             f"{shorter}: ends after {done:,} reads, but its mate file {longer} has more"
         )
+
+
+def feeding_command(path: str | Path) -> str:
+    """A command that prints the reads of an alignment file in any order, with mates together."""
+    return f"samtools collate -Ou {shlex.quote(str(path))} | samtools fastq -"
 
 
 def find_layout(reads: Reads, batch_bounds: Array | None, reads_before: int) -> Layout:

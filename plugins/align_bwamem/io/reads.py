@@ -3,14 +3,13 @@
 import codecs
 import contextlib
 import io
-import shlex
 import warnings
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from align_bwamem.io import fastq
+from align_bwamem.io import fastq, pairs
 from align_bwamem.io.batches import READ_OVERHEAD
 from align_bwamem.io.overlap import read_ahead
 from align_bwamem.io.profile import PARSING, READING, Profile
@@ -54,7 +53,7 @@ def _blocks(path: Path, comments: bool, profile: Profile) -> Generator[bytes | R
         head = stream.peek().removeprefix(codecs.BOM_UTF8).lstrip()
         for magic, kind in ALIGNMENTS.items():
             if head.startswith(magic):
-                command = f"samtools fastq {shlex.quote(str(path))} | bench align -p REFERENCE -"
+                command = f"{pairs.feeding_command(path)} | bench align -p REFERENCE -"
                 raise InputError(f"{path}: is {kind}, not FASTQ; feed it with `{command}`")
         if head.startswith(b">"):
             chunks = _fasta_chunks(path, stream, comments)
@@ -83,7 +82,8 @@ def _first_bad_name(reads: Reads) -> int:
 def from_letters(names: Sequence[bytes], sequences: Sequence[bytes]) -> Reads:
     """A batch of reads from their names and their sequences in ASCII."""
     return Reads(
-        encode(b"".join(sequences)).copy(),  # writable, so as to have FASTQ's type in numba
+        # The copy is writable, so as to have FASTQ's type in numba.
+        encode(b"".join(sequences), u_is_t=True).copy(),
         np.cumsum([0, *map(len, sequences)]),
         np.frombuffer(b"".join(names), np.uint8).copy(),
         np.cumsum([0, *map(len, names)]),
@@ -94,9 +94,8 @@ def _fasta_chunks(path: Path, stream: io.BufferedReader, comments: bool) -> Iter
     names: list[bytes] = []
     sequences, size = [], 0
     for record in parse_fasta(path, stream, max_length=MAX_READ_LENGTH):
-        names.append(
-            (record.header.lstrip() if comments else record.name).encode(errors="surrogateescape")
-        )
+        header = record.header.encode(errors="surrogateescape").lstrip()
+        names.append(header if comments else b"".join(header.split()[:1]))
         sequences.append(record.letters)
         size += len(record.letters) + READ_OVERHEAD
         if size >= fastq.CHUNK_BYTES:

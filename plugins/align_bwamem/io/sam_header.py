@@ -20,13 +20,14 @@ def header(contigs: Sequence[Contig], settings: SamSettings, is_alt: Sequence[in
     for number, contig in enumerate(contigs):
         if contig.name in (b"*", b"="):
             raise InputError(f"SAM cannot hold a contig named {contig.name.decode()}; rename it")
+        if CONTROL_CHARACTER.search(name := contig.name.decode(errors="replace")):
+            raise InputError(f"the contig {name!r} has a control character in its name; rename it")
         if given:
             continue
         if contig.length:
             alt = b"\tAH:*" if number < len(is_alt) and is_alt[number] else b""
             lines.append(b"@SQ\tSN:%s\tLN:%d%s" % (contig.name, contig.length, alt))
         else:
-            name = contig.name.decode(errors="replace")
             warnings.warn(f"SAM allows no empty contig, so {name!r} is left out", InputWarning, 2)
     typed = shlex.join(["bench", *sys.argv[1:]])
     command = CONTROL_CHARACTER.sub(" ", typed).replace("\t", r"\t")

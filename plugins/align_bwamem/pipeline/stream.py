@@ -25,6 +25,7 @@ from align_bwamem.io.profile import Profile
 from align_bwamem.io.reads import read_chunks
 from align_bwamem.io.sam_header import header
 from align_bwamem.io.text import contigs_of
+from align_bwamem.pipeline.remarks import Remarks, Tally, remarks_on
 from align_bwamem.pipeline.request import AlignRequest
 from align_bwamem.postprocess.sam_stage import to_records
 from align_bwamem.problem import SMEMS, Reads, make_problem
@@ -90,18 +91,21 @@ def align_all(runner: Runner, request: AlignRequest, inputs: Inputs, stream: Bin
         progress = None if request.is_quiet else stack.enter_context(shown)
         aligner = _BatchAligner(runner, request, index, profile, workers, device_thread)
 
+        tally = Tally(request)
+
         def write_all() -> None:
-            done, results = 0, map_ahead(aligner.align, inputs.batches, _depth(request, workers))
+            results = map_ahead(aligner.align, inputs.batches, _depth(request, workers))
             with contextlib.closing(results):
-                for count, texts in results:
+                for remarks, texts in results:
+                    tally.add(remarks)
                     with profile.timing(stages.WRITING):
                         stream.writelines(text.data for text in texts)
                         stream.flush()
-                    done += count
                     if progress:
-                        progress(done, None, _activity(runner))
+                        progress(tally.reads, None, _activity(runner))
 
         device_thread.serve_during(write_all)
+    tally.finish()
 
 
 def _activity(runner: Runner) -> str:
@@ -138,14 +142,14 @@ class _BatchAligner:
     workers: Workers
     device_thread: DeviceThread
 
-    def align(self, batch: Pieces) -> tuple[int, Sequence[Array]]:
-        """The number of the batch's reads, and its output as byte arrays."""
+    def align(self, batch: Pieces) -> tuple[Remarks, Sequence[Array]]:
+        """What was noticed in the batch's reads, and its output as byte arrays."""
         reads = joined(batch.pieces, self._workers(stages.STAGING).map)
         with self.profile.timing(stages.STAGING):
             layout = pairs.find_layout(reads, batch.batch_bounds, batch.reads_before)
         batch.pieces.clear()  # frees the chunks
         if self.request.output_format == "sam":
-            return reads.size, self._sam(reads, layout)
+            return remarks_on(self.request, reads, layout), self._sam(reads, layout)
         from align_bwamem.io import formats
 
         params = self.request.params
@@ -156,7 +160,8 @@ class _BatchAligner:
         else:
             problem = make_problem(self.index, reads, params)
             write = functools.partial(formats.chains_text, reads)
-        return reads.size, self._workers(stages.POSTPROCESSING).run(write, [self._run(problem)])
+        texts = self._workers(stages.POSTPROCESSING).run(write, [self._run(problem)])
+        return Remarks(reads.size), texts
 
     def _sam(self, reads: Reads, layout: Layout) -> Sequence[Array]:
         request = self.request

@@ -3,16 +3,18 @@
 import dataclasses
 import random
 import shutil
+from unittest import mock
 
 import pytest
 
-from align_bwamem.index import remembered, tables
+from align_bwamem.index import remembered, store, tables
 from align_bwamem.index.names import SUFFIXES, index_paths
 from align_bwamem.index.store import find_index, index_reference
 from damage import harm_files, trials
 from hetbench import DeviceMemoryError, InputError, InputWarning, Inventory
 from hetbench.api import runner
 from hetbench.devices.opencl import OpenClDevice
+from hetbench.support.errors import CacheError
 from in_process import bench_in_process
 from read_sets import INPUTS, read_set
 from support import assert_refused, inventory, require
@@ -53,13 +55,25 @@ def test_a_cached_index_and_its_notes_mend_themselves(reference, empty_cache):
         assert what_aligning_uses(find_index(reference)) == sound
 
 
-def test_an_index_beside_the_reference_needs_no_cache(reference, tmp_path, monkeypatch):
+def test_an_index_beside_the_reference_needs_no_cache(reference, monkeypatch):
     index_reference(reference)
     monkeypatch.setenv("HETBENCH_CACHE", str(reference / "cache"))
     with pytest.warns(InputWarning, match=r"cannot write in the cache.*HETBENCH_CACHE"):
         assert find_index(reference).genome.length == 5000
-    with pytest.raises(InputError, match="cannot write in the cache"), pytest.warns(InputWarning):
-        find_index(shutil.copyfile(reference, tmp_path / "without_index.fa"))
+
+
+@pytest.mark.filterwarnings("ignore::hetbench.InputWarning")
+@pytest.mark.parametrize("failing", ["cache_folder", "write_index"])
+def test_an_index_is_built_although_the_cache_cannot_hold_it(
+    reference, empty_cache, monkeypatch, failing
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(store, failing, mock.Mock(side_effect=CacheError("no room")))
+        with pytest.warns(InputWarning, match="each run builds it again: no room"):
+            in_memory = find_index(reference)
+    monkeypatch.setenv("HETBENCH_CACHE", str(reference / "cache"))
+    assert bench_in_process("index", reference).returncode == 0
+    assert what_aligning_uses(in_memory) == what_aligning_uses(find_index(reference))
 
 
 def test_a_card_that_is_too_small_gives_way_to_the_cpu(monkeypatch):

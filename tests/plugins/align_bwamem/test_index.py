@@ -13,7 +13,7 @@ from align_bwamem.index import buckets, build, check, genome, remembered, stalen
 from align_bwamem.index.names import SUFFIXES, index_paths
 from align_bwamem.index.store import find_index, index_reference
 from bwa_agreement import run
-from hetbench import InputError
+from hetbench import InputError, InputWarning
 from in_process import bench_in_process
 from read_sets import INPUTS, NAMES, read_set
 from support import BENCH, assert_refused, require_program
@@ -63,7 +63,7 @@ def test_files_equal_bwas_for_saved_files(tmp_path, name):
 @pytest.mark.parametrize("length", [1, 2, 15, 16, 17, 63, 64, 65, 128, 1002, 1003])
 def test_files_equal_bwas_at_any_length(tmp_path, length):
     random = np.random.default_rng(length)
-    letters = "".join(random.choice(list("ACGTACGTacgtNNNNnRYU"), length))
+    letters = "".join(random.choice(list("ACGTACGTacgtNNNNnRY"), length))
     cut = length // 2
     text = f">a\tone  two \n{letters[cut:]}\n" + (f">gène|2 \n{letters[:cut]}\n" if cut else "")
     (tmp_path / "in.fa.gz").write_bytes(gzip.compress(text.encode()))
@@ -151,6 +151,27 @@ def test_content_alone_decides_whether_an_index_is_stale(tmp_path, monkeypatch, 
         os.utime(fasta, (0, 0))
         with pytest.raises(InputError, match=r"built from other sequences.*bench index"):
             find_index(fasta)
+
+
+def test_u_in_a_reference_is_t_unless_its_index_took_it_as_ambiguous(reference, tmp_path):
+    (rna := tmp_path / "rna.fa").write_text(
+        reference.read_text().replace("TT", "Uu").replace("T", "U")
+    )
+    index_reference(reference)
+    assert np.array_equal(find_index(rna).bwt, find_index(reference).bwt)
+    index_reference(rna)
+    assert contents(rna) == contents(reference)
+    assert not find_index(rna).genome.holes
+    run(require_program("bwa"), "index", rna)
+    with pytest.warns(InputWarning, match="takes U as ambiguous"):
+        assert find_index(rna).genome.holes
+
+
+@pytest.mark.parametrize("header", ["a\0b", "a\x01b", "a b\0c"])
+def test_a_control_character_never_spoils_an_index(tmp_path, header):
+    (path := tmp_path / "in.fa").write_text(f">first\nACGT\n>{header}\nACGT\n")
+    assert_refused(bench_in_process("index", path), "in.fa, line 3", "control character")
+    assert list(tmp_path.iterdir()) == [path]
 
 
 def test_a_folder_is_refused():

@@ -1,6 +1,8 @@
 """`bench align` on files as people save them."""
 
 import gzip
+import itertools
+import re
 import shutil
 import subprocess
 
@@ -75,8 +77,36 @@ def test_the_same_as_clean(reference, name, output_format):
     ],
 )
 def test_the_same_as_bwa(tmp_path, reference, name, output_format):
-    files = (name, output_format, f"{reference}.fa")
-    assert text(*files) == by_bwa(tmp_path, *files)
+    for_bwa = name
+    if name == "iupac.fq":
+        for_bwa = tmp_path / name
+        for_bwa.write_text(re.sub("(?<!@)U", "T", (INPUTS / name).read_text()))
+    others = (output_format, f"{reference}.fa")
+    assert text(name, *others) == by_bwa(tmp_path, for_bwa, *others)
+
+
+@pytest.mark.parametrize("name", ["ok.fq", "lower.fq", "short.fq", "reads_as_fasta.fa"])
+def test_u_is_read_as_t(tmp_path, name):
+    lines = (INPUTS / name).read_text().splitlines(True)
+    step = 4 if name.endswith(".fq") else 2
+    lines[1::step] = [line.replace("T", "U").replace("t", "u") for line in lines[1::step]]
+    (tmp_path / name).write_text("".join(lines))
+    assert text(tmp_path / name, "sam") == text(name, "sam")
+
+
+@pytest.mark.parametrize("comments", [False, True])
+@pytest.mark.parametrize("record", ["@{}\nAC\n+\nII\n", ">{}\nAC\n"])
+def test_a_name_is_kept_whole_or_refused_for_a_control_character(tmp_path, record, comments):
+    def name_of(header):
+        (tmp_path / "in").write_text(record.format("first") + record.format(header))
+        return list(reads.read_chunks(tmp_path / "in", comments=comments))[-1].name(1)
+
+    for start in ("", "a", "é", "n" * 70):
+        assert name_of(f"{start}\xa0b\r") == f"{start}\xa0b"
+        assert name_of(f"{start}b \x01").split(" ")[0] == f"{start}b"
+        for control, end in itertools.product("\0\x01\v\x1f\x7f", ("", "b", " b")):
+            with pytest.raises(InputError, match=r"line [35]: .* control character"):
+                name_of(start + control + end)
 
 
 @pytest.mark.parametrize("output_format", FORMATS)

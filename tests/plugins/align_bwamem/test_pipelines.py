@@ -8,7 +8,9 @@ import subprocess
 import pytest
 
 from align_bwamem.index.names import SUFFIXES
+from align_bwamem.io.comments import first_bad_comment
 from align_bwamem.io.fastq import CHUNK_BYTES
+from align_bwamem.io.reads import from_letters
 from bwa_agreement import run
 from in_process import bench_in_process
 from pair_sets import (
@@ -38,7 +40,8 @@ def pipelines(tmp_path_factory):
     for path in shared("inputs/pipelines").iterdir():
         shutil.copyfile(path, folder / path.name)
     shutil.copyfile(folder / "trailing_bytes.fa.gz", folder / "unindexed.fa.gz")
-    for arguments in (["g.fa"], ["-6", "alt.fa"], ["trailing_bytes.fa.gz"]):
+    (folder / "control.fa").write_text((folder / "g.fa").read_text().replace(">c1", ">c\x011"))
+    for arguments in (["g.fa"], ["control.fa"], ["-6", "alt.fa"], ["trailing_bytes.fa.gz"]):
         subprocess.run([require_program("bwa"), "index", *arguments], cwd=folder, check=True)
     for path in folder.glob("g.fa.*"):
         run("touch", "-d2001-01-01", path)
@@ -82,7 +85,9 @@ def test_commands_of_pipelines(pipelines, monkeypatch, command):
         ("g.fa longname.fq", ["record 1", "254 characters"]),
         ("g.fa at.fq", ["'@CO'"]),
         ("star.fa r.fq", ["contig named *"]),
-        ("g.fa u.bam", ["is BAM", "samtools fastq u.bam"]),
+        ("g.fa u.bam", ["is BAM", "samtools collate -Ou u.bam"]),
+        ("g.fa no_eof_block.fq.gz", ["no_eof_block.fq.gz", "cut short"]),
+        ("control.fa r.fq", ["control character"]),
         ("unindexed.fa.gz r.fq", ["after the gzip data", "gzip -dc"]),
         ("g.fa <zcat", ["process substitution"]),
         ("g.fa https://host.invalid/r.fq", ["process substitution"]),
@@ -107,6 +112,50 @@ def test_what_bwa_would_drop_or_misread_is_refused(pipelines, monkeypatch, comma
     done = bench_in_process("align", "--variant=cpu", *command.split())
     assert_refused(done, *phrases)
     assert done.stdout == ""
+
+
+def test_p_counts_unpaired_reads_and_its_advice_keeps_mates_together(tmp_path, monkeypatch):
+    require_program("samtools")
+    monkeypatch.chdir(tmp_path)
+    reference, *files = alt_set(1, pairs=1000)
+
+    def aligned_after(command):
+        subprocess.run(f"{command} >in.fq", shell=True, check=True)
+        done = bench_in_process("align", "--variant=cpu", "-p", "-K30000", reference, "in.fq")
+        lines = (line.split("\t") for line in done.stdout.splitlines() if line[0] != "@")
+        return done.stderr, sum(not int(fields[1]) & 0x901 for fields in lines)
+
+    sam = run("bwa", "mem", reference, *files)
+    subprocess.run(["samtools", "sort", "-o", "FILE.bam"], input=sam, check=True)
+    message, unpaired = aligned_after("samtools fastq FILE.bam")
+    assert f"-p found {unpaired:,} of 2,000 reads unpaired" in message
+    message, unpaired = aligned_after(re.search("`(samtools .*)`", message)[1])
+    assert ("unpaired" in message, unpaired) == (False, 0)
+
+
+def test_a_comment_that_is_no_tag_is_kept_with_one_warning(pipelines, tmp_path):
+    path = tmp_path / "in.fq"
+    path.write_text(re.sub(r"(?m)^(@u\d+)$", r"\1 1:N:0:ACGT", (pipelines / "r.fq").read_text()))
+    command = ("align", "--variant=cpu", "-C", "-K1", "--batch-bases=1", pipelines / "g.fa")
+    done = bench_in_process(*command, path, path)
+    assert done.stderr.count("is not a SAM tag") == 1
+    assert "\t1:N:0:ACGT\n" in done.stdout
+    assert "SAM tag" not in bench_in_process(*command, pipelines / "umi.fq").stderr
+
+
+@pytest.mark.parametrize(
+    ("comments", "are_tags"),
+    [
+        (["", "BC:Z:A C\tq1:i:-12", "a1:A:x", "xx:f:1e-3", "xx:H:1AE3", "ML:B:C,1,22"], True),
+        (["xx:B:f,1.5,-2", "xx:Z:", "xx:B:c", "xx:Z:a\t", "xx:Z:é"], True),
+        (["length=150", "1:N:0:ACGT", "BC:Z:A\tmore", " BC:Z:A", "BC:i:1 2", "BC:i:-"], False),
+        (["BC:A:xy", "BC:H:1", "BC:B:x,1", "BC:B:c1", "BC:B:c,1.5", "BC:Q:1", "BC:Z:\0"], False),
+    ],
+)
+def test_which_comments_are_tags(comments, are_tags):
+    for comment in comments:
+        reads = from_letters([b"a", f"b {comment}".encode()], [b"A", b"C"])
+        assert first_bad_comment(reads) == (2 if are_tags else 1), comment
 
 
 def test_a_dash_is_standard_output_a_bam_name_gets_a_warning_and_a_bare_h_is_help(tmp_path):
