@@ -194,6 +194,8 @@ class Accelerator(Device, ABC):
     def take_spans(self) -> list[Span]:
         self.synchronize()
         events, self._events = self._events, []
+        if not self.info.has_event_times:  # `timed` blocks go too: they are only part of a phase
+            events, self._spans = [], []
         recorded = [Span(phase, name, seconds(), bool(name)) for phase, name, seconds in events]
         return recorded + super().take_spans()
 

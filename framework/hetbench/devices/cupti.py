@@ -4,6 +4,7 @@ Once a process has traced, each of its later launches costs the host a few micro
 process traces only after its last undisturbed call.
 """
 
+import importlib.metadata
 import importlib.util
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,11 @@ from typing import Any, NamedTuple
 from hetbench.devices.symbols import base_name
 
 BUFFER_BYTES = 1 << 20
+# This release accepts any CUPTI and any cuda-bindings of CUDA 13, so pip keeps those that PyTorch
+# pins. A later one asks for a later CUPTI. The extra `cupti` names the same release.
+REQUIREMENT = "cupti-python==13.0.1"
+# With these, a library was built for an older CUDA, and has loaded a CUPTI of its own.
+OLDER_CUPTI = ("nvidia-cuda-cupti-cu11", "nvidia-cuda-cupti-cu12")
 
 
 class Trace(NamedTuple):
@@ -30,6 +36,15 @@ class Activity(NamedTuple):
 
 def is_installed() -> bool:
     return importlib.util.find_spec("cupti") is not None
+
+
+def advice(driver: str) -> str:
+    """How to get CUPTI's times, given a `DeviceInfo.driver` such as `CUDA 13.0`."""
+    if not driver.startswith("CUDA 13."):
+        return f"timing it with CUPTI needs a driver for CUDA 13, and this one is for {driver}"
+    if any(any(importlib.metadata.distributions(name=name)) for name in OLDER_CUPTI):
+        return "timing it with CUPTI needs libraries built for CUDA 13, and these are older"
+    return f"CUPTI can time it: run `pip install {REQUIREMENT}`"
 
 
 class Tracer:

@@ -41,6 +41,11 @@ class DeviceInfo:
     def label(self) -> str:
         return device_label(self.name, self.is_gpu)
 
+    @property
+    def has_event_times(self) -> bool:
+        """False for Apple's OpenCL, whose events count ticks on some devices and 0 on others."""
+        return not (self.backend == "opencl" and self.driver.startswith("Apple "))
+
 
 @dataclass(frozen=True)
 class Inventory:

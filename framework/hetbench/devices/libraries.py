@@ -4,6 +4,7 @@ A library is imported only when its class is instantiated, which happens in a wo
 """
 
 import os
+import sys
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -60,6 +61,10 @@ class Library(ABC):
     def stop_pooling(self) -> None:  # noqa: B027
         """Allocate each array by itself, for a sanitizer, if no environment variable does that."""
 
+    def why_not_intercepted(self, *, in_setup: bool) -> str | None:
+        """If replacing the arrays that the library allocates would change what runs, the reason."""
+        return None
+
     def peak_bytes(self) -> int | None:
         """The most GPU memory that the library itself held, if it says."""
         return None
@@ -100,6 +105,17 @@ class _Torch(Library):
     def begin_job(self, dtypes: list[DType]) -> None:
         if self.gpu is not None:
             self._torch.cuda.reset_peak_memory_stats()
+
+    def why_not_intercepted(self, *, in_setup: bool) -> str | None:
+        """Before 2.9, a compiled function that is called under a dispatch mode stays eager."""
+        if hasattr(
+            self._torch.utils._python_dispatch.TorchDispatchMode, "ignore_compile_internals"
+        ):
+            return None
+        # After the first call, a variant that compiles has imported Dynamo. `setup` may yet do so.
+        if in_setup or "torch._dynamo" in sys.modules:
+            return "before PyTorch 2.9, that would switch torch.compile off"
+        return None
 
     def peak_bytes(self) -> int:
         return int(self._torch.cuda.max_memory_allocated())

@@ -16,6 +16,9 @@ from hetbench.support.errors import DeviceError
 
 _ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*\(([^)]*)\)")
 _PARAMETER = re.compile(r"\.param\s+(?:\.align\s+(\d+)\s+)?\.([a-z])(\d+)[^\[,]*(?:\[(\d+)\])?")
+# The compute capabilities of Tegra chips, as in a Jetson. Each runs only its own code, and no other
+# GPU runs that.
+TEGRA = {(3, 2), (5, 3), (6, 2), (7, 2), (8, 7), (8, 8), (10, 1), (11, 0)}
 
 
 class Slot(NamedTuple):
@@ -42,7 +45,7 @@ def find_nvcc() -> str:
 
 
 def architecture_for(capability: tuple[int, int]) -> str:
-    """What to compile for. A GPU also runs code for a lower minor version than its own."""
+    """What to compile for: the GPU's own architecture, or the nearest whose code it runs."""
     return "sm_{}{}".format(*max(_targets_for(capability), default=capability))
 
 
@@ -51,7 +54,8 @@ def why_unsupported(capability: tuple[int, int]) -> str:
     known = _targets(find_nvcc())
     if not known or _targets_for(capability):
         return ""
-    if capability < min(known):
+    # CUDA 13 dropped the oldest GPUs, and renumbered Thor from 10.1 to 11.0.
+    if capability < min(known) or (capability == (10, 1) and (11, 0) in known):
         toolkit = f"CUDA {12 if capability >= (5, 0) else 11 if capability >= (3, 5) else 10}"
     else:
         toolkit = "a newer CUDA" + " (12.8 or later)" * (max(known) < (10, 0) <= capability)
@@ -61,7 +65,12 @@ def why_unsupported(capability: tuple[int, int]) -> str:
 
 
 def _targets_for(capability: tuple[int, int]) -> list[tuple[int, int]]:
-    return [one for one in _targets(find_nvcc()) if (capability[0], 0) <= one <= capability]
+    """nvcc's targets whose code this GPU runs: its own and, Tegra apart, lower minor versions."""
+    known = _targets(find_nvcc())
+    if capability in known:
+        return [capability]
+    lower = [target for target in known if (capability[0], 0) <= target < capability]
+    return [] if capability in TEGRA else [target for target in lower if target not in TEGRA]
 
 
 @functools.cache

@@ -51,9 +51,14 @@ def list_devices() -> list[DeviceInfo]:
 
 
 def _cache_bytes(info: DeviceInfo, native: Any) -> int:
-    """A GPU's L2 size. NVIDIA's OpenCL reports its L1 caches instead, so ask the CUDA driver."""
+    """The size of a GPU's last cache, or 0 if it is unknown.
+
+    OpenCL does not say which cache a driver reports. Intel's gives the last. AMD's and NVIDIA's
+    give the L1, so for NVIDIA's GPUs the CUDA driver is asked.
+    """
     if NVIDIA_QUERIES not in native.extensions:
-        return int(native.global_mem_cache_size) if info.is_gpu else 0
+        is_last = info.is_gpu and native.platform.name.startswith("Intel")
+        return int(native.global_mem_cache_size) if is_last else 0
     gpu, size = ctypes.c_int(), ctypes.c_int()
     with contextlib.suppress(OSError):
         cuda = ctypes.CDLL("libcuda.so.1")
@@ -300,7 +305,7 @@ class OpenClDevice(Accelerator):
         except cl.Error as error:
             kind = DeviceMemoryError if isinstance(error, cl.MemoryError) else DeviceError
             raise kind(f"{name} does not launch as {geometry}: {error}") from None
-        if is_first:
+        if is_first and self.info.has_event_times:
             # PoCL finishes compiling only when it learns the block size.
             event.wait()
             self.compile_seconds += max(time.perf_counter() - start - self._seconds(event), 0)

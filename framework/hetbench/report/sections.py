@@ -162,7 +162,9 @@ def _notes(run: Run, rows: Sequence[Row]) -> list[str]:
     notes += [f"{', '.join(dict.fromkeys(names))}: {note}" for note, names in checked.items()]
     if any(row.seconds and not row.interval for row in rows):
         notes.append("a time with no ± has too few samples for one; --processes 3 takes more")
-    if unknown := [row for row in rows if row.has_unknown_phases]:
+    if any(row.has_unknown_phases and row.clock == "wall" for row in rows):
+        notes.append("unknown: this driver's events give no true times; total is by the wall clock")
+    if unknown := [row for row in rows if row.has_unknown_phases and row.clock != "wall"]:
         notes.append("unknown: the work went through another library; total includes all of it")
         if any((row.seconds or {})["upload"] is None for row in unknown):
             notes.append("a PyTorch, CuPy or JAX variant gets its phases by declaring `arrays`")

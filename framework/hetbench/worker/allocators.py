@@ -44,6 +44,9 @@ class LibraryMemory:
         self.pool = Pool(self._gpu.memory_access if self._gpu else HOST_MEMORY, "the array")
         self.pool.guard_limit, self.pool.is_inspecting = math.inf, True
 
+    def why_not_serving(self, *, in_setup: bool = False) -> str | None:
+        return self._library.why_not_intercepted(in_setup=in_setup) if self._library else None
+
     @contextlib.contextmanager
     def serving(self, poison: Poison) -> Iterator[None]:
         self.pool.recycle(poison)
@@ -53,7 +56,7 @@ class LibraryMemory:
         with contextlib.ExitStack() as stack:
             stack.enter_context(self.pool.scope())
             stack.callback(self._device.synchronize)
-            if package == "torch":
+            if package == "torch" and not self.why_not_serving():
                 stack.enter_context(self._torch_mode(module))
             for name in FUNCTIONS if package in ("numpy", "cupy") else ():
                 stack.callback(setattr, module, name, original := getattr(module, name))

@@ -186,6 +186,9 @@ class Audit:
     def _call_with_library_memory(self) -> None:
         """These come last, since a variant that cannot take other memory may raise at any point."""
         memory = self._caller.library_memory
+        if reason := memory.why_not_serving():
+            self.unchecked.append(f"its own arrays got no poison or guard bands: {reason}")
+            return
         for poison in EXTREMES:
             self._current.gate.poison = poison
             try:

@@ -49,6 +49,7 @@ class Caller:
         }
         self._state: Any = None
         self._serves_setup = bool(library) and job.is_audited and job.variant != REFERENCE
+        self._serves_setup &= not self.library_memory.why_not_serving(in_setup=True)
         if not job.sanitizer:  # which must see each buffer's true size, and what is unwritten
             device.guard_memory()
         elif library:

@@ -92,7 +92,9 @@ def time_sample(device: Device, run: Callable[[], _Result]) -> tuple[_Result, Sa
 
 def clock_name(device: DeviceInfo) -> str:
     """How `kernel` is measured on a device, for the result file."""
-    return HELD_EVENTS if device.is_gpu else "wall" if device.backend == "cpu" else "events"
+    if device.backend == "cpu" or not device.has_event_times:
+        return "wall"
+    return HELD_EVENTS if device.is_gpu else "events"
 
 
 def with_held_kernels(

@@ -26,7 +26,7 @@ from hetbench.worker.sampling import Sampled, collect_samples, take_turn
 NAMING_CALLS = 5  # traced for the kernels' names and shares, when events give their sum
 NO_KERNEL_TIME = (
     "kernel is unknown, as events cannot enclose the work of JAX, of a call that waits for the "
-    "device, or with a driver before CUDA 12.5; CUPTI can time it: run `pip install cupti-python`"
+    "device, or with a driver before CUDA 12.5"
 )
 
 
@@ -126,7 +126,8 @@ class Measurement:
         if 2 * sum(one.is_late or "kernel" in one.unknown for one in samples) >= len(samples):
             count = len(samples)
             samples = [replace(one, unknown=("kernel",), is_late=False) for one in samples]
-            advice = [] if cupti.is_installed() else [("cupti", NO_KERNEL_TIME)]
+            warning = f"{NO_KERNEL_TIME}; {cupti.advice(job.device.driver)}"
+            advice = [] if cupti.is_installed() else [("cupti", warning)]
             result = replace(result, samples=samples, warnings=[*result.warnings, *advice])
         if not (count and cupti.is_installed()) and not job.traced_calls:
             return result

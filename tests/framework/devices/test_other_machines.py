@@ -4,6 +4,7 @@ import importlib.util
 import platform
 import struct
 import sys
+import tomllib
 import uuid
 from types import SimpleNamespace as Fake
 
@@ -14,13 +15,24 @@ from asv import config, environment
 import hetbench
 from hetbench import DeviceError, DeviceInfo, DeviceMemoryError, InputError, InputWarning, Inventory
 from hetbench.api import runner
-from hetbench.devices import cuda_driver, discovery, nvcc, opencl, opencl_identity
+from hetbench.devices import cuda_driver, cupti, discovery, nvcc, opencl, opencl_identity
 from hetbench.devices.info import cpu_info
 from hetbench.history import machine
+from hetbench.worker.ceilings import run_probes
 from in_process import bench_in_process
-from support import ROOT, TOYS, assert_refused, inventory, require, require_program
+from support import (
+    ROOT,
+    TOYS,
+    assert_refused,
+    bench,
+    inventory,
+    require,
+    require_program,
+    with_path,
+)
 
 CUDA_13, CUDA_12_4 = "sm_75 sm_80 sm_90 sm_100 sm_120", "sm_50 sm_61 sm_70 sm_86 sm_90"
+CUDA_11_5, CUDA_12_8 = "sm_53 sm_60 sm_80 sm_86 sm_87", "sm_87 sm_90 sm_100 sm_101 sm_120"
 SLICE = "NVIDIA A100-SXM4-40GB MIG 1g.5gb"
 PLUGIN = """
 import numpy as np
@@ -87,6 +99,8 @@ def cuda_machine(tmp_path, monkeypatch):
         (CUDA_13, (6, 1), "CUDA 12"),
         (CUDA_12_4, (3, 7), "CUDA 11"),
         (CUDA_12_4, (12, 0), "a newer CUDA (12.8 or later)"),
+        ("sm_80 sm_86", (8, 7), "a newer CUDA"),  # an Orin runs no desktop GPU's code
+        ("sm_75 sm_100 sm_110", (10, 1), "CUDA 12"),
     ],
 )
 def test_an_nvcc_that_lacks_the_card_is_named_with_the_cure(
@@ -109,6 +123,33 @@ def test_only_the_card_that_nvcc_lacks_is_set_aside(cuda_machine):
     assert nvcc.architecture_for((12, 1)) == "sm_120"
     assert "cuda" not in hetbench.find_devices().missing
     assert "only PyTorch, CuPy and JAX can use cuda:0: " in bench_in_process("devices").stdout
+
+
+@pytest.mark.parametrize(
+    ("targets", "capability", "architecture"),
+    [
+        (CUDA_11_5, (8, 9), "sm_86"),
+        (CUDA_11_5, (8, 7), "sm_87"),
+        ("sm_80 sm_86 sm_87 sm_88", (8, 9), "sm_86"),
+        (CUDA_12_8, (10, 3), "sm_100"),
+        (CUDA_12_8, (10, 1), "sm_101"),
+        (CUDA_13, (9, 0), "sm_90"),
+    ],
+)
+def test_only_a_tegra_gets_a_tegras_code(cuda_machine, targets, capability, architecture):
+    (card,) = cuda_machine(targets, ("card", capability))
+    assert (card.obstacle, nvcc.architecture_for(capability)) == ("", architecture)
+
+
+def test_cupti_is_advised_only_where_it_works_and_replaces_nothing(tmp_path, monkeypatch):
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    (requirement,) = extras["optional-dependencies"]["cupti"]
+    monkeypatch.setattr(sys, "path", [str(tmp_path)])
+    assert "==" in requirement and f"`pip install {requirement}`" in cupti.advice("CUDA 13.2")
+    assert cupti.advice("CUDA 12.8").endswith("driver for CUDA 13, and this one is for CUDA 12.8")
+    (tmp_path / "old/nvidia_cuda_cupti_cu12-12.8.90.dist-info").mkdir(parents=True)
+    monkeypatch.setattr(sys, "path", [str(tmp_path / "old")])
+    assert "needs libraries built for CUDA 13" in cupti.advice("CUDA 13.0")
 
 
 def test_the_real_nvcc_lists_its_targets():
@@ -192,6 +233,35 @@ def listed(monkeypatch, *platforms):
     monkeypatch.setattr(opencl.cl, "get_platforms", lambda: platforms)
     monkeypatch.setattr(opencl_identity, "_query", lambda native, name: native.answers[name])
     return [(one.model, one.is_gpu, one.identity) for one in opencl.list_devices()]
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("AMD Accelerated Parallel Processing", 0), ("rusticl", 0), ("Intel(R) OpenCL Graphics", 99)],
+)
+def test_a_cache_size_is_given_only_if_it_is_the_last_caches(monkeypatch, name, size):
+    vendor = opencl_platform(name, ("card", {"global_mem_cache_size": 99}))
+    monkeypatch.setattr(opencl.cl, "get_platforms", lambda: [vendor])
+    assert [card.cache_bytes for card in opencl.list_devices()] == [size]
+
+
+def test_apples_opencl_has_no_ceilings(monkeypatch):
+    apple = opencl_platform("Apple", ("Apple M2", {}))
+    monkeypatch.setattr(opencl.cl, "get_platforms", lambda: [apple])
+    (card,) = opencl.list_devices()
+    assert run_probes(card, 1) == {}
+
+
+def test_apples_opencl_gives_only_the_total(tmp_path):
+    require("opencl")
+    disguise = "import pyopencl; pyopencl.Platform.name = 'Apple'"
+    (tmp_path / "sitecustomize.py").write_text(disguise)
+    arguments = ("--plugin", TOYS / "on_device.py", "--variant=opencl", "--quick", "--json=r.json")
+    done = bench("compare", *arguments, env=with_path(tmp_path), cwd=tmp_path)
+    assert "this driver's events give no true times" in done.stdout, done.stdout + done.stderr
+    (row,) = hetbench.load_run(tmp_path / "r.json").results
+    assert [phase for phase, time in row.seconds.items() if time is not None] == ["init", "total"]
+    assert (row.status, row.clock, row.kernels) == ("verified", "wall", {})
 
 
 def test_an_fpga_emulator_is_no_gpu_and_gives_way_to_a_cpu_driver(monkeypatch):

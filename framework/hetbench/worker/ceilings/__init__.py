@@ -16,6 +16,8 @@ Probe = Callable[[], float]  # does some work on a device, and returns the amoun
 
 def run_probes(info: DeviceInfo, threads: int) -> dict[str, float]:
     """Each probe's median rate per second, by the name of its ceiling."""
+    if not info.has_event_times:
+        return {}
     device = open_device(info, threads)
     if isinstance(device, Accelerator):
         from hetbench.worker.ceilings import on_accelerator
