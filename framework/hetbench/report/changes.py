@@ -1,16 +1,17 @@
 """A diff as a terminal table, and as Markdown for a pull request."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 from rich.text import Text
 
 from hetbench.report import units
+from hetbench.report.labels import Labels
 from hetbench.report.terminal import plain_table, print_table
 from hetbench.results.diff import CONFIDENCE, Change, TimeChange
-from hetbench.results.row import Row
+from hetbench.results.grouping import grouped
 
 TEXT_COLUMNS = ("workload", "variant", "verdict", "moved", "time")
 NUMBER_COLUMNS = ("old", "new", "new/old", f"{CONFIDENCE:.0%} interval")
@@ -42,22 +43,20 @@ def changes_markdown(changes: Sequence[Change]) -> str:
 
 def _names(changes: Sequence[Change]) -> list[tuple[str, str]]:
     """Each change's workload and variant, with whatever tells it from the others."""
-    # A label depends only on what differs, so one row stands for all that differ in the same way.
-    workloads: dict[tuple[str, str], dict[str | None, Row]] = defaultdict(dict)
-    places: dict[str, dict[object, Row]] = defaultdict(dict)
-    for row in (rows := [change.row for change in changes]):
-        examples = workloads[row.plugin, row.workload]
-        first = examples.setdefault(None, row)
-        examples |= dict.fromkeys([*row.keys_differing([first]), *first.keys_differing([row])], row)
-        places[row.variant][row.host, row.device_label] = row
+    rows = [change.row for change in changes]
+    labels = Labels(rows)
+    in_several_places = {
+        variant: Labels(own)
+        for variant, own in grouped(rows, lambda row: row.variant).items()
+        if len({(row.host, row.device_label) for row in own}) > 1
+    }
     names = []
     for row in rows:
-        workload = row.workload_label(list(workloads[row.plugin, row.workload].values()))
-        others = list(places[row.variant].values())
-        device = f" on {row.place_label(others)}" if row.device and others[1:] else ""
+        places = in_several_places.get(row.variant)
+        device = f" on {places.place(row)}" if row.device and places else ""
         if not device and row.device_kind == "cpu" and row.device != "cpu":
             device = " (CPU)"
-        names.append((f"{row.plugin} {workload}", row.variant_label + device))
+        names.append((f"{row.plugin} {labels.workload(row)}", row.variant_label + device))
     return names
 
 

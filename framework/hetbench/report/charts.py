@@ -11,7 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from hetbench.report import units
+from hetbench.report.labels import Labels
 from hetbench.report.summary import Named, SizeSweep
+from hetbench.results.grouping import grouped
 from hetbench.results.row import Row
 
 # A dollar sign in a name does not start a formula. Text stays text in the SVG, so that the
@@ -33,7 +35,7 @@ _AS_DURATION = FuncFormatter(lambda seconds, _: units.duration(seconds) if secon
 def times_by_workload(rows: Named) -> Figure:
     peers = list({row.input_digest: row for _, row in rows}.values())
     places = {row.input_digest: place for place, row in enumerate(peers)}
-    labels = [row.workload_label(peers) for row in peers]
+    labels = list(map(Labels(peers).workload, peers))
     figure, axes = _time_lines(rows, lambda row: places[row.input_digest])
     axes.set_xticks(range(len(labels)), labels)
     if sum(map(len, labels)) > 70:
@@ -59,10 +61,10 @@ def times_by_size(sweep: SizeSweep) -> Figure:
 def _time_lines(rows: Named, position: Callable[[Row], float]) -> tuple[Figure, Axes]:
     """A line for each series, of its rows' times in their metric, with their intervals."""
     figure, axes = new_figure(3.8)
-    names = list(dict.fromkeys(name for name, _ in rows))
+    series = _series(rows)
     lines: list[Any] = []
-    for number, name in enumerate(names):
-        own = sorted((row for one, row in rows if one == name), key=position)
+    for number, unsorted in enumerate(series.values()):
+        own = sorted(unsorted, key=position)
         x, y = list(map(position, own)), np.array([row.time for row in own])
         bounds = np.array([row.time_interval or (row.time, row.time) for row in own]).T
         marker = MARKERS[number % len(MARKERS)]
@@ -71,22 +73,22 @@ def _time_lines(rows: Named, position: Callable[[Row], float]) -> tuple[Figure, 
     axes.yaxis.set_major_formatter(_AS_DURATION)
     axes.yaxis.set_minor_formatter(_AS_DURATION if _is_narrow(axes.get_ylim()) else NullFormatter())
     axes.grid(axis="y", alpha=0.3)
-    figure.legend(lines, names, loc="outside right upper")
+    figure.legend(lines, list(series), loc="outside right upper")
     return figure, axes
 
 
 def start_up(rows: Named) -> Figure:
     """Each series' `init` and `compile` times, as the median over its workloads."""
-    names = list(dict.fromkeys(name for name, _ in rows))
+    series = _series(rows)
     parts = {
-        phase: [
-            float(np.median([(r.seconds or {})[phase] or 0 for n, r in rows if n == name]))
-            for name in names
-        ]
+        phase: {
+            place: float(np.median([(row.seconds or {})[phase] or 0 for row in own]))
+            for place, own in enumerate(series.values())
+        }
         for phase in ("init", "compile")
     }
     unknown = {name for name, row in rows if (row.seconds or {})["compile"] is None}
-    labels = [name + f", compile {units.UNKNOWN}" * (name in unknown) for name in names]
+    labels = [name + f", compile {units.UNKNOWN}" * (name in unknown) for name in series]
     figure, axes = _stacked(labels, parts)
     axes.xaxis.set_major_formatter(_AS_DURATION)
     return figure
@@ -94,17 +96,17 @@ def start_up(rows: Named) -> Figure:
 
 def phases(rows: Named) -> Figure:
     """Each row's phases as shares of its total, since totals differ by orders of magnitude."""
-    splits = [_split(row) for _, row in rows]
-    named, last = (
-        dict.fromkeys(part for split in splits for part in split),
-        ("download", "host", units.UNKNOWN),
-    )
-    parts = {
-        part: [100 * split.get(part, 0) / sum(split.values()) for split in splits]
-        for part in [*(part for part in named if part not in last), *last]
-    }
+    parts: dict[str, dict[int, float]] = {}
+    for place, (_, row) in enumerate(rows):
+        split = _split(row)
+        for part, seconds in split.items():
+            shares = parts.setdefault(part, {})
+            if seconds:
+                shares[place] = 100 * seconds / sum(split.values())
+    last = ("download", "host", units.UNKNOWN)
+    order = [*(part for part in parts if part not in last), *last]
     names = [f"{name}, {units.duration(row.total)}" for name, row in rows]
-    figure, axes = _stacked(names, {part: shares for part, shares in parts.items() if any(shares)})
+    figure, axes = _stacked(names, {part: parts[part] for part in order if parts.get(part)})
     axes.set(xlim=(0, 100), xlabel="% of total")
     return figure
 
@@ -139,6 +141,11 @@ def to_svg(figure: Figure) -> str:
     return text.getvalue()[text.getvalue().index("<svg") :]
 
 
+def _series(rows: Named) -> dict[str, list[Row]]:
+    groups = grouped(rows, lambda pair: pair[0])
+    return {name: [row for _, row in pairs] for name, pairs in groups.items()}
+
+
 def _split(row: Row) -> dict[str, float]:
     seconds = {phase: value or 0 for phase, value in (row.seconds or {}).items()}
     named = {f"kernel {name}": value for name, value in (row.kernels or {}).items()}
@@ -148,12 +155,14 @@ def _split(row: Row) -> dict[str, float]:
     return {**parts, rest: max(seconds["total"] - sum(parts.values()), 0)}
 
 
-def _stacked(names: Sequence[str], parts: dict[str, list[float]]) -> tuple[Figure, Axes]:
+def _stacked(names: Sequence[str], parts: dict[str, dict[int, float]]) -> tuple[Figure, Axes]:
+    """A bar for each name. Each part gives its widths by the index of the name."""
     figure, axes = new_figure(0.7 + max(INCHES_PER_BAR * len(names), 0.19 * len(parts)))
     left, palette = np.zeros(len(names)), mpl.colormaps["tab20" if len(parts) > 10 else "tab10"]
-    for number, (part, values) in enumerate(parts.items()):
-        axes.barh(range(len(names)), values, left=left, label=part, color=palette(number % 20))
-        left += values
+    for number, (part, by_place) in enumerate(parts.items()):
+        places, widths = list(by_place), list(by_place.values())
+        axes.barh(places, widths, left=left[places], label=part, color=palette(number % 20))
+        left[places] += widths
     axes.set_yticks(range(len(names)), names)
     axes.invert_yaxis()
     figure.legend(loc="outside right upper")

@@ -2,8 +2,8 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,25 +14,51 @@ from matplotlib.figure import Figure
 
 from hetbench.plugin.declarations import Metric
 from hetbench.report import charts, units
+from hetbench.report.labels import Labels
 from hetbench.report.roofline import roofline
 from hetbench.report.sections import Grid, sections_of
 from hetbench.report.summary import Named, size_sweeps, summary_sentences, summary_table
+from hetbench.results.grouping import grouped
 from hetbench.results.row import Row
 from hetbench.results.run import Run
 from hetbench.support.files import write_whole
+
+
+class _Hardware:
+    """Names the hardware of a row, with as much as tells it from the rest in these runs."""
+
+    def __init__(self, runs: Mapping[str, Run]) -> None:
+        rows = [row for run in runs.values() for row in run.results]
+        self._has_several_runs = len(runs) > 1
+        self._has_several_hosts = len({row.host for row in rows}) > 1
+        self._repeated_models = {
+            model
+            for model, own in grouped(rows, lambda row: row.device_name).items()
+            if len({row.device_id for row in own}) > 1
+        }
+
+    def name(self, row: Row) -> str:
+        # A cluster's rows name their host, since several hosts may have the same model of device.
+        host = f" in {row.host}" if row.device_class and self._has_several_hosts else ""
+        if row.device_kind == "cpu":
+            return f"CPU {row.device_name}{host}" if self._has_several_runs else f"CPU{host}"
+        identity = f" {row.device_id}" if row.device_name in self._repeated_models else ""
+        return f"{row.device_name}{identity}{host}"
 
 
 def write_page(runs: Mapping[str, Run], path: str | Path) -> None:
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     runs = _with_one_metric_per_plugin(_encodable(dict(runs)))
     rows = [row for run in runs.values() for row in run.results]
-    named = _named(runs)
+    labels, hardware = Labels(rows), _Hardware(runs)
+    named = _named(runs, hardware)
     verified = [(name, row) for name, row in named if row.total]
     with mpl.rc_context(charts.STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
         html = templates.get_template("page.html").render(
             runs=runs,
             sections={label: list(sections_of(run)) for label, run in runs.items()},
+            labels={label: Labels(run.results) for label, run in runs.items()},
             verified=len(verified),
             bad=sum(row.status in ("wrong", "failed") for row in rows),
             skipped=sum(row.status == "skipped" for row in rows),
@@ -42,10 +68,10 @@ def write_page(runs: Mapping[str, Run], path: str | Path) -> None:
             ],
             plugins=[_plugin_charts(*group) for group in _grouped(verified, "plugin")],
             workloads=[
-                (_title(own[0][1], rows), _svg(charts.phases(own)), _spread(own))
+                (_title(own[0][1], labels), _svg(charts.phases(own)), _spread(own))
                 for _, own in _grouped(verified, "input_digest")
             ],
-            gpus=_side_by_side(runs),
+            gpus=_side_by_side(runs, labels, hardware),
             memory=units.memory,
         )
     with write_whole(path) as stream:
@@ -62,8 +88,8 @@ def _encodable(value: Any) -> Any:
         case list() | tuple():
             return list(map(_encodable, value))
         case Run() | Row():
-            fields = vars(value).keys() - {"samples", "changes"}
-            return replace(value, **{name: _encodable(getattr(value, name)) for name in fields})
+            names = {field.name for field in fields(value)} - {"samples", "changes"}
+            return replace(value, **{name: _encodable(getattr(value, name)) for name in names})
     return value
 
 
@@ -81,10 +107,10 @@ def _with_one_metric_per_plugin(runs: Mapping[str, Run]) -> dict[str, Run]:
     }
 
 
-def _named(runs: Mapping[str, Run]) -> Named:
+def _named(runs: Mapping[str, Run], hardware: _Hardware) -> Named:
     """The rows with their series' names, which name the run only if they must."""
     labelled = [(label, row) for label, run in runs.items() for row in run.results if row.device]
-    names = [f"{row.variant_label} on {_hardware(row, runs)}" for _, row in labelled]
+    names = [f"{row.variant_label} on {hardware.name(row)}" for _, row in labelled]
     points = Counter((n, row.input_digest) for n, (_, row) in zip(names, labelled, strict=True))
     repeated = {name for (name, _), count in points.items() if count > 1}
     return [
@@ -111,40 +137,25 @@ def _spread(rows: Named) -> Markup:
     return _svg(charts.spread(timed)) if timed else Markup()
 
 
-def _hardware(row: Row, runs: Mapping[str, Run]) -> str:
-    rows = [other for run in runs.values() for other in run.results]
-    # A cluster's rows name their host, since several hosts may have the same model of device.
-    hosts = {other.host for other in rows}
-    host = f" in {row.host}" if row.device_class and len(hosts) > 1 else ""
-    if row.device_kind == "cpu":
-        return ("CPU" if len(runs) == 1 else f"CPU {row.device_name}") + host
-    same_model = {other.device_id for other in rows if other.device_name == row.device_name}
-    return (
-        f"{row.device_name} {row.device_id}" if len(same_model) > 1 else f"{row.device_name}"
-    ) + host
+def _grouped(named: Named, field: str) -> Iterable[tuple[str, Named]]:
+    return grouped(named, lambda pair: getattr(pair[1], field)).items()
 
 
-def _grouped(named: Named, key: str) -> Iterator[tuple[str, Named]]:
-    for value in dict.fromkeys(getattr(row, key) for _, row in named):
-        yield value, [(name, row) for name, row in named if getattr(row, key) == value]
+def _title(row: Row, labels: Labels) -> str:
+    return f"{row.plugin} {labels.workload(row)}"
 
 
-def _title(row: Row, rows: list[Row]) -> str:
-    return f"{row.plugin} {row.workload_label(rows)}"
-
-
-def _side_by_side(runs: Mapping[str, Run]) -> Grid | None:
+def _side_by_side(runs: Mapping[str, Run], labels: Labels, hardware: _Hardware) -> Grid | None:
     """A table of times with a column per GPU. Of two runs on one GPU, the later is shown."""
     gpus: dict[str, dict[tuple[str, str], str]] = {}
-    rows = [row for run in runs.values() for row in run.results]
     hosts = {_host(row, run) for run in runs.values() for row in run.results}
     for run in runs.values():
         for row in (row for row in run.results if row.device_kind == "gpu"):
             place = f" in {_host(row, run)}" * (len(hosts) > 1)
-            gpu = _hardware(row, runs).removesuffix(place) + place
+            gpu = hardware.name(row).removesuffix(place) + place
             time = f"{units.duration(row.time)} {row.metric}" if row.time else units.UNKNOWN
             cell = time if row.total else row.status
-            gpus.setdefault(gpu, {})[_title(row, rows), row.variant_label] = cell
+            gpus.setdefault(gpu, {})[_title(row, labels), row.variant_label] = cell
     cases = dict.fromkeys(case for cells in gpus.values() for case in cells)
     lines = [[*case, *(own.get(case, units.NOTHING) for own in gpus.values())] for case in cases]
     return Grid(["workload", "variant"], list(gpus), lines) if len(gpus) > 1 else None

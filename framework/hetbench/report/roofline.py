@@ -6,6 +6,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from hetbench.report.charts import MARKERS, new_figure
 from hetbench.report.summary import Named
+from hetbench.results.grouping import grouped
 from hetbench.results.row import PRECISIONS, Row
 
 AXIS_LIMIT = 1e40  # only an edited result file goes past it, and matplotlib would overflow
@@ -22,9 +23,10 @@ def roofline(rows: Named) -> Figure | None:
     if not points:
         return None
     figure, axes = new_figure(4.2)
-    lines, names = [], list(dict.fromkeys(point[0] for point in points))
-    for number, name in enumerate(names):
-        x, y = zip(*(point[2:] for point in points if point[0] == name), strict=True)
+    series = grouped(points, lambda point: point[0])
+    lines, names = [], list(series)
+    for number, own in enumerate(series.values()):
+        x, y = zip(*(point[2:] for point in own), strict=True)
         lines += axes.plot(x, y, MARKERS[number % len(MARKERS)], ms=5, zorder=3)
     roofs = dict(filter(None, (_roof(point[1]) for point in points)))
     corners = [*(point[2] for point in points), *(peak / width for peak, width in roofs.values())]

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from hetbench.plugin.declarations import REFERENCE
 from hetbench.report import units
+from hetbench.report.labels import Labels
+from hetbench.results.grouping import grouped, input_key
 from hetbench.results.row import Row
 from hetbench.results.run import Run
 from hetbench.results.sweeps import Sweep, sweeps_among
@@ -32,11 +34,9 @@ class Section(NamedTuple):
 
 
 def sections_of(run: Run) -> Iterator[Section]:
-    left = list(run.results)
-    while left:
-        first = left[0]
-        rows = [row for row in left if row.has_same_input(first)]
-        left = [row for row in left if not row.has_same_input(first)]
+    labels = Labels(run.results)
+    for rows in grouped(run.results, input_key).values():
+        first = rows[0]
         prepared = units.duration(first.prepare_seconds)
         lines = [
             " ".join(f"{key}={value}" for key, value in first.params.items()),
@@ -44,13 +44,21 @@ def sections_of(run: Run) -> Iterator[Section]:
             *([first.summary] if first.summary else []),
         ]
         verified = [row for row in rows if row.seconds]
-        grids = [_verdicts(run, rows), _phases(run, verified), _resources(run, verified)]
+        grids = [
+            _verdicts(run, labels, rows),
+            _phases(labels, verified),
+            _resources(labels, verified),
+        ]
         grids = [grid for grid in grids if grid.rows]
-        notes = [*_other_host_notes(run, verified), *_work_notes(run, verified), *_notes(run, rows)]
+        notes = [
+            *_other_host_notes(run, labels, verified),
+            *_work_notes(labels, verified),
+            *_notes(labels, rows),
+        ]
         yield Section(f"{first.plugin} {first.workload}", lines, grids, notes, rows)
 
 
-def _verdicts(run: Run, rows: Sequence[Row]) -> Grid:
+def _verdicts(run: Run, labels: Labels, rows: Sequence[Row]) -> Grid:
     def cells(row: Row) -> list[str]:
         speedups = [
             units.factor(run.speedup(row, baseline))
@@ -66,7 +74,7 @@ def _verdicts(run: Run, rows: Sequence[Row]) -> Grid:
     return Grid(
         ["variant", "device", "verdict"],
         ["total", "kernel", f"{rows[0].unit}/s", "vs ref", "vs best CPU", *accuracy],
-        [[*_names(row, run), row.status, *(cells(row) if row.seconds else ())] for row in rows],
+        [[*_names(row, labels), row.status, *(cells(row) if row.seconds else ())] for row in rows],
         f"{rows[0].unit}/s and speed-ups are of {rows[0].metric}; ± is the 95% interval",
     )
 
@@ -77,17 +85,19 @@ def _time(seconds: float | None, interval: tuple[float, float] | None) -> str:
     )
 
 
-def _phases(run: Run, rows: Sequence[Row]) -> Grid:
+def _phases(labels: Labels, rows: Sequence[Row]) -> Grid:
     def cells(row: Row) -> list[str]:
         seconds = [(row.seconds or {})[phase] for phase in SPLIT]
         times = [units.UNKNOWN if one is None else units.duration(one) for one in seconds]
         return [*times, f"{row.sample_count:,}", str(row.process_count)]
 
     headings = [*SPLIT, "samples", "processes"]
-    return Grid(["variant", "device"], headings, [[*_names(row, run), *cells(row)] for row in rows])
+    return Grid(
+        ["variant", "device"], headings, [[*_names(row, labels), *cells(row)] for row in rows]
+    )
 
 
-def _resources(run: Run, rows: Sequence[Row]) -> Grid:
+def _resources(labels: Labels, rows: Sequence[Row]) -> Grid:
     """Each row's memory, energy, rates and share of a ceiling. Empty columns are left out."""
     columns: dict[str, Callable[[Row], str]] = {
         "peak memory": lambda row: units.memory(row.peak_device_bytes),
@@ -111,7 +121,7 @@ def _resources(run: Run, rows: Sequence[Row]) -> Grid:
         or any((row.ceiling_share, row.flops_per_second, row.bytes_per_second))
     ]
     shown = {n: cell for n, cell in columns.items() if any(cell(r) != units.NOTHING for r in known)}
-    lines = [[*_names(row, run), *(cell(row) for cell in shown.values())] for row in known]
+    lines = [[*_names(row, labels), *(cell(row) for cell in shown.values())] for row in known]
     caption = "rates and shares are of kernel" if any(row.work for row in known) else ""
     return Grid(["variant", "device"], list(shown), lines, caption)
 
@@ -120,21 +130,21 @@ def _limit(row: Row) -> str | None:
     return "memory" if row.ceiling == "copy" else row.ceiling
 
 
-def _work_notes(run: Run, rows: Sequence[Row]) -> Iterator[str]:
+def _work_notes(labels: Labels, rows: Sequence[Row]) -> Iterator[str]:
     rated = [row for row in rows if row.flops_per_second or row.bytes_per_second]
     if any(not row.ceiling_rate and row.variant != REFERENCE for row in rated):
         yield "`bench devices --measure` measures the ceilings that these rates are compared with"
-    if place := " and ".join({_names(row, run)[1]: None for row in rated if row.fitted_in_l2}):
+    if place := " and ".join({_names(row, labels)[1]: None for row in rated if row.fitted_in_l2}):
         yield (
             f"warning: the data fits in the L2 cache of {place}, so GB/s may not be the memory's; "
             "use --cache cold, or a larger input"
         )
 
 
-def _other_host_notes(run: Run, rows: Sequence[Row]) -> list[str]:
+def _other_host_notes(run: Run, labels: Labels, rows: Sequence[Row]) -> list[str]:
     notes = (
         f"{OTHER_HOST} {column} on {row.host} is over another host's row: "
-        f"{baseline.variant_label} on {baseline.place_label(run.results)}"
+        f"{baseline.variant_label} on {labels.place(baseline)}"
         for column, find in (("vs ref", run.reference), ("vs best CPU", run.best_cpu))
         for row in rows
         if (baseline := find(row)) and baseline.host != row.host
@@ -142,12 +152,12 @@ def _other_host_notes(run: Run, rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _notes(run: Run, rows: Sequence[Row]) -> list[str]:
+def _notes(labels: Labels, rows: Sequence[Row]) -> list[str]:
     """The notes under a table: why rows have no time, then the best options of each sweep."""
     variants = defaultdict(list)
     for row in rows:
         if row.reason:
-            name, place = f"{row.variant} {row.options_label}".strip(), _names(row, run)[1]
+            name, place = f"{row.variant} {row.options_label}".strip(), _names(row, labels)[1]
             names_its_host = row.device and place != row.device_label
             variants[row.status, row.reason].append(name + f" on {place}" * bool(names_its_host))
     notes = [
@@ -168,13 +178,13 @@ def _notes(run: Run, rows: Sequence[Row]) -> list[str]:
         notes.append("unknown: the work went through another library; total includes all of it")
         if any((row.seconds or {})["upload"] is None for row in unknown):
             notes.append("a PyTorch, CuPy or JAX variant gets its phases by declaring `arrays`")
-    return notes + [_best_of(run, sweep) for sweep in sweeps_among(rows)]
+    return notes + [_best_of(labels, sweep) for sweep in sweeps_among(rows)]
 
 
-def _best_of(run: Run, sweep: Sweep) -> str:
+def _best_of(labels: Labels, sweep: Sweep) -> str:
     best = sweep.best
     cache = "" if best.cache == "warm" else f" ({best.cache})"
-    places = sorted({_names(row, run)[1] for row in sweep.ranked})
+    places = sorted({_names(row, labels)[1] for row in sweep.ranked})
     head = f"best of {best.variant}{cache} on {' and '.join(places)}: {best.options_label}"
     if sweep.margin is None:
         return f"{head}, the only one verified"
@@ -189,8 +199,8 @@ def _best_of(run: Run, sweep: Sweep) -> str:
     return lead
 
 
-def _names(row: Row, run: Run) -> tuple[str, str]:
-    return row.variant_label, row.place_label(run.results) or units.NOTHING
+def _names(row: Row, labels: Labels) -> tuple[str, str]:
+    return row.variant_label, labels.place(row) or units.NOTHING
 
 
 def _margin(value: float | None, interval: tuple[float, float] | None) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from hetbench.report import units
+from hetbench.report.labels import Labels
 from hetbench.report.sections import Grid
 from hetbench.results.row import Row
 from hetbench.results.statistics import ratio_interval
@@ -43,7 +44,8 @@ def summary_sentences(rows: Named) -> list[str]:
 def size_sweeps(rows: Named) -> list[SizeSweep]:
     """The rows as sweeps of the numeric parameter with the most values; none if they are not."""
     settings = [{**row.params, "seed": row.seed} for _, row in rows]
-    values = {key: {str(one.get(key)) for one in settings} for own in settings for key in own}
+    keys = dict.fromkeys(key for own in settings for key in own)
+    values = {key: {str(own.get(key)) for own in settings} for key in keys}
     varying = [key for key in values if len(values[key]) > 1]
     numeric = [key for key in varying if all(_is_number(row.params.get(key)) for _, row in rows)]
     if not numeric:
@@ -63,10 +65,10 @@ def _is_number(value: object) -> bool:
 
 def _by_workload(rows: Named) -> Mapping[str, Named]:
     """The rows by their workload's label. Runs may have had different inputs under one label."""
-    peers = list({(row.workload, str(row.params), row.seed): row for _, row in rows}.values())
+    labels = Labels(row for _, row in rows)
     groups = defaultdict(list)
     for name, row in rows:
-        groups[row.workload_label(peers), row.input_digest].append((name, row))
+        groups[labels.workload(row), row.input_digest].append((name, row))
     uses = Counter(label for label, _ in groups)
     return {
         label + f" (input {digest[-6:]})" * (uses[label] > 1): own

@@ -9,7 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from hetbench.report import sections
+from hetbench.report.labels import Labels
 from hetbench.report.summary import summary_sentences, summary_table
+from hetbench.results.grouping import grouped
 from hetbench.results.row import Row
 from hetbench.results.run import Run
 
@@ -59,8 +61,8 @@ def print_run(console: Console, run: Run) -> None:
             _print_grid(console, grid)
         if section.notes:
             console.print(*section.notes, "", sep="\n")
-    named = (row for row in run.results if row.device_name)
-    for line in dict.fromkeys(_legend(row, run) for row in named):
+    named, labels = (row for row in run.results if row.device_name), Labels(run.results)
+    for line in dict.fromkeys(_legend(row, labels) for row in named):
         console.print(line)
     if len(shown) > 1:
         rows = summary_rows(run)
@@ -70,7 +72,11 @@ def print_run(console: Console, run: Run) -> None:
 
 
 def summary_rows(run: Run) -> list[tuple[str, Row]]:
-    return [(_column(row, run), row) for row in run.results]
+    devices = {
+        variant: {row.device_class or row.device for row in rows}
+        for variant, rows in grouped(run.results, lambda row: row.variant).items()
+    }
+    return [(_column(row, len(devices[row.variant])), row) for row in run.results]
 
 
 def _print_grid(console: Console, grid: sections.Grid) -> None:
@@ -83,15 +89,14 @@ def _print_grid(console: Console, grid: sections.Grid) -> None:
     console.print()
 
 
-def _column(row: Row, run: Run) -> str:
+def _column(row: Row, device_count: int) -> str:
     """A variant's name in the summary, with its device if that tells it from another column."""
-    devices = {one.device_class or one.device for one in run.results if one.variant == row.variant}
-    if row.device and len(devices) > 1:
+    if row.device and device_count > 1:
         return f"{row.variant_label} on {row.device_class or row.device_label}"
     return row.variant_label + " (CPU)" * (row.device_kind == "cpu" and row.device != "cpu")
 
 
-def _legend(row: Row, run: Run) -> str:
-    place = row.place_label(run.results)
+def _legend(row: Row, labels: Labels) -> str:
+    place = labels.place(row)
     host = f", in {row.host}" if row.device_class and place == row.device_label else ""
     return f"{place}: {row.device_name}{host}"

@@ -1,11 +1,11 @@
 """Finds each row's counterpart in another run, in time linear in the rows."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+from hetbench.results.grouping import grouped, hashable
 from hetbench.results.row import Row
 
 # Among rows that may pair, those that agree in the earlier of these fields pair first.
@@ -58,7 +58,7 @@ class _Matching:
                 self.partners[new_index] = old_index
                 self.used.add(old_index)
         elif olds and news:
-            for group in _join(olds, news, lambda row: _hashable(getattr(row, fields[0]))):
+            for group in _join(olds, news, lambda row: hashable(getattr(row, fields[0]))):
                 self.pair_most_similar(*group, fields[1:])
             self.pair_most_similar(olds, news, fields[1:])
 
@@ -91,10 +91,7 @@ def _join(
 
 
 def _groups(rows: Numbered, key: Callable[[Row], _Value]) -> Mapping[_Value, Numbered]:
-    groups = defaultdict(list)
-    for index, row in rows:
-        groups[key(row)].append((index, row))
-    return groups
+    return grouped(rows, lambda numbered: key(numbered[1]))
 
 
 def _name(row: Row) -> Hashable:
@@ -111,10 +108,4 @@ def _given(row: Row) -> tuple[str, ...] | None:
 
 def _settings(before: Sequence[str], after: Sequence[str], row: Row) -> Hashable:
     """The cache, and the options that either run's user set. Other options' defaults may differ."""
-    return row.cache, *(_hashable(row.options.get(name)) for name in (*before, *after))
-
-
-def _hashable(value: object) -> Hashable:
-    if isinstance(value, dict):
-        return frozenset((key, _hashable(one)) for key, one in value.items())
-    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
+    return row.cache, *(hashable(row.options.get(name)) for name in (*before, *after))

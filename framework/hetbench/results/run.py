@@ -2,12 +2,14 @@
 
 import dataclasses
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hetbench.plugin.declarations import REFERENCE
+from hetbench.results.baselines import Baselines
 from hetbench.results.diff import Change
 from hetbench.results.row import PHASES, Row, parse_metric
 from hetbench.results.statistics import Interval, ratio_interval
@@ -63,11 +65,11 @@ class Run:
         On a cluster, another host's row counts only if the row's own host did not run that variant
         with those options.
         """
-        return _fastest(peer for peer in self._peers(row) if peer.device_kind == "cpu")
+        return self._cpu_rows.of(row)
 
     def reference(self, row: Row) -> Row | None:
         """The reference's timed row for the same input, from the row's own host if possible."""
-        return _fastest(peer for peer in self._peers(row) if peer.variant == REFERENCE)
+        return self._references.of(row)
 
     def sweeps(self) -> list[Sweep]:
         """A `Sweep` for each variant that ran with several values of its options."""
@@ -118,12 +120,13 @@ class Run:
         with write_whole(path) as stream:
             stream.write(text.encode(errors="backslashreplace"))
 
-    def _peers(self, row: Row) -> list[Row]:
-        peers = [peer for peer in self.results if peer.time and peer.has_same_input(row)]
-        on_own_host = [_what_ran(peer) for peer in peers if peer.host == row.host]
-        return [
-            peer for peer in peers if peer.host == row.host or _what_ran(peer) not in on_own_host
-        ]
+    @cached_property
+    def _cpu_rows(self) -> Baselines:
+        return Baselines(row for row in self.results if row.device_kind == "cpu")
+
+    @cached_property
+    def _references(self) -> Baselines:
+        return Baselines(row for row in self.results if row.variant == REFERENCE)
 
     def _flat(self, row: Row, options: Sequence[str]) -> dict[str, Any]:
         low, high = row.interval or (None, None)
@@ -170,18 +173,10 @@ def row_fields(row: Row) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if name not in left_out}
 
 
-def _what_ran(row: Row) -> tuple[object, ...]:
-    return row.variant, row.options, row.device_kind
-
-
 def _is_measure(column: str) -> bool:
     return column in (*PHASES, *_RESOURCES, *_RATES, *_ERRORS) or column.startswith(
         ("total_", "kernel_", "throughput", "speedup_")
     )
-
-
-def _fastest(rows: Iterable[Row]) -> Row | None:
-    return min(rows, key=lambda row: row.time or 0, default=None)
 
 
 def _as_text(cell: object) -> object:
