@@ -12,14 +12,14 @@
 
 A folder imports only from the folders below it:
 
-    pipeline/        `bench align`'s start-up, and its stream of batches
+    pipeline/        `bench align`'s start-up, its stream of batches, and the sink for their text
     reference/       the plain variant, against which all others are verified
     cpu/             the tuned CPU variant
     gpu/             the host code of the CUDA and OpenCL variants
     kernels/         their device code
     postprocess/     from alignment regions to SAM records, for every tuned variant
     common/          the sort and the scoring formulas that cpu/ and postprocess/ share
-    io/              FASTQ and FASTA in, text out, and simulated inputs
+    io/              reads in, text out, samtools for BAM and CRAM, and simulated inputs
     index/           building and checking bwa's FM-index files, and faster tables made from them
 
 reference/, cpu/ and kernels/ each implement the same stages, in files of the same names: seeding,

@@ -96,7 +96,7 @@ def index(
 def align(
     reference: Reference,
     reads: Annotated[
-        Path, Argument(metavar="READS", help="FASTQ or FASTA, plain or compressed; - for stdin.")
+        Path, Argument(metavar="READS", help="FASTQ, FASTA, or unaligned BAM or CRAM; - for stdin.")
     ],
     mates: Annotated[
         Path | None, Argument(metavar="MATES", help="The second ends of pairs.")
@@ -106,8 +106,20 @@ def align(
     ] = Format.sam,
     output: Annotated[
         Path | None,
-        Option("-o", "-f", "--output", metavar="FILE", help="Write here, not to standard output."),
+        Option(
+            "-o",
+            "-f",
+            "--output",
+            metavar="FILE",
+            help="Write here, not to standard output. A name may end in .bam, .cram or .gz.",
+        ),
     ] = None,
+    sorts: Annotated[
+        bool, Option("--sort", help="Sort by position, and index a BAM or CRAM file.")
+    ] = False,
+    marks_duplicates: Annotated[
+        bool, Option("--mark-duplicates", help="Sort, and mark duplicates as samtools does.")
+    ] = False,
     variant: Annotated[
         str | None, Option(metavar="V", help="By default, the fastest available.")
     ] = None,
@@ -264,6 +276,8 @@ def align(
         ignores_alt=ignore_alt,
         is_quiet=verbosity < 3,
         threads=threads,
+        sorts=sorts or marks_duplicates,
+        marks_duplicates=marks_duplicates,
     )
     output = None if str(output) == "-" else output
     header_files = [Path(value) for value in headers or () if not value.startswith("@")]

@@ -20,6 +20,7 @@ from hetbench.jit import bare, inline
 # One process may write both files as pipes. It must not wait on one while we wait on the other,
 # even if the reads of one file are many times as long.
 CHUNKS_AHEAD = 16
+_SLASH = ord("/")
 
 
 def side_by_side(
@@ -68,6 +69,17 @@ def find_layout(reads: Reads, batch_bounds: Array | None, reads_before: int) -> 
     layout = Layout(np.empty(reads.size, np.uint8), np.empty(reads.size, np.int64), batch_bounds)
     _find_pairs(reads, layout, reads_before)
     return layout
+
+
+@bare
+def count_lone_ends(reads: Reads, layout: Layout) -> int:
+    """How many reads are single although their names end in a suffix such as /1."""
+    count = 0
+    for read in range(len(layout.ends)):
+        after = reads.name_bounds[read] + len(name_and_comment(reads, read)[0])
+        if layout.ends[read] == SINGLE and after < reads.name_bounds[read + 1]:
+            count += reads.names[after] == _SLASH
+    return count
 
 
 @bare

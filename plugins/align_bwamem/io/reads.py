@@ -1,15 +1,16 @@
-"""Chunks of reads, from a FASTQ or FASTA file that may be compressed."""
+"""Chunks of reads, from FASTQ or FASTA that may be compressed, or from unaligned BAM or CRAM."""
 
 import codecs
 import contextlib
 import io
 import warnings
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from align_bwamem.io import fastq, pairs
+from align_bwamem.io import fastq, unaligned
 from align_bwamem.io.batches import READ_OVERHEAD
 from align_bwamem.io.overlap import read_ahead
 from align_bwamem.io.profile import PARSING, READING, Profile
@@ -21,16 +22,28 @@ from hetbench.sequences import encode, open_unpacked, parse_fasta
 
 BLOCKS_AHEAD = 2
 MAX_NAME_BYTES = 254  # in SAM
-ALIGNMENTS = {b"BAM\1": "BAM", b"CRAM": "CRAM", b"@HD\tVN:": "SAM", b"@SQ\tSN:": "SAM"}
 _AT = ord("@")
 
 
+class Unaligned(NamedTuple):
+    """Says that a file is BAM, CRAM or SAM, whose pairs are neighbours named /1 and /2."""
+
+    read_groups: Sequence[str]  # the header lines for the RG tags in the reads' comments
+
+
 def read_chunks(
-    path: Path, *, for_sam: bool = False, comments: bool = False, profile: Profile | None = None
+    path: Path,
+    *,
+    for_sam: bool = False,
+    comments: bool = False,
+    keeps_read_groups: bool = True,
+    on_unaligned: Callable[[Unaligned], None] = lambda _: None,
+    profile: Profile | None = None,
 ) -> Generator[Reads, None, None]:
     """Yield a few megabytes of reads at a time. With `comments`, a name is the whole header."""
     count, profile = 0, profile or Profile()
-    with contextlib.closing(read_ahead(_blocks(path, comments, profile), BLOCKS_AHEAD)) as blocks:
+    source = _blocks(path, unaligned.Tags(comments, keeps_read_groups), on_unaligned, profile)
+    with contextlib.closing(read_ahead(source, BLOCKS_AHEAD)) as blocks:
         parse = profile.timed(PARSING, fastq.Parser(path, comments).parse)
         for block in blocks:
             chunk = parse(block) if isinstance(block, bytes) else block
@@ -47,27 +60,30 @@ def read_chunks(
         warnings.warn(f"{path}: holds no reads", InputWarning, stacklevel=2)
 
 
-def _blocks(path: Path, comments: bool, profile: Profile) -> Generator[bytes | Reads, None, None]:
-    """The reads of a FASTA file, or else the bytes of a FASTQ file, which end with b""."""
+def _blocks(
+    path: Path, tags: unaligned.Tags, on_unaligned: Callable[[Unaligned], None], profile: Profile
+) -> Generator[bytes | Reads, None, None]:
+    """The reads of a FASTA file, or else the bytes of FASTQ, which end with b""."""
     with open_unpacked(path) as stream:
         head = stream.peek().removeprefix(codecs.BOM_UTF8).lstrip()
-        for magic, kind in ALIGNMENTS.items():
-            if head.startswith(magic):
-                command = f"{pairs.feeding_command(path)} | bench align -p REFERENCE -"
-                raise InputError(f"{path}: is {kind}, not FASTQ; feed it with `{command}`")
         if head.startswith(b">"):
-            chunks = _fasta_chunks(path, stream, comments)
+            chunks = _fasta_chunks(path, stream, tags.are_kept)
             yield from iter(lambda: profile.timed(READING, next)(chunks, None), None)
             return
-        # Reading past the stream's buffer saves a copy that would hold the GIL.
-        buffered, raw = io.BytesIO(stream.read1().removeprefix(codecs.BOM_UTF8)), stream.raw
-        while True:
-            with profile.timing(READING):
+        if kind := unaligned.kind_of(head):
+            with unaligned.as_fastq(path, kind, stream, tags) as (read_groups, text):
+                on_unaligned(Unaligned(read_groups))
+                yield from iter(lambda: profile.timed(READING, text.read)(fastq.CHUNK_BYTES), b"")
+        else:
+            # Reading past the stream's buffer saves a copy that would hold the GIL.
+            buffered = io.BytesIO(stream.read1().removeprefix(codecs.BOM_UTF8))
+
+            def read() -> bytes:
                 block = buffered.read(fastq.CHUNK_BYTES)
-                block += raw.read(fastq.CHUNK_BYTES - len(block)) or b""
-            yield block
-            if not block:
-                return
+                return block + (stream.raw.read(fastq.CHUNK_BYTES - len(block)) or b"")
+
+            yield from iter(profile.timed(READING, read), b"")
+    yield b""
 
 
 @bare

@@ -30,14 +30,17 @@ PAIRED_PARTS = ("mate rescue", "pairing", "mate search")
 _WIDE = " for 64-bit rows"
 
 
-def parts_for(variant: Variant, request: AlignRequest) -> dict[str, str]:
+def parts_for(
+    variant: Variant, request: AlignRequest, is_unaligned: bool = False
+) -> dict[str, str]:
     """The `parts` of `compiling_ahead`."""
     if variant.name == "reference":
         return {"reference": "the reference variant"}
     packed = index_paths(index_prefix(request.reference))[".pac"]
     width = _WIDE * (packed.is_file() and 8 * packed.stat().st_size >= tables.WIDE_TEXT_LENGTH)
     own = CPU_PARTS if variant.name == "cpu" else [f"the {variant.name} kernels"]
-    is_sam, has_pairs = request.output_format == "sam", request.mates or request.is_interleaved
+    is_sam = request.output_format == "sam"
+    has_pairs = request.mates or request.is_interleaved or is_unaligned
     shared = SAM_PARTS * is_sam + PAIRED_PARTS * bool(is_sam and has_pairs)
     return {name + width: name for name in own} | {name: name for name in shared}
 

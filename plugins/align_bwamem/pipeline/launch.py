@@ -14,7 +14,7 @@ from align_bwamem.workers import in_background
 from hetbench import Runner
 
 if TYPE_CHECKING:
-    from align_bwamem.io.batches import Pieces
+    from align_bwamem.pipeline.stream import Batches
 
 # The thread that drives a GPU asks for the GIL hundreds of times per batch, and by default waits
 # for up to 5 ms each time.
@@ -32,7 +32,7 @@ def launch(
 ) -> None:
     profile = stages.Profile()
 
-    def load() -> "Iterator[Pieces]":
+    def load() -> "Batches":
         from align_bwamem.pipeline import stream
 
         return stream.started_batches(request, profile)
@@ -46,7 +46,10 @@ def launch(
         from align_bwamem.pipeline import first_run, stream
         from hetbench.jit import compiling_ahead
 
-        parts, cores = first_run.parts_for(runner.variant, request), runner.device.threads
+        parts, cores = (
+            first_run.parts_for(runner.variant, request, bool(batches.unaligned)),
+            runner.device.threads,
+        )
         with compiling_ahead(first_run.compile_part, parts, cores, is_quiet=request.is_quiet):
             inputs = stream.open_inputs(request, batches, profile)
             stream.align_into(runner, request, inputs, output)

@@ -1,6 +1,5 @@
 """What `bench align` was asked to do, and what can be refused before any work starts."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,10 +7,13 @@ from typing import Any
 
 from align_bwamem import options
 from align_bwamem.index.names import index_paths, index_prefix
+from align_bwamem.io.samtools import require_pysam
 from align_bwamem.sam_settings import SamSettings
-from hetbench import InputError, InputWarning, check_writable
+from hetbench import InputError, check_writable
 
 BASES_PER_THREAD = 10_000_000  # in one of bwa's batches
+CONTAINERS = {".bam": "BAM", ".cram": "CRAM"}
+COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,16 @@ class AlignRequest:
     ignores_alt: bool = False  # -j
     is_quiet: bool = False
     threads: int | None = None
+    sorts: bool = False
+    marks_duplicates: bool = False  # only if it sorts
+
+    def needs_samtools(self, output: Path | None) -> bool:
+        return self.sorts or container_of(output) != "SAM"
+
+
+def container_of(output: Path | None) -> str:
+    """SAM, BAM or CRAM, as the output's name asks."""
+    return CONTAINERS.get(output.suffix.lower(), "SAM") if output else "SAM"
 
 
 def check_files(request: AlignRequest, output: Path | None, *other_inputs: Path) -> None:
@@ -51,11 +63,22 @@ def check_files(request: AlignRequest, output: Path | None, *other_inputs: Path)
         and (str(request.reads) == "-" or not sources[0].is_file())
     ):
         raise InputError(f"{request.reads}: one stream cannot be both files; use -p")
+    if request.needs_samtools(output):
+        _check_for_samtools(request, output)
     if not output:
         return
     prefix = index_prefix(request.reference)
     index_files = [*index_paths(prefix).values(), Path(f"{prefix}.alt")]
     check_writable(output, request.reference, *sources, *index_files, *other_inputs)
-    if request.output_format == "sam" and output.suffix in (".bam", ".cram", ".gz"):
-        message = f"{output}: will hold plain SAM text; to convert it, pipe into `samtools view -o`"
-        warnings.warn(message, InputWarning, 2)
+
+
+def _check_for_samtools(request: AlignRequest, output: Path | None) -> None:
+    container = container_of(output)
+    purpose = "sorting" if container == "SAM" else f"{output}: writing {container}"
+    if request.output_format != "sam":
+        raise InputError(f"{purpose} is for alignments, not for --format {request.output_format}")
+    if output and output.suffix.lower() in COMPRESSIONS:
+        raise InputError(f"{output}: sorted output is compressed only as .bam or .cram")
+    if container == "CRAM" and not request.reference.is_file():
+        raise InputError(f"{purpose} needs the FASTA file {request.reference}, not only its index")
+    require_pysam(purpose)

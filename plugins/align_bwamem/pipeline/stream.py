@@ -11,7 +11,7 @@ import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -22,14 +22,16 @@ from align_bwamem.io import profile as stages
 from align_bwamem.io.batches import Pieces, joined, paired_batches, single_batches
 from align_bwamem.io.overlap import DeviceThread, map_ahead, read_ahead
 from align_bwamem.io.profile import Profile
-from align_bwamem.io.reads import read_chunks
+from align_bwamem.io.reads import Unaligned, read_chunks
 from align_bwamem.io.sam_header import header
 from align_bwamem.io.text import contigs_of
 from align_bwamem.pipeline.remarks import Remarks, Tally, remarks_on
 from align_bwamem.pipeline.request import AlignRequest
+from align_bwamem.pipeline.sink import open_sink
 from align_bwamem.postprocess.sam_stage import to_records
 from align_bwamem.problem import SMEMS, Reads, make_problem
 from align_bwamem.sam_problem import Layout, make_sam_problem
+from align_bwamem.sam_settings import read_group_id
 from align_bwamem.workers import Workers, new_workers
 from hetbench import (
     Answer,
@@ -37,7 +39,6 @@ from hetbench import (
     HetbenchError,
     Problem,
     Runner,
-    open_output,
     show_progress,
 )
 
@@ -48,28 +49,34 @@ MIN_DEPTH, MAX_DEPTH, BASES_UNDER_WAY = 2, 6, 500_000_000
 WORKERS_NICENESS = 5
 
 
+class Batches(NamedTuple):
+    pieces: Iterator[Pieces]
+    unaligned: Sequence[Unaligned]  # for each file of reads that is BAM, CRAM or SAM
+
+
 @dataclass(frozen=True)
 class Inputs:
     index: Index
-    batches: Iterator[Pieces]
+    batches: Batches
     profile: Profile
 
 
-def started_batches(request: AlignRequest, profile: Profile) -> Iterator[Pieces]:
+def started_batches(request: AlignRequest, profile: Profile) -> Batches:
     """The first batch is parsed now, so that a bad file is refused before a slow index build."""
-    batches = _batches(request, profile)
-    return itertools.chain(iter(list(itertools.islice(batches, 1))), batches)
+    unaligned: list[Unaligned] = []
+    pieces = _batches(request, unaligned, profile)
+    return Batches(itertools.chain(iter(list(itertools.islice(pieces, 1))), pieces), unaligned)
 
 
-def open_inputs(request: AlignRequest, batches: Iterator[Pieces], profile: Profile) -> Inputs:
+def open_inputs(request: AlignRequest, batches: Batches, profile: Profile) -> Inputs:
     index = find_index(request.reference, with_alt=not request.ignores_alt, threads=request.threads)
     return Inputs(index, batches, profile)
 
 
 def align_into(runner: Runner, request: AlignRequest, inputs: Inputs, output: Path | None) -> None:
-    with open_output(output) as stream:
+    with open_sink(request, output, _header(request, inputs), inputs.index.genome.contigs) as sink:
         try:
-            align_all(runner, request, inputs, stream)
+            _align(runner, request, inputs, sink, Tally(request, request.needs_samtools(output)))
         except HetbenchError as error:
             if not output:
                 error.args = (f"{error}; the output is incomplete",)
@@ -77,24 +84,43 @@ def align_into(runner: Runner, request: AlignRequest, inputs: Inputs, output: Pa
 
 
 def align_all(runner: Runner, request: AlignRequest, inputs: Inputs, stream: BinaryIO) -> None:
-    """Write the SAM header, if the format is SAM, and then the output for each batch of reads."""
-    index, profile, device = inputs.index, inputs.profile, runner.device
-    device_thread = DeviceThread()
-    if request.output_format == "sam":
-        stream.write(header(index.genome.contigs, request.sam, index.is_alt.tolist()))
-        stream.flush()
+    """`align_into` for an open stream of text."""
+    stream.write(_header(request, inputs))
+    _align(runner, request, inputs, stream, Tally(request, needs_tags=False))
+
+
+def _header(request: AlignRequest, inputs: Inputs) -> bytes:
+    if request.output_format != "sam":
+        return b""
+    given = request.sam.header_lines
+    groups = {
+        read_group_id(line): line for file in inputs.batches.unaligned for line in file.read_groups
+    }
+    for line in given:
+        if line.startswith("@RG\t"):
+            groups.pop(read_group_id(line), None)
+    settings = request.sam._replace(header_lines=[*given, *groups.values()])
+    return header(inputs.index.genome.contigs, settings, inputs.index.is_alt.tolist())
+
+
+def _align(
+    runner: Runner, request: AlignRequest, inputs: Inputs, stream: BinaryIO, tally: Tally
+) -> None:
+    """Write the output for each batch of reads."""
+    profile, device, device_thread = inputs.profile, runner.device, DeviceThread()
+    stream.flush()
     with contextlib.ExitStack() as stack:
         workers = Workers(device.threads, device.map)
         if device.info.is_gpu:  # its own threads copy uploads, which must not queue behind slices
             workers = stack.enter_context(new_workers(device.threads, WORKERS_NICENESS))
         shown = show_progress(_activity(runner))
         progress = None if request.is_quiet else stack.enter_context(shown)
-        aligner = _BatchAligner(runner, request, index, profile, workers, device_thread)
+        aligner = _BatchAligner(runner, request, inputs, workers, device_thread)
 
-        tally = Tally(request)
+        depth = _depth(request, inputs.batches, workers)
 
         def write_all() -> None:
-            results = map_ahead(aligner.align, inputs.batches, _depth(request, workers))
+            results = map_ahead(aligner.align, inputs.batches.pieces, depth)
             with contextlib.closing(results):
                 for remarks, texts in results:
                     tally.add(remarks)
@@ -112,21 +138,31 @@ def _activity(runner: Runner) -> str:
     return f"{runner.variant.name} on {runner.device.info.name}, reads"
 
 
-def _depth(request: AlignRequest, workers: Workers) -> int:
-    has_pairs = bool(request.mates or request.is_interleaved)
+def _depth(request: AlignRequest, batches: Batches, workers: Workers) -> int:
+    has_pairs = bool(request.mates or request.is_interleaved or batches.unaligned)
     bases = max(request.batch_bases, request.estimate_bases * has_pairs)
     return min(max(BASES_UNDER_WAY // bases, MIN_DEPTH), MAX_DEPTH, workers.threads)
 
 
-def _batches(request: AlignRequest, profile: Profile) -> Generator[Pieces, None, None]:
+def _batches(
+    request: AlignRequest, unaligned: list[Unaligned], profile: Profile
+) -> Generator[Pieces, None, None]:
+    """This fills in `unaligned` before the first batch."""
     is_sam = request.output_format == "sam"
-    comments = is_sam and request.sam.read_comments
-    read = functools.partial(read_chunks, for_sam=is_sam, comments=comments, profile=profile)
+    read = functools.partial(
+        read_chunks,
+        for_sam=is_sam,
+        comments=is_sam and request.sam.read_comments,
+        keeps_read_groups=not request.sam.read_group,
+        on_unaligned=unaligned.append,
+        profile=profile,
+    )
     if request.mates:
         chunks = pairs.side_by_side(request.reads, request.mates, read, profile)
     else:
-        own = read_ahead(read(request.reads), pairs.CHUNKS_AHEAD)
-        if not request.is_interleaved:
+        source = read_ahead(read(request.reads), pairs.CHUNKS_AHEAD)
+        own = itertools.chain(iter(list(itertools.islice(source, 1))), source)
+        if not (request.is_interleaved or unaligned):
             yield from single_batches(own, request.batch_bases)
             return
         chunks = ((chunk,) for chunk in own)
@@ -137,35 +173,39 @@ def _batches(request: AlignRequest, profile: Profile) -> Generator[Pieces, None,
 class _BatchAligner:
     runner: Runner
     request: AlignRequest
-    index: Index
-    profile: Profile
+    inputs: Inputs
     workers: Workers
     device_thread: DeviceThread
 
     def align(self, batch: Pieces) -> tuple[Remarks, Sequence[Array]]:
         """What was noticed in the batch's reads, and its output as byte arrays."""
         reads = joined(batch.pieces, self._workers(stages.STAGING).map)
-        with self.profile.timing(stages.STAGING):
+        with self.inputs.profile.timing(stages.STAGING):
             layout = pairs.find_layout(reads, batch.batch_bounds, batch.reads_before)
         batch.pieces.clear()  # frees the chunks
         if self.request.output_format == "sam":
-            return remarks_on(self.request, reads, layout), self._sam(reads, layout)
+            remarks = remarks_on(self.request, reads, layout, bool(self.inputs.batches.unaligned))
+            return remarks, self._sam(reads, layout)
         from align_bwamem.io import formats
 
         params = self.request.params
         if self.request.output_format == "smems":
-            problem = make_problem(self.index, reads, {**params, **formats.SMEM_PARAMS}, SMEMS)
+            problem = make_problem(
+                self.inputs.index, reads, {**params, **formats.SMEM_PARAMS}, SMEMS
+            )
             write: Callable[[Answer], Array]
-            write = functools.partial(formats.smems_text, reads, contigs_of(self.index.genome))
+            write = functools.partial(
+                formats.smems_text, reads, contigs_of(self.inputs.index.genome)
+            )
         else:
-            problem = make_problem(self.index, reads, params)
+            problem = make_problem(self.inputs.index, reads, params)
             write = functools.partial(formats.chains_text, reads)
         texts = self._workers(stages.POSTPROCESSING).run(write, [self._run(problem)])
         return Remarks(reads.size), texts
 
     def _sam(self, reads: Reads, layout: Layout) -> Sequence[Array]:
         request = self.request
-        problem = make_sam_problem(self.index, reads, layout, request.params, request.sam)
+        problem = make_sam_problem(self.inputs.index, reads, layout, request.params, request.sam)
         if self.runner.variant.name == "reference":
             return [self._run(problem)["sam"]]
 
@@ -182,16 +222,16 @@ class _BatchAligner:
 
     def _run(self, problem: Problem) -> Answer:
         def run() -> Answer:
-            with self.profile.timing(stages.VARIANT):
+            with self.inputs.profile.timing(stages.VARIANT):
                 # A copy, as the variant's next run overwrites its answer.
                 answer = {name: np.array(one) for name, one in self.runner.run(problem).items()}
-            self.profile.end_start_up()
+            self.inputs.profile.end_start_up()
             return answer
 
         return self.device_thread.call(run)
 
     def _workers(self, stage: str) -> Workers:
         def timed_map(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-            return self.workers.map(self.profile.timed(stage, function), items)
+            return self.workers.map(self.inputs.profile.timed(stage, function), items)
 
         return self.workers._replace(map=timed_map)

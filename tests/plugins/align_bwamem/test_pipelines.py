@@ -16,9 +16,11 @@ from in_process import bench_in_process
 from pair_sets import (
     alt_set,
     assert_as_bwa,
+    by_bwa,
 )
 from read_sets import (
     INPUTS,
+    without_program,
 )
 from support import BENCH, assert_refused, require_program, shared, wait_for
 
@@ -85,7 +87,6 @@ def test_commands_of_pipelines(pipelines, monkeypatch, command):
         ("g.fa longname.fq", ["record 1", "254 characters"]),
         ("g.fa at.fq", ["'@CO'"]),
         ("star.fa r.fq", ["contig named *"]),
-        ("g.fa u.bam", ["is BAM", "samtools collate -Ou u.bam"]),
         ("g.fa no_eof_block.fq.gz", ["no_eof_block.fq.gz", "cut short"]),
         ("control.fa r.fq", ["control character"]),
         ("unindexed.fa.gz r.fq", ["after the gzip data", "gzip -dc"]),
@@ -112,6 +113,13 @@ def test_what_bwa_would_drop_or_misread_is_refused(pipelines, monkeypatch, comma
     done = bench_in_process("align", "--variant=cpu", *command.split())
     assert_refused(done, *phrases)
     assert done.stdout == ""
+
+
+def test_an_unaligned_bam_file_is_aligned_as_its_reads(pipelines, monkeypatch):
+    monkeypatch.chdir(pipelines)
+    done = bench_in_process("align", "--variant=cpu", "g.fa", "u.bam")
+    assert without_program(done.stdout.encode()) == by_bwa("g.fa", "r.fq")
+    assert "warning" not in done.stderr
 
 
 def test_p_counts_unpaired_reads_and_its_advice_keeps_mates_together(tmp_path, monkeypatch):
@@ -158,10 +166,9 @@ def test_which_comments_are_tags(comments, are_tags):
         assert first_bad_comment(reads) == (2 if are_tags else 1), comment
 
 
-def test_a_dash_is_standard_output_a_bam_name_gets_a_warning_and_a_bare_h_is_help(tmp_path):
+def test_a_dash_is_standard_output_and_a_bare_h_is_help():
     command = ("align", "--variant=cpu", INPUTS / "ref.fa", INPUTS / "ok.fq")
     assert "\tMD:Z:" in bench_in_process(*command, "-o", "-").stdout
-    assert "plain SAM text" in bench_in_process(*command, "-o", tmp_path / "out.bam").stderr
     assert bench_in_process("align", "-h").stdout.startswith("Usage: bench align")
     assert bench_in_process("--version").stdout.startswith("hetbench 0.")
 
@@ -199,7 +206,7 @@ def test_a_reference_can_be_indexed_from_a_pipe(pipelines, tmp_path):
 
 
 def test_an_error_ends_the_command_although_the_mates_pipe_is_idle(pipelines):
-    command = [*BENCH, "align", "--variant=cpu", "g.fa", "u.bam", "-"]
+    command = [*BENCH, "align", "--variant=cpu", "g.fa", "longname.fq", "-"]
     with subprocess.Popen(command, cwd=pipelines, stdin=subprocess.PIPE) as bench:
         assert bench.wait(120) == 2
 
