@@ -37,6 +37,7 @@ from hetbench.results.loading import load_run
 from hetbench.results.row import Row
 from hetbench.results.run import Run
 from hetbench.results.sweeps import Sweep
+from hetbench.support.cache_entries import cache_folder, cache_path
 from hetbench.support.errors import (
     DeviceError,
     DeviceMemoryError,
@@ -46,7 +47,7 @@ from hetbench.support.errors import (
     PluginError,
     UnsupportedError,
 )
-from hetbench.support.files import cache_folder, check_writable, open_output, write_whole
+from hetbench.support.files import check_writable, open_output, write_whole
 from hetbench.support.locks import hold_lock
 from hetbench.support.progress import show_progress
 
@@ -87,6 +88,7 @@ __all__ = [
     "Workload",
     "available_memory",
     "cache_folder",
+    "cache_path",
     "check",
     "check_writable",
     "compare",

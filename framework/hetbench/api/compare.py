@@ -28,6 +28,7 @@ from hetbench.plugin.registry import load_plugin
 from hetbench.results.diff import DEFAULT_THRESHOLD, Judge
 from hetbench.results.row import Row, parse_metric
 from hetbench.results.run import Run
+from hetbench.support.cache_entries import cache_session
 from hetbench.support.errors import HetbenchError, InputError, InputWarning
 from hetbench.support.files import check_writable
 from hetbench.worker.sampling import QUICK, THOROUGH
@@ -41,6 +42,7 @@ class Interrupted(KeyboardInterrupt):
         self.run = run
 
 
+@cache_session()
 def compare(
     plugin: str | Path | Benchmark,
     *,

@@ -10,10 +10,11 @@ from typing import Annotated
 
 import typer
 
-from hetbench.cli import authoring, compare, devices, listing, result_files
+from hetbench.cli import authoring, cache, compare, devices, listing, result_files
 from hetbench.cli.exits import interrupt_on_signals, with_exit_status
 from hetbench.plugin.declarations import Plugin
 from hetbench.plugin.registry import installed_plugins
+from hetbench.support.cache_entries import cache_limit
 from hetbench.support.errors import InputWarning
 from hetbench.support.system import fill_closed_streams, refuse_windows
 
@@ -47,6 +48,7 @@ def _run() -> None:
         "report": result_files.report,
         "new-plugin": authoring.new_plugin,
         "check": authoring.check,
+        "cache": cache.command,
     }
     for plugin in installed_plugins().values():
         if isinstance(plugin, Plugin):
@@ -78,3 +80,4 @@ def _before_any_command(
     ] = False,
 ) -> None:
     """Typer takes the options of `bench` itself from this signature."""
+    cache_limit()  # a bad limit is refused before the work

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import logging
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from hetbench.plugin.sources import Source
 from hetbench.support.errors import InputError
+from hetbench.support.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -120,7 +120,7 @@ def _local_cluster() -> Iterator[str]:
     import distributed
 
     with (
-        tempfile.TemporaryDirectory(prefix="hetbench-") as folder,
+        scratch_folder() as folder,
         distributed.LocalCluster(
             n_workers=1,
             threads_per_worker=1,
@@ -129,7 +129,7 @@ def _local_cluster() -> Iterator[str]:
             protocol="tls://" if distributed.Security().require_encryption else "tcp://",
             dashboard_address=None,
             memory_limit=0,
-            local_directory=folder,
+            local_directory=str(folder),
             silence_logs=logging.ERROR,
         ) as local,
     ):

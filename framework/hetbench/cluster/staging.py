@@ -3,8 +3,8 @@
 import hashlib
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,6 +14,7 @@ from hetbench.plugin.problem import answer_sources, load_answer, save_answer
 from hetbench.plugin.registry import LoadedPlugin
 from hetbench.support.errors import HetbenchError
 from hetbench.support.files import write_whole
+from hetbench.support.scratch import scratch_folder
 from hetbench.worker.job import ANSWER, input_folder
 
 PIECE_BYTES = 8 << 20  # the most of a file that the scheduler and a worker hold in memory
@@ -81,8 +82,8 @@ class StagedWorkload(PreparedWorkload):
         self, plugin: LoadedPlugin, workload: Workload, fingerprints: Mapping[Path, str]
     ) -> None:
         self._fingerprints = fingerprints
-        self._temporary = tempfile.TemporaryDirectory(prefix="hetbench-")
-        super().__init__(plugin, workload, Path(self._temporary.name))
+        self._temporary = ExitStack()
+        super().__init__(plugin, workload, self._temporary.enter_context(scratch_folder()))
         self.unload()  # many workloads may be open at once
         self.digests = {path.name: _file_digest(path) for path in self.folder.iterdir()}
 
@@ -138,7 +139,7 @@ class StagedWorkload(PreparedWorkload):
         store.linked = self.digests = {**self.digests, ANSWER: digest}
 
     def close(self) -> None:
-        self._temporary.cleanup()
+        self._temporary.close()
 
 
 def _file_digest(path: Path) -> str:

@@ -26,8 +26,9 @@ from hetbench.measure import ceilings, process
 from hetbench.measure.environment import describe_machine
 from hetbench.measure.locks import lock_host
 from hetbench.plugin.sources import Source, hetbench_source
+from hetbench.support.cache_entries import cache_folder
 from hetbench.support.errors import HetbenchError
-from hetbench.support.files import cache_folder, write_whole
+from hetbench.support.files import write_whole
 from hetbench.worker.job import Job, ProcessResult
 
 POLL_SECONDS = 0.5

@@ -1,6 +1,5 @@
 """`check`, the function behind `bench check`: does a plugin keep the contract?"""
 
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from hetbench.plugin.declarations import REFERENCE, Workload
 from hetbench.plugin.pickling import as_plugin
 from hetbench.plugin.registry import load_plugin
 from hetbench.support.errors import PluginError
+from hetbench.support.scratch import scratch_folder
 
 DEFAULTS = ("check", "small")  # the first of these workloads or groups that a plugin has is checked
 
@@ -51,8 +51,8 @@ def check(
     cases = plan.plan_cases(chosen, inventory, [], named=bool(variants))
     cases = plan.with_options(cases, options)
     for workload in planned:
-        with tempfile.TemporaryDirectory(prefix="hetbench-") as folder:
-            checks = WorkloadChecks(loaded, workload, Path(folder), timeout, on_activity)
+        with scratch_folder() as folder:
+            checks = WorkloadChecks(loaded, workload, folder, timeout, on_activity)
             swept = _swept_values(workload, planned)
             findings += [
                 replace(finding, swept=swept) for finding in checks.run(plugin, cases, params)

@@ -21,9 +21,10 @@ from hetbench.devices.info import cpu_info
 from hetbench.devices.kernel_source import KernelSource
 from hetbench.devices.program import Program
 from hetbench.devices.symbols import find_symbol, identifier, qualified, signature
+from hetbench.support.cache_entries import cache_folder
 from hetbench.support.dtypes import DType
 from hetbench.support.errors import DeviceError, UnsupportedError
-from hetbench.support.files import cache_folder, naming_cache
+from hetbench.support.files import naming_cache
 
 # -Bsymbolic makes a call within the file reach the file's own function, and never one of libc's.
 OPTIONS = ("-O3", "-march=native", "-fopenmp", "-shared", "-fPIC", "-Wl,-Bsymbolic", "-save-temps")
@@ -144,7 +145,7 @@ def _load(image: bytes) -> ctypes.CDLL:
     """
     libc = ctypes.CDLL(None)
     libc.dlopen.restype, libc.dlerror.restype = ctypes.c_void_p, ctypes.c_char_p
-    folder = cache_folder("c")  # /tmp may forbid running code
+    folder = cache_folder("c", "loading")  # /tmp may forbid running code
     with naming_cache(folder), tempfile.NamedTemporaryFile(dir=folder) as copy:
         copy.write(image)
         copy.flush()

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -13,8 +12,10 @@ from typing import Any, NamedTuple
 
 from hetbench.devices.kernel_source import INCLUDE_FOLDER
 from hetbench.support.cache import read_entry, try_to_store
+from hetbench.support.cache_entries import cache_folder, cache_path
 from hetbench.support.errors import DeviceError
-from hetbench.support.files import cache_folder, fingerprint
+from hetbench.support.files import fingerprint
+from hetbench.support.scratch import scratch_folder
 
 OUTPUT = "output"
 # Names a folder that the parent deletes. A worker may be killed while it is compiling.
@@ -48,22 +49,21 @@ def build(
     gets the folder of those files, and returns JSON. `target` is what else the binary depends on.
     """
     version = subprocess.run([command[0], "--version"], capture_output=True, check=False).stdout
-    entry = cache_folder(folder) / f"{_digest(source, command, version, target)}.build"
+    entry = cache_path(folder, f"{_digest(source, command, version, target)}.build")
     if stored := read_entry(entry):
         head, _, image = stored.partition(b"\n")
         facts, files = json.loads(head)
         found = Build(image, facts, _digests(map(Path, files)))
         if [*found.files.values()] == [*files.values()]:
             return found
-    with tempfile.TemporaryDirectory(dir=os.environ.get(SCRATCH_VARIABLE)) as temporary:
-        work = Path(temporary)
+    with scratch_folder(os.environ.get(SCRATCH_VARIABLE)) as work:
         (work / name).write_text(source, encoding="utf-8", errors="surrogateescape")
         (work / "hetbench.h").symlink_to(INCLUDE_FOLDER / "hetbench.h")
         start = time.time()
         done = subprocess.run(
             [*command, "-I."],
             cwd=work,
-            env={**os.environ, "TMPDIR": temporary},
+            env={**os.environ, "TMPDIR": str(work)},
             capture_output=True,
             errors="replace",
             check=False,

@@ -36,7 +36,7 @@ from hetbench.devices.poison import Unit
 from hetbench.devices.program import Program
 from hetbench.support.cache import drop_damaged, note_written
 from hetbench.support.errors import DeviceError, DeviceMemoryError, does_not_open
-from hetbench.support.files import naming_cache
+from hetbench.support.files import naming_cache, user_cache
 
 POCL = "Portable Computing Language"
 POCL_ROOM_BYTES = 1 << 20  # more than it writes for any built-in kernel
@@ -74,6 +74,8 @@ def _devices() -> list[tuple[DeviceInfo, Any]]:
     folders = opencl_cache_folders()
     os.environ.setdefault("POCL_CACHE_DIR", str(folders["pocl"]))
     os.environ.setdefault("CUDA_CACHE_PATH", str(folders["nvidia"]))
+    if not user_cache("pytools"):  # where PyOpenCL would fail to store its launchers
+        cl._PYOPENCL_NO_CACHE = True
     try:
         platforms = cl.get_platforms()
     except cl.LogicError:

@@ -9,8 +9,9 @@ from hetbench.devices.cores import thread_variables, usable_cores
 from hetbench.devices.info import DeviceInfo
 from hetbench.measure.locks import lock_gpu
 from hetbench.support.cache import read_entry, writing_entry
+from hetbench.support.cache_entries import cache_path
 from hetbench.support.errors import DeviceError
-from hetbench.support.files import cache_folder, fingerprint
+from hetbench.support.files import fingerprint
 from hetbench.support.subprocesses import SubprocessFailedError, call_in_subprocess
 from hetbench.worker import ceilings as probes
 
@@ -51,4 +52,4 @@ def cached_ceilings(info: DeviceInfo, threads: int) -> Mapping[str, float]:
 def _cache_path(info: DeviceInfo, threads: int) -> Path:
     source = fingerprint(sorted(Path(probes.__file__).parent.glob("*.*")))
     key = (info.backend, info.model, info.identity, info.driver, info.is_gpu or threads, source)
-    return cache_folder("ceilings") / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.json"
+    return cache_path("ceilings", f"{hashlib.sha256(repr(key).encode()).hexdigest()}.json")

@@ -3,9 +3,7 @@
 import contextlib
 import dataclasses
 import platform
-import tempfile
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from hetbench.devices.cores import usable_cores
@@ -19,6 +17,8 @@ from hetbench.measure.prepared import PreparedWorkload
 from hetbench.measure.reuse import ProcessKeeper
 from hetbench.measure.rounds import RoundScheduler
 from hetbench.plugin.declarations import Workload
+from hetbench.support.cache_entries import cache_session
+from hetbench.support.scratch import scratch_folder
 from hetbench.worker.job import Job, ProcessResult
 
 
@@ -59,8 +59,8 @@ class LocalExecutor(Executor):
 
         on_activity(0, "preparing")
         slots = {case: self._slot(case) for case in checkpoint.pending(workload)}
-        with tempfile.TemporaryDirectory(prefix="hetbench-") as folder:
-            prepared = PreparedWorkload(self.request.plugin, workload, Path(folder))
+        with cache_session(), scratch_folder() as folder:
+            prepared = PreparedWorkload(self.request.plugin, workload, folder)
             self._schedule(prepared, slots, checkpoint, on_activity)
 
     def _schedule(

@@ -6,7 +6,6 @@ import multiprocessing
 import os
 import signal
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable
 from importlib.util import cache_from_source
@@ -22,8 +21,9 @@ from hetbench.measure.locks import lock_gpu
 from hetbench.plugin.sources import numba_cache_folder
 from hetbench.results.row import Status
 from hetbench.support.cache import drop_damaged, note_written
+from hetbench.support.cache_entries import cache_folder
 from hetbench.support.errors import CacheError
-from hetbench.support.files import cache_folder
+from hetbench.support.scratch import scratch_folder
 from hetbench.support.subprocesses import python_command
 from hetbench.support.system import fill_closed_streams
 from hetbench.worker.job import Job, ProcessResult
@@ -174,8 +174,7 @@ class WorkerProcess:
 
     def _start(self) -> None:
         command, environment = python_command(main)
-        scratch = tempfile.TemporaryDirectory(prefix="hetbench-", ignore_cleanup_errors=True)
-        environment[SCRATCH_VARIABLE] = self._cleanup.enter_context(scratch)
+        environment[SCRATCH_VARIABLE] = str(self._cleanup.enter_context(scratch_folder()))
         # This is for a plugin's own `numba.njit(cache=True)`.
         plain_numba = numba_cache_folder(self.job.variant_file) / "plain"
         environment["NUMBA_CACHE_DIR"] = self._checked_cache(plain_numba)

@@ -11,12 +11,12 @@ from pathlib import Path
 from hetbench.plugin.problem import answer_sources
 from hetbench.plugin.sources import is_unchanged
 from hetbench.support.cache import is_intact
-from hetbench.support.files import cache_folder
+from hetbench.support.cache_entries import cache_path
 
 
 def entry_path(plugin_file: Path, input_digest: str) -> Path:
     key = hashlib.sha256(repr((str(plugin_file), input_digest)).encode()).hexdigest()
-    return cache_folder("answers") / f"{key}.npz"
+    return cache_path("answers", f"{key}.npz")
 
 
 def checksums(path: Path) -> str:

@@ -16,8 +16,8 @@ from hetbench.measure.process import Report, VariantError
 from hetbench.plugin.old_tree import OldTree
 from hetbench.plugin.registry import load_plugin
 from hetbench.plugin.sources import home_folder, is_installed
+from hetbench.support.cache_entries import cache_path
 from hetbench.support.errors import InputError, PluginError
-from hetbench.support.files import cache_folder
 from hetbench.support.git import export_commit, git, try_git
 from hetbench.support.locks import hold_lock
 from hetbench.support.subprocesses import SubprocessFailedError, call_in_subprocess
@@ -56,7 +56,7 @@ def open_revision(name: str, plugin: str, request: Request, report: Report) -> I
         raise InputError(f"--against {name!r}: {root} has no such commit; fetch it first")
     # The same revision always has the same path, so its compiled code stays in the caches.
     key = hashlib.sha256(ascii((root, commit)).encode()).hexdigest()[:24]
-    tree = OldTree(root, cache_folder("revisions").resolve() / key, request.plugin.requested.file)
+    tree = OldTree(root, cache_path("revisions", key).resolve(), request.plugin.requested.file)
     with hold_lock(tree.copy.with_suffix(".lock"), lambda: report("waiting for another run")):
         shutil.rmtree(tree.copy, ignore_errors=True)
         try:

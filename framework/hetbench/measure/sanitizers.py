@@ -1,7 +1,6 @@
 """Runs a variant under compute-sanitizer or Oclgrind, and reads what they find."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -11,6 +10,7 @@ from typing import NamedTuple
 from hetbench.devices.info import SIMULATED
 from hetbench.measure.process import Report, VariantError, WorkerProcess
 from hetbench.measure.sanitizer_logs import cuda_findings, oclgrind_findings, tool_failure
+from hetbench.support.scratch import scratch_folder
 from hetbench.worker.job import Job, ProcessResult
 
 
@@ -114,7 +114,7 @@ class Sanitizer:
 @contextmanager
 def open_sanitizer(tool: Tool) -> Iterator[Sanitizer]:
     with (
-        tempfile.TemporaryDirectory(prefix="hetbench-") as folder,
+        scratch_folder() as folder,
         closing(Sanitizer(tool, Path(folder, "log"))) as sanitizer,
     ):
         yield sanitizer

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from hetbench.plugin.benchmark import Benchmark
+from hetbench.support.cache_entries import cache_path
 from hetbench.support.errors import PluginError
-from hetbench.support.files import cache_folder, write_whole
+from hetbench.support.files import cache_root, naming_cache, write_whole
 
 FILE_MODULE = "hetbench_plugin_"  # how the module name of a plugin's `.py` file begins
 _JIT_OPTIONS = ("do_not_specialize", "do_not_specialize_on_alignment", "debug", "noinline")
@@ -25,13 +26,15 @@ def as_plugin(plugin: str | Path | Benchmark) -> str:
         )
     text = f"import pickle\n\nbenchmark = pickle.loads({_pickled(plugin)!r})\n".encode()
     # The import path decides which modules the functions use, and so what the reference answers.
-    folder = cache_folder("functions")
+    folder = cache_root() / "functions"
     imports = [
         Path.cwd(),
         *(entry for entry in dict.fromkeys(sys.path) if Path(entry).parent != folder),
     ]
     digest = hashlib.sha256(text + ascii(imports).encode()).hexdigest()
-    path = cache_folder("functions", digest[:24]) / "pickled_functions.py"
+    path = cache_path("functions", digest[:24]) / "pickled_functions.py"
+    with naming_cache(path):
+        path.parent.mkdir(exist_ok=True)
     with write_whole(path) as stream:
         stream.write(text)
     return str(path)

@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Self
 
 from hetbench.hookspecs import ENTRY_POINT_GROUP
-from hetbench.support.files import cache_folder, fingerprint
+from hetbench.support.cache_entries import cache_folder
+from hetbench.support.files import fingerprint
 
 PACKAGE = Path(__file__).resolve().parent.parent
 # The parts of hetbench that run inside a plugin's own code.

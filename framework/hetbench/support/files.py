@@ -3,9 +3,9 @@
 import errno
 import hashlib
 import os
-import secrets
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,21 +14,33 @@ from typing import BinaryIO
 import platformdirs
 
 from hetbench.support.errors import CacheError, InputError
+from hetbench.support.scratch import scratch_file
 
 CACHE_VARIABLE = "HETBENCH_CACHE"
 
 
-def cache_folder(*parts: str) -> Path:
-    """A folder inside hetbench's cache, created if need be. `HETBENCH_CACHE` moves the cache."""
-    folder = _cache_root().joinpath(*parts)
-    with naming_cache(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-    return folder
+def cache_root() -> Path:
+    """`HETBENCH_CACHE`; else the user's cache folder, if it can be written; else one in TMPDIR."""
+    if named := os.environ.get(CACHE_VARIABLE):
+        return Path(named).absolute()
+    if root := user_cache("hetbench"):
+        return root
+    root = Path(tempfile.gettempdir(), f"hetbench-cache-{os.geteuid()}").absolute()
+    root.mkdir(0o700, exist_ok=True)
+    if root.lstat().st_uid != os.geteuid():  # the cache holds code that we run
+        raise CacheError(f"{root}: is another user's; set {CACHE_VARIABLE} to a folder of yours")
+    os.environ[CACHE_VARIABLE] = str(root)  # a child may have another TMPDIR
+    return root
 
 
-def _cache_root() -> Path:
-    root = os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("hetbench")
-    return Path(root).absolute()
+def user_cache(program: str) -> Path | None:
+    """A program's cache folder in the user's home, or None if it cannot be written."""
+    with suppress(OSError, RuntimeError):
+        if (folder := platformdirs.user_cache_path(program)).is_absolute():  # `~` may be unknown
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    return None
 
 
 @contextmanager
@@ -37,7 +49,7 @@ def naming_cache(path: Path, failure: type[Exception] = OSError) -> Iterator[Non
     try:
         yield
     except failure as error:
-        if not path.is_relative_to(root := _cache_root()):
+        if not path.is_relative_to(root := cache_root()):
             raise
         cause = getattr(error, "strerror", None) or str(error).removeprefix(f"{path}: ")
         cause = cause.partition(f" in {root}")[0]  # so that one warning serves for all its folders
@@ -84,19 +96,35 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
             yield stream
         return
     target = path.resolve()
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        with draft.open("xb") as stream:
-            yield stream
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+        mode = target.stat().st_mode if target.exists() else 0o600
+        with scratch_file(target.parent, mode & 0o600) as draft:
+            # Closing reports a network file system's errors. `draft` keeps the lock meanwhile.
+            with open(draft.name, "wb", opener=lambda *_: os.dup(draft.fileno())) as stream:
+                yield stream
+            _give_permissions(Path(draft.name), target)
+            Path(draft.name).replace(target)
     except OSError as error:
-        error.filename = error.filename or str(path)
+        if not error.filename or str(error.filename).endswith(".part"):
+            error.filename = str(path)
         raise
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+
+
+def _give_permissions(draft: Path, target: Path) -> None:
+    """Give a finished draft the permissions of the file that it replaces, or else a new file's."""
+    if not target.exists():
+        with scratch_file(target.parent, 0o666) as new, suppress(OSError):  # FAT has no modes
+            shutil.copymode(new.name, draft)
+        return
+    status = target.stat()
+    with suppress(OSError):
+        os.chown(draft, -1, status.st_gid)
+        os.chown(draft, status.st_uid, -1)
+    if draft.stat().st_gid == status.st_gid:
+        shutil.copystat(target, draft)  # with any access control list
+        os.utime(draft)
+    else:
+        draft.chmod(status.st_mode & 0o707)  # what the old group could do, ours may not
 
 
 @contextmanager

@@ -3,10 +3,10 @@
 import contextlib
 import os
 import subprocess
-import tempfile
 from pathlib import Path
 
 from hetbench.support.errors import InputError
+from hetbench.support.scratch import scratch_folder
 
 SUBMODULE_MODE = "160000"
 # git sets these for its hooks. They would take the place of the folder's own repository.
@@ -37,7 +37,7 @@ def export_commit(root: Path, commit: str, target: Path) -> None:
 
     `git archive` would leave out the files that are marked `export-ignore`.
     """
-    with tempfile.TemporaryDirectory(prefix="hetbench-") as folder:
+    with scratch_folder() as folder:
         index = str(Path(folder, "index"))
         git(root, "read-tree", commit, GIT_INDEX_FILE=index)
         git(root, "checkout-index", "--all", f"--prefix={target}/", GIT_INDEX_FILE=index)

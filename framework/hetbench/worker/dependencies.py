@@ -28,7 +28,7 @@ from hetbench.plugin.sources import (
     presence_of,
     version_of,
 )
-from hetbench.support.files import cache_folder
+from hetbench.support.cache_entries import cache_folder
 from hetbench.worker.modules import module_files
 
 MAX_WATCHED_FOLDERS = 300  # nearest first, since a lone file may lie in a home folder

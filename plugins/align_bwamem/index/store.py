@@ -25,7 +25,7 @@ from align_bwamem.workers import new_workers
 from hetbench import (
     InputError,
     InputWarning,
-    cache_folder,
+    cache_path,
     check_writable,
     hold_lock,
     show_progress,
@@ -91,7 +91,7 @@ def cached_index(
             return index
         index = _build(source, read_genome, threads)
         try:
-            prefix = cache_folder("align_bwamem") / key
+            prefix = cache_path("align_bwamem", key)
             write_index(index, prefix)
             with write_whole(f"{prefix}.sums") as stream:
                 stream.write(_checksums(index_paths(prefix).values()))
@@ -107,7 +107,7 @@ def cached_index(
 def _stored(key: str) -> Index | None:
     """The cached index, if it is whole. Another process may be replacing its files."""
     with contextlib.suppress(OSError, InputError):
-        prefix = cache_folder("align_bwamem") / key
+        prefix = cache_path("align_bwamem", key)
         if Path(f"{prefix}.sums").read_bytes() == _checksums(index_paths(prefix).values()):
             return read_index(prefix)
     return None
@@ -138,7 +138,7 @@ def _locked(key: str) -> Iterator[None]:
     waiting = "waiting for another process to finish this index"
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(InputError):
-            stack.enter_context(hold_lock(cache_folder("align_bwamem") / f"{key}.lock", waiting))
+            stack.enter_context(hold_lock(cache_path("align_bwamem", f"{key}.lock"), waiting))
         yield
 
 

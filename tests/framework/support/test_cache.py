@@ -60,14 +60,25 @@ def add(x):
 @pytest.fixture
 def full_cache(empty_cache, monkeypatch):
     """Call it, and no file in the cache can be written. Permissions would not stop root."""
-    open_file = pathlib.Path.open
+    open_path, open_descriptor = pathlib.Path.open, os.open
 
-    def refuse(path, mode="r", *arguments, **options):
-        if "r" not in mode and path.is_relative_to(empty_cache):
+    def refuse(path, is_written):
+        if is_written and pathlib.Path(path).is_relative_to(empty_cache):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        return open_file(path, mode, *arguments, **options)
 
-    return lambda: monkeypatch.setattr(pathlib.Path, "open", refuse)
+    def path_open(path, mode="r", *arguments, **options):
+        refuse(path, "r" not in mode)
+        return open_path(path, mode, *arguments, **options)
+
+    def os_open(path, flags, *arguments, **options):
+        refuse(path, flags & os.O_CREAT)
+        return open_descriptor(path, flags, *arguments, **options)
+
+    def fill():
+        monkeypatch.setattr(pathlib.Path, "open", path_open)
+        monkeypatch.setattr(os, "open", os_open)
+
+    return fill
 
 
 def double(x):
@@ -121,7 +132,7 @@ def test_damaged_c_code_and_cubins_are_compiled_again(empty_cache, tmp_path):
         return cpu.call(cpu.compile(tmp_path / "f.c"), "f", np.int32(21)), cubin.kernels
 
     expected = results()
-    entries = list(empty_cache.glob("*/*"))
+    entries = list(empty_cache.glob("*/*.build"))
     assert harm_files(entries, random.Random(0)) == 2
     assert results() == expected == (42, {"k": [(4, 4, False)]})
     for entry in entries:

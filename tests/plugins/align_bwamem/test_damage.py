@@ -63,7 +63,7 @@ def test_an_index_beside_the_reference_needs_no_cache(reference, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::hetbench.InputWarning")
-@pytest.mark.parametrize("failing", ["cache_folder", "write_index"])
+@pytest.mark.parametrize("failing", ["cache_path", "write_index"])
 def test_an_index_is_built_although_the_cache_cannot_hold_it(
     reference, empty_cache, monkeypatch, failing
 ):
