@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 import hetbench
-from align_bwamem import options
+from align_bwamem import bwa_link, options
 from align_bwamem import sam_settings as sam
 
 # Each batch costs the same Python time, during which all threads wait for the GIL. So a batch grows
@@ -212,6 +212,24 @@ def align(
     max_alternatives: Annotated[
         str, Option("-h", metavar="N[,N]", help="Most hits in XA; and with one on an ALT contig.")
     ] = "{},{}".format(*SAM_DEFAULTS.max_alternatives),
+    bwa_version: Annotated[
+        str | None,
+        Option(
+            metavar="V", help=f"Give the output of bwa {' or '.join(bwa_link.VERSIONS)} [0.7.17]."
+        ),
+    ] = None,
+    lists_scores: Annotated[
+        bool, Option("-u", help="Give XB, which is XA with scores and MAPQ. Needs 0.7.19.")
+    ] = False,
+    alternative_share: Annotated[
+        float | None,
+        Option(
+            "-z",
+            metavar="X",
+            parser=_parser("z", float, 0, 1000),
+            help=f"Share of the best score for XA [{SAM_DEFAULTS.alternative_share}]. Likewise.",
+        ),
+    ] = None,
     headers: Annotated[
         list[str] | None, Option("-H", metavar="LINE|FILE", help="Add to the header. Repeatable.")
     ] = None,
@@ -220,7 +238,7 @@ def align(
     verbosity: Annotated[int, Option("-v", metavar="N", help="Below 3, show no progress.")] = 3,
     one_io_thread: Annotated[bool, Option("-1", help="Ignored: it changes no output.")] = False,
 ) -> None:
-    """Align single or paired reads of up to a million bases, exactly as bwa mem 0.7.17 does."""
+    """Align single or paired reads of up to a million bases, exactly as bwa mem does."""
     from align_bwamem.pipeline.launch import launch
     from align_bwamem.pipeline.request import BASES_PER_THREAD, AlignRequest, check_files
 
@@ -264,7 +282,16 @@ def align(
         read_comments=read_comments,
         contig_comments=contig_comments,
         header_lines=sam.header_lines(headers or ()),
+        bwa_version=bwa_link.chosen_version(bwa_version),
+        lists_scores=lists_scores,
     )
+    if alternative_share is not None:
+        settings = settings._replace(alternative_share=alternative_share)
+    if (lists_scores or alternative_share is not None) and not settings.is_modern:
+        raise hetbench.InputError(
+            "bwa 0.7.17 has no -u or -z; add --bwa-version 0.7.19, or set "
+            f"{bwa_link.VERSION_VARIABLE}=0.7.19"
+        )
     threads = None if threads is None else max(threads, 1)
     if estimate_bases is None or estimate_bases <= 0:  # as in bwa
         estimate_bases = BASES_PER_THREAD * (threads or 1)

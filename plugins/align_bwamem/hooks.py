@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from align_bwamem import commands, workloads
+from align_bwamem import bwa_link, commands, workloads
 from align_bwamem.answer import first_difference
 from align_bwamem.gpu.tuning import PAPER, TUNED
 from hetbench import Answer, Plugin, Problem, Variant, Work, Workload, hookimpl, hooks_for_modules
@@ -30,6 +30,7 @@ def describe() -> Plugin:
         parameters=workloads.PARAMETERS,
         groups=workloads.GROUPS,
         commands={"index": commands.index, "align": commands.align},
+        links={"bwa": bwa_link.bench_arguments},
     )
 
 

@@ -54,7 +54,10 @@ def make_sam_problem(
     problem = make_problem(index, reads, params, SAM)
     arrays = {"qualities": reads.qualities, **layout._asdict()}
     arrays |= contig_arrays(index.genome, settings.contig_comments)
-    params = {**problem.params, "sam": settings._asdict()}
+    stated = settings._asdict()
+    if not settings.is_modern:  # a saved run is recognised by the digest of these parameters
+        del stated["bwa_version"], stated["lists_scores"], stated["alternative_share"]
+    params = {**problem.params, "sam": stated}
     return replace(problem, arrays={**problem.arrays, **arrays}, params=params)
 
 

@@ -30,6 +30,14 @@ class SamSettings(NamedTuple):
     read_comments: bool = False  # -C
     contig_comments: bool = False  # -V
     header_lines: Sequence[str] = ()  # -H, as `header_lines` returns them
+    bwa_version: str = "0.7.17"
+    lists_scores: bool = False  # -u: XB, with each hit's score and MAPQ, takes the place of XA
+    alternative_share: float = 0.8  # -z: of the best score, which a hit needs to be listed
+
+    @property
+    def is_modern(self) -> bool:
+        """Whether it has what bwa added after 0.7.17: an @HD line, MQ tags, -u and -z."""
+        return self.bwa_version != "0.7.17"
 
 
 def given_insert_size(given: str) -> tuple[float, float, int, int]:

@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from importlib import metadata
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -50,16 +51,20 @@ def _run() -> None:
         "check": authoring.check,
         "cache": cache.command,
     }
+    program, arguments = Path(sys.argv[0]).name, sys.argv[1:]
+    links: dict[str, Callable[[list[str]], list[str]]] = {}
     for plugin in installed_plugins().values():
         if isinstance(plugin, Plugin):
             commands |= {name: run for name, run in plugin.commands.items() if name not in commands}
+            links |= plugin.links
     for name, command in commands.items():
         app.command(name)(with_exit_status(command))
     warnings.simplefilter("default", InputWarning)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     interrupt_on_signals()
-    arguments = sys.argv[1:]
+    if program in links:
+        arguments = links[program](arguments)
     if arguments[-1:] == ["-h"]:  # with no value, it is help even if the command has an option -h
         arguments[-1] = "--help"
     app(arguments, prog_name="bench")

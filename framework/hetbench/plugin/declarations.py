@@ -176,7 +176,8 @@ class Plugin:
     The first workload is the default. List the variants of one back end fastest first. `unit` is
     the plural of what `Problem.items` counts. `groups` names sets of workloads. `commands` are
     Typer command functions that `bench` offers under the given names. `metric` is the time that
-    throughput and speed-ups use, unless `--metric` names the other.
+    throughput and speed-ups use, unless `--metric` names the other. If `bench` is run through a
+    link whose name is in `links`, that function turns the arguments into those of `bench`.
     """
 
     name: str
@@ -188,12 +189,13 @@ class Plugin:
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
     commands: Mapping[str, Callable[..., None]] = field(default_factory=dict)
     metric: Metric = "total"
+    links: Mapping[str, Callable[[list[str]], list[str]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.metric not in get_args(Metric):
             raise PluginError(str(unknown("metric", self.metric, get_args(Metric))))
         _check_variants(self.name, self.variants)
-        _check_types(self, unit=str, groups=Mapping, commands=Mapping)
+        _check_types(self, unit=str, groups=Mapping, commands=Mapping, links=Mapping)
         _check_members(self.name, self.workloads, Workload)
         _check_members(self.name, self.parameters, Parameter)
         if not any(v.name == REFERENCE and v.backend == "cpu" for v in self.variants):

@@ -64,6 +64,7 @@ def find_index(reference: Path, *, with_alt: bool = True, threads: int | None = 
 
 
 def _find_index(reference: Path, prefix: Path, threads: int | None) -> Index:
+    _refuse_bwa_mem2(reference, prefix)
     if has_files(prefix):
         files = [path for path in (reference, *index_paths(prefix).values()) if path.is_file()]
         try:
@@ -75,6 +76,17 @@ def _find_index(reference: Path, prefix: Path, threads: int | None) -> Index:
     _require_file(reference)
     key = hashlib.sha256(READER_VERSION + _checksums([reference])).hexdigest()
     return cached_index(str(reference), key, lambda: _read_genome(reference), threads)
+
+
+def _refuse_bwa_mem2(reference: Path, prefix: Path) -> None:
+    """bwa-mem2 shares three of bwa's files, so its index would seem to be an incomplete one."""
+    own = Path(f"{reference}.bwt.2bit.64")
+    is_unused = reference.is_file() and not has_files(prefix)
+    if own.exists() and not index_paths(prefix)[".bwt"].exists() and not is_unused:
+        raise InputError(
+            f"{own}: is of a bwa-mem2 index, which lacks bwa's .bwt and .sa; run `bench index` on "
+            "the reference to add them"
+        )
 
 
 def cached_index(

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import metadata
+from pathlib import Path
 
 from align_bwamem.index.genome import Contig
 from align_bwamem.sam_settings import CONTROL_CHARACTER, SamSettings
@@ -12,11 +13,16 @@ from hetbench import InputError, InputWarning
 
 
 def header(contigs: Sequence[Contig], settings: SamSettings, is_alt: Sequence[int] = ()) -> bytes:
-    """The @SQ lines, unless -H has some; the lines of -H and of -R; and @PG."""
+    """Any @HD line and the @SQ lines, unless -H has those; the lines of -H and of -R; and @PG."""
     lines, given = [], sum(line.startswith("@SQ\t") for line in settings.header_lines)
     if given not in (0, len(contigs)):
         message = f"-H has {given:,} @SQ lines, and the index has {len(contigs):,} contigs"
         warnings.warn(message, InputWarning, 2)
+    if settings.is_modern and any(line.startswith("@HD\t") for line in settings.header_lines):
+        message = "-H has an @HD line; as in bwa, it follows the @SQ lines in unsorted SAM"
+        warnings.warn(message, InputWarning, 2)
+    elif settings.is_modern:
+        lines.append(b"@HD\tVN:1.5\tSO:unsorted\tGO:query")
     for number, contig in enumerate(contigs):
         if contig.name in (b"*", b"="):
             raise InputError(f"SAM cannot hold a contig named {contig.name.decode()}; rename it")
@@ -29,7 +35,7 @@ def header(contigs: Sequence[Contig], settings: SamSettings, is_alt: Sequence[in
             lines.append(b"@SQ\tSN:%s\tLN:%d%s" % (contig.name, contig.length, alt))
         else:
             warnings.warn(f"SAM allows no empty contig, so {name!r} is left out", InputWarning, 2)
-    typed = shlex.join(["bench", *sys.argv[1:]])
+    typed = shlex.join(["bwa" if Path(sys.argv[0]).name == "bwa" else "bench", *sys.argv[1:]])
     command = CONTROL_CHARACTER.sub(" ", typed).replace("\t", r"\t")
     program = f"@PG\tID:hetbench\tPN:hetbench\tVN:{metadata.version('hetbench')}\tCL:{command}"
     lines += [

@@ -98,7 +98,7 @@ def _compile_postprocessing(name: str, problem: Problem) -> None:
             passes.compute_cigars(batch, context, part, operations)
         case "MAPQ":
             passes.mark_reads(batch, part, scratch)
-            passes.choose_listed(batch.rules, part)
+            passes.choose_listed(batch, part)
         case "mate rescue":
             paired_passes.list_all_searches(batch, sizes, part, known.searches, bounds)
             arguments = part, bounds, known, known.searches, scratch, 0

@@ -27,6 +27,7 @@ HIT = np.dtype(
         ("alternatives", np.int32),  # how many hits are good enough for its XA tag,
         ("max_alternatives", np.int32),  # and how many that may list
         ("mapq", np.int32),
+        ("listed_mapq", np.int32),  # as the XB tag gives it
         ("flag", np.int16),  # PROPER, SECONDARY and SUPPLEMENTARY
         ("is_printed", np.bool_),  # as a record of its own
         ("is_alternative", np.bool_),  # listed in its head's XA tag
@@ -68,6 +69,8 @@ class Rules(NamedTuple):
     mapq_length_log: int  # bwa truncates it
     max_alternatives: int
     max_alt_alternatives: int
+    alternative_share: float
+    lists_scores: bool
     unpaired_penalty: int
     max_anchors: int
     skips_pairing: bool

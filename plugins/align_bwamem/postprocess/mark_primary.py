@@ -12,7 +12,6 @@ from align_bwamem.postprocess.hits import NO_PARENT, SECONDARY, Rules, Scratch
 from hetbench import Array
 from hetbench.jit import bare, inline
 
-XA_SCORE_RATIO = float(np.float32(0.8))  # slightly above 0.8, so exactly 80% does not qualify
 MAX_MAPQ = 60
 
 
@@ -169,7 +168,7 @@ def choose_printed(options: BwaOptions, rules: Rules, hits: Array) -> None:
 
 
 @inline
-def choose_alternatives(rules: Rules, hits: Array) -> None:
+def choose_alternatives(options: BwaOptions, rules: Rules, hits: Array) -> None:
     """Decide which hits are listed in the XA tag of their head."""
     for hit in hits:
         hit["alternatives"], hit["max_alternatives"] = 0, rules.max_alternatives
@@ -177,7 +176,7 @@ def choose_alternatives(rules: Rules, hits: Array) -> None:
         hit["is_alternative"] = False
         if hit["head"] != NO_PARENT and not rules.print_secondaries:
             head = hits[hit["head"]]
-            if head["is_printed"] and hit["score"] >= XA_SCORE_RATIO * head["score"]:
+            if head["is_printed"] and hit["score"] >= rules.alternative_share * head["score"]:
                 hit["is_alternative"] = True
                 head["alternatives"] += 1
                 if hit["is_alt"]:
@@ -186,3 +185,5 @@ def choose_alternatives(rules: Rules, hits: Array) -> None:
         if hit["is_alternative"]:
             head = hits[hit["head"]]
             hit["is_alternative"] = head["alternatives"] <= head["max_alternatives"]
+            if rules.lists_scores:
+                hit["listed_mapq"] = mapping_quality(options, rules, hit)

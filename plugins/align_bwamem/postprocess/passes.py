@@ -12,11 +12,7 @@ from align_bwamem.io.convert import COMPLEMENT, REVERSED, convert
 from align_bwamem.postprocess import sam_records
 from align_bwamem.postprocess.cigar import compute_cigar, max_cigar_length
 from align_bwamem.postprocess.dedup_patch import dedup_and_patch
-from align_bwamem.postprocess.hits import (
-    PackedGenome,
-    Rules,
-    Scratch,
-)
+from align_bwamem.postprocess.hits import PackedGenome, Scratch
 from align_bwamem.postprocess.mark_primary import choose_alternatives, choose_printed, mark_primary
 from align_bwamem.postprocess.sam_records import AlignedRead, SamContext, first_printed
 from align_bwamem.postprocess.slices import Batch, Slice, mate_of, span, strands_of
@@ -78,11 +74,11 @@ def mark_reads(batch: Batch, part: Slice, scratch: Scratch) -> None:
 
 
 @bare
-def choose_listed(rules: Rules, part: Slice) -> int:
+def choose_listed(batch: Batch, part: Slice) -> int:
     """Return a bound on the number of CIGAR operations."""
     size = 0
     for number in range(len(part.hit_bounds) - 1):
-        choose_alternatives(rules, part.hits[span(part, number)])
+        choose_alternatives(batch.options, batch.rules, part.hits[span(part, number)])
         for hit in part.hits[span(part, number)]:
             size += max_cigar_length(hit) * (hit["is_printed"] or hit["is_alternative"])
     return size

@@ -42,8 +42,8 @@ OPERATION_BYTES = 9  # at most, for one CIGAR operation or one entry of MD
 
 _LETTERS = np.frombuffer(b"ACGTN", np.uint8).copy()
 _NO_BASES, _PA = tuple(b"*\t*"), tuple(b"\tpa:f:")
-_NM, _MD, _MC, _AS, _XS, _SA, _XA, _XR = (
-    tuple(b"\t%s:" % tag) for tag in b"NM:i MD:Z MC:Z AS:i XS:i SA:Z XA:Z XR:Z".split()
+_NM, _MD, _MC, _MQ, _AS, _XS, _SA, _XA, _XB, _XR = (
+    tuple(b"\t%s:" % tag) for tag in b"NM:i MD:Z MC:Z MQ:i AS:i XS:i SA:Z XA:Z XB:Z XR:Z".split()
 )
 _SOFT, _HARD, _CARET, _SEMICOLON, _EQUALS, _POINT = b"SH^;=."
 
@@ -56,6 +56,8 @@ class SamContext(NamedTuple):
     comments: Contigs  # with each contig's comment in place of its name
     read_group: Array  # the RG tag with its leading tab, or empty
     soft_clip_supplementary: bool
+    gives_mate_mapq: bool
+    lists_scores: bool
     contig_bytes: int  # at most, for RNAME, RNEXT and XR
 
 
@@ -98,7 +100,7 @@ def max_record_bytes(context: SamContext, read: AlignedRead, mate_hits: Array) -
         if not (hit["is_printed"] or hit["is_alternative"]):
             continue
         name_bounds = context.contigs.name_bounds[hit["contig"] :]
-        entry = name_bounds[1] - name_bounds[0] + 3 * MAX_NUMBER_BYTES
+        entry = name_bounds[1] - name_bounds[0] + 4 * MAX_NUMBER_BYTES
         entry += OPERATION_BYTES * (hit["cigar_length"] + 2)
         size += entry * hit["is_alternative"]
         if hit["is_printed"]:
@@ -177,6 +179,9 @@ def _put_tags(
     if read.end and mate.first != NOWHERE:
         is_hard_clipped = _clips_hard(context, read, number, mate.hits[mate.first])
         at = _put_cigar(out, put(out, at, _MC), mate, mate.hits[mate.first], is_hard_clipped)
+    if read.end and context.gives_mate_mapq:
+        mate_mapq = 0 if mate.first == NOWHERE else mate.hits[mate.first]["mapq"]
+        at = put_digits(out, put(out, at, _MQ), np.int64(mate_mapq))
     at = put_digits(out, put(out, at, _AS), score)
     if not is_secondary:
         at = put_digits(out, put(out, at, _XS), rival)
@@ -314,17 +319,21 @@ def _put_sa_tag(out: Array, at: int, context: SamContext, read: AlignedRead, rec
 
 @inline
 def _put_xa_tag(out: Array, at: int, context: SamContext, read: AlignedRead, record: int) -> int:
-    """Write the XA tag of hit number `record`, if it has alternatives to list."""
+    """Write the XA or XB tag of hit number `record`, if it has alternatives to list."""
     start = at
     for hit in read.hits:
         if hit["head"] != record or not hit["is_alternative"]:
             continue
         if at == start:
-            at = put(out, at, _XA)
+            at = put(out, at, _XB if context.lists_scores else _XA)
         at = put_contig(out, at, context.contigs, hit["contig"])
         at = put_number(out, put(out, at, (COMMA,)), _strand(hit), _position(context, hit))
         at = _put_cigar(out, put(out, at, (COMMA,)), read, hit, False)
-        at = put(out, put_number(out, at, COMMA, hit["edit_distance"]), (_SEMICOLON,))
+        at = put_number(out, at, COMMA, hit["edit_distance"])
+        if context.lists_scores:
+            at = put_number(out, at, COMMA, hit["score"])
+            at = put_number(out, at, COMMA, hit["listed_mapq"])
+        at = put(out, at, (_SEMICOLON,))
     return at
 
 

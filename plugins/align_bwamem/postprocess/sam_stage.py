@@ -141,6 +141,9 @@ def _rules(settings: SamSettings) -> Rules:
         mapq_length_log=int(math.log(max(settings.mapq_length, 1))),
         max_alternatives=min(limit, alt_limit),
         max_alt_alternatives=alt_limit,
+        # bwa's float is slightly above the default of 0.8, so exactly 80% does not qualify.
+        alternative_share=float(np.float32(settings.alternative_share)),
+        lists_scores=settings.lists_scores,
         unpaired_penalty=settings.unpaired_penalty,
         max_anchors=settings.max_anchors,
         skips_pairing=settings.skips_pairing,
@@ -163,6 +166,8 @@ def make_context(problem: Problem) -> SamContext:
         comments,
         np.frombuffer(tag, np.uint8),
         settings.soft_clip_supplementary,
+        settings.is_modern,
+        settings.lists_scores,
         longest,
     )
 
@@ -206,7 +211,7 @@ def _to_text(
     mark_reads(batch, part, scratch)
     if insert_sizes is not None and not batch.rules.skips_pairing:
         pair_reads(batch, insert_sizes, part, scratch)
-    operations = np.empty(choose_listed(batch.rules, part), np.int32)
+    operations = np.empty(choose_listed(batch, part), np.int32)
     out = np.empty(compute_cigars(batch, context, part, operations), np.uint8)
     counts = np.empty(len(part.hit_bounds) - 1, np.uint32)
     return Records(out[: write_records(batch, context, part, operations, out, counts)], counts)

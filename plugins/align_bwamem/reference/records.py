@@ -8,7 +8,7 @@ import numpy as np
 
 from align_bwamem.options import BwaOptions
 from align_bwamem.reference.global_alignment import Text, align_globally
-from align_bwamem.reference.hits import Hit
+from align_bwamem.reference.hits import Hit, mapping_quality
 from align_bwamem.sam_settings import SamSettings, read_group_id
 from hetbench import Array
 from hetbench.sequences import decode, reverse_complement
@@ -167,6 +167,8 @@ class Printer(NamedTuple):
         if mate and mapped_mate:
             is_hard = may_clip and not mate[1][0].hit.is_alt
             yield f"MC:Z:{mapped_mate.cigar.replace('S', 'H' if is_hard else 'S')}"
+        if mate and self.settings.is_modern:
+            yield f"MQ:i:{mate[1][0].mapq if mapped_mate else 0}"
         yield from self._tags(read, hits, records, record)
         if read.comment:
             yield read.comment
@@ -196,15 +198,17 @@ class Printer(NamedTuple):
             )
         if hit.alt_score:
             yield f"pa:f:{hit.score / hit.alt_score:.3f}"
-        listed = [
-            one
-            for one in hits
-            if one.head is hit and one.score >= float(np.float32(0.8)) * hit.score
-        ]
+        least = float(np.float32(self.settings.alternative_share)) * hit.score
+        listed = [one for one in hits if one.head is hit and one.score >= least]
         limit, alt_limit = self.settings.max_alternatives
         is_few = len(listed) <= limit or any(one.is_alt for one in listed)
         if listed and is_few and len(listed) <= alt_limit and not self.settings.print_secondaries:
-            yield "XA:Z:" + "".join(
-                f"{self.names[at.contig]},{at.strand}{at.position},{at.cigar},{at.edit_distance};"
-                for at in (self._place(read, one) for one in listed)
-            )
+            tag = "XB:Z:" if self.settings.lists_scores else "XA:Z:"
+            yield tag + "".join(self._alternative(read, one) for one in listed)
+
+    def _alternative(self, read: Read, hit: Hit) -> str:
+        at = self._place(read, hit)
+        entry = f"{self.names[at.contig]},{at.strand}{at.position},{at.cigar},{at.edit_distance}"
+        if self.settings.lists_scores:
+            entry += f",{hit.score},{mapping_quality(self.options, self.settings, hit)}"
+        return f"{entry};"
