@@ -36,7 +36,7 @@ PROBLEMS = [
         "files",
         {
             "reference": INPUTS / "align_bwamem/inputs/ref_iupac.fa",
-            "reads": INPUTS / "align_bwamem/inputs/iupac.fq",
+            "reads": INPUTS / "align_bwamem/inputs/iupac_no_u.fq",
         },
     ),
 ]
