@@ -50,6 +50,7 @@ from hetbench.support.errors import (
 from hetbench.support.files import check_writable, open_output, write_whole
 from hetbench.support.locks import hold_lock
 from hetbench.support.progress import show_progress
+from hetbench.support.scratch import scratch_folder
 
 __all__ = [
     "Accelerator",
@@ -101,6 +102,7 @@ __all__ = [
     "load_run",
     "open_output",
     "save_report",
+    "scratch_folder",
     "show_progress",
     "usable_cores",
     "usable_threads",

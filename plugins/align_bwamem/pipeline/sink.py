@@ -5,7 +5,6 @@ import hashlib
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -15,7 +14,14 @@ from xopen import xopen
 from align_bwamem.index.genome import Contig
 from align_bwamem.io import samtools
 from align_bwamem.pipeline.request import COMPRESSIONS, AlignRequest, container_of
-from hetbench import InputError, available_memory, open_output, usable_threads, write_whole
+from hetbench import (
+    InputError,
+    available_memory,
+    open_output,
+    scratch_folder,
+    usable_threads,
+    write_whole,
+)
 from hetbench.sequences import read_fasta
 
 # The sort gets samtools' default for each thread, but at most a share of the free memory.
@@ -41,8 +47,7 @@ def open_sink(
     _check_contigs(header, contigs)
     file = output if output and _is_file_name(output) else None
     with contextlib.ExitStack() as stack:
-        parent = file.resolve().parent if file else None
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=parent)))
+        folder = stack.enter_context(scratch_folder(file.resolve().parent if file else None))
         if container == "CRAM":
             header = _with_checksums(header, request.reference, folder)
         index, target = None, "-"
