@@ -12,13 +12,14 @@ import numpy as np
 
 from align_bwamem.io import fastq, unaligned
 from align_bwamem.io.batches import READ_OVERHEAD
+from align_bwamem.io.inflating import Cores, open_inflating
 from align_bwamem.io.overlap import read_ahead
 from align_bwamem.io.profile import PARSING, READING, Profile
 from align_bwamem.io.text import name_and_comment
 from align_bwamem.problem import MAX_READ_LENGTH, Reads
 from hetbench import InputError, InputWarning
 from hetbench.jit import bare
-from hetbench.sequences import encode, open_unpacked, parse_fasta
+from hetbench.sequences import encode, parse_fasta
 
 BLOCKS_AHEAD = 2
 MAX_NAME_BYTES = 254  # in SAM
@@ -38,11 +39,13 @@ def read_chunks(
     comments: bool = False,
     keeps_read_groups: bool = True,
     on_unaligned: Callable[[Unaligned], None] = lambda _: None,
+    cores: Cores | None = None,
     profile: Profile | None = None,
 ) -> Generator[Reads, None, None]:
     """Yield a few megabytes of reads at a time. With `comments`, a name is the whole header."""
     count, profile = 0, profile or Profile()
-    source = _blocks(path, unaligned.Tags(comments, keeps_read_groups), on_unaligned, profile)
+    tags = unaligned.Tags(comments, keeps_read_groups)
+    source = _blocks(path, tags, on_unaligned, cores or Cores(), profile)
     with contextlib.closing(read_ahead(source, BLOCKS_AHEAD)) as blocks:
         parse = profile.timed(PARSING, fastq.Parser(path, comments).parse)
         for block in blocks:
@@ -61,10 +64,14 @@ def read_chunks(
 
 
 def _blocks(
-    path: Path, tags: unaligned.Tags, on_unaligned: Callable[[Unaligned], None], profile: Profile
+    path: Path,
+    tags: unaligned.Tags,
+    on_unaligned: Callable[[Unaligned], None],
+    cores: Cores,
+    profile: Profile,
 ) -> Generator[bytes | Reads, None, None]:
     """The reads of a FASTA file, or else the bytes of FASTQ, which end with b""."""
-    with open_unpacked(path) as stream:
+    with open_inflating(path, cores) as stream:
         head = stream.peek().removeprefix(codecs.BOM_UTF8).lstrip()
         if head.startswith(b">"):
             chunks = _fasta_chunks(path, stream, tags.are_kept)

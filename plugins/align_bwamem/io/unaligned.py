@@ -44,8 +44,10 @@ def as_fastq(
     commands = [["fastq", *(["-T", "*"] if tags.are_kept else []), "-"]]
     if tags.are_kept and not tags.keeps_read_group:
         commands.insert(0, ["view", "-u", "-x", "RG", "-"])
-    with samtools.started(path, commands) as pipe:
+    with contextlib.ExitStack() as last, samtools.started(path, commands) as pipe:
         feeding = in_background(lambda: _feed(pipe, kind, first, stream))
+        if path.is_file():  # the stream may be closed only once the feeder has left it
+            last.callback(feeding.exception)
         groups = [line for line in header if line.startswith("@RG\t")]
         yield groups if tags.are_kept and tags.keeps_read_group else [], pipe.output
         if not pipe.input.closed:  # samtools has stopped early, and the feeder may wait on a pipe

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import sys
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,17 +32,19 @@ def launch(
     shows_profile: bool,
 ) -> None:
     profile = stages.Profile()
+    uses_gpu: Future[bool] = Future()
 
     def load() -> "Batches":
         from align_bwamem.pipeline import stream
 
-        return stream.started_batches(request, profile)
+        return stream.started_batches(request, profile, uses_gpu.result)
 
     _keep_freed_memory()
     with _switching_often():
         in_background(lambda: _read_through(index_paths(index_prefix(request.reference)).values()))
         loading = in_background(load)
         runner = Runner("align_bwamem", variant=variant, device=device, threads=request.threads)
+        uses_gpu.set_result(runner.device.info.is_gpu)
         batches = loading.result()
         from align_bwamem.pipeline import first_run, stream
         from hetbench.jit import compiling_ahead

@@ -1,6 +1,6 @@
 """The pipeline of `bench align`, which takes a few batches at a time so that memory stays bounded.
 
-Each input file has a thread that inflates it and one that parses it. Each batch that is under way
+Each input file has threads that inflate it and one that parses it. Each batch that is under way
 has a thread that takes it through the stages: it queues its problems for the calling thread, which
 drives the variant, and its slices for the workers. One more thread writes the batches in order.
 """
@@ -20,6 +20,7 @@ from align_bwamem.index.store import find_index
 from align_bwamem.io import pairs
 from align_bwamem.io import profile as stages
 from align_bwamem.io.batches import Pieces, joined, paired_batches, single_batches
+from align_bwamem.io.inflating import Cores
 from align_bwamem.io.overlap import DeviceThread, map_ahead, read_ahead
 from align_bwamem.io.profile import Profile
 from align_bwamem.io.reads import Unaligned, read_chunks
@@ -40,6 +41,7 @@ from hetbench import (
     Problem,
     Runner,
     show_progress,
+    usable_threads,
 )
 
 # Batches under way, beside the one being written. They are fewer if they are large.
@@ -61,10 +63,13 @@ class Inputs:
     profile: Profile
 
 
-def started_batches(request: AlignRequest, profile: Profile) -> Batches:
+def started_batches(
+    request: AlignRequest, profile: Profile, uses_gpu: Callable[[], bool] = lambda: False
+) -> Batches:
     """The first batch is parsed now, so that a bad file is refused before a slow index build."""
     unaligned: list[Unaligned] = []
-    pieces = _batches(request, unaligned, profile)
+    cores = Cores(usable_threads(request.threads), 2 if request.mates else 1, uses_gpu)
+    pieces = _batches(request, unaligned, cores, profile)
     return Batches(itertools.chain(iter(list(itertools.islice(pieces, 1))), pieces), unaligned)
 
 
@@ -145,7 +150,7 @@ def _depth(request: AlignRequest, batches: Batches, workers: Workers) -> int:
 
 
 def _batches(
-    request: AlignRequest, unaligned: list[Unaligned], profile: Profile
+    request: AlignRequest, unaligned: list[Unaligned], cores: Cores, profile: Profile
 ) -> Generator[Pieces, None, None]:
     """This fills in `unaligned` before the first batch."""
     is_sam = request.output_format == "sam"
@@ -155,6 +160,7 @@ def _batches(
         comments=is_sam and request.sam.read_comments,
         keeps_read_groups=not request.sam.read_group,
         on_unaligned=unaligned.append,
+        cores=cores,
         profile=profile,
     )
     if request.mates:
