@@ -22,6 +22,7 @@ COMPARED_AT_ONCE = 1 << 20  # elements, so that comparing two indexes takes litt
 # COVER is EXTEND with one more field, which only the MAPQ of `-Q 0` needs.
 SMEMS, CHAIN, EXTEND, COVER, SAM = "match", "chain", "extend", "cover", "sam"
 MATE_SEARCH = "mate_search"  # of the GPU variants: only the problem's `searches`, for mate rescue
+EXPECTED_BASES = "expected_bases"  # a parameter: roughly those of all batches, if that is known
 
 
 class Reads(NamedTuple):

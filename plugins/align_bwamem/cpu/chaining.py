@@ -7,7 +7,7 @@ import numpy as np
 
 from align_bwamem.cpu import btree
 from align_bwamem.cpu.btree import NONE
-from align_bwamem.cpu.fm_index import FmIndex, locate
+from align_bwamem.cpu.fm_index import FmIndex, locate_rows
 from align_bwamem.index.genome import interval_of
 from align_bwamem.options import BwaOptions
 from hetbench import Array
@@ -22,7 +22,9 @@ SEED = np.dtype(
 
 
 @bare
-def locate_seeds(index: FmIndex, options: BwaOptions, smems: Array, positions: Array) -> None:
+def locate_seeds(
+    index: FmIndex, options: BwaOptions, smems: Array, positions: Array, lookups: Array
+) -> None:
     """Fill `positions` with the text position of every seed of these SMEMs.
 
     This is a pass of its own because its loads are independent, so their cache misses overlap.
@@ -32,8 +34,9 @@ def locate_seeds(index: FmIndex, options: BwaOptions, smems: Array, positions: A
         stride = max(1, smem["occurrences"] // options.max_occurrences)
         for taken in range(min(smem["occurrences"], options.max_occurrences)):
             row = smem["start"] + taken * stride
-            positions[count] = row if smem["is_located"] else locate(index, row)
+            positions[count] = row if smem["is_located"] else ~row
             count += 1
+    locate_rows(index, positions, lookups)
 
 
 @bare

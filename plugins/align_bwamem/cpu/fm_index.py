@@ -7,7 +7,7 @@ import numpy as np
 from align_bwamem.index import tables
 from align_bwamem.index.genome import forward_base
 from align_bwamem.index.tables import HIGH_BITS_WORD, LOW_BITS_WORD
-from align_bwamem.problem import text_length_of
+from align_bwamem.problem import EXPECTED_BASES, text_length_of
 from hetbench import Array, Device, Problem
 from hetbench.jit import bare, inline, popcount, prefetch
 
@@ -16,6 +16,10 @@ ROWS_PER_KMER = 4
 WALKS_PER_TASK = 1 << 16
 WALKS_IN_FLIGHT = 16
 _WALK = np.dtype([("row", np.int64), ("position", np.int64)])
+_LOOKUP = np.dtype([(name, np.int64) for name in ("row", "steps", "place")])
+# Filling in the suffix array takes a step for each row, however dense it is to be. On human DNA, a
+# base of reads repays about this many rows, and it takes this many bases to repay a k-mer's entry.
+ROWS_PER_REPAYING_BASE, BASES_PER_KMER = 4, 4
 
 
 class Interval(NamedTuple):
@@ -52,8 +56,8 @@ class Text(NamedTuple):
 
 
 def build(problem: Problem, device: Device) -> FmIndex:
-    """The in-memory index for a problem's genome."""
-    layout = tables.choose_layout(problem, device, ROWS_PER_KMER)
+    """The in-memory index for a problem's genome, with the tables that all its reads will repay."""
+    layout = tables.choose_layout(problem, device, ROWS_PER_KMER, np.inf, _repaid(problem))
     text_length, step = text_length_of(problem), problem.params["sample_step"]
     index = FmIndex(
         *tables.rank_blocks(problem, layout, device),
@@ -78,6 +82,13 @@ def build(problem: Problem, device: Device) -> FmIndex:
         list(device.map(walk, range(0, len(sampled), WALKS_PER_TASK)))
     _fill_kmers(index)
     return index
+
+
+def _repaid(problem: Problem) -> tables.Limits:
+    if (bases := problem.params.get(EXPECTED_BASES)) is None:
+        return tables.NO_LIMITS
+    is_repaid = bases * ROWS_PER_REPAYING_BASE >= text_length_of(problem)
+    return tables.Limits(1 if is_repaid else problem.params["sample_step"], bases // BASES_PER_KMER)
 
 
 @inline
@@ -133,15 +144,42 @@ def lf_mapping(index: FmIndex, row: int) -> int:
     return _rank(index, row, base)[0]
 
 
-@inline
-def locate(index: FmIndex, row: int) -> int:
-    """The text position of a row's suffix."""
-    steps = 0
-    while row & ((1 << index.suffix_shift) - 1):
-        if row == index.primary:
-            return steps
-        row, steps = lf_mapping(index, row), steps + 1
-    return int(np.int64(index.suffixes[row >> index.suffix_shift])) + steps
+def new_lookups() -> Array:
+    return np.empty(WALKS_IN_FLIGHT, _LOOKUP)
+
+
+@bare
+def locate_rows(index: FmIndex, positions: Array, lookups: Array) -> None:
+    """Replace each `~row` in `positions` by the text position of that row's suffix.
+
+    A look-up walks by LF-mapping to a sampled row. Several are interleaved, so that their cache
+    misses overlap.
+    """
+    mask, active, place = (1 << index.suffix_shift) - 1, 0, 0
+    while active or place < len(positions):
+        while active < len(lookups) and place < len(positions):
+            row = ~positions[place]
+            if row >= 0 and row & mask:
+                lookups[active]["row"], lookups[active]["steps"] = row, 0
+                lookups[active]["place"], active = place, active + 1
+                prefetch(index.blocks, 4 * (row >> 6))
+            elif row >= 0:
+                positions[place] = index.suffixes[row >> index.suffix_shift]
+            place += 1
+        for number in range(active - 1, -1, -1):
+            lookup = lookups[number]
+            row = lookup["row"]
+            if row & mask and row != index.primary:
+                row = lf_mapping(index, row)
+                lookup["row"], lookup["steps"] = row, lookup["steps"] + 1
+                if row & mask:
+                    prefetch(index.blocks, 4 * (row >> 6))
+                else:
+                    prefetch(index.suffixes, row >> index.suffix_shift)
+                continue
+            sample = 0 if row & mask else np.int64(index.suffixes[row >> index.suffix_shift])
+            positions[lookup["place"]], active = sample + lookup["steps"], active - 1
+            lookups[number] = lookups[active]
 
 
 @inline

@@ -98,7 +98,7 @@ def seed_slice(index: FmIndex, bwa_options: BwaOptions, bases: Array, bounds: Ar
         0, np.minimum(smems["occurrences"], bwa_options.max_occurrences).cumsum()
     )
     positions = np.empty(seeds_before[-1], np.int64)
-    locate_seeds(index, bwa_options, smems, positions)
+    locate_seeds(index, bwa_options, smems, positions, fm_index.new_lookups())
     min_scores = min_seed_scores(bwa_options, bounds)
     if min_scores is None:
         min_scores = np.zeros(len(bounds) - 1, np.uint32)

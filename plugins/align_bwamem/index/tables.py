@@ -69,8 +69,22 @@ class TableLayout(NamedTuple):
         )
 
 
+class Limits(NamedTuple):
+    """The largest tables that are wanted, even if larger ones would fit."""
+
+    min_suffix_step: int = 1
+    max_kmers: int = 4**MAX_KMER_LENGTH
+
+
+NO_LIMITS = Limits()
+
+
 def choose_layout(
-    problem: Problem, device: Device, rows_per_kmer: int, max_buffer_bytes: float = np.inf
+    problem: Problem,
+    device: Device,
+    rows_per_kmer: int,
+    max_buffer_bytes: float = np.inf,
+    limits: Limits = NO_LIMITS,
 ) -> TableLayout:
     """The layout with the densest suffix array that fits in the device's memory.
 
@@ -78,10 +92,11 @@ def choose_layout(
     """
     text_length, max_step = text_length_of(problem), problem.params["sample_step"]
     free = device.free_bytes()
-    kmer_length = min(((text_length // rows_per_kmer).bit_length() - 1) // 2, MAX_KMER_LENGTH)
+    kmers = min(text_length // rows_per_kmer, limits.max_kmers)
+    kmer_length = min((kmers.bit_length() - 1) // 2, MAX_KMER_LENGTH)
     layout = TableLayout(
         is_wide=text_length >= WIDE_TEXT_LENGTH,
-        suffix_step=1,
+        suffix_step=limits.min_suffix_step,
         kmer_length=max(min(kmer_length, problem.params["k"]), 1),
         superblock_shift=SUPERBLOCK_SHIFT,
     )

@@ -26,6 +26,11 @@ class Pieces(NamedTuple):
     pieces: list[Piece]
     reads_before: int
     batch_bounds: Array | None = None  # as in `Layout`, if there may be pairs
+    is_last: bool = False  # known to be so
+
+    @property
+    def bases(self) -> int:
+        return sum(int(_sizes(side)[1]) for side in itertools.chain(*self.pieces))
 
 
 def single_batches(chunks: Iterable[Reads], batch_bases: int) -> Iterator[Pieces]:
@@ -43,7 +48,7 @@ def single_batches(chunks: Iterable[Reads], batch_bases: int) -> Iterator[Pieces
                 yield Pieces(pending, done)
                 pending, remaining, done = [], batch_bases, count
     if pending:
-        yield Pieces(pending, done)
+        yield Pieces(pending, done, is_last=True)
 
 
 def paired_batches(
@@ -71,7 +76,7 @@ def paired_batches(
                 yield Pieces(pending, done, np.array(bounds))
                 pending, bounds, count, total, done = [], [0], 0, 0, done + count
     if pending:
-        yield Pieces(pending, done, np.union1d(bounds, [count]))
+        yield Pieces(pending, done, np.union1d(bounds, [count]), is_last=True)
 
 
 def joined(pieces: Sequence[Piece], map_: Callable[..., Iterable[Any]] = map) -> Reads:

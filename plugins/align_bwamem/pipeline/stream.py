@@ -30,7 +30,7 @@ from align_bwamem.pipeline.remarks import Remarks, Tally, remarks_on
 from align_bwamem.pipeline.request import AlignRequest
 from align_bwamem.pipeline.sink import open_sink
 from align_bwamem.postprocess.sam_stage import to_records
-from align_bwamem.problem import SMEMS, Reads, make_problem
+from align_bwamem.problem import EXPECTED_BASES, SMEMS, Reads, make_problem
 from align_bwamem.sam_problem import Layout, make_sam_problem
 from align_bwamem.sam_settings import read_group_id
 from align_bwamem.workers import Workers, new_workers
@@ -54,6 +54,7 @@ WORKERS_NICENESS = 5
 class Batches(NamedTuple):
     pieces: Iterator[Pieces]
     unaligned: Sequence[Unaligned]  # for each file of reads that is BAM, CRAM or SAM
+    expected_bases: int | None
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,19 @@ def started_batches(
     unaligned: list[Unaligned] = []
     cores = Cores(usable_threads(request.threads), 2 if request.mates else 1, uses_gpu)
     pieces = _batches(request, unaligned, cores, profile)
-    return Batches(itertools.chain(iter(list(itertools.islice(pieces, 1))), pieces), unaligned)
+    first = next(pieces, Pieces([], 0, is_last=True))
+    whole = itertools.chain(iter([first] if first.pieces else []), pieces)
+    return Batches(whole, unaligned, _expected_bases(request, first))
+
+
+def _expected_bases(request: AlignRequest, first: Pieces) -> int | None:
+    """A file has about a base for each byte: 0.4 if it is plain FASTQ, and 2 if that is gzip."""
+    if first.is_last:
+        return first.bases
+    paths = [path for path in (request.reads, request.mates) if path]
+    if any(str(path) == "-" or not path.is_file() for path in paths):
+        return None
+    return max(first.bases, sum(path.stat().st_size for path in paths))
 
 
 def open_inputs(request: AlignRequest, batches: Batches, profile: Profile) -> Inputs:
@@ -183,6 +196,10 @@ class _BatchAligner:
     workers: Workers
     device_thread: DeviceThread
 
+    @property
+    def _params(self) -> dict[str, Any]:
+        return {**self.request.params, EXPECTED_BASES: self.inputs.batches.expected_bases}
+
     def align(self, batch: Pieces) -> tuple[Remarks, Sequence[Array]]:
         """What was noticed in the batch's reads, and its output as byte arrays."""
         reads = joined(batch.pieces, self._workers(stages.STAGING).map)
@@ -194,7 +211,7 @@ class _BatchAligner:
             return remarks, self._sam(reads, layout)
         from align_bwamem.io import formats
 
-        params = self.request.params
+        params = self._params
         if self.request.output_format == "smems":
             problem = make_problem(
                 self.inputs.index, reads, {**params, **formats.SMEM_PARAMS}, SMEMS
@@ -211,7 +228,7 @@ class _BatchAligner:
 
     def _sam(self, reads: Reads, layout: Layout) -> Sequence[Array]:
         request = self.request
-        problem = make_sam_problem(self.inputs.index, reads, layout, request.params, request.sam)
+        problem = make_sam_problem(self.inputs.index, reads, layout, self._params, request.sam)
         if self.runner.variant.name == "reference":
             return [self._run(problem)["sam"]]
 

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from align_bwamem.cpu import fm_index
 from align_bwamem.index.names import SUFFIXES
 from align_bwamem.io.comments import first_bad_comment
 from align_bwamem.io.fastq import CHUNK_BYTES
@@ -226,6 +227,23 @@ def test_ctrl_c_ends_the_command_although_its_pipes_are_stalled(tmp_path, output
         assert bench.wait(120) == 130
         assert b"Traceback" not in bench.stderr.read()
     assert not list(tmp_path.iterdir())
+
+
+def test_the_tables_grow_with_the_input_and_are_whole_for_a_long_pipe(tmp_path, monkeypatch):
+    built, build = [], fm_index.build
+    monkeypatch.setattr(fm_index, "build", lambda *given: built.append(build(*given)) or built[-1])
+    (many := tmp_path / "many.fq").write_bytes((INPUTS / "ok.fq").read_bytes() * 100)
+
+    def tables_for(path, *options, is_piped=False):
+        with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as cat:
+            source = f"/dev/fd/{cat.stdout.fileno()}" if is_piped else path
+            done = bench_in_process("align", "--variant=cpu", *options, INPUTS / "ref.fa", source)
+        assert done.stdout.count("\tMD:Z:") == path.read_text().count("\n") // 4
+        return built[-1].suffix_shift, built[-1].kmer_length
+
+    assert tables_for(INPUTS / "ok.fq") == tables_for(INPUTS / "ok.fq", is_piped=True) == (5, 3)
+    assert tables_for(many) == tables_for(many, "--batch-bases=500") == (0, 5)
+    assert tables_for(many, "--batch-bases=500", is_piped=True) == (0, 5)
 
 
 def test_a_profile_gives_each_stage_its_share_and_changes_no_record(monkeypatch):

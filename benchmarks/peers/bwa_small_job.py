@@ -1,0 +1,50 @@
+"""The CPU time and memory of a small job: `cpu`, bwa, and perhaps another checkout, in turns."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from align_bwamem.index.files import write_index
+from align_bwamem.index.store import find_index
+from read_files import write_reads
+
+
+def cost(command: list[str], checkout: Path | None) -> tuple[float, float]:
+    """CPU seconds and peak megabytes, from GNU time. A fork would count our own size."""
+    variables = dict(os.environ)
+    if checkout:
+        variables["PYTHONPATH"] = f"{checkout}/framework:{checkout}/plugins"
+    timed = ["time", "-f", "%U %S %M", *command]
+    done = subprocess.run(timed, env=variables, capture_output=True, check=True)
+    user, system, kibibytes = map(float, done.stderr.split()[-3:])
+    return user + system, kibibytes * 1024 / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("reference", type=Path)
+    parser.add_argument("--pairs", type=int, default=10_000)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--base", type=Path, help="a checkout of another revision")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        index = find_index(arguments.reference)
+        files = [f"{folder}/{name}" for name in ("index", "1.fq.gz", "2.fq.gz")]
+        write_index(index, Path(files[0]))
+        write_reads(index.genome, list(map(Path, files[1:])), arguments.pairs)
+        ours = [sys.executable, "-m", "hetbench", "align", "--variant=cpu", *files]
+        programs = {"bwa": (["bwa", "mem", *files], None), "cpu": (ours, None)}
+        programs |= {"base": (ours, arguments.base)} if arguments.base else {}
+        # The first round compiles, and checks the index.
+        rounds = [[cost(*run) for run in programs.values()] for _ in range(1 + arguments.runs)][1:]
+    for name, costs in zip(programs, zip(*rounds, strict=True), strict=True):
+        seconds, megabytes = map(statistics.median, zip(*costs, strict=True))
+        print(f"{name:5} {seconds:6.2f} CPU seconds {megabytes:7,.0f} MB")
+
+
+if __name__ == "__main__":
+    main()
