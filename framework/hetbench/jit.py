@@ -8,6 +8,7 @@ from llvmlite import ir
 from numba import extending
 from numba.core import cgutils
 
+from hetbench.plugin.compiling_ahead import compile_for_all_users as compile_for_all_users
 from hetbench.plugin.compiling_ahead import compiling_ahead as compiling_ahead
 from hetbench.plugin.numba_cache import add_cache
 

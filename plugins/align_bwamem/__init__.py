@@ -1,7 +1,7 @@
 """BWA-MEM, with the output of bwa 0.7.17 or 0.7.19, as a hetbench plugin.
 
     hooks.py         the plugin's entry point: its variants, and how answers are verified
-    commands.py      `bench index` and `bench align`
+    commands.py      `bench index`, `bench align` and `bench compile`
     bwa_link.py      the same as `bwa index` and `bwa mem`, and the choice of bwa's version
     workloads.py     the inputs of `bench compare`
     options.py       bwa mem's options for seeding, chaining and extension

@@ -1,5 +1,6 @@
-"""`bench index` and `bench align`."""
+"""`bench index`, `bench align` and `bench compile`."""
 
+import sys
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
@@ -59,6 +60,15 @@ def _bwa_option(name: str) -> Any:
     summary = f"{parameter.summary[0].upper()}{parameter.summary[1:]} [{default}]."
     metavar = "X" if parameter.type is float else "N"
     return Option(f"-{name}", metavar=metavar, parser=_parser(name, parameter.type), help=summary)
+
+
+def compile_all() -> None:
+    """Compile the aligner's CPU code for every user of this installation."""
+    from align_bwamem.pipeline.rehearsal import rehearse
+    from hetbench.jit import compile_for_all_users
+
+    print("compiling, which takes a few minutes", file=sys.stderr)
+    print(f"the code is in {compile_for_all_users(rehearse)}", file=sys.stderr)
 
 
 def index(

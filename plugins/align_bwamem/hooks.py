@@ -29,7 +29,11 @@ def describe() -> Plugin:
         workloads=workloads.WORKLOADS,
         parameters=workloads.PARAMETERS,
         groups=workloads.GROUPS,
-        commands={"index": commands.index, "align": commands.align},
+        commands={
+            "index": commands.index,
+            "align": commands.align,
+            "compile": commands.compile_all,
+        },
         links={"bwa": bwa_link.bench_arguments},
     )
 

@@ -6,7 +6,9 @@ import functools
 import glob
 import hashlib
 import importlib
+import os
 import pickle
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,6 +21,9 @@ from numba.core.runtime import rtsys
 
 from hetbench.plugin.sources import home_folder, numba_cache_folder
 from hetbench.support.cache import read_entry, try_to_store
+from hetbench.support.files import fingerprint
+
+INSTALLED_VARIABLE = "HETBENCH_COMPILED"
 
 _folders: dict[Path, tuple[float, Path]] = {}  # by package: when its folder was found, and that
 _LOCATORS = caching.CompileResultCacheImpl._locator_classes
@@ -32,6 +37,11 @@ def folder_for(function: Callable[..., Any]) -> Path:
     if not folder or (file.exists() and file.stat().st_ctime >= found_at):
         found_at, folder = _folders[_home_of(file)] = time.time(), numba_cache_folder(file)
     return folder
+
+
+def installed_folder() -> Path:
+    """Where `compile_for_all_users` puts its copies of the folders that `folder_for` names."""
+    return Path(os.environ.get(INSTALLED_VARIABLE) or f"{sys.prefix}/share/hetbench").absolute()
 
 
 def add_cache(dispatcher: Any) -> None:
@@ -51,14 +61,19 @@ def add_cache(dispatcher: Any) -> None:
 class _CheckedFiles:
     """One function's index and code files. numba's own would be loaded even if they are damaged."""
 
-    def __init__(self, base: Path, source_stamp: object) -> None:
+    def __init__(
+        self, base: Path, source_stamp: object, installed: "_CheckedFiles | None" = None
+    ) -> None:
         self._base, self._stamp = f"{base}.{numba.__version__}", source_stamp
         self._index = Path(f"{self._base}.nbi")
+        self._installed = installed
 
     def load(self, key: object) -> Any:
         digest = self._digests().get(key)
         code = digest and read_entry(self._code_file(digest))
-        return pickle.loads(code) if code else None
+        if code:
+            return pickle.loads(code)
+        return self._installed.load(key) if self._installed else None
 
     def save(self, key: object, data: object) -> None:
         code = serialize.dumps(data)
@@ -91,6 +106,10 @@ class _Locator(_LOCATORS[0]):  # type: ignore[misc, valid-type]
     def ensure_cache_path(self) -> None:
         """If this raised for a read-only cache, numba would use its own, which can be stale."""
 
+    def get_source_stamp(self) -> str:
+        """An older numba takes the file's time, which a container image rounds."""
+        return fingerprint([Path(self._py_file)])
+
 
 class _Implementation(caching.CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (_Locator, *_LOCATORS)
@@ -106,7 +125,11 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
         finally:
             numba.config.CACHE_DIR = previous
         self._base = Path(self.cache_path, self._impl.filename_base)
-        self._cache_file = _CheckedFiles(self._base, self._impl.locator.get_source_stamp())
+        stamp, installed = self._impl.locator.get_source_stamp(), None
+        if self._base.is_relative_to(folder):
+            copy = installed_folder() / self._base.relative_to(folder.parent)
+            installed = _CheckedFiles(copy, stamp)
+        self._cache_file = _CheckedFiles(self._base, stamp, installed)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

@@ -18,7 +18,8 @@ from typing import Self
 
 from hetbench.hookspecs import ENTRY_POINT_GROUP
 from hetbench.support.cache_entries import cache_folder
-from hetbench.support.files import fingerprint
+from hetbench.support.errors import CacheError
+from hetbench.support.files import cache_root, fingerprint
 
 PACKAGE = Path(__file__).resolve().parent.parent
 # The parts of hetbench that run inside a plugin's own code.
@@ -98,7 +99,11 @@ def numba_cache_folder(module_file: Path) -> Path:
     """A cache folder that changes with any edit, since numba misses edits in a callee's file."""
     own = python_files(module_file)
     files = dict.fromkeys([*own, *_imported_plugins(own)])
-    return cache_folder("numba", fingerprint(files)[:24])
+    parts = "numba", fingerprint(files)[:24]
+    try:
+        return cache_folder(*parts)
+    except CacheError:  # the code is then compiled in memory, with a warning
+        return cache_root().joinpath(*parts)
 
 
 @dataclass(frozen=True)

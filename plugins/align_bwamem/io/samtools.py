@@ -54,7 +54,7 @@ class Pipe(NamedTuple):
 
 def require_pysam(purpose: str) -> None:
     if not importlib.util.find_spec("pysam"):
-        raise InputError(f"{purpose} needs pysam: pip install 'hetbench[bam]'")
+        raise InputError(f"{purpose} needs pysam; run `pip install pysam`")
 
 
 @contextlib.contextmanager

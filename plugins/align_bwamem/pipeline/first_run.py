@@ -54,6 +54,14 @@ def compile_part(key: str) -> None:
         _compile_postprocessing(name, _empty_problem())
 
 
+def compile_mate_searches() -> None:
+    """Mate rescue takes 8, 16 or 32 bits for a score, by the read's length and -A."""
+    batch = make_batch(_empty_problem())
+    for score in (1, 1 << 8, 1 << 16):
+        wide = batch.options._replace(scoring=batch.options.scoring._replace(match=score))
+        search_mates(batch._replace(options=wide), np.empty(0, SEARCH))
+
+
 def _empty_problem() -> Problem:
     genome = Genome([Contig(b"", b"", 0, 1)], [], np.zeros(1, np.uint8))
     index = Index(genome, 1, np.arange(5), np.empty(0, np.uint32), np.empty(0, np.int64))

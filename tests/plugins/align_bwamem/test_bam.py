@@ -157,8 +157,8 @@ def test_without_pysam_the_install_line_is_given(monkeypatch):
     monkeypatch.setattr(
         importlib.util, "find_spec", lambda name, *more: name != "pysam" and find(name, *more)
     )
-    assert_refused(align(*SMALL, "-o", "out.bam"), "hetbench[bam]")
-    assert_refused(align(SMALL[0], "in.bam"), "hetbench[bam]", "samtools collate")
+    assert_refused(align(*SMALL, "-o", "out.bam"), "pip install pysam")
+    assert_refused(align(SMALL[0], "in.bam"), "pip install pysam", "samtools collate")
 
 
 def test_a_bad_record_late_in_the_file_leaves_the_old_files(folder, monkeypatch):
