@@ -9,6 +9,7 @@
     problem.py       a variant's input: an index, a batch of reads and the stage to stop after
     sam_problem.py   what that input has in addition for the last stage
     answer.py        a variant's output: SMEMs, chains, alignment regions or SAM, as flat arrays
+    traits.py        what a variant declares for `bench align`, such as its last stage
     workers.py       the threads that share indexing and post-processing
 
 A folder imports only from the folders below it:

@@ -5,16 +5,33 @@ import numpy as np
 from align_bwamem import bwa_link, commands, workloads
 from align_bwamem.answer import first_difference
 from align_bwamem.gpu.tuning import PAPER, TUNED
+from align_bwamem.problem import EXTEND, MATE_SEARCH, SAM
+from align_bwamem.traits import CPU_PARTS, declare
 from hetbench import Answer, Plugin, Problem, Variant, Work, Workload, hookimpl, hooks_for_modules
 
 NEWLINE = ord("\n")
+_ON_GPU = declare(MATE_SEARCH)
 # Each variant's module has a `setup(problem, device, **options)` that returns its `Aligner`.
 MODULES = {
-    Variant("reference", "cpu", "plain and sequential, on bwa's own index"): "reference.variant",
-    Variant("cpu", "cpu", "a k-mer table and a dense suffix array, threaded"): "cpu.variant",
-    Variant("cuda", "cuda", "a kernel per stage, reads binned by work", TUNED): "gpu.variant",
-    Variant("opencl", "opencl", "the same kernels as cuda", TUNED): "gpu.variant",
-    Variant("cuda_paper", "cuda", "the published mapping: a fixed grid", PAPER): "gpu.paper",
+    Variant(
+        "reference",
+        "cpu",
+        "plain and sequential, on bwa's own index",
+        traits=declare(SAM, "the reference variant"),
+    ): "reference.variant",
+    Variant(
+        "cpu",
+        "cpu",
+        "a k-mer table and a dense suffix array, threaded",
+        traits=declare(EXTEND, *CPU_PARTS),
+    ): "cpu.variant",
+    Variant(
+        "cuda", "cuda", "a kernel per stage, reads binned by work", TUNED, traits=_ON_GPU
+    ): "gpu.variant",
+    Variant("opencl", "opencl", "the same kernels as cuda", TUNED, traits=_ON_GPU): "gpu.variant",
+    Variant(
+        "cuda_paper", "cuda", "the published mapping: a fixed grid", PAPER, traits=_ON_GPU
+    ): "gpu.paper",
 }
 setup, run_kernel = hooks_for_modules("align_bwamem", MODULES)
 

@@ -81,8 +81,9 @@ class Variant:
     """One implementation of a plugin's kernel. The one named `reference` defines the answer.
 
     With `arrays`, it takes and returns that library's arrays, on its device. `valid` is a function
-    of some of its options, by name: a combination for which that is false is skipped. hetbench
-    fills in `provider`, the name of the extension that added the variant.
+    of some of its options, by name: a combination for which that is false is skipped. `traits` is
+    what its plugin's own commands need to know of it. hetbench fills in `provider`, the name of the
+    extension that added the variant.
     """
 
     name: str
@@ -92,6 +93,7 @@ class Variant:
     provider: str | None = field(default=None, compare=False, kw_only=True)
     arrays: LibraryName | None = field(default=None, compare=False, kw_only=True)
     valid: Callable[..., object] | None = field(default=None, compare=False, kw_only=True)
+    traits: Mapping[str, object] = field(default_factory=dict, compare=False, kw_only=True)
 
     @property
     def defaults(self) -> dict[str, Any]:

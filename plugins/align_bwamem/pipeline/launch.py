@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING
 from align_bwamem.index.names import index_paths, index_prefix
 from align_bwamem.io import profile as stages
 from align_bwamem.pipeline.request import AlignRequest
+from align_bwamem.problem import EXTEND
+from align_bwamem.traits import reaches
 from align_bwamem.workers import in_background
-from hetbench import Runner
+from hetbench import InputError, Runner
 
 if TYPE_CHECKING:
     from align_bwamem.pipeline.stream import Batches
@@ -44,6 +46,8 @@ def launch(
         in_background(lambda: _read_through(index_paths(index_prefix(request.reference)).values()))
         loading = in_background(load)
         runner = Runner("align_bwamem", variant=variant, device=device, threads=request.threads)
+        if request.output_format == "sam" and not reaches(runner.variant, EXTEND):
+            raise InputError(f"{runner.variant.name} stops after chaining; use --format chains")
         uses_gpu.set_result(runner.device.info.is_gpu)
         batches = loading.result()
         from align_bwamem.pipeline import first_run, stream

@@ -30,9 +30,10 @@ from align_bwamem.pipeline.remarks import Remarks, Tally, remarks_on
 from align_bwamem.pipeline.request import AlignRequest
 from align_bwamem.pipeline.sink import open_sink
 from align_bwamem.postprocess.sam_stage import to_records
-from align_bwamem.problem import EXPECTED_BASES, SMEMS, Reads, make_problem
+from align_bwamem.problem import EXPECTED_BASES, MATE_SEARCH, SAM, SMEMS, Reads, make_problem
 from align_bwamem.sam_problem import Layout, make_sam_problem
 from align_bwamem.sam_settings import read_group_id
+from align_bwamem.traits import reaches
 from align_bwamem.workers import Workers, new_workers
 from hetbench import (
     Answer,
@@ -229,15 +230,12 @@ class _BatchAligner:
     def _sam(self, reads: Reads, layout: Layout) -> Sequence[Array]:
         request = self.request
         problem = make_sam_problem(self.inputs.index, reads, layout, self._params, request.sam)
-        if self.runner.variant.name == "reference":
+        if reaches(self.runner.variant, SAM):
             return [self._run(problem)["sam"]]
 
         def runs_searches() -> bool:
-            """Whether the variant makes mate rescue's searches, which an extension's does not.
-
-            This is asked after a run, since the first run may fall back to another variant.
-            """
-            return self.runner.variant.backend != "cpu" and not self.runner.variant.provider
+            """This is asked after a run, since the first run may fall back to another variant."""
+            return reaches(self.runner.variant, MATE_SEARCH)
 
         workers = self._workers(stages.POSTPROCESSING)
         parts = to_records(problem, workers, self._run, runs_searches, request.batch_bases)
