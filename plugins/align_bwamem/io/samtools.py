@@ -16,7 +16,7 @@ from hetbench import InputError
 
 Command = Sequence[str]  # the words after `samtools`
 SCRIPT = Path(__file__).with_name("samtools_main.py")
-SHOWN_LINES = 3
+SHOWN_LINES = 4  # the cause comes first, and then what failed because of it
 
 
 class _Step(NamedTuple):
@@ -46,7 +46,7 @@ class Pipe(NamedTuple):
         for name, process, messages in self.steps:
             if process.wait() not in (0, -signal.SIGPIPE):
                 lines = filter(None, messages.result().decode(errors="replace").splitlines())
-                cause = "; ".join(list(lines)[-SHOWN_LINES:]) or f"exit status {process.returncode}"
+                cause = "; ".join(list(lines)[:SHOWN_LINES]) or f"exit status {process.returncode}"
                 raise InputError(f"{self.subject}: samtools {name} failed: {cause}")
         if any(step.process.returncode for step in self.steps):
             raise BrokenPipeError

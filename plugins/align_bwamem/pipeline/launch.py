@@ -53,10 +53,8 @@ def launch(
         from align_bwamem.pipeline import first_run, stream
         from hetbench.jit import compiling_ahead
 
-        parts, cores = (
-            first_run.parts_for(runner.variant, request, bool(batches.unaligned)),
-            runner.device.threads,
-        )
+        parts = first_run.parts_for(runner.variant, request, bool(batches.unaligned))
+        cores = runner.device.threads
         with compiling_ahead(first_run.compile_part, parts, cores, is_quiet=request.is_quiet):
             inputs = stream.open_inputs(request, batches, profile)
             stream.align_into(runner, request, inputs, output)

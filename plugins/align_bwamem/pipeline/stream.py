@@ -135,7 +135,6 @@ def _align(
         shown = show_progress(_activity(runner))
         progress = None if request.is_quiet else stack.enter_context(shown)
         aligner = _BatchAligner(runner, request, inputs, workers, device_thread)
-
         depth = _depth(request, inputs.batches, workers)
 
         def write_all() -> None:

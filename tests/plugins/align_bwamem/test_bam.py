@@ -236,6 +236,7 @@ def test_input_that_is_aligned_cut_or_damaged_is_refused(folder, pairs):
     align(*SMALL, "--sort", "-o", "aligned.bam")
     for content, phrase in [
         ((folder / "aligned.bam").read_bytes(), "samtools collate -Ou bad | samtools fastq -"),
+        (b"@HD\tVN:1.6\na\t4\t*\t0\t0\t*\t*\t0\t0\tAC\tII\njunk\n", "at line 3"),
         (bam[:-28], "cut short"),
         (b"".join(bgzf_blocks(gzip.decompress(bam)[:-9])), "samtools fastq failed"),
         (cram[:-38], "cut short"),
