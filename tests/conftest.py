@@ -6,8 +6,8 @@ from unittest import mock
 import pytest
 
 import hetbench
-from hetbench.conformance import sizes, variant_checks
 from hetbench.devices import discovery
+from hetbench.tools.check import sizes, variant_checks
 from loopback import LoopbackCluster
 from support import inventory, require
 

@@ -30,5 +30,4 @@ def split_row(variant, total, kernel, kind="gpu", **fields):
     """A verified row of five equal processes, whose `kernel` differs from `total` or is unknown."""
     seconds = dict.fromkeys(PHASES, 0.0) | {"total": total, "kernel": kernel}
     samples = {phase: [[seconds[phase]]] * 5 for phase in ("total", "kernel") if seconds[phase]}
-    intervals = {"interval": (total, total), "kernel_interval": kernel and (kernel, kernel)}
-    return row(variant, total, kind, seconds=seconds, samples=samples, **intervals, **fields)
+    return row(variant, total, kind, seconds=seconds, samples=samples, **fields)

@@ -14,6 +14,13 @@ def test_the_python_example_runs(tmp_path):
     assert (tmp_path / "run.json").exists()
 
 
+def test_the_session_example_runs():
+    pytest.importorskip("torch")
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/sessions.md").read_text(), re.S)
+    right, wrong = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
+    assert right.startswith("verified None 0.0 ") and wrong.startswith("wrong wrong answer ")
+
+
 def test_ci_runs_the_readmes_test_command():
     (command,) = re.findall(r"^python3 .*pytest.*$", (ROOT / "README.md").read_text(), re.M)
     assert command in (ROOT / ".ci/run").read_text()

@@ -3,9 +3,9 @@ import tomllib
 import pytest
 
 import hetbench
-from hetbench.devices.kernel_source import KernelSource
-from hetbench.devices.nvcc import compile_cubin
-from hetbench.devices.symbols import find_symbol
+from hetbench.devices.compilers.kernel_source import KernelSource
+from hetbench.devices.compilers.nvcc import compile_cubin
+from hetbench.devices.compilers.symbols import find_symbol
 from hetbench.plugin.registry import load_plugin
 from in_process import bench_in_process
 from support import ROOT, bench, install, require, require_program, shared, with_path

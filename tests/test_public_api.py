@@ -42,7 +42,7 @@ def test_plugins_import_only_the_public_api():
 @pytest.mark.parametrize(
     "source",
     [
-        "import hetbench.worker.gate",
+        "import hetbench.worker.checks.gate",
         "def late():\n    from hetbench.devices.base import Device",
         "from hetbench import registry",
         "from hetbench.jit import _compiled",

@@ -20,8 +20,8 @@ import hetbench
 from clock_plugin import BLOCK, KERNELS, STEPS, WORKLOADS
 from cupti_peer import trace_kernels
 from hetbench import Workload
-from hetbench.devices.kernel_source import KernelSource
-from hetbench.devices.nvcc import compile_cubin
+from hetbench.devices.compilers.kernel_source import KernelSource
+from hetbench.devices.compilers.nvcc import compile_cubin
 
 BATCH_CALLS = 32
 TOLERANCE_SECONDS, TOLERANCE_SHARE = 1e-6, 0.03

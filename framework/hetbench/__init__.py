@@ -4,14 +4,10 @@ This module, `hetbench.jit`, `hetbench.lanes`, `hetbench.sequences` and `hetbenc
 public API.
 """
 
-from hetbench.api.compare import Interrupted, compare
-from hetbench.api.runner import Runner
-from hetbench.conformance import check
-from hetbench.conformance.findings import Conformance, Finding
 from hetbench.devices.accelerator import Accelerator
 from hetbench.devices.arguments import Buffer, Shared
 from hetbench.devices.base import Array, Device
-from hetbench.devices.cores import available_memory, usable_cores, usable_threads
+from hetbench.devices.cpu.cores import available_memory, usable_cores, usable_threads
 from hetbench.devices.discovery import find_devices
 from hetbench.devices.info import DeviceInfo, Inventory
 from hetbench.devices.program import Program
@@ -26,17 +22,17 @@ from hetbench.plugin.declarations import (
     Work,
     Workload,
 )
-from hetbench.plugin.problem import Answer, Problem
+from hetbench.plugin.problem import Problem
 from hetbench.plugin.registry import installed_plugins
-from hetbench.plugin.unordered import verify_unordered
 from hetbench.plugin.variant_modules import hooks_for_modules
-from hetbench.plugin.verifiers import verify_close, verify_exact
 from hetbench.report import save_report
-from hetbench.results.diff import Change, TimeChange, diff_runs
-from hetbench.results.loading import load_run
+from hetbench.report.run import Run, load_run
+from hetbench.results.diff import Change, TimeChange
+from hetbench.results.pairing import diff_runs
 from hetbench.results.row import Row
-from hetbench.results.run import Run
 from hetbench.results.sweeps import Sweep
+from hetbench.session.candidate import Candidate
+from hetbench.session.session import Session, Task
 from hetbench.support.cache_entries import cache_folder, cache_path
 from hetbench.support.errors import (
     DeviceError,
@@ -51,6 +47,12 @@ from hetbench.support.files import check_writable, open_output, write_whole
 from hetbench.support.locks import hold_lock
 from hetbench.support.progress import show_progress
 from hetbench.support.scratch import scratch_folder
+from hetbench.tools.check import check
+from hetbench.tools.check.findings import Conformance, Finding
+from hetbench.tools.compare import Interrupted, compare
+from hetbench.tools.runner import Runner
+from hetbench.verification.comparisons import Answer, verify_close, verify_exact
+from hetbench.verification.unordered import verify_unordered
 
 __all__ = [
     "Accelerator",
@@ -58,6 +60,7 @@ __all__ = [
     "Array",
     "Benchmark",
     "Buffer",
+    "Candidate",
     "Change",
     "Conformance",
     "Device",
@@ -80,8 +83,10 @@ __all__ = [
     "Row",
     "Run",
     "Runner",
+    "Session",
     "Shared",
     "Sweep",
+    "Task",
     "TimeChange",
     "UnsupportedError",
     "Variant",

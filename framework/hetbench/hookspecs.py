@@ -8,7 +8,8 @@ import pluggy
 
 from hetbench.devices.base import Device
 from hetbench.plugin.declarations import Extension, Plugin, Variant, Work, Workload
-from hetbench.plugin.problem import Answer, Problem
+from hetbench.plugin.problem import Problem
+from hetbench.verification.comparisons import Answer
 
 hookspec = pluggy.HookspecMarker("hetbench")
 hookimpl = pluggy.HookimplMarker("hetbench")

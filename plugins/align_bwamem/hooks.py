@@ -29,6 +29,7 @@ def describe() -> Plugin:
         workloads=workloads.WORKLOADS,
         parameters=workloads.PARAMETERS,
         groups=workloads.GROUPS,
+        cache_answers=True,
         commands={"index": commands.index, "align": commands.align},
         links={"bwa": bwa_link.bench_arguments},
     )

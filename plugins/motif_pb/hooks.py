@@ -46,6 +46,7 @@ def describe() -> Plugin:
         workloads=workloads.WORKLOADS,
         groups={**workloads.GROUPS, "small": ["9.2"], "check": ["9.2", "tally"]},
         parameters=workloads.PARAMETERS,
+        cache_answers=True,
         commands={"motif": command.motif},
     )
 

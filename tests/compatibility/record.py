@@ -1,7 +1,7 @@
 """Lists what the installed hetbench offers to programs and to stored files, one fact per line.
 
-To record a release, run this with that release installed, and keep its output as
-`COMMIT/surface.txt`. It uses only the public API, so that it works with every release.
+Only what a release's user docs show is promised. To record that, install the release, run this with
+the path of its checkout, and keep the output as `COMMIT/surface.txt`.
 """
 
 import dataclasses
@@ -20,8 +20,12 @@ from align_bwamem.answer import LEVELS
 from hetbench.history.suite import generate
 from motif_pb.problem import window_positions
 
-MODULES = ["hookspecs", "jit", "lanes", "sequences"]
-MODULES += [f"history.{name}" for name in ("card", "environment", "machine", "suite")]
+MODULES = ["hookspecs", "jit", "lanes", "sequences", "history.suite"]
+# Programs receive these, and no page makes one. Their members are promised; their arguments not.
+RECEIVED = "Accelerator|Buffer|Change|Conformance|Device|DeviceInfo|Finding|Interrupted|Inventory"
+RECEIVED += "|Program|Row|Run|Sweep|TimeChange"
+# The docs use these words, but of something else.
+HOMONYMS = r"hetbench\.(Change\.(interval|ratio)|\w+\.(reset|of|label))\b"
 COMMANDS = ["list", "devices", "compare", "diff", "report", "new-plugin", "check"]
 COMMANDS += ["motif", "index", "align"]
 INPUTS = Path(__file__).parent.parent / "plugins"
@@ -145,5 +149,29 @@ def surface():
     return list(dict.fromkeys(fact for kind in kinds for fact in kind()))
 
 
+def is_promised(fact, words):
+    """Stored files are all promised, and a name is if the docs have each word of it."""
+    if fact.startswith(("asv ", "problem ", "result file")):
+        return True
+    if re.match(rf"{HOMONYMS}|hetbench\.({RECEIVED})(\(| requires)", fact):
+        return False
+    if fact.startswith(("hetbench", "motif_pb.")):
+        name = re.split(r"=| requires | is a | at ", fact.removeprefix("hetbench"))[0]
+        return set(re.findall(r"\w+", name)) <= words | {"self", "hookspecs", "suite", "h"}
+    return True
+
+
 if __name__ == "__main__":
-    print(*surface(), sep="\n")
+    checkout = Path(sys.argv[1])
+    pages = [
+        checkout / "README.md",
+        *checkout.glob("docs/*.md"),
+        *checkout.glob("examples/**/*.py"),
+    ]
+    code = (
+        " ".join(re.findall(r"(?s)```.*?```|`[^`\n]+`", text)) if page.suffix == ".md" else text
+        for page in pages
+        if page.name != "development.md" and (text := page.read_text())
+    )
+    words = set(re.findall(r"\w+", " ".join(code)))
+    print(*(fact for fact in surface() if is_promised(fact, words)), sep="\n")

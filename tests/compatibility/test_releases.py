@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import hetbench
 from hetbench.history.environment import Borrowing
 from in_process import bench_in_process
 from record import surface
@@ -33,6 +34,21 @@ def test_every_name_flag_field_and_digest_is_kept():
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_a_result_file_of_the_release_opens_whole_and_pairs_with_a_new_run(release):
+    """`run.json` is from `bench compare --plugin motif_pb -p bases=60`, after `--measure`."""
+    require("opencl")
+    old = hetbench.load_run(release / "run.json")
+    stored = json.loads((release / "run.json").read_text())["results"]
+    for before, now in zip(stored, json.loads(json.dumps(old.to_dict()))["results"], strict=True):
+        for name, value in before.items():
+            is_derived = name.endswith("interval") and value
+            assert now[name] == (pytest.approx(value) if is_derived else value), name
+    new = hetbench.compare("motif_pb", params={"bases": 60}, variants=["cpu", "opencl"], quick=True)
+    compared = {change.row.variant for change in hetbench.diff_runs(old, new) if change.times}
+    assert compared == {"cpu", "opencl"}
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 def test_a_plugin_that_the_release_scaffolded_still_works(
     release, tmp_path, monkeypatch, brief_check
 ):
@@ -46,6 +62,8 @@ def test_a_plugin_that_the_release_scaffolded_still_works(
     environment |= {"HOME": str(tmp_path), "ASV_PYTHONPATH": environment["PYTHONPATH"]}
     options = {"cwd": tmp_path, "env": environment}
     monkeypatch.syspath_prepend(tmp_path / "src")
+    for module in ("old", "old.hooks"):  # of another release's scaffold
+        sys.modules.pop(module, None)
     done = bench_in_process("check", "--plugin=old")
     assert done.returncode == 0, done.stdout + done.stderr
     assert "opencl on" in done.stdout

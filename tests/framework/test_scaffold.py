@@ -6,8 +6,8 @@ import tomllib
 import pytest
 
 from hetbench import InputError
-from hetbench.devices.kernel_source import KernelSource
-from hetbench.devices.nvcc import compile_cubin
+from hetbench.devices.compilers.kernel_source import KernelSource
+from hetbench.devices.compilers.nvcc import compile_cubin
 from hetbench.plugin.registry import load_plugin
 from hetbench.scaffold import write_plugin
 from support import assert_refused, bench, require_program

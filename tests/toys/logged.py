@@ -30,6 +30,7 @@ def describe():
         variants=[Variant(name, "cpu") for name in ("reference", "a", "b", "c")],
         workloads=[Workload("file", {"shift": 0}, needs=["numbers"])],
         parameters=[Parameter("numbers", Path), Parameter("shift", int)],
+        cache_answers=True,
     )
 
 

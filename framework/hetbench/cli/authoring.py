@@ -6,11 +6,12 @@ from typing import Annotated
 import typer
 from typer import Argument
 
-from hetbench import conformance
-from hetbench.cli.options import Params, PluginName, Timeout, Variants, Workloads, parse_params
-from hetbench.measure.plan import DEFAULT_TIMEOUT_SECONDS
+from hetbench.cli import options
 from hetbench.scaffold import write_plugin
+from hetbench.session.plan import DEFAULT_TIMEOUT_SECONDS
+from hetbench.support.files import check_writable
 from hetbench.support.progress import show_progress
+from hetbench.tools import check as checking
 
 
 def new_plugin(name: Annotated[str, Argument(metavar="NAME")]) -> None:
@@ -21,22 +22,31 @@ def new_plugin(name: Annotated[str, Argument(metavar="NAME")]) -> None:
 
 
 def check(
-    plugin: PluginName,
-    workload: Workloads = None,
-    param: Params = None,
-    variant: Variants = None,
-    timeout: Timeout = DEFAULT_TIMEOUT_SECONDS,
+    plugin: options.PluginName,
+    workload: options.Workloads = None,
+    param: options.Params = None,
+    variant: options.Variants = None,
+    require: options.Required = None,
+    timeout: options.Timeout = DEFAULT_TIMEOUT_SECONDS,
+    json: options.Json = None,
 ) -> None:
     """Check that a plugin keeps the contract, and say what to change where it does not."""
+    params = options.parse_params(param or [])
+    if json:
+        check_writable(json, Path(plugin), *map(Path, params.values()))
     with show_progress("checking") as progress:
-        report = conformance.check(
+        report = checking.check(
             plugin,
             workloads=workload or (),
-            params=parse_params(param or []),
+            params=params,
             variants=variant or (),
+            require=require or (),
             timeout=timeout,
             on_activity=lambda activity: progress(0, None, activity),
         )
-    print(report)
+    with options.tables_beside(json):
+        print(report)
+    if json:
+        report.save_json(json)
     if not report.ok:
         raise typer.Exit(1)

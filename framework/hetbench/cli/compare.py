@@ -1,5 +1,6 @@
 """`bench compare`."""
 
+import contextlib
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,38 +8,27 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from hetbench.api.compare import Interrupted, compare
-from hetbench.cli.options import (
-    ClusterAddress,
-    Markdown,
-    MetricName,
-    Params,
-    PluginName,
-    Strict,
-    Threshold,
-    Timeout,
-    Variants,
-    Workloads,
-    parse_params,
-)
+from hetbench.cli import options
 from hetbench.cli.verdicts import exit_by_verdicts, show_changes
-from hetbench.measure.answers import DEFAULT_INPUTS
-from hetbench.measure.plan import DEFAULT_TIMEOUT_SECONDS
 from hetbench.report import save_report
+from hetbench.report.run import Run
 from hetbench.report.terminal import open_console, print_run
 from hetbench.results.diff import DEFAULT_THRESHOLD
 from hetbench.results.row import Row
-from hetbench.results.run import Run
+from hetbench.session.plan import DEFAULT_INPUTS, DEFAULT_TIMEOUT_SECONDS
 from hetbench.support.errors import HetbenchError, InputError
 from hetbench.support.files import check_writable
 from hetbench.support.progress import show_progress
+from hetbench.tools import outputs
+from hetbench.tools.compare import Interrupted, compare
 
 
 def command(
-    plugin: PluginName,
-    workload: Workloads = None,
-    param: Params = None,
-    variant: Variants = None,
+    plugin: options.PluginName,
+    workload: options.Workloads = None,
+    param: options.Params = None,
+    variant: options.Variants = None,
+    require: options.Required = None,
     device: Annotated[
         list[str] | None,
         Option(metavar="D", help="Use only this accelerator from `bench devices`. Repeatable."),
@@ -47,9 +37,12 @@ def command(
         int | None, Option(metavar="N", help="CPU threads. By default, all usable cores.")
     ] = None,
     seed: Annotated[int, Option(metavar="N", help="The seed of generated workloads.")] = 0,
-    timeout: Timeout = DEFAULT_TIMEOUT_SECONDS,
+    timeout: options.Timeout = DEFAULT_TIMEOUT_SECONDS,
     quick: Annotated[
         bool, Option("--quick", help="Take few samples. Each is still verified.")
+    ] = False,
+    verify_only: Annotated[
+        bool, Option("--verify-only", help="Give each variant's verdict, and time nothing.")
     ] = False,
     processes: Annotated[
         int | None, Option(metavar="N", help="Fresh processes per row, however slow they are.")
@@ -64,11 +57,11 @@ def command(
     sanitize: Annotated[
         bool, Option("--sanitize", help="Also run under compute-sanitizer or Oclgrind.")
     ] = False,
-    metric: MetricName = None,
-    json: Annotated[Path | None, Option(metavar="FILE", help="Write the result file.")] = None,
+    metric: options.MetricName = None,
+    json: options.Json = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write the rows as CSV.")] = None,
     html: Annotated[Path | None, Option(metavar="FILE", help="Write a report page.")] = None,
-    cluster: ClusterAddress = None,
+    cluster: options.ClusterAddress = None,
     resume: Annotated[
         Path | None,
         Option(metavar="FILE", help="Continue the interrupted run in this result file."),
@@ -77,76 +70,86 @@ def command(
         str | None,
         Option(metavar="REV", help="Compare with this git revision. A regression exits 1."),
     ] = None,
-    threshold: Threshold = 100 * DEFAULT_THRESHOLD,
+    threshold: options.Threshold = 100 * DEFAULT_THRESHOLD,
     budget: Annotated[
         float | None, Option(metavar="S", help="Seconds that a row may take to reach a verdict.")
     ] = None,
-    markdown: Markdown = None,
-    strict: Strict = False,
+    markdown: options.Markdown = None,
+    strict: options.Strict = False,
 ) -> None:
     """Verify a plugin's variants against its reference, and time them."""
-    params = parse_params(param or [])
+    params = options.parse_params(param or [])
     if against is None and (markdown or strict):
         raise InputError("--markdown and --strict need --against")
-    outputs = list(filter(None, (json or resume, csv, html, markdown)))
-    for path in outputs:
+    files = list(filter(None, (json or resume, csv, html, markdown)))
+    for path in files:
         check_writable(path, Path(plugin), Path(cluster or ""), *map(Path, params.values()))
     for path in filter(None, (csv, html)):
         check_writable(path, resume or Path())
-    if len({path.resolve() for path in outputs}) < len(outputs):
+    if len({path.resolve() for path in files}) < len(files):
         raise InputError("--json, --csv, --html and --markdown must name different files")
-    try:
-        with show_progress("finding devices") as progress:
-            run = compare(
-                plugin,
-                workloads=workload or (),
-                params=params,
-                variants=variant or (),
-                devices=device or (),
-                threads=threads,
-                seed=seed,
-                timeout=timeout,
-                quick=quick,
-                processes=processes,
-                caches=cache or (),
-                progress=progress,
-                on_row=_print_warnings,
-                cluster=cluster,
-                json=json,
-                resume=resume,
-                metric=metric,
-                inputs=inputs,
-                sanitize=sanitize,
-                against=against,
-                threshold=threshold / 100,
-                budget=budget,
-            )
-    except (Interrupted, HetbenchError) as stop:
-        if stop.run and stop.run.results:
-            _write_and_print(stop.run, plugin, csv, html, markdown)
-        raise
-    _write_and_print(run, plugin, csv, html, markdown)
+    with contextlib.ExitStack() as reservations:
+        for path in filter(None, (csv, html, markdown)):
+            reservations.enter_context(outputs.reserving(path))
+        try:
+            with show_progress("finding devices") as progress:
+                run = compare(
+                    plugin,
+                    workloads=workload or (),
+                    params=params,
+                    variants=variant or (),
+                    require=require or (),
+                    devices=device or (),
+                    threads=threads,
+                    seed=seed,
+                    timeout=timeout,
+                    quick=quick,
+                    verify_only=verify_only,
+                    processes=processes,
+                    caches=cache or (),
+                    progress=progress,
+                    on_row=_print_warnings,
+                    cluster=cluster,
+                    json=json,
+                    resume=resume,
+                    metric=metric,
+                    inputs=inputs,
+                    sanitize=sanitize,
+                    against=against,
+                    threshold=threshold / 100,
+                    budget=budget,
+                )
+        except (Interrupted, HetbenchError) as stop:
+            if stop.run and stop.run.results:
+                _write_and_print(stop.run, plugin, json, [csv, html, markdown])
+            raise
+        _write_and_print(run, plugin, json, [csv, html, markdown])
     if left_out := sum(bool(change.row.total) and not change.times for change in run.changes):
         print(f"warning: {left_out} row(s) could not be compared with {against}", file=sys.stderr)
     if against is not None:
         exit_by_verdicts(run.changes, strict=strict)
+    if run.shortfalls:
+        raise HetbenchError("; ".join(run.shortfalls))
     if not run.ok:
         raise typer.Exit(1)
 
 
-def _write_and_print(
-    run: Run, label: str, csv: Path | None, html: Path | None, markdown: Path | None
-) -> None:
+def _write_and_print(run: Run, label: str, json: Path | None, files: list[Path | None]) -> None:
+    places = [p if run.is_finished or not p else outputs.place_for_unfinished(p) for p in files]
+    for path, place in zip(files, places, strict=True):
+        outputs.tell_where(path, place)
+    csv, html, markdown = places
     try:
         if csv:
             run.save_csv(csv)
         if html:
             save_report({label: run}, html)
     finally:
-        if run.changes:
-            show_changes(run.changes, markdown)
-        else:
-            print_run(open_console(), run)
+        with options.tables_beside(json):
+            if run.changes:
+                show_changes(run.changes, markdown)
+            else:
+                print_run(open_console(), run)
 
 
 def _print_warnings(row: Row) -> None:

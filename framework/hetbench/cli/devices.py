@@ -9,12 +9,12 @@ from rich.table import Table
 from typer import Option
 
 from hetbench.cli.options import ClusterAddress
-from hetbench.cluster.connection import open_pool
+from hetbench.cluster.connection import open_hosts
 from hetbench.devices.discovery import find_devices
 from hetbench.devices.info import Inventory
-from hetbench.measure.ceilings import UNITS, measure_ceilings
 from hetbench.report import units
 from hetbench.report.terminal import open_console, plain_table, print_table
+from hetbench.session.ceilings import UNITS, measure_ceilings
 from hetbench.support.progress import show_progress
 
 
@@ -33,7 +33,7 @@ def command(
         if cluster is None:
             inventories, measurers = {"": find_devices(for_libraries=True)}, {"": measure_ceilings}
         else:
-            pool = stack.enter_context(open_pool(cluster, [], ["cuda", "opencl"]))
+            pool = stack.enter_context(open_hosts(cluster, [], ["cuda", "opencl"]))
             inventories = {host.name: host.inventory() for host in pool.hosts}
             measurers = {host.name: host.measure_ceilings for host in pool.hosts}
         print_table(console, _devices(inventories))
@@ -84,8 +84,7 @@ def _ceilings(
     with show_progress("measuring") as progress:
         for device in devices:
             progress(len(rates), len(devices), f"measuring {_qualified(host, device.name)}")
-            waiting = f"waiting for another run on {device.name}"
-            rates.append(measure(device, partial(progress, len(rates), None, waiting)))
+            rates.append(measure(device, partial(progress, len(rates), None)))
     labels = [_qualified(host, device.label) for device in devices]
     table = plain_table(["ceiling", "per second"], labels)
     for name, unit in UNITS.items():

@@ -9,8 +9,9 @@ from typer import Argument, Option
 from hetbench.cli.options import Markdown, MetricName, Strict, Threshold
 from hetbench.cli.verdicts import exit_by_verdicts, show_changes
 from hetbench.report import save_report
-from hetbench.results.diff import DEFAULT_THRESHOLD, diff_runs
-from hetbench.results.loading import load_run
+from hetbench.report.run import load_run
+from hetbench.results.diff import DEFAULT_THRESHOLD
+from hetbench.results.pairing import diff_runs
 from hetbench.support.errors import InputError
 from hetbench.support.files import check_writable
 

@@ -28,3 +28,5 @@ def exit_by_verdicts(changes: Sequence[Change], *, strict: bool) -> None:
         raise InputError("no variant was measured, so nothing is compared")
     if strict and any(change.is_undecided for change in changes):
         raise HetbenchError("a time is inconclusive, which --strict does not allow")
+    if strict and not all(change.times or change.is_excused for change in changes):
+        raise HetbenchError("a row could not be compared, which --strict does not allow")

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hetbench.plugin.sources import Source
 from hetbench.support.errors import InputError
@@ -15,7 +15,7 @@ from hetbench.support.scratch import scratch_folder
 if TYPE_CHECKING:
     from distributed import Client
 
-    from hetbench.cluster.pool import WorkerPool
+    from hetbench.cluster.hosts import Hosts
 
 Cluster: TypeAlias = "str | Path | Client"
 
@@ -24,20 +24,20 @@ CONNECT_SECONDS = 5
 
 
 @contextlib.contextmanager
-def open_pool(
+def open_hosts(
     cluster: Cluster,
     sources: Sequence[Source],
     backends: Sequence[str],
     threads: int | None = None,
     report: Callable[[str], None] = lambda _: None,
-) -> Iterator["WorkerPool"]:
+) -> Iterator["Hosts"]:
     """The cluster's usable workers, once those that are present have listed their devices."""
     with connect(cluster) as client:
-        from hetbench.cluster.pool import WorkerPool
+        from hetbench.cluster.hosts import Hosts
 
-        with contextlib.closing(WorkerPool(client, sources, backends, threads)) as pool:
-            pool.wait_for_workers(report)
-            yield pool
+        with contextlib.closing(Hosts(client, sources, backends, threads)) as hosts:
+            hosts.wait_for_workers(report)
+            yield hosts
 
 
 @contextlib.contextmanager
@@ -116,27 +116,23 @@ def _address(cluster: str | Path) -> str:
 
 @contextlib.contextmanager
 def _local_cluster() -> Iterator[str]:
-    """Start a scheduler and a worker inside this process, so that they cannot outlive it."""
+    """A scheduler and a worker inside this process. They open no port, which any user could use."""
     import distributed
 
-    with (
-        scratch_folder() as folder,
-        distributed.LocalCluster(
-            n_workers=1,
-            threads_per_worker=1,
-            processes=False,
-            host="127.0.0.1",
-            protocol="tls://" if distributed.Security().require_encryption else "tcp://",
-            dashboard_address=None,
-            memory_limit=0,
-            local_directory=str(folder),
-            silence_logs=logging.ERROR,
-        ) as local,
-    ):
+    def without_http(node: Any) -> Any:
+        """Dask serves HTTP even with no dashboard."""
 
-        async def stop_http() -> None:  # Dask serves HTTP even with no dashboard
-            for node in (local.scheduler, *local.workers.values()):
-                node.http_server.stop()
+        def start_http_server(self: Any, *_: object, **__: object) -> None:
+            self.http_application = RoutingApplication([])
 
-        local.sync(stop_http)
-        yield local.scheduler_address
+        return type(node.__name__, (node,), {"start_http_server": start_http_server})
+
+    from distributed.http.routing import RoutingApplication
+
+    common = {"protocol": "inproc://", "security": distributed.Security(require_encryption=False)}
+    with scratch_folder() as folder:
+        scheduler = {"cls": without_http(distributed.Scheduler), "options": {**common}}
+        options = {**common, "nthreads": 1, "memory_limit": 0, "local_directory": str(folder)}
+        worker = {"cls": without_http(distributed.Worker), "options": options}
+        with distributed.SpecCluster({0: worker}, scheduler, silence_logs=logging.ERROR) as local:
+            yield local.scheduler_address

@@ -1,10 +1,12 @@
-"""The cases of a run on a cluster: each variant once on each class of device."""
+"""The cases of a run on a cluster, each variant once on each class of device, and their batches."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
 from hetbench.devices.info import Backend, DeviceInfo, Inventory, device_class
-from hetbench.measure.plan import Case, Request, plan_cases
+from hetbench.results.grouping import grouped
+from hetbench.session.plan import Case, Request, plan_cases
 from hetbench.support.errors import unknown
 
 
@@ -41,3 +43,19 @@ def plan_cluster(request: Request, hosts: Mapping[str, Inventory]) -> list[Case]
     inventory = _DeviceClasses(list(classes.values()), reasons)
     named_devices = list(classes) if request.devices else []
     return plan_cases(request.variants, inventory, named_devices, named=request.named)
+
+
+def class_of(case: Case) -> str | None:
+    return case.device.name if case.device else None
+
+
+def split_cases(
+    pending: Sequence[Sequence[Case]], host_counts: Mapping[str | None, int]
+) -> Iterator[tuple[int, str | None, list[Case]]]:
+    """Batches: each workload's cases of one class, split further if hosts would otherwise idle."""
+    for number, cases in enumerate(pending):
+        for name, own in grouped(cases, class_of).items():
+            count = math.ceil(host_counts.get(name, 1) / sum(map(bool, pending)))
+            size = math.ceil(len(own) / count)
+            for start in range(0, len(own), size):
+                yield number, name, own[start : start + size]

@@ -12,14 +12,14 @@ import numpy.typing as npt
 
 from hetbench.devices.arguments import Argument, Buffer, Extent, Geometry, checked_arguments
 from hetbench.devices.base import Array, Device, Phase, Shape, Span, as_shape, byte_count
+from hetbench.devices.compilers.kernel_source import KernelSource
 from hetbench.devices.foreign_queues import ForeignQueues
-from hetbench.devices.guards import MemoryAccess
 from hetbench.devices.hold import KERNELS as HOLD_KERNELS
 from hetbench.devices.hold import Hold, QueueAccess
 from hetbench.devices.info import SIMULATED, DeviceInfo
-from hetbench.devices.kernel_source import KernelSource
-from hetbench.devices.poison import Unit
-from hetbench.devices.pool import Block, Pool, Usage
+from hetbench.devices.memory.guards import MemoryAccess
+from hetbench.devices.memory.poison import Unit
+from hetbench.devices.memory.pool import Block, Pool, Usage
 from hetbench.devices.program import Program
 from hetbench.support.errors import DeviceError
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from hetbench.devices.pool import Block
+from hetbench.devices.compilers.signatures import Given, check_named, check_positional
+from hetbench.devices.compilers.symbols import identifier
+from hetbench.devices.memory.pool import Block
 from hetbench.devices.program import Program
-from hetbench.devices.signatures import Given, check_named, check_positional
-from hetbench.devices.symbols import identifier
 from hetbench.support.errors import DeviceError
 
 Extent = int | tuple[int, ...]

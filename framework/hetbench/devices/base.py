@@ -12,14 +12,14 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 import numpy.typing as npt
 
-from hetbench.devices import c_code
-from hetbench.devices.cores import available_memory
-from hetbench.devices.dlpack import view_of
-from hetbench.devices.guards import MemoryAccess
+from hetbench.devices.compilers.kernel_source import Folders, KernelSource, Options
+from hetbench.devices.cpu import c_code
+from hetbench.devices.cpu.cores import available_memory
 from hetbench.devices.info import DeviceInfo
-from hetbench.devices.kernel_source import Folders, KernelSource, Options
-from hetbench.devices.poison import Poison, Unit
-from hetbench.devices.pool import Block, Pool
+from hetbench.devices.libraries.dlpack import view_of
+from hetbench.devices.memory.guards import MemoryAccess
+from hetbench.devices.memory.poison import Poison, Unit
+from hetbench.devices.memory.pool import Block, Pool
 from hetbench.devices.program import Program
 from hetbench.support.errors import DeviceError
 
@@ -55,7 +55,7 @@ class Device:
         self._executor = ThreadPoolExecutor(threads)
         self._spans: list[Span] = []
         self._programs: dict[object, Program] = {}
-        self.c_files: dict[Path, str] = {}  # the digests of the C sources and headers compiled
+        self.files: set[Path] = set()  # the sources and headers that it has compiled
 
     def compile(
         self,
@@ -150,7 +150,7 @@ class Device:
         self.take_spans()
         for pool in self._pools:
             pool.clear()
-        self._programs, self.c_files, self.compile_seconds = {}, {}, 0.0
+        self._programs, self.compile_seconds = {}, 0.0
 
     def end_setup(self) -> None:
         """Keep the memory allocated so far resident: it is never recycled between samples."""
@@ -229,6 +229,7 @@ class Device:
         if key not in self._programs:
             with self._compiling():
                 source = KernelSource.of(Path(path), text, defines, options, include)
+                self.files |= source.files()
                 self._programs[key] = self._build(source)
         return self._programs[key]
 
@@ -243,7 +244,7 @@ class Device:
 
     def _build_c(self, source: KernelSource, entry: str | None = None) -> Program:
         program, built = c_code.compile_library(source, entry)
-        self.c_files |= built.files
+        self.files.update(built.files)
         return program
 
     def _fill_host(self, memory: Array, offset: int, size: int, unit: Unit) -> None:

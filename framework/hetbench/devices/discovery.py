@@ -12,11 +12,11 @@ import sys
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from hetbench.devices import cuda_driver
 from hetbench.devices.base import Device
-from hetbench.devices.cores import usable_threads
+from hetbench.devices.cpu.cores import usable_threads
+from hetbench.devices.cuda import driver as cuda_driver
 from hetbench.devices.info import DeviceInfo, Inventory, cpu_info
-from hetbench.devices.library_gpu import LibraryGpu
+from hetbench.devices.libraries.gpu import LibraryGpu
 from hetbench.support.errors import CacheError, DeviceError
 from hetbench.support.subprocesses import SubprocessFailedError, call_in_subprocess
 
@@ -72,11 +72,11 @@ def open_device(
     if info.backend == "cuda" and for_library:
         return LibraryGpu(info, threads)
     if info.backend == "cuda":
-        from hetbench.devices.cuda import CudaDevice
+        from hetbench.devices.cuda.device import CudaDevice
 
         return CudaDevice(info, threads)
     if info.backend == "opencl":
-        from hetbench.devices.opencl import OpenClDevice
+        from hetbench.devices.opencl.device import OpenClDevice
 
         return OpenClDevice(info, threads)
     return Device(info, threads)
@@ -97,7 +97,8 @@ def _probe(backend: str) -> list[DeviceInfo] | str:
 
 def _list_devices(backend: str) -> list[DeviceInfo] | str:
     try:
-        devices = importlib.import_module(f"hetbench.devices.{backend}").list_devices()
+        module = "cuda.driver" if backend == "cuda_driver" else f"{backend}.device"
+        devices = importlib.import_module(f"hetbench.devices.{module}").list_devices()
     except ImportError as error:
         return _NOT_INSTALLED[backend].format(error=error)
     except (DeviceError, CacheError) as error:

@@ -9,7 +9,7 @@ from typing import Literal
 
 import psutil
 
-from hetbench.devices.cores import visible_cores
+from hetbench.devices.cpu.cores import visible_cores
 from hetbench.support.errors import unknown
 
 Backend = Literal["cpu", "cuda", "opencl"]

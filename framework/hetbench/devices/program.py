@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from hetbench.devices.kernel_source import KernelSource
+from hetbench.devices.compilers.kernel_source import KernelSource
 
 
 @dataclass(frozen=True, eq=False)

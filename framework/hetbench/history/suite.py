@@ -15,22 +15,21 @@ from typing import Any, NoReturn
 
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
-from hetbench.api.compare import compare
 from hetbench.devices.discovery import find_devices
 from hetbench.history.card import chosen_card
-from hetbench.measure.plan import DEFAULT_TIMEOUT_SECONDS
 from hetbench.plugin.declarations import Parameter, Plugin, Variant, Workload
 from hetbench.plugin.registry import installed_plugins, load_plugin
-from hetbench.results.loading import load_run
+from hetbench.report.run import load_run
 from hetbench.results.row import Row
+from hetbench.session.plan import DEFAULT_TIMEOUT_SECONDS
 from hetbench.support.errors import HetbenchError
+from hetbench.tools.compare import compare
 
 WORKLOADS_VARIABLE = "HETBENCH_ASV_WORKLOADS"
 REQUIRE_VARIABLE = "HETBENCH_ASV_REQUIRE"
 PROCESSES_VARIABLE = "HETBENCH_ASV_PROCESSES"
 DEFAULT_GROUP = "history"  # of workloads that are always tracked, like the first
 TRACKERS = ("track_total", "track_kernel", "track_peak_device_memory")
-SAMPLES_A_PROCESS = 1  # nothing here reads it, but release a0c9f01 made it public
 DEFAULT_PROCESSES = 9
 MAX_ROUNDS = 3  # `asv continuous` alternates between the commits from round to round
 

@@ -3,10 +3,11 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, overload
 
 from hetbench.devices.info import Backend
-from hetbench.devices.libraries import LibraryName
+from hetbench.devices.libraries.arrays import LibraryName
 from hetbench.plugin.declarations import REFERENCE, Metric, Option, Parameter, Variant
 from hetbench.support.errors import PluginError
 
@@ -28,6 +29,7 @@ class Benchmark:
     values. `parameters` adds limits to any of them. `items` is a function that counts the `unit`;
     by default that is the elements of the largest input. `rtol` and `atol` replace the tolerances
     that each array's type would get, and `equal_nan` accepts a NaN where the reference has one.
+    `Plugin` describes `cache_answers` and `reference_files`.
     """
 
     name: str
@@ -40,6 +42,8 @@ class Benchmark:
     rtol: float | None = None
     atol: float | None = None
     equal_nan: bool = False
+    cache_answers: bool = False
+    reference_files: Sequence[str | Path] = ()
 
     def __post_init__(self) -> None:
         home = sys._getframe(2).f_globals

@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
+from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args
 
 from hetbench.devices.info import Backend, DeviceInfo, Inventory
-from hetbench.devices.libraries import PACKAGES, LibraryName
+from hetbench.devices.libraries.arrays import PACKAGES, LibraryName
 from hetbench.support.errors import InputError, PluginError, unknown
 
 REFERENCE = "reference"
@@ -178,6 +179,9 @@ class Plugin:
     Typer command functions that `bench` offers under the given names. `metric` is the time that
     throughput and speed-ups use, unless `--metric` names the other. If `bench` is run through a
     link whose name is in `links`, that function turns the arguments into those of `bench`.
+
+    `cache_answers` declares that the reference depends only on its problem, its own source and the
+    `reference_files`. Its answers then outlast the session.
     """
 
     name: str
@@ -190,18 +194,21 @@ class Plugin:
     commands: Mapping[str, Callable[..., None]] = field(default_factory=dict)
     metric: Metric = "total"
     links: Mapping[str, Callable[[list[str]], list[str]]] = field(default_factory=dict)
+    cache_answers: bool = False
+    reference_files: Sequence[str | Path] = ()
 
     def __post_init__(self) -> None:
         if self.metric not in get_args(Metric):
             raise PluginError(str(unknown("metric", self.metric, get_args(Metric))))
         _check_variants(self.name, self.variants)
         _check_types(self, unit=str, groups=Mapping, commands=Mapping, links=Mapping)
+        _check_types(self, reference_files=list | tuple)
         _check_members(self.name, self.workloads, Workload)
         _check_members(self.name, self.parameters, Parameter)
         if not any(v.name == REFERENCE and v.backend == "cpu" for v in self.variants):
             raise PluginError(f"{self.name} declares no Variant({REFERENCE!r}, 'cpu')")
         if self.variant(REFERENCE).options:
-            raise PluginError(f"the {REFERENCE} takes no options, as its answer is cached")
+            raise PluginError(f"the {REFERENCE} takes no options, as all variants share its answer")
         if not self.workloads:
             raise PluginError(f"{self.name} declares no workload")
         declared = {parameter.name for parameter in self.parameters}

@@ -9,14 +9,14 @@ from typing import Any, Literal, get_args, get_origin
 import numpy as np
 
 from hetbench.devices.base import Device
-from hetbench.devices.libraries import to_numpy
+from hetbench.devices.libraries.arrays import to_numpy
 from hetbench.hookspecs import hookimpl
 from hetbench.plugin.benchmark import Benchmark, Function
 from hetbench.plugin.declarations import REFERENCE, Option, Parameter, Plugin, Variant, Workload
-from hetbench.plugin.problem import Answer, Problem
-from hetbench.plugin.verifiers import verify_by_type
-from hetbench.support.dtypes import dtype_named, finfo, is_floating
+from hetbench.plugin.problem import Problem
+from hetbench.support.dtypes import dtype_named
 from hetbench.support.errors import InputError, PluginError
+from hetbench.verification.comparisons import Answer, verify_by_type
 
 UNNAMED = "input "  # inputs that come in a tuple are named "input 1", "input 2" and so on
 SCALAR_TYPES = "scalar types"  # the key in `Problem.params` that keeps NumPy scalars' types
@@ -55,10 +55,9 @@ class FunctionHooks:
             variants.append(replace(variant, options=list(options.values())))
         named = own.workloads or {"default": {}}
         workloads = [Workload(name, {**defaults, **values}) for name, values in named.items()]
-        declared = list(parameters.values())
-        return Plugin(
-            own.name, variants, workloads, own.summary, own.unit, declared, metric=own.metric
-        )
+        shared = ("summary", "unit", "metric", "cache_answers", "reference_files")
+        fields = {name: getattr(own, name) for name in shared}
+        return Plugin(own.name, variants, workloads, parameters=[*parameters.values()], **fields)
 
     @hookimpl
     def prepare(self, workload: Workload) -> Problem:
@@ -89,7 +88,7 @@ class FunctionHooks:
         params |= {SCALAR_TYPES: types} if types else {}
         problem = Problem(arrays, max((one.size for one in arrays.values()), default=1), params)
         if count := self._benchmark.items:
-            problem = replace(problem, items=_call(count, _Values(problem)))
+            problem = replace(problem, items=_call(count, _values(problem)))
         return problem
 
     @hookimpl
@@ -100,14 +99,14 @@ class FunctionHooks:
 
         others = {"device": device, **options}
         typed = not variant.arrays  # the libraries take Python's numbers, and not NumPy's
-        values = _Values(problem, others, typed=typed)
+        values = _values(problem, others, typed=typed)
         for name in options.keys() & {*problem.params, *problem.arrays}:
             if options[name] != variant.defaults[name]:
                 raise PluginError(f"{name} is an input, so it cannot be set as an option")
         if is_setup and not callable(function := _call(function, values)):
             raise PluginError(f"{variant.name} has setup=True, and must return a function")
         bound = _bind(function, [*values], needs_all=not is_setup)
-        return lambda given: bound(_Values(given, others, typed=typed))
+        return lambda given: bound(_values(given, others, typed=typed))
 
     @hookimpl
     def run_kernel(
@@ -129,28 +128,16 @@ class FunctionHooks:
         if function := own.functions.get("verify"):
             answers = {"expected": _unnamed(expected), "actual": _unnamed(actual)}
             try:
-                return _call(function, {**_Values(problem), **answers})
+                return _call(function, {**_values(problem), **answers})
             except AssertionError as error:
                 return " ".join(str(error).split()) or "an assertion in verify failed"
         types = [array.dtype for array in problem.arrays.values()]
-        difference = verify_by_type(expected, actual, types, own.rtol, own.atol, own.equal_nan)
-        if difference and " has the type " in difference:
-            return f"{difference}; if that type is intended, have the reference return it"
-        has_defaults = (own.rtol, own.atol) == (None, None)
-        if difference and "rtol=" in difference and has_defaults and not _has_extremes(actual):
-            return f"{difference}. If that is only rounding, give the Benchmark rtol= or atol="
-        return difference
+        return verify_by_type(expected, actual, types, own.rtol, own.atol, own.equal_nan)
 
     @hookimpl
     def work(self, problem: Problem) -> Any:
         function = self._benchmark.functions.get("work")
-        return _call(function, _Values(problem)) if function else None
-
-
-def _has_extremes(answer: Answer) -> bool:
-    """Whether it has a NaN or a value near its type's limit, as poison is and rounding is not."""
-    floats = (array for array in answer.values() if is_floating(array.dtype))
-    return not all((np.abs(array) < finfo(array.dtype).max / 2).all() for array in floats)
+        return _call(function, _values(problem)) if function else None
 
 
 def _named(result: object, prefix: str, who: str) -> Mapping[str, Any]:
@@ -169,31 +156,14 @@ def _unnamed(answer: Answer) -> Any:
     return tuple(answer.values()) if "output 1" in answer else answer
 
 
-class _Values(Mapping[str, Any]):
-    """A problem's arrays and parameters, and `others`, as a function's arguments by name.
-
-    Each is read only when it is asked for, since the gate notes which ones `setup` has read.
-    """
-
-    def __init__(
-        self, problem: Problem, others: Mapping[str, Any] | None = None, *, typed: bool = True
-    ) -> None:
-        self._arrays, self._params, self._others = problem.arrays, problem.params, others or {}
-        self._types = problem.params.get(SCALAR_TYPES, {}) if typed else {}
-
-    def __getitem__(self, name: str) -> Any:
-        if name in self._arrays:
-            return self._arrays[name]
-        if name in self._types:
-            return dtype_named(self._types[name]).type(self._params[name])
-        return (self._params if name in self._params else self._others)[name]
-
-    def __iter__(self) -> Iterator[str]:
-        names = dict.fromkeys([*self._others, *self._params, *self._arrays])
-        return (name for name in names if name != SCALAR_TYPES)
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
+def _values(
+    problem: Problem, others: Mapping[str, Any] | None = None, *, typed: bool = True
+) -> dict[str, Any]:
+    """A problem's arrays and parameters, and `others`, as a function's arguments by name."""
+    values = {**(others or {}), **problem.params, **problem.arrays}
+    for name, type_name in values.pop(SCALAR_TYPES, {}).items():
+        values[name] = dtype_named(type_name).type(values[name]) if typed else values[name]
+    return values
 
 
 def _call(function: Function, values: Mapping[str, Any]) -> Any:

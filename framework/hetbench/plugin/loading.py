@@ -35,6 +35,18 @@ class HookModule:
     def file(self) -> Path:
         return Path(inspect.getfile(self.module)).resolve()
 
+    @property
+    def imports(self) -> set[str]:
+        """The modules that its global names come from."""
+        values = (
+            value
+            for value in vars(self.module).values()
+            if callable(value) or inspect.ismodule(value)
+        )
+        return {
+            str(getattr(v, "__name__" if inspect.ismodule(v) else "__module__", "")) for v in values
+        }
+
     def implements(self, hook: str) -> bool:
         return bool(getattr(self.hooks, hook).get_hookimpls())
 
@@ -81,8 +93,7 @@ def describe_exception(error: BaseException) -> str:
     # The outermost frame left is the hook. Frames in other folders are libraries that it called.
     own = [f for f in frames if Path(f.filename).parent == Path(frames[0].filename).parent]
     location = f" ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else ""
-    text = f"raised {type(error).__name__}: {error}{location}"
-    return f"{text}; a variant must not change its input" if "read-only" in text else text
+    return f"raised {type(error).__name__}: {error}{location}"
 
 
 def _benchmark_in(module: ModuleType) -> Benchmark | None:

@@ -28,15 +28,23 @@ class OldTree:
         return self.copy / real.relative_to(self.root)
 
     def enter(self) -> None:
-        """From now on, imports and relative paths that led into the working tree lead here."""
+        """Make the imports, relative paths and variables that led into the tree lead here."""
         entries = (Path(entry).resolve() for entry in sys.path)
         sys.path[:] = [str(one if one == PACKAGE.parent else self.moved(one)) for one in entries]
         if ((home := self.moved(home_folder(self.plugin_file))) / "__init__.py").exists():
             sys.path.append(str(home.parent))  # for child processes, which lack this finder
+        for name, value in os.environ.items():
+            os.environ[name] = os.pathsep.join(map(self._moved_setting, value.split(os.pathsep)))
         os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
         sys.meta_path.insert(0, self)
         (folder := self.moved(Path.cwd())).mkdir(parents=True, exist_ok=True)
         os.chdir(folder)
+
+    def _moved_setting(self, text: str) -> str:
+        """A path in an environment variable leads to the copy, if the copy has that file."""
+        is_path = os.path.isabs(text) and os.path.exists(text)  # noqa: PTH110, PTH117
+        moved = self.moved(Path(text)) if is_path else None
+        return str(moved) if moved and moved != Path(text) and moved.exists() else text
 
     def find_spec(self, name: str, *arguments: Any) -> ModuleSpec | None:
         """Redirect what an editable install's own finder finds, which ignores `sys.path`."""

@@ -1,5 +1,6 @@
 """A variant's input (`Problem`) and output (`Answer`), and their files."""
 
+import copy
 import hashlib
 import json
 import zipfile
@@ -12,12 +13,10 @@ from typing import Any, Self
 import numpy as np
 
 from hetbench.devices.base import Array
-from hetbench.support.cache import writing_entry
 from hetbench.support.dtypes import dtype_named, is_added
+from hetbench.support.files import write_whole
+from hetbench.verification.comparisons import Answer
 
-Answer = Mapping[str, Array]
-
-_SOURCES = "__sources__"  # the member of an answer file that lists its source files
 _ADDED_TYPE = "ml_dtypes."
 
 
@@ -42,6 +41,12 @@ class Problem:
         object.__setattr__(self, "arrays", MappingProxyType(views))
         object.__setattr__(self, "items", int(self.items))
 
+    def with_arrays(self, arrays: Mapping[str, Any]) -> Self:
+        """A copy with these very arrays, which may be writable or another library's."""
+        other = copy.copy(self)
+        object.__setattr__(other, "arrays", MappingProxyType(arrays))
+        return other
+
     def part_digests(self, digest: Callable[[Array], str] | None = None) -> dict[str, str]:
         """The digest, by default SHA-256, of each array and `params`. Messages quote the keys."""
         digest = digest or _array_digest
@@ -58,18 +63,16 @@ class Problem:
         (folder / "problem.json").write_text(json.dumps(head))
 
     @classmethod
-    def load(cls, folder: Path, *, mapped: bool = False) -> Self:
-        """Read what `save` wrote into memory that no other process shares, or map its files."""
+    def load(cls, folder: Path) -> Self:
+        """Read what `save` wrote into memory that no other process shares."""
         names, items, params, info = json.loads((folder / "problem.json").read_text())
         files = {name: folder / f"{number}.npy" for number, name in enumerate(names)}
-        arrays = {name: _restored(np.load(files[name], "r" if mapped else None)) for name in names}
+        arrays = {name: _restored(np.load(files[name])) for name in names}
         return cls(arrays, items, params, info)
 
 
-def save_answer(path: Path, answer: Answer, sources: Mapping[Path, str]) -> None:
-    """Write an `.npz` file, with the fingerprints of the source files that computed the answer."""
-    with writing_entry(path) as stream, zipfile.ZipFile(stream, "w") as archive:
-        archive.writestr(_SOURCES, json.dumps({str(file): sources[file] for file in sources}))
+def save_answer(path: Path, answer: Answer) -> None:
+    with write_whole(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         for name, array in answer.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, _storable(array), allow_pickle=False)
@@ -77,16 +80,10 @@ def save_answer(path: Path, answer: Answer, sources: Mapping[Path, str]) -> None
 
 def load_answer(path: Path) -> Answer:
     with np.load(path) as archive:
-        answer = {name: _restored(archive[name]) for name in archive.files if name != _SOURCES}
+        answer = {name: _restored(archive[name]) for name in archive.files}
     for array in answer.values():
         array.flags.writeable = False
     return answer
-
-
-def answer_sources(path: Path) -> dict[Path, str]:
-    """The fingerprints that `save_answer` stored."""
-    with zipfile.ZipFile(path) as archive:
-        return {Path(file): digest for file, digest in json.loads(archive.read(_SOURCES)).items()}
 
 
 def _storable(array: Array) -> Array:

@@ -1,18 +1,33 @@
 """Finds plugins, by entry point or by path, and merges in their extensions' variants."""
 
 import dataclasses
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 from hetbench.hookspecs import ENTRY_POINT_GROUP
+from hetbench.plugin.benchmark import Benchmark, Implementation
 from hetbench.plugin.declarations import Extension, Plugin, Variant
+from hetbench.plugin.function_hooks import FunctionHooks
 from hetbench.plugin.loading import HookModule, load_origin
-from hetbench.plugin.sources import Source
+from hetbench.plugin.pickling import as_plugin
+from hetbench.plugin.sources import Source, is_installed
 from hetbench.support.errors import InputError, PluginError, unknown
 from hetbench.support.system import refuse_windows
+
+
+class Code(NamedTuple):
+    """Where a worker process finds a variant. An origin is a module's name or a `.py` file."""
+
+    plugin_origin: str
+    variant_origin: str  # which differs from the plugin's if an extension added the variant
+    variant_file: Path
+    variant: str
+    arrays: str | None  # the library whose arrays the variant takes
+    imports: tuple[str, ...] = ()  # the modules that these import at their top
 
 
 @dataclass(frozen=True)
@@ -41,17 +56,23 @@ class LoadedPlugin:
         """The module whose `setup` and `run_kernel` serve a variant."""
         return self.added.get(variant.name, self.owner)
 
-    def job_fields(self, variant: Variant) -> dict[str, Any]:
-        """The fields of a `Job` from which a worker process finds a variant."""
+    def code(self, variant: Variant) -> Code:
         provider = self.provider(variant)
-        return {
-            "plugin_origin": self.owner.origin,
-            "plugin_file": self.owner.file,
-            "variant_origin": provider.origin,
-            "variant_file": provider.file,
-            "variant": variant.name,
-            "arrays": variant.arrays,
-        }
+        imports = tuple(sorted({*self.owner.imports, *provider.imports}))
+        origins = (self.owner.origin, provider.origin)
+        return Code(*origins, provider.file, variant.name, variant.arrays, imports)
+
+    def with_function(self, new: Implementation) -> tuple[Variant, Code]:
+        """A function of this process as a variant. It is pickled now, with what it refers to."""
+        single = Benchmark(self.description.name, parameters=self.description.parameters)
+        single.inputs(dict)  # neither is ever called, since the plugin's own hooks serve
+        single.reference(dict)
+        single.implementations[new.variant.name] = new
+        home = sys.modules.get(getattr(new.function, "__module__", ""))
+        is_library = is_installed(Path(getattr(home, "__file__", None) or ""))
+        single.module = home.__name__ if home and not is_library else ""
+        variant, file = FunctionHooks(single).describe().variants[-1], as_plugin(single)
+        return variant, Code(self.owner.origin, file, Path(file), variant.name, variant.arrays)
 
     def sources(self, variants: Sequence[Variant]) -> list[Source]:
         """The plugin's source, then that of each extension that provides one of the variants."""

@@ -4,13 +4,15 @@ They key the caches of compiled code and of reference answers, and they show whe
 worker or a resumed run has the same code.
 """
 
+import contextlib
 import functools
 import hashlib
 import importlib.util
+import itertools
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -24,9 +26,7 @@ PACKAGE = Path(__file__).resolve().parent.parent
 # The parts of hetbench that run inside a plugin's own code.
 LIBRARY = (PACKAGE / "jit.py", PACKAGE / "lanes.py", PACKAGE / "sequences.py")
 KERNEL_SUFFIXES = (".c", ".cc", ".cl", ".cpp", ".cu", ".cuh", ".cxx", ".h", ".hpp", ".inc", ".ptx")
-VARIABLES = Path("$environment")  # among an answer's sources, the folder of environment variables
-IN_DOUBT = {Path("$unknown"): "unknown"}  # the sources of an answer that must not be used again
-MAX_HASHED_BYTES = 64 << 20  # a larger source is known by its size and its times
+MAX_SEARCHED_FOLDERS = 300  # a lone file may lie in a home folder
 _SYSTEM = [Path(root, lib) for root in ("/", "/usr", sys.base_prefix) for lib in ("lib", "lib64")]
 _WORD = re.compile(rb"[\w-]+")
 INSTALL_FOLDERS = {"site-packages", "dist-packages"}
@@ -63,35 +63,42 @@ def is_installed(path: Path) -> bool:
     return bool(INSTALL_FOLDERS.intersection(path.parts)) or any(map(path.is_relative_to, _SYSTEM))
 
 
-def fingerprints_around(module_file: Path) -> dict[Path, str]:
-    """The fingerprint of each of the module's `python_files`."""
-    return {file: fingerprint([file]) for file in python_files(module_file)}
+def versions_of(paths: Iterable[Path]) -> dict[str, str]:
+    """For each file or installed package, text that changes with it."""
+    return {str(path): _version(path) for path in paths}
 
 
-def version_of(path: Path, *, by_content: bool) -> str:
-    """Text that changes with a file, with a folder's names, or with one of `VARIABLES`."""
-    if path.parent == VARIABLES:
-        return hashlib.sha256(ascii(os.environ.get(path.name)).encode()).hexdigest()
-    if path.is_dir():
-        names = sorted(one.name for one in path.iterdir() if one.name != "__pycache__")
-        return hashlib.sha256(ascii(names).encode()).hexdigest()
-    if not path.exists():
-        return presence_of(path)
-    if not (by_content and path.stat().st_size <= MAX_HASHED_BYTES):
-        status = path.stat()
-        return f"{status.st_size} bytes at {status.st_mtime_ns} and {status.st_ctime_ns}"
-    return fingerprint([path])
+def changed_files(versions: Mapping[str, str]) -> list[str]:
+    """Those of `versions_of` that differ now. One that is gone may be a compiler's own product."""
+    present = (name for name in versions if os.path.exists(name))  # noqa: PTH110
+    return [name for name in present if _version(Path(name)) != versions[name]]
 
 
-def presence_of(path: Path) -> str:
-    return "present" if path.exists() else "absent"
+def _version(path: Path) -> str:
+    try:
+        if path.is_dir():
+            return _package_version(path, path.stat().st_ctime_ns)
+        return fingerprint([path])[:16]
+    except OSError:
+        return "unreadable"
 
 
-def is_unchanged(path: Path, version: str) -> bool:
-    """Whether the path still has the `version` that `version_of` or `presence_of` gave."""
-    if version in ("present", "absent"):
-        return presence_of(path) == version
-    return version_of(path, by_content=version.isalnum()) == version
+@functools.cache
+def _package_version(folder: Path, _installed_at: int) -> str:
+    sizes = [file.stat().st_size for file in sorted(folder.rglob("*.so"))]
+    code = fingerprint(sorted(folder.rglob("*.py")))
+    return hashlib.sha256(f"{sizes}{code}".encode()).hexdigest()[:16]
+
+
+def code_below(module_file: Path, suffixes: Collection[str]) -> list[Path]:
+    """The files in and below a module's folder, the nearest first, as far as is quick to read."""
+    folders, files = [home_folder(module_file)], []
+    for folder in itertools.islice(folders, MAX_SEARCHED_FOLDERS):
+        with contextlib.suppress(OSError):
+            paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
+            files += [path for path in paths if path.suffix in suffixes and path.is_file()]
+            folders += [path for path in paths if path.is_dir() and not is_installed(path)]
+    return files
 
 
 def numba_cache_folder(module_file: Path) -> Path:

@@ -7,7 +7,8 @@ from typing import Any
 from hetbench.devices.base import Device
 from hetbench.hookspecs import hookimpl
 from hetbench.plugin.declarations import Variant
-from hetbench.plugin.problem import Answer, Problem
+from hetbench.plugin.problem import Problem
+from hetbench.verification.comparisons import Answer
 
 Kernel = Callable[[Problem, Any], Answer]  # the second argument is the variant's device
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from hetbench.results.run import Run
+from hetbench.results.run import Results
 
 
-def save_report(runs: Mapping[str, Run], path: str | Path) -> None:
+def save_report(runs: Mapping[str, Results], path: str | Path) -> None:
     """Write runs, each under its label, as one self-contained HTML page."""
     from hetbench.report.page import write_page  # matplotlib is slow to load
 

@@ -65,7 +65,7 @@ def _lines(changes: Sequence[Change], names: Sequence[tuple[str, str]]) -> Itera
     for change, name in zip(changes, names, strict=True):
         moved = change.moved
         unjudged = TimeChange("total", change.verdict, 0.0, None)
-        for metric, verdict, ratio, interval in change.times or [unjudged]:
+        for metric, verdict, ratio, interval, _ in change.times or [unjudged]:
             seconds = [getattr(row, metric, None) for row in (change.old, change.new)]
             is_deciding = verdict == change.verdict
             yield [

@@ -1,31 +1,37 @@
 """Names a row's workload and place by what tells it from the other rows."""
 
-from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
+from hetbench.results.grouping import grouped
 from hetbench.results.row import Row
 
 
 class Labels:
-    """`Row.workload_label` and `Row.place_label` among these rows, without a pass over them all.
-
-    A label depends only on what differs, so one row stands for all that differ in the same way.
-    """
-
     def __init__(self, rows: Iterable[Row]) -> None:
-        # For each workload: its first row under None, and one that differs from it in each key.
-        self._workloads: dict[tuple[str, str], dict[str | None, Row]] = defaultdict(dict)
-        self._two_hosts: dict[str, Row] = {}
-        for row in rows:
-            examples = self._workloads[row.plugin, row.workload]
-            first = examples.setdefault(None, row)
-            for key in (*row.keys_differing([first]), *first.keys_differing([row])):
-                examples[key] = row
-            if row.device and row.host is not None and len(self._two_hosts) < 2:
-                self._two_hosts[row.host] = row
+        workloads = grouped(rows := list(rows), lambda row: (row.plugin, row.workload))
+        self._differing = {key: differing_settings(own) for key, own in workloads.items()}
+        self._has_several_hosts = len({row.host for row in rows if row.device and row.host}) > 1
 
     def workload(self, row: Row) -> str:
-        return row.workload_label(list(self._workloads[row.plugin, row.workload].values()))
+        """The workload's name, with the parameters that differ among the rows of that name."""
+        differing = self._differing[row.plugin, row.workload]
+        shown = (f"{key}={value}" for key, value in settings_of(row).items() if key in differing)
+        return " ".join([row.workload, *shown])
 
     def place(self, row: Row) -> str | None:
-        return row.place_label(list(self._two_hosts.values()))
+        """The device's label, with its host if the rows come from several."""
+        if row.host and row.device and self._has_several_hosts:
+            return f"{row.host}/{row.device_label}"
+        return row.device_label
+
+
+def settings_of(row: Row) -> dict[str, Any]:
+    return {**row.params, "seed": row.seed}
+
+
+def differing_settings(rows: Iterable[Row]) -> list[str]:
+    """The parameters, and "seed", that are not the same in all the rows."""
+    first, *others = map(settings_of, rows)
+    keys = dict.fromkeys(key for settings in (first, *others) for key in settings)
+    return [key for key in keys if any(other.get(key) != first.get(key) for other in others)]

@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import jinja2
 import matplotlib as mpl
 from markupsafe import Markup
 from matplotlib.figure import Figure
+from msgspec import structs
 
 from hetbench.plugin.declarations import Metric
 from hetbench.report import charts, units
@@ -20,14 +21,14 @@ from hetbench.report.sections import Grid, sections_of
 from hetbench.report.summary import Named, size_sweeps, summary_sentences, summary_table
 from hetbench.results.grouping import grouped
 from hetbench.results.row import Row
-from hetbench.results.run import Run
+from hetbench.results.run import Results
 from hetbench.support.files import write_whole
 
 
 class _Hardware:
     """Names the hardware of a row, with as much as tells it from the rest in these runs."""
 
-    def __init__(self, runs: Mapping[str, Run]) -> None:
+    def __init__(self, runs: Mapping[str, Results]) -> None:
         rows = [row for run in runs.values() for row in run.results]
         self._has_several_runs = len(runs) > 1
         self._has_several_hosts = len({row.host for row in rows}) > 1
@@ -46,7 +47,7 @@ class _Hardware:
         return f"{row.device_name}{identity}{host}"
 
 
-def write_page(runs: Mapping[str, Run], path: str | Path) -> None:
+def write_page(runs: Mapping[str, Results], path: str | Path) -> None:
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     runs = _with_one_metric_per_plugin(_encodable(dict(runs)))
     rows = [row for run in runs.values() for row in run.results]
@@ -59,7 +60,7 @@ def write_page(runs: Mapping[str, Run], path: str | Path) -> None:
             runs=runs,
             sections={label: list(sections_of(run)) for label, run in runs.items()},
             labels={label: Labels(run.results) for label, run in runs.items()},
-            verified=len(verified),
+            verified=sum(row.status == "verified" for _, row in named),
             bad=sum(row.status in ("wrong", "failed") for row in rows),
             skipped=sum(row.status == "skipped" for row in rows),
             summaries=[
@@ -87,27 +88,32 @@ def _encodable(value: Any) -> Any:
             return {_encodable(key): _encodable(one) for key, one in value.items()}
         case list() | tuple():
             return list(map(_encodable, value))
-        case Run() | Row():
-            names = {field.name for field in fields(value)} - {"samples", "changes"}
-            return replace(value, **{name: _encodable(getattr(value, name)) for name in names})
+        case Row():
+            fields = {**structs.asdict(value), "samples": None, "progress": None}
+            return Row(**{**_encodable(fields), "samples": value.samples})
+        case Results():
+            return Results(
+                _encodable(value.results), _encodable(value.environment), value.interrupted
+            )
     return value
 
 
-def _with_one_metric_per_plugin(runs: Mapping[str, Run]) -> dict[str, Run]:
+def _with_one_metric_per_plugin(runs: Mapping[str, Results]) -> dict[str, Results]:
     """The runs, with each plugin's rows in the metric of its first row, to be comparable."""
     metrics: dict[str, Metric] = {}
     return {
         label: replace(
             run,
             results=[
-                replace(r, metric=metrics.setdefault(r.plugin, r.metric)) for r in run.results
+                structs.replace(r, metric=metrics.setdefault(r.plugin, r.metric))
+                for r in run.results
             ],
         )
         for label, run in runs.items()
     }
 
 
-def _named(runs: Mapping[str, Run], hardware: _Hardware) -> Named:
+def _named(runs: Mapping[str, Results], hardware: _Hardware) -> Named:
     """The rows with their series' names, which name the run only if they must."""
     labelled = [(label, row) for label, run in runs.items() for row in run.results if row.device]
     names = [f"{row.variant_label} on {hardware.name(row)}" for _, row in labelled]
@@ -145,7 +151,7 @@ def _title(row: Row, labels: Labels) -> str:
     return f"{row.plugin} {labels.workload(row)}"
 
 
-def _side_by_side(runs: Mapping[str, Run], labels: Labels, hardware: _Hardware) -> Grid | None:
+def _side_by_side(runs: Mapping[str, Results], labels: Labels, hardware: _Hardware) -> Grid | None:
     """A table of times with a column per GPU. Of two runs on one GPU, the later is shown."""
     gpus: dict[str, dict[tuple[str, str], str]] = {}
     hosts = {_host(row, run) for run in runs.values() for row in run.results}
@@ -161,7 +167,7 @@ def _side_by_side(runs: Mapping[str, Run], labels: Labels, hardware: _Hardware) 
     return Grid(["workload", "variant"], list(gpus), lines) if len(gpus) > 1 else None
 
 
-def _host(row: Row, run: Run) -> str:
+def _host(row: Row, run: Results) -> str:
     return row.host or str(run.environment.get("host"))
 
 

@@ -9,7 +9,7 @@ from hetbench.report import units
 from hetbench.report.labels import Labels
 from hetbench.results.grouping import grouped, input_key
 from hetbench.results.row import Row
-from hetbench.results.run import Run
+from hetbench.results.run import Results
 from hetbench.results.sweeps import Sweep, sweeps_among
 
 SPLIT = ("upload", "kernel", "download", "init", "compile")
@@ -33,7 +33,7 @@ class Section(NamedTuple):
     rows: Sequence[Row]
 
 
-def sections_of(run: Run) -> Iterator[Section]:
+def sections_of(run: Results) -> Iterator[Section]:
     labels = Labels(run.results)
     for rows in grouped(run.results, input_key).values():
         first = rows[0]
@@ -58,7 +58,7 @@ def sections_of(run: Run) -> Iterator[Section]:
         yield Section(f"{first.plugin} {first.workload}", lines, grids, notes, rows)
 
 
-def _verdicts(run: Run, labels: Labels, rows: Sequence[Row]) -> Grid:
+def _verdicts(run: Results, labels: Labels, rows: Sequence[Row]) -> Grid:
     def cells(row: Row) -> list[str]:
         speedups = [
             units.factor(run.speedup(row, baseline))
@@ -67,16 +67,21 @@ def _verdicts(run: Run, labels: Labels, rows: Sequence[Row]) -> Grid:
             for baseline in (run.reference(row), run.best_cpu(row))
         ]
         times = [_time(row.total, row.interval), _time(row.kernel, row.kernel_interval)]
-        errors = [units.error(row.largest_error), units.small_share(row.tolerance_share)]
-        return [*times, units.count(row.throughput), *speedups, *errors[: len(accuracy)]]
+        return [*times, units.count(row.throughput), *speedups]
 
-    accuracy = ["max error", "of tolerance"] * any(row.largest_error is not None for row in rows)
-    return Grid(
-        ["variant", "device", "verdict"],
-        ["total", "kernel", f"{rows[0].unit}/s", "vs ref", "vs best CPU", *accuracy],
-        [[*_names(row, labels), row.status, *(cells(row) if row.seconds else ())] for row in rows],
-        f"{rows[0].unit}/s and speed-ups are of {rows[0].metric}; ± is the 95% interval",
-    )
+    verified, unit = [row for row in rows if row.status == "verified"], rows[0].unit
+    headings, caption = [], ""
+    lines = {id(row): [*_names(row, labels), row.status] for row in rows}
+    if any(row.seconds for row in rows):
+        headings += ["total", "kernel", f"{unit}/s", "vs ref", "vs best CPU"]
+        caption = f"{unit}/s and speed-ups are of {rows[0].metric}; ± is the 95% interval"
+        for row in verified:
+            lines[id(row)] += cells(row)
+    if any(row.largest_error is not None for row in verified):
+        headings += ["max error", "of tolerance"]
+        for row in verified:
+            lines[id(row)] += units.error(row.largest_error), units.small_share(row.tolerance_share)
+    return Grid(["variant", "device", "verdict"], headings, list(lines.values()), caption)
 
 
 def _time(seconds: float | None, interval: tuple[float, float] | None) -> str:
@@ -141,7 +146,7 @@ def _work_notes(labels: Labels, rows: Sequence[Row]) -> Iterator[str]:
         )
 
 
-def _other_host_notes(run: Run, labels: Labels, rows: Sequence[Row]) -> list[str]:
+def _other_host_notes(run: Results, labels: Labels, rows: Sequence[Row]) -> list[str]:
     notes = (
         f"{OTHER_HOST} {column} on {row.host} is over another host's row: "
         f"{baseline.variant_label} on {labels.place(baseline)}"

@@ -13,7 +13,7 @@ from hetbench.report.labels import Labels
 from hetbench.report.summary import summary_sentences, summary_table
 from hetbench.results.grouping import grouped
 from hetbench.results.row import Row
-from hetbench.results.run import Run
+from hetbench.results.run import Results
 
 PIPED_WIDTH = 100
 VERDICT_STYLES = {"verified": "green", "wrong": "bold red", "failed": "bold red", "skipped": "dim"}
@@ -52,7 +52,7 @@ def print_table(console: Console, table: Table) -> None:
     console.print(table, crop=console.is_terminal)
 
 
-def print_run(console: Console, run: Run) -> None:
+def print_run(console: Console, run: Results) -> None:
     """Print each workload's verdicts, speed-ups and phases; and after several, a summary."""
     for section in (shown := list(sections.sections_of(run))):
         console.print(section.title, style="bold", end="  ")
@@ -71,7 +71,7 @@ def print_run(console: Console, run: Run) -> None:
         console.print(*summary_sentences(rows), sep="\n")
 
 
-def summary_rows(run: Run) -> list[tuple[str, Row]]:
+def summary_rows(run: Results) -> list[tuple[str, Row]]:
     devices = {
         variant: {row.device_class or row.device for row in rows}
         for variant, rows in grouped(run.results, lambda row: row.variant).items()

@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import median
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from hetbench.plugin.declarations import Metric
-from hetbench.results.pairing import pair_rows
-from hetbench.results.row import HELD_EVENTS, Row, parse_metric
-from hetbench.results.statistics import Interval, Processes, median_of_medians, ratio_interval
+from hetbench.results.failures import Kind
+from hetbench.results.row import HELD_EVENTS, Row
+from hetbench.results.statistics import (
+    Interval,
+    Processes,
+    Ratios,
+    independent_ratios,
+    median_of_medians,
+)
 from hetbench.support.errors import InputError
-
-if TYPE_CHECKING:
-    from hetbench.results.run import Run
 
 DEFAULT_THRESHOLD = 0.05
 # A diff has many rows and can fail a build, so its intervals are wider than the tables' 95%.
@@ -29,8 +33,8 @@ Verdict = Literal[
 ]
 # A row's verdict is the first of these that one of its times has.
 PRECEDENCE: tuple[Verdict, ...] = ("slower", "faster", "inconclusive", "same")
-# Takes the new samples and the old, and gives their ratio with its interval.
-Estimator = Callable[[Processes, Processes], tuple[float, Interval | None]]
+Estimator = Callable[[Processes, Processes], Ratios]  # takes the new samples, and the old
+INDEPENDENT: Estimator = partial(independent_ratios, confidence=CONFIDENCE)
 
 
 class TimeChange(NamedTuple):
@@ -40,20 +44,20 @@ class TimeChange(NamedTuple):
     verdict: Verdict
     ratio: float
     interval: Interval | None
+    is_of_means: bool = False  # and not of typical calls
 
 
 @dataclass(frozen=True)
 class Change:
-    """How a row differs between two runs. `ratio` is new `total` over old: above 1 is slower."""
+    """How a row differs between two runs."""
 
     old: Row | None
     new: Row | None
     verdict: Verdict
-    ratio: float | None = None
-    interval: Interval | None = None
     moved: str | None = None  # the phase that changed most
     note: str | None = None
     times: Sequence[TimeChange] = ()  # those that were judged
+    is_excused: bool = False  # it has no times, and `--strict` allows that
 
     @property
     def row(self) -> Row:
@@ -69,10 +73,6 @@ class Change:
     def is_undecided(self) -> bool:
         """Whether any of its times is inconclusive."""
         return any(time.verdict == "inconclusive" for time in self.times)
-
-
-def _independent(new: Processes, old: Processes) -> tuple[float, Interval | None]:
-    return median_of_medians(new) / median_of_medians(old), ratio_interval(new, old, CONFIDENCE)
 
 
 def _advise_more_processes(old: Row, new: Row) -> str:
@@ -93,26 +93,39 @@ class Judge:
 
     threshold: float = DEFAULT_THRESHOLD
     metric: Metric | None = None
-    estimate: Estimator = _independent
+    estimate: Estimator = INDEPENDENT
     advise: Callable[[Row, Row], str] = _advise_more_processes  # after an inconclusive time
 
     def __post_init__(self) -> None:
         if not 0 <= self.threshold < float("inf"):
             raise InputError(f"threshold must be 0 or more, not {self.threshold:.0%}")
 
-    def change(self, old: Row | None, new: Row | None, why_alone: str | None = None) -> Change:
+    def change(
+        self,
+        old: Row | None,
+        new: Row | None,
+        why_alone: str | None = None,
+        *,
+        is_new: bool = False,
+    ) -> Change:
+        """`is_new` says that the old side has no such variant."""
         note = f"{new.status}: {new.reason}" if new and new.reason else None
-        if new and (new.status in ("wrong", "failed") or (old and old.total and not new.total)):
+        is_excluded = bool(new and new.failure == Kind.EXCLUDED)
+        was_verified = bool(old and old.status == "verified")
+        if new and (
+            new.status in ("wrong", "failed") or (was_verified and new.status == "skipped")
+        ):
             return Change(old, new, "broken", note=note)
         if not (old and new):
             note = "; ".join(filter(None, (why_alone, note))) or None
-            return Change(old, new, "unpaired", note=note)
-        if not new.total:
-            return Change(old, new, "unverified", note=note)
-        if not old.total:
-            return Change(
-                old, new, "mended", note=f"not compared; it was {old.status}: {old.reason}"
-            )
+            return Change(old, new, "unpaired", note=note, is_excused=is_new or is_excluded)
+        if new.status != "verified":
+            return Change(old, new, "unverified", note=note, is_excused=is_excluded)
+        if not was_verified:
+            note = f"not compared; it was {old.status}: {old.reason}"
+            return Change(old, new, "mended", note=note, is_excused=old.status == "wrong")
+        if not (old.total and new.total):
+            return Change(old, new, "inconclusive", note="not compared, as it was only verified")
         return self._compare(old, new)
 
     def _compare(self, old: Row, new: Row) -> Change:
@@ -127,36 +140,41 @@ class Judge:
         measured = [time for time in times if time.metric == "kernel" or time is total]
         if verdict != "slower" and any(time.verdict == "inconclusive" for time in measured):
             notes.insert(0, self.advise(old, new))
+        notes += [f"{time.metric} is judged by its mean" for time in times if time.is_of_means]
         limit = 1 + self.threshold
         past = [time for time in times if not 1 / limit <= time.ratio <= limit]
         deciding = next((time for time in past if time.verdict == verdict), None)
         moved = _moved(old, new, (deciding or past[0]).metric) if past else None
         note = "; ".join(notes) or None
-        return Change(old, new, verdict, total.ratio, total.interval, moved, note, times)
+        return Change(old, new, verdict, moved, note, times)
 
     def _judge(self, metric: Metric, old: Row, new: Row) -> TimeChange:
         assert old.samples and new.samples
         before, after = old.samples[metric], new.samples[metric]
-        (ratio, interval), limit = self.estimate(after, before), 1 + self.threshold
-        verdict: Verdict = "inconclusive"
-        if ratio > limit and ((interval and interval[0] > 1) or _is_far_above(after, before)):
-            verdict = "slower"
-        elif ratio < 1 / limit and ((interval and interval[1] < 1) or _is_far_above(before, after)):
-            verdict = "faster"
-        elif interval and 1 / limit <= interval[0] and interval[1] <= limit:
-            verdict = "same"
-        return TimeChange(metric, verdict, ratio, interval)
+        ratios = self.estimate(after, before)
+        typical = TimeChange(metric, self._verdict(*ratios.typical), *ratios.typical)
+        mean = TimeChange(metric, self._verdict(*ratios.mean), *ratios.mean, is_of_means=True)
+        if typical.ratio > 1 + self.threshold and _is_far_above(after, before):
+            typical = typical._replace(verdict="slower")
+        elif typical.ratio < 1 / (1 + self.threshold) and _is_far_above(before, after):
+            typical = typical._replace(verdict="faster")
+        # The typical call varies least, so it speaks unless the mean overrules it.
+        is_overruled = {
+            "slower": False,
+            "inconclusive": mean.verdict == "slower",
+            "faster": mean.ratio >= 1,
+            "same": mean.verdict != "same",
+        }
+        return mean if is_overruled[typical.verdict] else typical
 
-
-def diff_runs(
-    old: "Run", new: "Run", threshold: float = DEFAULT_THRESHOLD, metric: str | None = None
-) -> list[Change]:
-    """A change for each row of either run. `threshold` is the share by which a time must move.
-
-    With a `metric`, only that time is judged.
-    """
-    judge = Judge(threshold, None if metric is None else parse_metric(metric))
-    return [judge.change(*pair) for pair in pair_rows(old.results, new.results)]
+    def _verdict(self, ratio: float, interval: Interval | None) -> Verdict:
+        limit = 1 + self.threshold
+        if interval and ratio > limit and interval[0] > 1:
+            return "slower"
+        if interval and ratio < 1 / limit and interval[1] < 1:
+            return "faster"
+        is_within = interval and 1 / limit <= interval[0] and interval[1] <= limit
+        return "same" if is_within else "inconclusive"
 
 
 def _is_far_above(slow: Processes, fast: Processes) -> bool:

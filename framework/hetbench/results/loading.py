@@ -1,4 +1,4 @@
-"""Reads and validates a result file."""
+"""Reads and validates a result file. msgspec checks each field's type and range."""
 
 import dataclasses
 import json
@@ -6,34 +6,88 @@ import math
 import re
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Required, TypedDict, TypeVar
 
-from hetbench.results.row import PHASES, SAMPLED, Row
-from hetbench.results.run import FORMAT, Run
-from hetbench.results.statistics import median_of_medians, time_interval
+import msgspec
+
+from hetbench.devices.info import DeviceInfo
+from hetbench.results.row import SAMPLED, Amount, Count, Row, Time
+from hetbench.results.run import FORMAT
+from hetbench.results.statistics import median_of_medians
 from hetbench.support.errors import InputError, InputWarning
 
-_ROW_FIELDS = {field.name for field in dataclasses.fields(Row)}
-_TUPLES = ("interval", "kernel_interval", "warnings", "options_given", "sanitizers", "unchecked")
+_Value = TypeVar("_Value")
+_NOT_EMPTY = msgspec.Meta(min_length=1)
+_Total = Annotated[float, msgspec.Meta(ge=1e-15, le=1e12)]
+_Bound = Annotated[float, msgspec.Meta(ge=0, le=1e200)]
+_Times = Annotated[list[Annotated[list[Time], _NOT_EMPTY]], _NOT_EMPTY]
 
 
-def load_run(path: str | Path) -> Run:
-    """The run in a result file, or `InputError`. Fields that this version lacks are ignored."""
-    from hetbench.results import schema  # so that a worker process need not load msgspec
+class _Seconds(TypedDict):
+    init: Time | None
+    compile: Time | None
+    upload: Time | None
+    kernel: Time | None
+    download: Time | None
+    total: _Total
 
-    content, rows = _read(path), []
-    for number, fields in enumerate(content["results"], 1):
-        place = f"{path}: result {number}"
-        is_verified = isinstance(fields, dict) and fields.get("status") == "verified"
-        _check(place, fields, schema.VerifiedRow if is_verified else schema.AnyRow)
-        _require_finite(place, {name: fields.get(name) for name in ("params", "options")})
-        rows.append(row := _row(fields))
-        _check_agreement(place, row)
+
+class _Samples(TypedDict, total=False):
+    upload: _Times
+    kernel: _Times
+    download: _Times
+    total: Required[Annotated[list[Annotated[list[_Total], _NOT_EMPTY]], _NOT_EMPTY]]
+
+
+class _Timing(msgspec.Struct):
+    """What a timed row must have, and the stored properties."""
+
+    seconds: _Seconds
+    samples: _Samples
+    interval: tuple[_Bound, _Bound] | None = None
+    kernel_interval: tuple[_Bound, _Bound] | None = None
+    ceiling: str | None = None
+    work: Amount | None = None
+    ceiling_rate: Amount | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Device(DeviceInfo):
+    memory_bytes: Count
+
+
+class _Host(TypedDict, total=False):
+    host: Required[str]
+    devices: Required[list[_Device]]
+    platform: str
+    versions: dict[str, str]
+
+
+class _Environment(TypedDict, total=False):
+    host: str
+    devices: list[_Device]
+    platform: str
+    versions: dict[str, str]
+    hosts: list[_Host]
+    files: dict[str, str]
+    named: list[str]
+    required: list[str]
+    refused: list[str]
+    resumed: list[str]
+
+
+class _Head(msgspec.Struct):
+    interrupted: bool = False
+
+
+def read_results(path: str | Path) -> tuple[list[Row], dict[str, Any], bool]:
+    """The rows, the environment and `interrupted`. Fields that this version lacks are ignored."""
+    content = _read(path)
+    rows = [_row(f"{path}: result {n}", fields) for n, fields in enumerate(content["results"], 1)]
     environment = content.get("environment") or {}
-    _check(f"{path}: the environment", environment, schema.Environment)
+    _convert(f"{path}: the environment", environment, _Environment)
     _require_finite(f"{path}: the environment", environment)
-    _check(f"{path}:", content, schema.Head)
-    return Run(rows, environment, bool(content.get("interrupted")))
+    return rows, environment, _convert(f"{path}:", content, _Head).interrupted
 
 
 def _read(path: str | Path) -> dict[str, Any]:
@@ -57,14 +111,30 @@ def _read(path: str | Path) -> dict[str, Any]:
     return dict(content)
 
 
-def _check(place: str, value: object, kind: type) -> None:
-    import msgspec
+def _row(place: str, fields: Any) -> Row:
+    timed: dict[str, Any] = {"seconds": None, "samples": None}
+    is_verified = isinstance(fields, dict) and fields.get("status") == "verified"
+    # A row of `--verify-only` has `inputs`, and no times.
+    if is_verified and (fields.keys() & timed.keys() or not fields.get("inputs")):
+        timing = _convert(place, fields, _Timing)
+        timed = {"seconds": timing.seconds, "samples": timing.samples}
+        if timing.ceiling and timing.work is not None and not fields.get("work_amounts"):
+            rates = {timing.ceiling: timing.ceiling_rate} if timing.ceiling_rate else {}
+            timed |= {"work_amounts": {timing.ceiling: timing.work}, "ceiling_rates": rates}
+    row = _convert(place, fields | timed if isinstance(fields, dict) else fields, Row)
+    _require_finite(place, {"params": row.params, "options": row.options, "progress": row.progress})
+    _check_agreement(place, row)
+    if row.device and not row.device_kind:
+        return msgspec.structs.replace(row, device_kind="cpu" if row.device == "cpu" else "gpu")
+    return row
 
+
+def _convert(place: str, value: object, kind: type[_Value]) -> _Value:
     try:
-        msgspec.convert(value, kind)
+        return msgspec.convert(value, kind)
     except UnicodeError:  # msgspec cannot quote or compare a file's name that is not UTF-8
         text = json.dumps(value, ensure_ascii=False).encode(errors="replace")
-        _check(place, json.loads(text), kind)
+        return _convert(place, json.loads(text), kind)
     except msgspec.ValidationError as error:
         field = re.search(r"`\$\.(\w+)", str(error)) or re.search(r"field `(\w+)", str(error))
         fault = f"has no valid {field[1]!r}" if field else "is not valid"
@@ -78,20 +148,6 @@ def _require_finite(place: str, fields: dict[str, Any]) -> None:
             json.dumps(value, allow_nan=False)
         except ValueError as error:
             raise InputError(f"{place} has no valid {name!r}: {error}") from None
-
-
-def _row(fields: dict[str, Any]) -> Row:
-    known = {name: value for name, value in fields.items() if name in _ROW_FIELDS}
-    if known.get("device"):
-        known.setdefault("device_kind", "cpu" if known["device"] == "cpu" else "gpu")
-    known |= {name: tuple(known[name]) for name in _TUPLES if known.get(name) is not None}
-    if known["status"] != "verified":
-        return dataclasses.replace(Row(**known), seconds=None, samples=None)
-    known["seconds"] = {phase: known["seconds"][phase] for phase in PHASES}
-    known["samples"] = {phase: own for phase, own in known["samples"].items() if phase in SAMPLED}
-    if "kernel_interval" not in known and "kernel" in known["samples"]:
-        known["kernel_interval"] = time_interval(known["samples"]["kernel"])
-    return Row(**known)
 
 
 def _check_agreement(place: str, row: Row) -> None:

@@ -5,8 +5,10 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+from hetbench.results.diff import DEFAULT_THRESHOLD, Change, Judge
 from hetbench.results.grouping import grouped, hashable
-from hetbench.results.row import Row
+from hetbench.results.row import Row, parse_metric
+from hetbench.results.run import Results
 
 # Among rows that may pair, those that agree in the earlier of these fields pair first.
 PREFERENCES = (
@@ -24,7 +26,24 @@ class Pair(NamedTuple):
     why_alone: str | None = None
 
 
-def pair_rows(old: Sequence[Row], new: Sequence[Row]) -> list[Pair]:
+def diff_runs(
+    old: Results, new: Results, threshold: float = DEFAULT_THRESHOLD, metric: str | None = None
+) -> list[Change]:
+    """A change for each row of either run. `threshold` is the share by which a time must move.
+
+    With a `metric`, only that time is judged.
+    """
+    judge = Judge(threshold, None if metric is None else parse_metric(metric))
+    known = {(row.plugin, row.variant) for row in old.results}
+    return [
+        judge.change(
+            *pair, is_new=bool(pair.new and (pair.new.plugin, pair.new.variant) not in known)
+        )
+        for pair in _pair_rows(old.results, new.results)
+    ]
+
+
+def _pair_rows(old: Sequence[Row], new: Sequence[Row]) -> list[Pair]:
     """A pair for each new row, and then one for each old row that is left."""
     matching = _Matching()
     for olds, news in _join(list(enumerate(old)), list(enumerate(new)), _input):

@@ -1,19 +1,31 @@
 """The result of one variant on one device with one workload."""
 
-import dataclasses
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, cast, get_args
+from functools import cached_property
+from typing import Annotated, Any, Literal, cast, get_args
+
+import msgspec
+import numpy as np
 
 from hetbench.devices.info import device_label
 from hetbench.plugin.declarations import Metric
+from hetbench.results.failures import Failure, Status
+from hetbench.results.statistics import Interval, time_interval
 from hetbench.support.errors import unknown
 
-Status = Literal["verified", "wrong", "failed", "skipped"]
 SAMPLED = ("upload", "kernel", "download", "total")  # the phases that each sample has
 PHASES = ("init", "compile", *SAMPLED)
 HELD_EVENTS = "held events"  # the `clock` of a GPU's row
 PRECISIONS = ("float32", "float64")  # the ceilings that count floating-point operations
+# The result file also holds these properties, for programs that read it without hetbench.
+STORED_PROPERTIES = ("ceiling", "work", "ceiling_rate", "interval", "kernel_interval")
+
+# These bounds are far from any true figure, and keep the statistics and charts from overflowing.
+Amount = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+Error = Annotated[float, msgspec.Meta(ge=0)]
+Time = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 
 
 def parse_metric(name: str) -> Metric:
@@ -22,59 +34,93 @@ def parse_metric(name: str) -> Metric:
     return cast(Metric, name)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Row:
-    """A row of the result file. Only a verified row has `seconds` and the fields after it."""
+def stored_params(params: Mapping[str, Any]) -> dict[str, Any]:
+    """A workload's parameters as JSON values. A path, or whatever else JSON lacks, becomes text."""
+
+    def stored(value: Any) -> Any:
+        value = value.item() if isinstance(value, np.generic) else value
+        try:
+            json.dumps(value, allow_nan=False, sort_keys=True)
+        except (TypeError, ValueError):
+            return str(value)
+        return value
+
+    return {name: stored(value) for name, value in params.items()}
+
+
+class Row(msgspec.Struct, frozen=True, kw_only=True, dict=True):
+    """A row of the result file. Only a verified row has the fields from `inputs` on.
+
+    Those from `seconds` on are there only if it was also timed.
+    """
 
     plugin: str
     workload: str
     params: Mapping[str, Any]
     seed: int = 0
-    items: int
+    items: Count
     unit: str = "items"
     input_digest: str
-    prepare_seconds: float | None = None
+    prepare_seconds: Amount | None = None
     summary: str | None = None
 
     variant: str
     provider: str | None = None  # the extension that added the variant
-    options: Mapping[str, Any] = field(default_factory=dict)  # every option's value in this run
-    options_given: Sequence[str] = ()  # the options that the user set
+    options: Mapping[str, Any] = {}  # every option's value in this run
+    options_given: tuple[str, ...] = ()  # the options that the user set
     host: str | None = None
     device: str | None = None
     device_name: str | None = None  # the model
     device_kind: Literal["cpu", "gpu"] | None = None
     device_id: str | None = None
     device_class: str | None = None  # on a cluster: names the interchangeable devices
-    threads: int = 1
+    threads: Count = 1
     cache: str = "warm"
     metric: Metric = "total"  # the time that throughput, speed-ups and sweeps use
 
     status: Status
+    failure: str | None = None  # the value of a `Kind`; None in files from before there were any
     reason: str | None = None
-    warnings: Sequence[str] = ()
-    finished: bool = True  # False if interrupted or its Dask worker was lost; --resume repeats it
+    warnings: tuple[str, ...] = ()
+    finished: bool = True  # if not, `--resume` goes on with it
+    largest_error: Error | None = None  # absolute; a wrong row has it too
 
-    seconds: Mapping[str, float | None] | None = None  # medians by phase; None if unknown
+    inputs: Count | None = None  # on which it was verified
+    unchecked: tuple[str, ...] | None = None  # what the gate could not check, and why
+    tolerance_share: Error | None = None  # the most of its tolerance that any element used
+    sanitizers: tuple[str, ...] | None = None  # the tools under which it also ran
+
+    seconds: Mapping[str, Time | None] | None = None  # medians by phase; None if unknown
     clock: str | None = None  # how `kernel` was measured; None in files from before it was named
-    kernels: Mapping[str, float] | None = None  # medians, by kernel name
-    peak_device_bytes: int | None = None
-    joules_an_item: float | None = None
-    l2_bytes: int | None = None
-    work_amounts: Mapping[str, float] | None = None  # all declared work, by its ceiling's name
-    ceiling_rates: Mapping[str, float] | None = None  # those of its ceilings that were measured
-    ceiling: str | None = None  # the one that the row comes nearest, whose unit `work` is in
-    work: float | None = None
-    ceiling_rate: float | None = None  # work per second, if the ceiling was measured
-    interval: tuple[float, float] | None = None  # of the median of `total`, at 95%
-    kernel_interval: tuple[float, float] | None = None
-    throttled_samples: int | None = None  # left out of `samples`
-    inputs: int | None = None  # on which it was verified
-    unchecked: Sequence[str] | None = None  # what the gate could not check, and why
-    largest_error: float | None = None  # absolute, of a floating-point answer
-    tolerance_share: float | None = None  # the most of its tolerance that any element used
-    sanitizers: Sequence[str] | None = None  # the tools under which it also ran
-    samples: Mapping[str, Sequence[Sequence[float]]] | None = field(default=None, repr=False)
+    kernels: Mapping[str, Time] | None = None  # medians, by kernel name
+    peak_device_bytes: Count | None = None
+    joules_an_item: Amount | None = None
+    l2_bytes: Count | None = None
+    work_amounts: Mapping[str, Amount] | None = None  # all declared work, by its ceiling's name
+    ceiling_rates: Mapping[str, Amount] | None = None  # those of its ceilings that were measured
+    throttled_samples: Count | None = None  # left out of `samples`
+    samples: Mapping[str, Sequence[Sequence[Time]]] | None = None  # by phase, and by process
+    progress: Mapping[str, Any] | None = None  # an unfinished row's `Evidence`
+
+    def __repr__(self) -> str:
+        """Without the thousands of samples."""
+        names = (name for name in self.__struct_fields__ if name not in ("samples", "progress"))
+        return f"Row({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The row as the result file stores it."""
+        left_out = [] if self.progress else ["progress"]
+        if not self.seconds:
+            left_out += ["seconds", "kernels", "interval", "kernel_interval", "samples"]
+        names = (*self.__struct_fields__, *STORED_PROPERTIES)
+        return {name: getattr(self, name) for name in names if name not in left_out}
+
+    def as_failed(self, failure: Failure) -> "Row":
+        """A copy of this row with that failure, and without its times."""
+        names = self.__struct_fields__
+        blank = dict.fromkeys(names[names.index("largest_error") :])
+        verdict = {"failure": failure.kind.value, "reason": failure.reason, "warnings": ()}
+        return msgspec.structs.replace(self, status=failure.kind.status, **verdict, **blank)
 
     @property
     def total(self) -> float | None:
@@ -84,13 +130,23 @@ class Row:
     def kernel(self) -> float | None:
         return self.seconds["kernel"] if self.seconds else None
 
+    @cached_property
+    def interval(self) -> Interval | None:
+        """The 95% interval of the median `total`."""
+        return time_interval(self.samples["total"]) if self.samples else None
+
+    @cached_property
+    def kernel_interval(self) -> Interval | None:
+        samples = (self.samples or {}).get("kernel")
+        return time_interval(samples) if samples else None
+
     @property
     def time(self) -> float | None:
         """The median of `metric`, or None if the row is not verified or that time is unknown."""
         return self.seconds[self.metric] if self.seconds else None
 
     @property
-    def time_interval(self) -> tuple[float, float] | None:
+    def time_interval(self) -> Interval | None:
         return self.kernel_interval if self.metric == "kernel" else self.interval
 
     @property
@@ -112,6 +168,21 @@ class Row:
         return len(self.samples["total"]) if self.samples else 0
 
     @property
+    def ceiling(self) -> str | None:
+        """The ceiling that the row comes nearest or, if none was measured, the first declared."""
+        work, rates = self.work_amounts or {}, self.ceiling_rates or {}
+        seconds = {name: work[name] / rates[name] for name in work if rates.get(name)}
+        return max(seconds, key=seconds.__getitem__, default=next(iter(work), None))
+
+    @property
+    def work(self) -> float | None:
+        return (self.work_amounts or {}).get(self.ceiling or "")
+
+    @property
+    def ceiling_rate(self) -> float | None:
+        return (self.ceiling_rates or {}).get(self.ceiling or "")
+
+    @property
     def ceiling_share(self) -> float | None:
         """The declared work per second of `kernel`, as a share of the device's ceiling."""
         if not (self.work and self.kernel and self.ceiling_rate):
@@ -130,16 +201,12 @@ class Row:
     @property
     def fitted_in_l2(self) -> bool:
         """Whether the declared bytes may have come from a warm L2 cache, and not from memory."""
-        declared = self._amounts.get("copy", 0)
+        declared = (self.work_amounts or {}).get("copy", 0)
         size = min(self.peak_device_bytes or declared, declared)
         return self.cache == "warm" and 0 < size <= (self.l2_bytes or 0)
 
-    @property
-    def _amounts(self) -> Mapping[str, float]:
-        return self.work_amounts or {self.ceiling or "": self.work or 0}
-
     def _rate(self, *ceilings: str) -> float | None:
-        amount = sum(self._amounts.get(name, 0) for name in ceilings)
+        amount = sum((self.work_amounts or {}).get(name, 0) for name in ceilings)
         return amount / self.kernel if amount and self.kernel else None
 
     @property
@@ -160,37 +227,3 @@ class Row:
     @property
     def device_label(self) -> str | None:
         return self.device and device_label(self.device, self.device_kind == "gpu")
-
-    def place_label(self, rows: Sequence["Row"]) -> str | None:
-        """The device's label, with its host if `rows` come from several hosts."""
-        has_other_hosts = any(row.device and row.host not in (None, self.host) for row in rows)
-        if self.host and self.device and has_other_hosts:
-            return f"{self.host}/{self.device_label}"
-        return self.device_label
-
-    def as_failed(self, reason: str) -> "Row":
-        """A copy of this row with the status `failed`, and without its times."""
-        names = [known.name for known in dataclasses.fields(self)]
-        blank: dict[str, Any] = dict.fromkeys(names[names.index("seconds") :])
-        return dataclasses.replace(self, status="failed", reason=reason, warnings=(), **blank)
-
-    def workload_label(self, rows: Sequence["Row"]) -> str:
-        """The workload's name, with the parameters that differ among `rows` of that name."""
-        own = {**self.params, "seed": self.seed}
-        return " ".join([self.workload, *(f"{k}={own[k]}" for k in self.keys_differing(rows))])
-
-    def keys_differing(self, rows: Sequence["Row"]) -> list[str]:
-        """The parameters, and "seed", in which one of `rows` of the same workload differs."""
-        own = {**self.params, "seed": self.seed}
-        others = [
-            {**row.params, "seed": row.seed}
-            for row in rows
-            if (row.plugin, row.workload) == (self.plugin, self.workload)
-        ]
-        return [key for key in own if any(other.get(key) != own[key] for other in others)]
-
-    def has_same_input(self, other: "Row") -> bool:
-        return all(
-            getattr(self, key) == getattr(other, key)
-            for key in ("plugin", "workload", "params", "input_digest")
-        )

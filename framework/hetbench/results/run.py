@@ -6,11 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
 
 from hetbench.plugin.declarations import REFERENCE
 from hetbench.results.baselines import Baselines
 from hetbench.results.diff import Change
+from hetbench.results.failures import shortfalls
 from hetbench.results.row import PHASES, Row, parse_metric
 from hetbench.results.statistics import Interval, ratio_interval
 from hetbench.results.sweeps import Sweep, sweeps_among
@@ -20,7 +23,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
-_TIMES = ("seconds", "kernels", "interval", "kernel_interval", "samples")
 _RESOURCES = ("peak_device_bytes", "joules_an_item", "ceiling_share")
 _RATES = ("flops_per_second", "bytes_per_second")
 _ERRORS = ("largest_error", "tolerance_share")
@@ -29,34 +31,38 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True)
-class Run:
-    """What `compare` returns. `environment` describes the machine and the software."""
+class Results:
+    """A comparison's rows. `environment` describes the machine and the software."""
 
     results: Sequence[Row]
     environment: Mapping[str, Any] = field(default_factory=dict)
     interrupted: bool = False
     changes: Sequence[Change] = ()  # from the revision `against`; a result file does not keep them
 
-    def __str__(self) -> str:
-        """The tables that `bench compare` prints."""
-        from hetbench.report.notebook import run_as_text
-
-        return run_as_text(self)
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        """How a notebook displays it."""
-        from hetbench.report.notebook import run_as_html
-
-        return {"text/plain": str(self), "text/html": run_as_html(self)}
-
     @property
     def ok(self) -> bool:
-        """Whether everything that ran was right."""
-        return all(row.status in ("verified", "skipped") for row in self.results)
+        """Whether the run is finished, everything that ran was right, and enough ran."""
+        is_right = all(row.status in ("verified", "skipped") for row in self.results)
+        return self.is_finished and is_right and not self.shortfalls
 
-    def with_metric(self, metric: str) -> "Run":
+    @property
+    def is_finished(self) -> bool:
+        return not self.interrupted and all(row.finished for row in self.results)
+
+    @property
+    def shortfalls(self) -> list[str]:
+        """The skips that fail the run, in words. A failed row speaks for itself."""
+        rows, environment = self.results, self.environment
+        if self.interrupted or any(row.status not in ("verified", "skipped") for row in rows):
+            return []
+        outcomes = [(r.variant, None if r.status == "verified" else r.failure or "?") for r in rows]
+        only_reference = [REFERENCE] if {row.variant for row in rows} == {REFERENCE} else []
+        named = environment.get("named", only_reference)  # older files do not say
+        return shortfalls(outcomes, named, environment.get("required", ()))
+
+    def with_metric(self, metric: str) -> Self:
         """The same rows, with throughput, speed-ups and sweeps by `kernel` or by `total`."""
-        rows = [dataclasses.replace(row, metric=parse_metric(metric)) for row in self.results]
+        rows = [msgspec.structs.replace(row, metric=parse_metric(metric)) for row in self.results]
         return dataclasses.replace(self, results=rows)
 
     def best_cpu(self, row: Row) -> Row | None:
@@ -104,7 +110,7 @@ class Run:
             "format": FORMAT,
             "interrupted": self.interrupted,
             "environment": dict(self.environment),
-            "results": [row_fields(row) for row in self.results],
+            "results": [row.to_dict() for row in self.results],
         }
 
     def save_json(self, path: str | Path) -> None:
@@ -158,19 +164,12 @@ class Run:
             **dict(
                 zip(("kernel_low", "kernel_high"), row.kernel_interval or (None, None), strict=True)
             ),
-            **{name: getattr(row, name) for name in ("inputs", *_ERRORS)},
+            **{name: getattr(row, name) for name in ("inputs", *_ERRORS, "failure")},
         }
 
     def _speedups(self, name: str, row: Row, baseline: Row | None) -> dict[str, float | None]:
         low, high = self.speedup_interval(row, baseline) or (None, None)
         return {name: self.speedup(row, baseline), f"{name}_low": low, f"{name}_high": high}
-
-
-def row_fields(row: Row) -> dict[str, Any]:
-    """A row as the result file stores it."""
-    fields = dataclasses.asdict(row)
-    left_out = () if row.status == "verified" else _TIMES
-    return {name: value for name, value in fields.items() if name not in left_out}
 
 
 def _is_measure(column: str) -> bool:

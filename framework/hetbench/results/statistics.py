@@ -7,6 +7,7 @@ time gets Student's t interval on the logarithms of those medians, and a ratio g
 import math
 from collections.abc import Sequence
 from statistics import fmean, median, stdev, variance
+from typing import NamedTuple
 
 CONFIDENCE = 0.95
 # A paired interval needs this many pairs. Half of its error rate is spent in the first `LOOKS`.
@@ -18,6 +19,14 @@ TICK = 1e-9  # seconds that stand for a time of zero, which has no logarithm
 
 Interval = tuple[float, float]
 Processes = Sequence[Sequence[float]]  # the samples of each process
+Ratio = tuple[float, Interval | None]
+
+
+class Ratios(NamedTuple):
+    """Of a typical call, and of the mean: what a user pays, with the rare slow calls."""
+
+    typical: Ratio
+    mean: Ratio
 
 
 def median_of_medians(processes: Processes) -> float:
@@ -54,28 +63,43 @@ def ratio_interval(
     )
 
 
-def paired_ratio(
-    top: Processes, bottom: Processes, error_rate: float
-) -> tuple[float, Interval | None]:
-    """The ratio of two times whose processes and samples come in pairs, and its interval.
+def independent_ratios(top: Processes, bottom: Processes, confidence: float) -> Ratios:
+    means = [[[fmean(samples)] for samples in side] for side in (top, bottom)]
+    typical, mean = (
+        (
+            median_of_medians(above) / median_of_medians(below),
+            ratio_interval(above, below, confidence),
+        )
+        for above, below in ((top, bottom), means)
+    )
+    return Ratios(typical, mean)
 
-    A pair of processes is one observation. The interval may be looked at after every pair, since
-    `error_rate` is the chance that any of those intervals errs.
+
+def paired_ratios(top: Processes, bottom: Processes, error_rate: float) -> Ratios:
+    """The ratios of two times whose processes and samples come in pairs.
+
+    A pair of processes is one observation. The intervals may be looked at after every pair, since
+    `error_rate` is the chance that any of them ever errs.
     """
     pairs = list(zip(top, bottom, strict=True))
     typical = [median(map(_log_ratio, *pair)) for pair in pairs]
     fastest = [median(map(_log_ratio, *map(_running_minima, pair))) for pair in pairs]
+    mean = [_log_ratio(*map(fmean, pair)) for pair in pairs]
     if (count := len(pairs)) < FIRST_LOOK:
-        return math.exp(fmean(typical)), None
+        return Ratios((math.exp(fmean(typical)), None), (math.exp(fmean(mean)), None))
     # Other work only adds time, so on a busy machine the fastest samples vary far less. They stand
     # in for the typical ones unless those show another change, such as one in some calls only.
-    do_agree = abs(fmean(fastest) - fmean(typical)) <= AGREEMENT * stdev(typical) / count**0.5
-    logs = min([typical, fastest], key=stdev) if do_agree else typical
+    if abs(fmean(fastest) - fmean(typical)) <= AGREEMENT * stdev(typical) / count**0.5:
+        typical = min([typical, fastest], key=stdev)
     look = LOOKS + count - FIRST_LOOK
-    share = LOOKS / (look * (look + 1)) / 2  # over all counts and both ratios, these add up to 1
-    margin = _t_quantile(count - 1, 1 - error_rate * share) * stdev(logs) / count**0.5
-    centre = fmean(logs)
-    return math.exp(centre), _exp_interval(math.exp(centre), centre, margin)
+    share = LOOKS / (look * (look + 1)) / 3  # over all counts and three ratios, these add up to 1
+    factor = _t_quantile(count - 1, 1 - error_rate * share) / count**0.5
+
+    def ratio(logs: Sequence[float]) -> Ratio:
+        centre = fmean(logs)
+        return math.exp(centre), _exp_interval(math.exp(centre), centre, factor * stdev(logs))
+
+    return Ratios(ratio(typical), ratio(mean))
 
 
 def median_interval(samples: Sequence[float]) -> Interval | None:

@@ -60,6 +60,16 @@ def is_intact(path: Path) -> bool:
     return False
 
 
+@contextlib.contextmanager
+def checking(folder: Path) -> Iterator[Path]:
+    """A block in which another program uses its cache in `folder`."""
+    drop_damaged(folder)
+    try:
+        yield folder
+    finally:
+        note_written(folder)
+
+
 def drop_damaged(folder: Path) -> None:
     """Before another program uses its cache in `folder`, delete what has changed there."""
     _update_checksums(folder, trusts_replaced=False)

@@ -29,6 +29,10 @@ class DeviceMemoryError(DeviceError):
     """The input needs more memory than the device has free, or allows in one buffer."""
 
 
+class CompileError(DeviceError):
+    """A kernel's source does not compile."""
+
+
 class ClusterError(HetbenchError):
     """A cluster went away while it was in use."""
 

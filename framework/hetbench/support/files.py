@@ -91,6 +91,10 @@ def write_whole(path: str | Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[BinaryIO]:
+    if str(path) == "/dev/stdout":  # which cannot be opened anew if it is a socket
+        with open_output(None) as stream:
+            yield stream
+        return
     if is_stream(path):
         with path.open("ab") as stream:
             yield stream

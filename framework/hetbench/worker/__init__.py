@@ -1,5 +1,6 @@
 """The code that runs in the measured process.
 
-`main` receives each `job`. `measuring` sets its variant up and runs it in the loop of `sampling`.
-`clock` times each run, and `gate` checks each answer. The parent's side is `measure/process.py`.
+`fork_server` starts the process, and `main` receives the `commands`. `measuring` sets a variant up
+and samples it, with single calls through `caller`. `observers` time each call, and `checks` judge
+each answer. The parent's side is `session/workers`.
 """

@@ -1,26 +1,26 @@
 """Runs a variant that takes and returns the arrays of PyTorch, CuPy or JAX."""
 
 import contextlib
-import copy
 import functools
 import gc
 import time
 from collections.abc import Callable, Mapping
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from hetbench.devices.arguments import Buffer
 from hetbench.devices.base import Array, Device, byte_count
-from hetbench.devices.cupti import Tracer
-from hetbench.devices.dlpack import Export, view_of
-from hetbench.devices.libraries import LIBRARIES, Library, Located
-from hetbench.devices.library_gpu import Address, LibraryGpu
-from hetbench.devices.poison import Poison, poison_unit
-from hetbench.devices.pool import Block, Usage
-from hetbench.plugin.problem import Answer, Problem
-from hetbench.worker.gate import ContractError, have_same_bytes
+from hetbench.devices.cuda.cupti import Tracer
+from hetbench.devices.libraries.arrays import LIBRARIES, Library, Located
+from hetbench.devices.libraries.dlpack import Export, view_of
+from hetbench.devices.libraries.gpu import Address, LibraryGpu
+from hetbench.devices.memory.poison import Poison, poison_unit
+from hetbench.devices.memory.pool import Block, Usage
+from hetbench.plugin.problem import Problem
+from hetbench.results.failures import Failure, Kind
+from hetbench.verification.comparisons import Answer
+from hetbench.worker.checks.gate import ContractError, have_same_bytes
 
 
 @functools.cache
@@ -72,8 +72,7 @@ class DeviceArrays:
                 view = self._inputs[name] = self._device.host_array(array.shape, array.dtype)
                 self._device.map_pieces(np.copyto, view.reshape(-1), array.reshape(-1))
             arrays[name] = self._library.wrap(Export(view, self._library.gpu))
-        self._given = copy.copy(self._problem)
-        object.__setattr__(self._given, "arrays", MappingProxyType(arrays))
+        self._given = self._problem.with_arrays(arrays)
 
     def run(self, run_kernel: Callable[[Problem], object]) -> Answer:
         def compute() -> dict[str, Any]:
@@ -97,7 +96,8 @@ class DeviceArrays:
             with self._gpu.temporary() if self._gpu else contextlib.nullcontext():
                 changed = [repr(name) for name in self._inputs if self._has_changed(name)]
             if changed:
-                raise ContractError(f"changed its input: array {', '.join(changed)}; copy it first")
+                reason = f"changed its input: array {', '.join(changed)}; copy it first"
+                raise Failure(Kind.CHANGED_INPUT, reason)
 
     def poison_answer(self, poison: Poison) -> None:
         """Overwrite the answer on the GPU, since the library will hand that memory out again."""

@@ -4,8 +4,11 @@ malloc gives every call of a process the same addresses, and their alignment can
 time. A process would then keep its good or bad luck, however many samples it took.
 """
 
+import mmap
 import random
 import time
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +16,24 @@ PERIOD_SECONDS = 0.01
 # malloc and NumPy each keep up to seven freed blocks of each small size, and reuse the last first.
 SMALL_SIZES, BLOCKS_PER_SIZE = range(16, 1056, 16), 8
 MAX_PADDING_BYTES, PADDINGS = 32 << 10, 8  # which shift the larger blocks
+MAX_OBJECT_BYTES, OBJECTS = 512, 2000  # for Python's own allocator
+MAX_GAP_PAGES, MAX_STACK_FRAMES = 4096, 32
+
+
+def call_in_new_layout(function: Callable[[], object]) -> None:
+    """Shift the stack, the heap and later mappings, as the system does for a new program.
+
+    Forked processes would otherwise share their luck, and their spread would be too small.
+    """
+    draw = random.Random()
+    _held: list[Any] = [bytes(draw.randrange(MAX_OBJECT_BYTES)) for _ in range(OBJECTS)]
+    _held += [bytearray(draw.randrange(MAX_PADDING_BYTES)) for _ in range(PADDINGS)]
+    _held.append(mmap.mmap(-1, draw.randrange(1, MAX_GAP_PAGES) * mmap.PAGESIZE))
+
+    calls: Iterator[Any] = iter(function, None)
+    for _ in range(draw.randrange(MAX_STACK_FRAMES)):
+        calls = map(id, calls)  # each takes a frame of the C stack
+    next(calls)
 
 
 class HeapShuffler:

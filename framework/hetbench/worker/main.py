@@ -1,134 +1,123 @@
-"""The worker process: it receives a `Job`, runs it, and sends back a `ProcessResult`.
-
-A kept process then waits for its variant's next workload. It keeps the device open and the
-libraries loaded, and nothing else.
-"""
+"""The worker process: a loop that receives a command, carries it out and sends the reply."""
 
 import contextlib
-import ctypes
 import faulthandler
 import gc
 import os
 import signal
 import sys
 import time
-from collections.abc import Callable
-from dataclasses import replace
 from multiprocessing.connection import Connection
+from typing import Any, NoReturn
 
 import psutil
 
-from hetbench.devices.base import Device
 from hetbench.devices.discovery import open_device
-from hetbench.devices.libraries import PACKAGES, Library
-from hetbench.plugin.loading import describe_exception, load_origin
-from hetbench.support.errors import CacheError, InputError, UnsupportedError
-from hetbench.worker.clock import StartUp, time_opening
+from hetbench.support.errors import CacheError
+from hetbench.worker import commands
+from hetbench.worker.caller import Caller
+from hetbench.worker.checks.audit import Auditor
+from hetbench.worker.checks.other_inputs import follows_altered_input, try_input
 from hetbench.worker.device_arrays import open_library
-from hetbench.worker.gate import WrongAnswerError
-from hetbench.worker.gpu_monitor import GpuMonitor
-from hetbench.worker.job import Job, ProcessResult
+from hetbench.worker.exceptions import failure_of
 from hetbench.worker.measuring import Measurement
-from hetbench.worker.modules import forget_modules
+from hetbench.worker.usage import list_usage
 
-PR_SET_PDEATHSIG = 1  # from <sys/prctl.h>
 # A message wakes the parent, which could disturb the next sample, so few are sent.
 HEARTBEAT_SECONDS = 0.1
 
 
 class Worker:
-    """Opens the first job's device and library. Later jobs must have the same."""
+    # `SetUp` makes these.
+    _caller: Caller
+    _auditor: Auditor
+    _measurement: Measurement
 
-    def __init__(self, job: Job) -> None:
-        if job.old_tree:
-            job.old_tree.enter()
-        if job.threads == 1 and job.device.backend == "cpu":
-            _confine_to_one_core()
-        self._library: Library | None = None
-        self._device, self._opening_seconds = time_opening(lambda: self._open(job))
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._last_heartbeat = time.monotonic()
+        self._has_served = False
+
+    def obey(self, command: commands.Command[Any]) -> object:
+        match command:
+            case commands.Open():
+                self._open(command)
+            case commands.SetUp():
+                return self._set_up(command)
+            case commands.Repeat():
+                self._measurement.repeat()
+            case commands.TakeSamples(policy, neighbours):
+                self._measurement.take_samples(policy, neighbours)
+            case commands.TakeTurn(neighbours, core):
+                if core is not None:
+                    _move_to(core)
+                self._measurement.take_turn(neighbours)
+            case commands.Summarize(names_kernels):
+                return self._measurement.summarize(names_kernels)
+            case commands.ListUsage():
+                return list_usage(self._device.files)
+            case commands.Audit(other):
+                return self._auditor.run(other)
+            case commands.TryInput(folder, set_up_for):
+                return try_input(self._caller, folder, set_up_for, self._measurement.samples)
+            case commands.TryAltered():
+                return follows_altered_input(self._caller)
+        return None
+
+    def _open(self, command: commands.Open) -> None:
+        self._opening, info, arrays = command, command.device, command.code.arrays
+        if command.old_tree:
+            command.old_tree.enter()
+        if command.threads == 1 and info.backend == "cpu" and sys.platform == "linux":
+            # This also holds the threads that a variant starts itself.
+            os.sched_setaffinity(0, [psutil.Process().cpu_num()])
+        start = time.perf_counter()
+        self._library = open_library(arrays, info.name) if arrays else None
+        self._device = open_device(info, command.threads, for_library=bool(arrays))
+        self._opening_seconds = time.perf_counter() - start
         # Before the plugin is imported, to see any queues that it creates while it loads.
         self._device.watch_other_libraries()
 
-    def run(
-        self, job: Job, heartbeat: Callable[[int], None], await_turn: Callable[[], bool]
-    ) -> ProcessResult:
-        if job.only_opens:
-            load_origin(job.variant_origin)  # for the libraries that it imports
-            result = ProcessResult(StartUp(self._opening_seconds, 0.0), [], [])
-        else:
-            arguments = (self._device, self._library, self._opening_seconds, heartbeat)
-            result = Measurement(job, *arguments).run(await_turn)
-        # A child process would stay stopped for ever if the parent were killed.
-        if not job.is_kept or psutil.Process().children():
-            return result
-        if not forget_modules([job.plugin_file, job.variant_file]):
-            return result
-        self._device.reset()
-        gc.collect()
-        if self._library:
-            self._library.release()
-        return replace(result, can_be_kept=True, gpu_used_share=GpuMonitor(job.device).used_share())
+    def _set_up(self, command: commands.SetUp) -> float:
+        if self._has_served:
+            del self._caller, self._auditor, self._measurement
+            self._device.reset()
+            gc.collect()
+        self._has_served = True
+        self._caller = Caller(self._opening, command, self._device, self._library, self._heartbeat)
+        self._auditor = Auditor(self._caller)
+        self._measurement = Measurement(self._caller, self._opening_seconds, self._auditor)
+        return self._measurement.first_call.total
 
-    def _open(self, job: Job) -> Device:
-        if job.arrays:
-            self._library = open_library(job.arrays, job.device.name)
-        return open_device(job.device, job.threads, for_library=bool(job.arrays))
+    def _heartbeat(self) -> None:
+        if time.monotonic() - self._last_heartbeat >= HEARTBEAT_SECONDS:
+            self._connection.send(commands.HEARTBEAT)
+            self._last_heartbeat = time.monotonic()
+
+
+def serve(descriptor: int) -> NoReturn:
+    """Obey commands until the parent kills this process. A driver's exit handlers can hang."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # so that it is not taken for the variant's error
+    faulthandler.enable()
+    os.set_inheritable(descriptor, False)
+    worker = Worker(connection := Connection(descriptor))
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            command = connection.recv()
+            try:
+                reply = worker.obey(command)
+            except CacheError as error:
+                reply = error
+            except Exception as error:
+                reply = failure_of(error)
+            sys.stdout.flush()
+            connection.send(reply)
+    os._exit(0)
 
 
 def main() -> None:
-    """Run each job that the parent sends, and reply with (status, result or reason).
-
-    Until then, ("running", calls verified) says that a step has ended, and restarts the timeout.
-    A job that takes turns sends ("waiting", None), and is told whether it gets another, and where.
-    The parent kills this process in the end, since a driver's exit handlers can hang or print.
-    """
-    descriptor, parent = map(int, sys.argv[1:])
-    _die_with(parent)
-    faulthandler.enable()
-    os.set_inheritable(descriptor, False)
-    connection, last_heartbeat = Connection(descriptor), time.monotonic()
-
-    def heartbeat(calls: int) -> None:
-        nonlocal last_heartbeat
-        if calls == 1 or time.monotonic() - last_heartbeat >= HEARTBEAT_SECONDS:
-            connection.send(("running", calls))
-            last_heartbeat = time.monotonic()
-
-    def await_turn() -> bool:
-        connection.send(("waiting", None))
-        has_turn, core = connection.recv()
-        if core is not None:
-            _move_to(core)
-        return bool(has_turn)
-
-    worker = None
-    while True:
-        job = connection.recv()
-        try:
-            worker = worker or Worker(job)
-            reply: tuple[str, object] = ("verified", worker.run(job, heartbeat, await_turn))
-        except CacheError as error:
-            reply = "failed", error
-        except Exception as error:
-            reply = _verdict(error)
-        sys.stdout.flush()
-        connection.send(reply)
-
-
-def _verdict(error: Exception) -> tuple[str, tuple[str, bool]]:
-    """The status, with the reason and whether the variant refused its input."""
-    if isinstance(error, ModuleNotFoundError) and error.name in PACKAGES:
-        return "skipped", (f"{error.name} is not installed; {PACKAGES[error.name]}", False)
-    if isinstance(error, WrongAnswerError):
-        return "wrong", (str(error), False)
-    status = "skipped" if isinstance(error, UnsupportedError) else "failed"
-    return status, (describe_exception(error), isinstance(error, InputError))
-
-
-def _confine_to_one_core() -> None:
-    """Hold even the threads that a variant starts itself to the core that this process is on."""
-    if sys.platform == "linux":
-        os.sched_setaffinity(0, [psutil.Process().cpu_num()])
+    """The entry of a worker that is a new interpreter."""
+    serve(int(sys.argv[1]))
 
 
 def _move_to(core: int) -> None:
@@ -139,10 +128,3 @@ def _move_to(core: int) -> None:
             os.sched_setaffinity(thread, [core])
     if len(allowed) > 1:
         os.sched_setaffinity(0, allowed)
-
-
-def _die_with(parent: int) -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent and not psutil.pid_exists(parent):  # a sanitizer may be between
-        sys.exit("the parent process has gone")

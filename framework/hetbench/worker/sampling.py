@@ -4,11 +4,12 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from statistics import median
+from statistics import fmean, median
 from typing import NamedTuple
 
+from hetbench.results.row import SAMPLED
 from hetbench.results.statistics import median_interval
-from hetbench.worker.clock import Sample
+from hetbench.worker.observers.clock import Sample
 
 # Calls continue for at least this long, even once there are enough samples, so that `--quick` too
 # gives an intermittent race in a short kernel many chances to show.
@@ -16,7 +17,6 @@ MIN_VERIFYING_SECONDS = 0.02
 # Computing the interval sorts all samples and cools the CPU's caches. So after a test has failed,
 # the next waits until the number of samples has grown by this factor.
 RETEST_GROWTH = 1.1
-MIN_SWEEP_SECONDS = 0.1  # of sampling in a process, however many workloads a run has
 # The warm-up goes in windows of at least this long. It ends after this many windows in a row
 # in which neither `total` nor `kernel` is this much below its earlier best.
 WINDOW_SECONDS, QUIET_WINDOWS, IMPROVEMENT = 0.03, 2, 0.01
@@ -34,43 +34,29 @@ class Policy:
     min_samples: int
     min_seconds: float  # so that one quiet moment cannot give a deceptively tight interval
     max_samples: int
-    max_seconds: float
+    max_seconds: (
+        float  # a row's interval is the spread between processes, which more barely narrows
+    )
     # Short of `min_samples`, sampling goes on until the timed calls add up to the first of these
     # limits, or the wall time reaches the second. So slow checks of an answer cost no samples.
     extended_call_seconds: float
     extended_seconds: float
-    # A row's interval comes from the spread between its processes, which longer sampling in each
-    # barely narrows. So a long sweep shortens `max_seconds`, and keeps all its processes.
-    sweep_seconds: float = math.inf
     tolerance: float = 0.01  # stop once the interval's half-width is this share of the median
-    # For a row. The count never depends on the spread of the times, which would bias intervals.
+    # For a row:
     processes: int
     min_processes: int = 3  # the count once the row has taken `row_budget_seconds`
     row_budget_seconds: float = 12.0
-    exact_processes: bool = False  # run all `processes`, however long they take
-
-    def for_workloads(self, count: int) -> "Policy":
-        """The policy for a run of this many workloads, which share `sweep_seconds`."""
-        share = max(self.sweep_seconds / count, MIN_SWEEP_SECONDS)
-        return replace(self, max_seconds=min(self.max_seconds, share))
-
-    def wants_another_process(self, done: int, seconds_spent: float, call_seconds: float) -> bool:
-        if self.exact_processes or done >= self.processes:
-            return done < self.processes
-        is_affordable = done < self.min_processes or seconds_spent < self.row_budget_seconds
-        return is_affordable and call_seconds < self.long_call_seconds
 
 
 THOROUGH = Policy(
     long_call_seconds=3.0,
     max_warm_up_seconds=1.5,
     min_samples=20,
-    min_seconds=0.15,
+    min_seconds=0.1,
     max_samples=2000,
-    max_seconds=0.5,
+    max_seconds=0.15,
     extended_call_seconds=1.0,
     extended_seconds=3.0,
-    sweep_seconds=1.0,
     processes=5,
 )
 QUICK = Policy(
@@ -130,7 +116,7 @@ def collect_samples(
 
 
 def take_turn(take: Callable[[], Sample], *, is_gpu: bool) -> Sample:
-    """One sample with the median times of a turn. Throttled calls count: both sides have them."""
+    """One sample with the mean times of a turn. Throttled calls count: both sides have them."""
     end, samples = time.perf_counter() + TURN_SECONDS, [take()]
     is_short = samples[0].total < LONG_TURN_SECONDS
     if is_short and is_gpu:  # the first call waits for the GPU to switch from the other process
@@ -138,9 +124,11 @@ def take_turn(take: Callable[[], Sample], *, is_gpu: bool) -> Sample:
     # On a CPU the count is even, so that sides with two and with three calls are not judged apart.
     while is_short and (time.perf_counter() < end or (len(samples) % 2 and not is_gpu)):
         samples.append(take())
-    by_total = sorted(samples, key=lambda one: one.total)[(len(samples) - 1) // 2]
-    by_kernel = sorted(samples, key=lambda one: one.kernel)[(len(samples) - 1) // 2]
-    return replace(by_total, kernel=by_kernel.kernel, kernels=by_kernel.kernels, is_throttled=False)
+    means = {phase: fmean(getattr(sample, phase) for sample in samples) for phase in SAMPLED}
+    kernels = {
+        name: fmean(s.kernels.get(name, 0.0) for s in samples) for name in samples[0].kernels
+    }
+    return replace(samples[0], **means, kernels=kernels, is_throttled=False)  # type: ignore[arg-type]
 
 
 def _warm_up(

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import hetbench
-from hetbench.devices.cores import MAX_THREADS
+from hetbench.devices.cpu.cores import MAX_THREADS
 from in_process import bench_in_process
 from support import BENCH, ROOT, TOYS, assert_refused, require, wait_for
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import hetbench
-from hetbench.cluster import connection, pool
+from hetbench.cluster import connection, hosts
 from support import TOYS, assert_refused, require_program
 
 MAIN = "from hetbench.cli import main; main()"
@@ -17,7 +17,7 @@ MAIN = "from hetbench.cli import main; main()"
 @pytest.fixture(autouse=True)
 def short_timeouts(monkeypatch):
     monkeypatch.setattr(connection, "CONNECT_SECONDS", 1)
-    monkeypatch.setattr(pool, "FIRST_WORKER_SECONDS", 0.1)
+    monkeypatch.setattr(hosts, "FIRST_WORKER_SECONDS", 0.1)
 
 
 def compare(address):
@@ -64,17 +64,17 @@ def test_a_bad_scheduler_file_is_an_error(tmp_path, content):
         compare(str(tmp_path / "s.json"))
 
 
-def test_a_local_cluster_listens_on_loopback_with_no_dashboard():
-    def listening():
-        connections = psutil.Process().net_connections()
-        return {one.laddr for one in connections if one.status == psutil.CONN_LISTEN}
+def test_a_local_cluster_opens_no_port():
+    def note_sockets(*_):
+        sockets = psutil.Process().net_connections("all")
+        listening.update(one.laddr for one in sockets if one.status == psutil.CONN_LISTEN)
 
-    before = listening()
-    with connection.connect("local") as client:
-        addresses = {f"tcp://{ip}:{port}" for ip, port in listening() - before}
-        assert addresses == {client.scheduler.address, *client.nthreads()}
-        assert [address.startswith("tcp://127.0.0.1:") for address in addresses] == [True] * 2
-    assert listening() == before
+    listening = set()
+    note_sockets()
+    before = set(listening)
+    options = {"variants": ["right"], "quick": True, "progress": note_sockets}
+    assert hetbench.compare(TOYS / "faulty.py", cluster="local", **options).ok
+    assert listening == before
 
 
 def test_tls_is_honoured_and_a_cluster_needs_a_worker(loopback, monkeypatch):

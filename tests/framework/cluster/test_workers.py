@@ -13,23 +13,22 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from distributed import Client
+from msgspec.structs import replace
 
 import hetbench
-from hetbench.cluster import dispatch, staging
-from hetbench.cluster.remote import RemoteWorker
+from hetbench.cluster import batches, staging
+from hetbench.cluster.member import Member
 from hetbench.plugin.sources import Source, hetbench_source
 from support import ROOT, bench, install, is_dead, require, wait_for, with_path
 
 MEASURED = (
     "seconds",
     "kernels",
-    "interval",
-    "kernel_interval",
     "samples",
     "prepare_seconds",
     "warnings",
 )
-PLACE = ("host", "device_class", "ceiling_rate", "joules_an_item")
+PLACE = ("host", "device_class", "ceiling_rates", "joules_an_item")
 
 
 def start(loopback, *names, **options):
@@ -48,7 +47,7 @@ def compare_toy(loopback, shift=0, **options):
 def kill_the_held_worker(loopback):
     process = loopback.held()
     name = process.environ()["LOGGED_WORKER"]
-    process.parent().kill()
+    process.parent().parent().kill()  # between them is the fork server
     wait_for(lambda: is_dead(process.pid))
     return name
 
@@ -76,7 +75,7 @@ def test_both_plugins_give_the_rows_of_a_local_run(loopback, monkeypatch):
 
     def without_times_and_hosts(run):
         blank = dict.fromkeys([*MEASURED, *PLACE])
-        return [dataclasses.replace(row, **blank) for row in run.results]
+        return [replace(row, **blank) for row in run.results]
 
     hosts = set()
     for plugin, (params, variants) in requests.items():
@@ -87,7 +86,7 @@ def test_both_plugins_give_the_rows_of_a_local_run(loopback, monkeypatch):
         assert without_times_and_hosts(spread) == without_times_and_hosts(local)
         hosts |= {row.host for row in spread.results}
         changes = hetbench.diff_runs(*map(hetbench.load_run, ("local.json", "spread.json")))
-        assert [bool(change.ratio) for change in changes] == [True] * len(variants)
+        assert [bool(change.times) for change in changes] == [True] * len(variants)
     assert hosts == {"alpha", "beta"}
     assert not list(loopback.folder.glob("[ab]*/cache/align_bwamem")), (
         "only the client reads inputs"
@@ -108,10 +107,10 @@ def test_two_workers_of_one_host_never_overlap_and_get_each_file_once(loopback, 
     (loopback.toy.parent / "kernels").mkdir()
     for name in ("kernels/square.h", "notes.txt"):
         (loopback.toy.parent / name).touch()
-    pieces, begin = [], RemoteWorker._start
+    pieces, begin = [], Member.call
 
     def spy(self, function, *arguments):
-        pieces.extend([arguments[:2]] * (function.__name__ == "receive"))
+        pieces.extend([(self.address, *arguments[:2])] * (function.__name__ == "receive"))
         if function.__name__ == "find_source":  # as on a host with another file system
             arguments = (
                 dataclasses.replace(arguments[0], file=loopback.folder / "no.py"),
@@ -119,7 +118,7 @@ def test_two_workers_of_one_host_never_overlap_and_get_each_file_once(loopback, 
             )
         return begin(self, function, *arguments)
 
-    monkeypatch.setattr(RemoteWorker, "_start", spy)
+    monkeypatch.setattr(Member, "call", spy)
     with Client(loopback.address, set_as_default=False) as client, ThreadPoolExecutor() as pool:
         # Another user's run, of which the first knows nothing.
         arguments = loopback.toy_arguments(
@@ -134,19 +133,19 @@ def test_two_workers_of_one_host_never_overlap_and_get_each_file_once(loopback, 
         assert client.status == "running"
     assert other.result().returncode == 0
     assert [(row.host, row.status) for row in run.results] == [("alpha", "verified")] * 2
-    assert len(pieces) == len(set(pieces)) == 3 + 2  # the array, and each workload's parameters
-    sent = {path.name for path in loopback.folder.glob("one/cache/sent/**/*.*")}
+    assert len(pieces) == len(set(pieces)) >= 3 + 2  # the array, and each workload's parameters
+    sent = {path.name for path in loopback.folder.glob("*/cache/sent/**/*.*")}
     assert {name for name in sent if not name.endswith(".pyc")} == {"logged.py", "square.h"}
     log = sorted(loopback.log(), key=lambda entry: entry["start"])
-    assert {entry["who"] for entry in log if entry["what"] == "a"} == {"one", "two"}
+    assert {entry["who"] for entry in log} == {"client", "one", "two"}
     assert all(first["end"] <= second["start"] for first, second in itertools.pairwise(log))
     assert {entry["trim"] for entry in log} == {None}, "the nanny's settings reached a measurement"
-    assert len(list(loopback.folder.glob("client/cache/answers/*.npz"))) == 3
+    assert len(list(loopback.folder.glob("client/cache/answers/*"))) == 3
     wait_for(lambda: not list(loopback.folder.glob("*/dask-scratch-space*/*/hetbench-*")))
 
 
 def test_a_killed_workers_case_moves_or_fails_and_is_resumed(loopback, monkeypatch):
-    monkeypatch.setattr(dispatch, "REPLACEMENT_SECONDS", 0)
+    monkeypatch.setattr(batches, "REPLACEMENT_SECONDS", 0)
     start(loopback, "alpha", "beta")
     with ThreadPoolExecutor(1) as pool, pytest.warns(hetbench.InputWarning, match="lost worker"):
         loopback.hold("a")

@@ -173,7 +173,7 @@ def test_an_edit_to_a_header_or_a_second_source_reaches_the_reference(tmp_path, 
     (tmp_path / "main.c").write_text(
         '#include "a.h"\nint b(void);\nint f(void) { return A + b(); }'
     )
-    plugin = hetbench.Benchmark("sum")
+    plugin = hetbench.Benchmark("sum", cache_answers=True)
     plugin.inputs(lambda: {})
 
     @plugin.reference

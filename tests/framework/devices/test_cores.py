@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 import hetbench
-from hetbench.devices import cores
+from hetbench.devices.cpu import cores
 
 PROBE = """
 import json, os, pathlib

@@ -8,7 +8,7 @@ import pytest
 
 from hetbench.devices.discovery import open_device
 from hetbench.devices.info import cpu_info
-from hetbench.devices.poison import POISONS, poisoned
+from hetbench.devices.memory.poison import POISONS, poisoned
 from support import inventory, require
 
 TYPES = ["bool", "u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f2", "f4", "f8"]

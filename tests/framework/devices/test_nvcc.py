@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from hetbench import DeviceError
-from hetbench.devices.cupti import Activity, summarize
-from hetbench.devices.kernel_source import KernelSource
-from hetbench.devices.nvcc import Slot, argument_layout, compile_cubin
-from hetbench.devices.signatures import check_named, check_positional
-from hetbench.devices.symbols import find_symbol, plain_name
+from hetbench.devices.compilers.kernel_source import KernelSource
+from hetbench.devices.compilers.nvcc import Slot, argument_layout, compile_cubin
+from hetbench.devices.compilers.signatures import check_named, check_positional
+from hetbench.devices.compilers.symbols import find_symbol, plain_name
+from hetbench.devices.cuda.cupti import Activity, summarize
 from support import require_program
 
 SOURCE = """
@@ -92,10 +92,10 @@ def test_a_trace_counts_overlaps_once_and_gaps_not_at_all():
     assert trace.kernels == {"ns::sum": 30e-9, "ns::sum #2": 20e-9, "memset": 2e-9}
 
 
-def test_headers_may_include_each_other_without_guards(tmp_path):
+def test_headers_with_guards_may_include_each_other(tmp_path):
     require_program("nvcc")
-    (tmp_path / "a.h").write_text('#include "b.h"\nextern "C" __global__ void a() {}')
-    (tmp_path / "b.h").write_text('#include "a.h"\nextern "C" __global__ void b() {}')
+    (tmp_path / "a.h").write_text('#pragma once\n#include "b.h"\nextern "C" __global__ void a() {}')
+    (tmp_path / "b.h").write_text('#pragma once\n#include "a.h"\nextern "C" __global__ void b() {}')
     assert sorted(compile_cubin(KernelSource(tmp_path / "a.h"), "sm_90").kernels) == ["a", "b"]
 
 

@@ -14,10 +14,15 @@ from asv import config, environment
 
 import hetbench
 from hetbench import DeviceError, DeviceInfo, DeviceMemoryError, InputError, InputWarning, Inventory
-from hetbench.api import runner
-from hetbench.devices import cuda_driver, cupti, discovery, nvcc, opencl, opencl_identity
+from hetbench.devices import discovery
+from hetbench.devices.compilers import nvcc
+from hetbench.devices.cuda import cupti
+from hetbench.devices.cuda import driver as cuda_driver
 from hetbench.devices.info import cpu_info
+from hetbench.devices.opencl import device as opencl
+from hetbench.devices.opencl import identity as opencl_identity
 from hetbench.history import machine
+from hetbench.tools import runner
 from hetbench.worker.ceilings import run_probes
 from in_process import bench_in_process
 from support import (
@@ -81,7 +86,7 @@ def cuda_machine(tmp_path, monkeypatch):
         driver = Fake(Device=device, device_attribute=Fake(PCI_BUS_ID=0), init=lambda: None)
         driver.get_driver_version = lambda: 13000
         monkeypatch.setitem(sys.modules, "pycuda", Fake(driver=driver))
-        spec = importlib.util.find_spec("hetbench.devices.cuda")
+        spec = importlib.util.find_spec("hetbench.devices.cuda.device")
         spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
         monkeypatch.setattr(
             discovery, "_probe", lambda b: module.list_devices() if b == "cuda" else "none"

@@ -3,7 +3,7 @@ import pytest
 
 from hetbench import DeviceError
 from hetbench.devices.base import HOST_MEMORY
-from hetbench.devices.pool import Pool
+from hetbench.devices.memory.pool import Pool
 
 BYTE = np.dtype(np.uint8)
 

@@ -1,6 +1,5 @@
 """Plugins that are written as plain functions."""
 
-import dataclasses
 import threading
 from pathlib import Path
 from typing import Literal
@@ -9,14 +8,15 @@ import ml_dtypes
 import numpy as np
 import pytest
 from jupyter_client.manager import start_new_kernel
+from msgspec.structs import replace
 
 import hetbench
 from hetbench import Benchmark, Option, Parameter, PluginError, Work
 from hetbench.devices.discovery import open_device
 from hetbench.devices.info import cpu_info
-from hetbench.measure import plan
 from hetbench.plugin.function_hooks import FunctionHooks
-from hetbench.plugin.verifiers import verify_by_type
+from hetbench.session import plan
+from hetbench.verification.comparisons import verify_by_type
 from in_process import bench_in_process
 from support import assert_refused
 
@@ -114,7 +114,7 @@ def test_a_tests_own_functions_are_compared_checked_and_printed():
     assert [(row.status, row.items) for row in run.results] == [("verified", 50), ("wrong", 50)]
     assert run.results[0].work == 80
     assert "ufunc wrong: 5 of 5 elements of y differ" in str(run)
-    warned = hetbench.Run([dataclasses.replace(run.results[0], warnings=["<hot>"])])
+    warned = hetbench.Run([replace(run.results[0], warnings=["<hot>"])])
     assert "warning: closure: <hot>" in str(warned)
     assert "closure: &lt;hot&gt;" in warned._repr_mimebundle_()["text/html"]
     assert hetbench.check(plugin, variants=["closure"]).ok

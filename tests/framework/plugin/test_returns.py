@@ -8,10 +8,10 @@ import pytest
 from hetbench import Parameter, Plugin, PluginError, Variant, Workload
 from hetbench.devices.discovery import open_device
 from hetbench.devices.info import cpu_info
-from hetbench.measure.prepared import PreparedWorkload
 from hetbench.plugin.problem import Problem, save_answer
 from hetbench.plugin.registry import load_plugin
-from hetbench.worker.gate import ContractError, Gate
+from hetbench.session.prepared import PreparedWorkload
+from hetbench.worker.checks.gate import ContractError, Gate
 from in_process import bench_in_process
 from support import assert_refused
 
@@ -78,9 +78,10 @@ def plugin_with(folder, **returned):
 def test_the_message_names_the_hook(tmp_path, hook, returned, phrase):
     plugin = load_plugin(plugin_with(tmp_path, **{hook: returned}), with_extensions=False)
     with pytest.raises(PluginError, match=phrase):
-        prepared = PreparedWorkload(plugin, Workload("a"), tmp_path, is_cached=False)
-        save_answer(prepared.answer_file, {"x": np.ones(1)}, {})
-        prepared.summarize_answer()
+        options = {"count": 1, "threads": 1, "uses_cache": False}
+        prepared = PreparedWorkload(plugin, Workload("a"), tmp_path, **options)
+        save_answer(tmp_path / "answer.npz", {"x": np.ones(1)})
+        prepared.inputs.note_answer(tmp_path, set())
 
 
 def test_rows_are_printed_and_saved_whatever_a_later_hook_returns(tmp_path):

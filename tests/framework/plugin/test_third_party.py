@@ -5,8 +5,8 @@ import json
 import pytest
 
 import hetbench
-from hetbench.conformance.declaration_checks import check_declarations
 from hetbench.plugin.registry import load_plugin
+from hetbench.tools.check.declaration_checks import check_declarations
 from support import TOYS, assert_refused, bench, install, with_path
 
 PLUGIN = (TOYS / "faulty.py").read_text()

@@ -12,8 +12,9 @@ import hetbench
 from hetbench import Run
 from hetbench.report import charts, page, roofline
 from hetbench.report.changes import changes_markdown, print_changes
-from hetbench.report.labels import Labels
+from hetbench.report.labels import Labels, settings_of
 from hetbench.report.terminal import open_console
+from hetbench.results.grouping import input_key
 from rows import row
 
 PACKAGE = str(Path(hetbench.__file__).parent)
@@ -96,9 +97,17 @@ def test_labels_and_baselines_are_those_of_a_search_of_all_rows(seed):
     rows = random_rows(seed)
     run, labels = Run(rows), Labels(rows)
     for asked in rows:
-        assert labels.workload(asked) == asked.workload_label(rows)
-        assert labels.place(asked) == asked.place_label(rows)
-        timed = [peer for peer in rows if peer.time and peer.has_same_input(asked)]
+        same_name = [r for r in rows if (r.plugin, r.workload) == (asked.plugin, asked.workload)]
+        shown = [
+            f"{key}={value}"
+            for key, value in settings_of(asked).items()
+            if any(settings_of(other).get(key) != value for other in same_name)
+        ]
+        assert labels.workload(asked) == " ".join([asked.workload, *shown])
+        has_other_host = any(r.device and r.host not in (None, asked.host) for r in rows)
+        prefix = f"{asked.host}/" if asked.host and asked.device and has_other_host else ""
+        assert labels.place(asked) == (asked.device_label and prefix + asked.device_label)
+        timed = [peer for peer in rows if peer.time and input_key(peer) == input_key(asked)]
         ran_here = [(peer.variant, peer.options) for peer in timed if peer.host == asked.host]
         peers = [p for p in timed if p.host == asked.host or (p.variant, p.options) not in ran_here]
         peers.sort(key=lambda peer: peer.time)

@@ -69,9 +69,9 @@ def test_the_terminal_ends_with_the_summary_only_after_several_workloads():
 
 
 def test_the_tables_of_a_quick_comparison_fit_in_100_columns():
-    intervals = dict.fromkeys(("interval", "kernel_interval"), (0.0293, 0.0305))
+    samples = dict.fromkeys(("total", "kernel"), ((0.0293, *[0.0299] * 4, 0.0305),))
     rows = [
-        row(variant, 0.0299, processes=1, unit="starts", device=device, **intervals)
+        row(variant, 0.0299, processes=1, unit="starts", device=device, samples=samples)
         for variant, device in (("reference", "cpu"), ("cpu", "cpu"), ("opencl_paper", "opencl:0"))
     ]
     print_run(open_console(text := io.StringIO()), Run(rows))

@@ -1,15 +1,22 @@
-import dataclasses
 import itertools
 import random
 from collections import Counter
+from functools import partial
 
 import pytest
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 from hetbench import Run, diff_runs
+from hetbench.results.diff import INDEPENDENT, Judge
+from hetbench.results.statistics import paired_ratios
 from in_process import bench_in_process
 from rows import row, split_row
 from support import assert_refused, bench
+
+FAILED = replace(row("w", None), status="failed", failure="crash")
+SKIPPED = replace(FAILED, status="skipped", failure="no device")
+EXCLUDED = replace(SKIPPED, failure="excluded")
 
 
 def change(old, new, **options):
@@ -35,6 +42,22 @@ def test_verdicts(new, verdict):
     assert ("--variant v --processes" in (found.note or "")) == (verdict == "inconclusive")
 
 
+@pytest.mark.parametrize("estimate", [INDEPENDENT, partial(paired_ratios, error_rate=0.01)])
+@pytest.mark.parametrize("seed", range(10))
+def test_slow_calls_among_unchanged_ones_are_never_called_the_same(estimate, seed):
+    rng = random.Random(seed)
+    period, factor = rng.choice([(2, 3), (3, 2), (10, 5), (60, 40)])
+
+    def timed(factor):
+        calls = [factor if number % period == 0 else 1 for number in range(60)]
+        samples = [[call * rng.gauss(1, 0.002) for call in calls] for _ in range(6)]
+        return row("v", 1.0, samples={"total": samples})
+
+    judge = Judge(estimate=estimate)
+    assert judge.change(timed(1), timed(1)).verdict == "same"
+    assert judge.change(timed(1), timed(factor)).verdict == "slower"
+
+
 def test_the_threshold_decides_what_counts():
     assert change(row("v", 1.0), row("v", 1.2), threshold=0.3).verdict == "same"
 
@@ -56,9 +79,7 @@ def test_the_phase_that_moved_is_named():
     old = row("v", 1.0, kernels={"seed": 0.5, "chain": 0.5})
     assert change(old, row("v", 2.0, kernels={"seed": 0.6, "chain": 1.4})).moved == "kernel chain"
     new = row("v", 2.0)
-    assert (
-        change(old, dataclasses.replace(new, seconds={**new.seconds, "kernel": 1})).moved == "host"
-    )
+    assert change(old, replace(new, seconds={**new.seconds, "kernel": 1})).moved == "host"
 
 
 def test_rows_pair_across_partial_runs_and_gpus_but_never_across_inputs():
@@ -68,7 +89,7 @@ def test_rows_pair_across_partial_runs_and_gpus_but_never_across_inputs():
     old = Run([on_gpu("A", 1), on_gpu("B", 2), row("cpu", 1), row("gone", 1)])
     new = Run([on_gpu("C", 3), on_gpu("A", 1), row("cpu", 9, input_digest="sha256:1")])
     changes = diff_runs(old, new)
-    assert [(c.row.variant, c.ratio) for c in changes] == [
+    assert [(c.row.variant, c.times[0].ratio if c.times else None) for c in changes] == [
         ("cuda", 1.5), ("cuda", 1), ("cpu", None), ("cpu", None), ("gone", None),
     ]  # fmt: skip
     assert "from B to C" in changes[0].note
@@ -117,6 +138,17 @@ def test_a_slower_kernel_behind_its_transfers_is_a_regression_unless_only_total_
         ([row("v", 1.0)], [row("v", 1.0, processes=1)], [], 0),
         ([row("v", 1.0)], [row("v", 1.0, processes=1)], ["--strict"], 1),
         ([row("v", 1.0)], [row("v", 1.0)], ["--strict"], 0),
+        ([row("v", 1.0)], [row("v", 1.0), row("added", 1.0)], ["--strict"], 0),
+        ([row("v", 1.0), FAILED], [row("v", 1.0), row("w", 9.0)], [], 0),
+        ([row("v", 1.0), FAILED], [row("v", 1.0), row("w", 9.0)], ["--strict"], 1),
+        (
+            [row("v", 1.0), row("w", 1.0, input_digest="1")],
+            [row("v", 1.0), row("w", 9.0)],
+            ["--strict"],
+            1,
+        ),
+        ([row("v", 1.0), SKIPPED], [row("v", 1.0), SKIPPED], ["--strict"], 1),
+        ([row("v", 1.0), EXCLUDED], [row("v", 1.0), EXCLUDED], ["--strict"], 0),
     ],
 )
 def test_any_wrong_new_row_fails_and_under_strict_an_inconclusive_one(

@@ -53,7 +53,7 @@ def test_the_terminal_and_the_page_say_whose_a_baseline_is(tmp_path):
 
 def test_a_diff_pairs_each_host_with_itself():
     changes = hetbench.diff_runs(RUN, hetbench.Run(RUN.results[::-1]))
-    assert [(change.old.host, change.ratio) for change in changes] == [
+    assert [(change.old.host, change.times[0].ratio) for change in changes] == [
         (change.new.host, 1) for change in changes
     ]
     assert "cpu on c/cpu" in changes_markdown(changes)

@@ -21,7 +21,7 @@ def test_a_format_1_file_loads_whole():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_run_comes_back_as_it_was_saved(tmp_path, encoding):
-    run, path = Run([row("é", 1.0, interval=(0.9, 1.1)), row("b", None)], {"a": 1}), tmp_path / "r"
+    run, path = Run([row("é", 1.0, spread=0.1), row("b", None)], {"a": 1}), tmp_path / "r"
     run.save_json(path)
     path.write_text(path.read_text(), encoding=encoding)
     assert load_run(path) == run

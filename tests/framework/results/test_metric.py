@@ -61,7 +61,7 @@ def test_a_change_of_clock_is_no_change_of_speed():
     for total, verdict, moved in ((1.0, "same", None), (2.0, "slower", "unknown")):
         new = Run([split_row("cuda", total, 0.01, clock="held events", metric="kernel")])
         (change,) = hetbench.diff_runs(old, new)
-        assert (change.verdict, change.moved, change.ratio) == (verdict, moved, total)
+        assert (change.verdict, change.moved, change.times[0].ratio) == (verdict, moved, total)
         assert "another clock" in change.note
 
 
@@ -84,7 +84,7 @@ def with_work(tmp_path, work):
 
 def test_operations_and_bytes_give_rates_and_the_share_of_the_nearer_ceiling(tmp_path, monkeypatch):
     rates = {"float32": 1e12, "float64": 1e11, "copy": 1e10}
-    monkeypatch.setattr("hetbench.measure.local.cached_ceilings", lambda *_: rates)
+    monkeypatch.setattr("hetbench.session.session.cached_ceilings", lambda *_: rates)
     run = with_work(tmp_path, "[Work('float32', 5000), Work('memory', 70), Work('float64', 100)]")
     (one,) = run.results
     assert (one.flops_per_second, one.bytes_per_second) == (5100 / one.kernel, 70 / one.kernel)

@@ -1,7 +1,12 @@
 import numpy as np
 import pytest
 
-from hetbench.results.statistics import median_interval, paired_ratio, ratio_interval, time_interval
+from hetbench.results.statistics import (
+    median_interval,
+    paired_ratios,
+    ratio_interval,
+    time_interval,
+)
 
 
 def processes(random, count, level=1.0, spread=0.1):
@@ -41,7 +46,7 @@ def first_verdict(rng, new_over_old, pairs=25):
     new, old = np.exp(luck + drift + rng.exponential(0.03, shape))
     new, old = (new * new_over_old).tolist(), old.tolist()
     for count in range(3, pairs + 1):
-        _, (low, high) = paired_ratio(new[:count], old[:count], 0.05)
+        _, (low, high) = paired_ratios(new[:count], old[:count], 0.05).typical
         if not low <= 1 <= high:
             return "slower" if low > 1 else "faster"
     return None
@@ -59,6 +64,6 @@ def test_the_fastest_samples_see_through_other_work_but_hide_no_change_in_most_c
     def disturbed(seconds):
         return (seconds + rng.choice([0, 2, 4], (8, 30))).tolist()
 
-    assert paired_ratio(disturbed(1.1), disturbed(1), 0.01)[1] == pytest.approx((1.1, 1.1))
+    assert paired_ratios(disturbed(1.1), disturbed(1), 0.01).typical[1] == pytest.approx((1.1, 1.1))
     mostly_slow = [[1.0, *rng.normal(2, 0.1, 9)] for _ in range(8)]
-    assert paired_ratio(mostly_slow, [[1.0] * 10] * 8, 0.01)[1][0] > 1.5
+    assert paired_ratios(mostly_slow, [[1.0] * 10] * 8, 0.01).typical[1][0] > 1.5

@@ -12,24 +12,26 @@ import pytest
 import hetbench
 from damage import harm_files, harmed, trials
 from hetbench import InputError, InputWarning
+from hetbench.devices.compilers.kernel_source import KernelSource
+from hetbench.devices.compilers.nvcc import compile_cubin
 from hetbench.devices.discovery import open_device
 from hetbench.devices.info import cpu_info
-from hetbench.devices.kernel_source import KernelSource
-from hetbench.devices.nvcc import compile_cubin
 from hetbench.jit import compiling_ahead, jit
-from hetbench.measure import ceilings, reference_cache
 from hetbench.plugin import numba_cache
 from hetbench.plugin.problem import save_answer
+from hetbench.plugin.registry import load_plugin
+from hetbench.session import ceilings
+from hetbench.session.answer_cache import AnswerCache
 from hetbench.support import cache
 from in_process import bench_in_process
-from support import TOYS, assert_refused, require, require_program
+from support import ROOT, assert_refused, require, require_program
 
 PLUGIN = """
 import numpy as np
 import hetbench
 
 KERNEL = "__kernel void k(__global long *x) { x[get_global_id(0)] += 1; }"
-toy = hetbench.Benchmark("toy")
+toy = hetbench.Benchmark("toy", cache_answers=True)
 
 @toy.inputs
 def inputs(): return {"x": np.arange(64)}
@@ -85,17 +87,19 @@ def double(x):
     return 2 * x
 
 
-def test_any_damage_to_an_answer_or_to_ceilings_is_noticed(empty_cache, monkeypatch):
-    answer = reference_cache.entry_path(TOYS, "input")
-    save_answer(answer, {"a": np.arange(9), "b": np.ones(3)}, {})
+def test_any_damage_to_an_answer_or_to_ceilings_is_noticed(empty_cache, tmp_path, monkeypatch):
+    answers = AnswerCache(load_plugin("motif_pb"))
+    save_answer(tmp_path / "answer.npz", {"a": np.arange(9), "b": np.ones(3)})
+    answers.store("input", tmp_path, set())
+    (answer,) = empty_cache.glob("answers/*")
     monkeypatch.setattr(ceilings, "call_in_subprocess", lambda *_, **__: {"copy": 1e9})
     ceilings.measure_ceilings(cpu_info(), print)
     (rates,) = empty_cache.glob("ceilings/*")
     for _ in trials(answer, 300):
-        assert not reference_cache.is_current(answer)
+        assert not answers.fetch("input", tmp_path)
     for _ in trials(rates, 30):
         assert ceilings.cached_ceilings(cpu_info(), hetbench.usable_cores()) == {}
-    assert reference_cache.is_current(answer)
+    assert answers.fetch("input", tmp_path)
     assert ceilings.cached_ceilings(cpu_info(), hetbench.usable_cores()) == {"copy": 1e9}
 
 
@@ -153,7 +157,7 @@ def test_what_drivers_and_libraries_wrote_is_mended_too(empty_cache, tmp_path, m
 
     assert statuses() == ["verified"] * 2
     files = [file for file in empty_cache.rglob("*") if file.name != cache.CHECKSUM_LIST]
-    assert {".nbi", ".nbc", ".npz"} <= {file.suffix for file in files}
+    assert {".nbi", ".nbc", ".answer"} <= {file.suffix for file in files}
     harm_files(files, random.Random(0))
     assert statuses() == ["verified"] * 2
     os.utime(tmp_path / "compiled.py", (1, 1))  # numba compiles again, into the same folder
@@ -196,16 +200,19 @@ def test_code_that_cannot_be_stored_still_runs_with_a_warning(empty_cache, full_
     assert not [file for file in empty_cache.rglob("*") if file.is_file()]
 
 
-def test_a_needed_write_that_fails_names_the_cache(empty_cache, full_cache):
+def test_an_answer_that_cannot_be_cached_only_gets_a_warning(empty_cache, full_cache, tmp_path):
+    answers = AnswerCache(load_plugin("motif_pb"))
+    save_answer(tmp_path / "answer.npz", {"a": np.ones(1)})
     full_cache()
-    with pytest.raises(InputError, match=f"{empty_cache}: .*No space left.*HETBENCH_CACHE"):
-        save_answer(reference_cache.entry_path(TOYS, "input"), {"a": np.ones(1)}, {})
+    with pytest.warns(InputWarning, match=f"{empty_cache}: .*No space left.*HETBENCH_CACHE"):
+        answers.store("input", tmp_path, set())
 
 
-def test_a_worker_that_cannot_write_the_cache_fails_no_variant(empty_cache, monkeypatch):
-    (entry := empty_cache / "answers/blocked.npz").mkdir(parents=True)
-    monkeypatch.setattr(reference_cache, "entry_path", lambda *_: entry)
-    done = bench_in_process("compare", "--plugin", TOYS / "faulty.py", "--variant=right", "--quick")
+def test_a_worker_that_cannot_write_the_cache_fails_no_variant(empty_cache):
+    empty_cache.mkdir()
+    (empty_cache / "c").touch()  # where the folder of compiled C should be
+    flags = ("--variant=c", "--quick", "-prows=2")
+    done = bench_in_process("compare", "--plugin", ROOT / "examples/softmax.py", *flags)
     assert_refused(done, f"{empty_cache}: cannot write in the cache", "HETBENCH_CACHE")
     assert "failed" not in done.stdout
 

@@ -19,7 +19,7 @@ PLUGIN = """
 import numpy as np
 import hetbench
 
-toy = hetbench.Benchmark("toy")
+toy = hetbench.Benchmark("toy", cache_answers=True)
 toy.inputs(lambda rng: rng.random(100_000))
 toy.reference(lambda x: 2 * x)
 toy.variant("cpu", name="add")(lambda x: x + x)
@@ -147,7 +147,7 @@ def test_comparisons_keep_to_the_limit_and_the_command_shows_and_clears_it(
     shown = bench_in_process("cache").stdout
     assert shown.startswith(f"{empty_cache}: ")
     assert "limit of 2.0 MB" in shown
-    assert "1.7 MB  answers" in shown
+    assert "1.6 MB  answers" in shown
     assert "answers" not in bench_in_process("cache", "--clear").stdout
     assert not list(empty_cache.glob("answers/*"))
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.util
+import os
 import time
 
 import numpy as np
@@ -38,7 +39,7 @@ def looked_up():
     return plugin
 
 
-def test_setup_is_repeated_only_for_what_it_read(tmp_path):
+def test_setup_is_repeated_only_if_its_state_does_not_serve_the_next_input(tmp_path):
     plugin = looked_up()
 
     def log(name):
@@ -68,7 +69,79 @@ def test_setup_is_repeated_only_for_what_it_read(tmp_path):
     rows = rows_of(plugin, inputs=3)
     assert_verdicts(rows, {"keeps": "an answer that is kept", "sized": "an answer that is kept"})
     assert rows["reads_the_table"].inputs == 3
-    assert sorted((tmp_path / "log").read_text().split()) == ["keys"] * 3 + ["table"]
+    assert [rows[name].inputs for name in ("reads_the_keys", "holds_the_keys")] == [3, 3]
+    assert (tmp_path / "log").read_text().split().count("table") == 1
+    assert "setup was repeated" in rows["reads_the_keys"].unchecked[0]
+
+
+@pytest.mark.parametrize("has_second_input", [True, False])
+def test_work_in_setup_fails_and_packed_weights_do_not(has_second_input):
+    plugin = Benchmark("product")
+
+    @plugin.inputs
+    def inputs(seed):
+        return {"w": np.random.default_rng(seed * has_second_input).random((9, 9)), "x": np.ones(9)}
+
+    plugin.reference(lambda w, x: w @ x)
+
+    @plugin.variant("cpu", setup=True)
+    def packed(w):
+        columns = w.T.copy()
+        return lambda x: x @ columns
+
+    @plugin.variant("cpu", setup=True)
+    def resident(w, x):
+        return lambda: w @ x
+
+    @plugin.variant("cpu", setup=True)
+    def precomputed(w, x):
+        answer = w @ x
+        return lambda x: answer + 0 * x
+
+    rows = rows_of(plugin)
+    assert_verdicts(rows, dict.fromkeys(["resident", "precomputed"], "follows none of its inputs"))
+    assert rows["precomputed"].failure == "ignored input"
+
+
+def test_an_answer_that_rightly_does_not_move_is_no_ignored_input():
+    plugin = Benchmark("length")
+    plugin.inputs(lambda: np.arange(9.0))
+    plugin.reference(lambda x: np.isfinite(x).sum())
+    plugin.variant("cpu", name="same")(lambda x: np.isfinite(x).sum())
+    assert_verdicts(rows_of(plugin), {})
+
+
+@pytest.mark.parametrize("harm", ["abort", "hang", "raise"])
+def test_a_right_variant_may_break_on_an_input_that_its_state_does_not_fit(harm, monkeypatch):
+    monkeypatch.setattr("hetbench.session.checks.auditing.PATIENCE_SECONDS", 0.5)
+    plugin = looked_up()
+
+    @plugin.variant("cpu", setup=True)
+    def indexed(keys):
+        own = keys.copy()
+
+        def run(table, keys):
+            if not np.array_equal(own, keys):
+                {"abort": os.abort, "hang": lambda: time.sleep(999), "raise": lambda: 1 / 0}[harm]()
+            return table[keys]
+
+        return run
+
+    (row,) = rows_of(plugin).values()
+    assert (row.status, row.inputs) == ("verified", 2), row.reason
+
+
+def test_what_calls_leave_in_a_state_is_not_taken_for_packed_weights():
+    plugin = Benchmark("relu")
+    plugin.inputs(lambda rng: rng.standard_normal(99))
+    plugin.reference(lambda x: np.maximum(x, 0))
+
+    @plugin.variant("cpu", setup=True)
+    def unreset():
+        y = np.zeros(99)
+        return lambda x: np.maximum(x, y, out=y).copy()
+
+    assert_verdicts(rows_of(plugin), {"unreset": "not reset"})
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -101,10 +174,11 @@ def test_output_from_setup_is_reset_even_with_no_second_input(backend):
     plugin.reference(lambda x: np.append(x[:60] + 1, np.full(40, 7, np.uint32)))
 
     def resident(x, device, is_stuck):
-        program, on_device = device.compile_source(ADD), device.upload(x)
+        program, on_device = device.compile_source(ADD), device.empty(100, x.dtype)
         y, counter = device.upload(np.full(100, 7, np.uint32)), device.zeros(1, np.uint32)
 
-        def run():
+        def run(x):
+            device.upload(x, into=on_device)
             own = counter if is_stuck else device.zeros(1, np.uint32)
             device.launch(program, "add", on_device, np.uint32(60), y, own, threads=8, block=8)
             return device.download(y)
@@ -192,7 +266,7 @@ def test_inputs_must_be_positive():
     assert_refused(done, "inputs must be at least 1")
 
 
-def test_a_state_that_read_nothing_must_serve_an_input_of_another_size():
+def test_a_state_that_holds_no_input_must_serve_an_input_of_another_size():
     plugin = Benchmark("ragged")
     plugin.inputs(lambda rng, seed: rng.random(50 + seed) + seed % 2)
     plugin.reference(lambda x: x.min())
@@ -205,7 +279,7 @@ def test_a_state_that_read_nothing_must_serve_an_input_of_another_size():
 
     rows = rows_of(plugin)
     assert_verdicts(rows, {"unreset": "not reset"})
-    assert "so was repeated" in rows["sized"].unchecked[0]
+    assert (rows["sized"].inputs, rows["sized"].unchecked) == (2, ())
 
 
 def test_an_ordinary_wrong_answer_is_not_called_unwritten():
@@ -223,5 +297,5 @@ def test_a_prepare_that_writes_its_input_to_one_file_gets_no_second_input(tmp_pa
     plugin.reference(lambda path: np.loadtxt(path))
     plugin.variant("cpu", name="same")(lambda path: np.loadtxt(path))
     (row,) = rows_of(plugin).values()
-    assert (row.status, "the same file" in row.unchecked[0]) == ("verified", True)
+    assert (row.status, "no second input" in row.unchecked[0]) == ("verified", True)
     assert hetbench.check(plugin).ok

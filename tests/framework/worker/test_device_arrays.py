@@ -10,9 +10,9 @@ import pytest
 
 import hetbench
 from hetbench import Benchmark, PluginError, Variant
-from hetbench.devices import cupti
+from hetbench.devices.cuda import cupti
 from hetbench.devices.info import DeviceInfo, Inventory, cpu_info
-from hetbench.measure.plan import plan_cases
+from hetbench.session.plan import plan_cases
 from support import absent, bench, require, with_path
 from toys import arrays
 
@@ -122,7 +122,7 @@ def test_a_missing_library_skips_its_variant_with_what_to_install(tmp_path):
         "plugin.variant('cpu', name='b')(lambda x: __import__('triton'))\n"
     )
     done = bench("compare", "--plugin", tmp_path / "plugin.py", "--quick", env=with_path(tmp_path))
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert (done.returncode, "no variant but the reference" in done.stderr) == (1, True)
     assert "a skipped: torch is not installed; run `pip install torch`" in done.stdout
     assert "b skipped: triton is not installed; run `pip install triton`" in done.stdout
 
@@ -131,12 +131,12 @@ def test_a_gpu_without_pycuda_serves_only_the_libraries():
     gpu = DeviceInfo("cuda:0", "cuda", "GPU", "0000:01:00", True, 1, 1, is_library_only=True)
     variants = [Variant("kernel", "cuda"), Variant("torch", "cuda", arrays="torch")]
     missing = {"cuda": "PyCUDA does not load"}
-    cases = plan_cases(variants, Inventory([cpu_info(), gpu], missing), [], named=False)
+    cases = plan_cases(variants, Inventory([cpu_info(), gpu], missing), [], named=())
     assert [(case.device, case.skip_reason) for case in cases] == [
         (None, missing["cuda"]),
         (gpu, None),
     ]
-    cases = plan_cases(variants[1:], Inventory([cpu_info()], missing), [], named=False)
+    cases = plan_cases(variants[1:], Inventory([cpu_info()], missing), [], named=())
     assert "nvidia-smi" in cases[0].skip_reason and "PyCUDA" not in cases[0].skip_reason
 
 

@@ -8,24 +8,24 @@ import hetbench
 from hetbench.devices.base import PIECE_BYTES
 from hetbench.devices.discovery import open_device
 from hetbench.devices.info import cpu_info
-from hetbench.devices.poison import poisoned
-from hetbench.worker.gate import ContractError, Gate, WrongAnswerError
+from hetbench.devices.memory.poison import poisoned
+from hetbench.worker.checks.gate import ContractError, Gate, WrongAnswerError
 from support import TOYS, bench, require
 
 CPU = open_device(cpu_info())
 FAULTS = {
-    "one_wrong": ("wrong", "element 37 differs"),
-    "unwritten": ("wrong", "3 of 100 elements of 'squares' were left unwritten"),
-    "written_once": ("wrong", "wrong on call 2"),
-    "keeps_answer": ("wrong", "wrong on call 2"),
-    "fifth_call": ("wrong", "wrong on call 5"),
-    "writes_input": ("failed", "must not change its input"),
-    "forces_input": ("failed", "changed its input: array 'numbers'"),
-    "raises": ("failed", "raised ValueError: [bold]out of luck (faulty.py:"),
-    "segfaults": ("failed", "crashed with SIGSEGV"),
-    "exits": ("failed", "exited with status 0"),
-    "hangs": ("failed", "--timeout"),
-    "returns_list": ("failed", "not as an array"),
+    "one_wrong": ("wrong", "wrong answer", "element 37 differs"),
+    "unwritten": ("wrong", "wrong answer", "3 of 100 elements of 'squares' were left unwritten"),
+    "written_once": ("wrong", "wrong answer", "wrong on call 2"),
+    "keeps_answer": ("wrong", "wrong answer", "wrong on call 2"),
+    "fifth_call": ("wrong", "wrong answer", "wrong on call 5"),
+    "writes_input": ("failed", "changed input", "must not change its input"),
+    "forces_input": ("failed", "changed input", "changed its input: array 'numbers'"),
+    "raises": ("failed", "exception", "raised ValueError: [bold]out of luck (faulty.py:"),
+    "segfaults": ("failed", "crash", "crashed with SIGSEGV"),
+    "exits": ("failed", "crash", "exited with status 0"),
+    "hangs": ("failed", "timeout", "--timeout"),
+    "returns_list": ("failed", "broken contract", "not as an array"),
 }
 
 
@@ -36,12 +36,13 @@ def test_each_fault_is_named_and_has_no_time_and_other_rows_stay_intact(tmp_path
     )
     rows = {row["variant"]: row for row in json.loads(path.read_text())["results"]}
     assert done.returncode == 1
-    for variant, (status, phrase) in FAULTS.items():
-        assert rows[variant]["status"] == status, variant
+    for variant, (status, kind, phrase) in FAULTS.items():
+        assert (rows[variant]["status"], rows[variant]["failure"]) == (status, kind), variant
         assert phrase in rows[variant]["reason"]
         assert not {"seconds", "samples", "kernels", "interval"} & rows[variant].keys()
         assert len(re.findall(rf"^{variant} +cpu", done.stdout, re.MULTILINE)) == 1
         assert re.search(rf"^{variant} +cpu +{status} *$", done.stdout, re.MULTILINE)
+    assert rows["one_wrong"]["largest_error"] == 1
     for variant in ("reference", "right"):
         assert rows[variant]["status"] == "verified"
         assert rows[variant]["seconds"]["total"] > 0
@@ -56,7 +57,7 @@ def test_without_a_reference_nothing_is_verified(monkeypatch, empty_cache, varia
     run = hetbench.compare(TOYS / "faulty.py", variants=variants, quick=True)
     assert [row.status for row in run.results] == ["failed"] * len(variants)
     assert re.match("unverifiable.*no reference today", run.results[-1].reason)
-    assert not run.ok
+    assert (run.results[-1].failure, run.ok) == ("reference failed", False)
 
 
 @pytest.mark.parametrize("backend", ["cuda", "opencl"])

@@ -6,7 +6,7 @@ import pytest
 import hetbench
 from hetbench import DeviceInfo
 from hetbench.devices.discovery import open_device
-from hetbench.worker.gpu_monitor import GpuMonitor
+from hetbench.worker.observers.gpu_monitor import GpuMonitor
 from support import TOYS, inventory, require
 
 

@@ -4,17 +4,23 @@ import itertools
 import pytest
 
 import hetbench
-from hetbench.measure.rounds import shuffled_rounds
-from hetbench.measure.rows import measured_fields
-from hetbench.results.statistics import median_interval
-from hetbench.worker.clock import Sample, StartUp
-from hetbench.worker.main import ProcessResult
+from hetbench.results.statistics import median_interval, time_interval
+from hetbench.session.rows import measured_fields
+from hetbench.session.trial import Evidence, Trial, UntilSampled
+from hetbench.worker.commands import ProcessResult
+from hetbench.worker.observers.clock import Sample
 from hetbench.worker.sampling import QUICK, THOROUGH, collect_samples
 from support import TOYS
 
 
 def sample(total, kernel=None, compiling=0.0):
     return Sample(total, total if kernel is None else kernel, 0.0, 0.0, compiling, {})
+
+
+def process(samples, init=0, **fields):
+    phases = ("total", "kernel", "upload", "download")
+    series = {phase: [getattr(one, phase) for one in samples] for phase in phases}
+    return ProcessResult(init=init, compile=0, samples=series, **fields)
 
 
 def collect(samples, policy=THOROUGH, checking=0.0):
@@ -63,7 +69,7 @@ def test_the_warm_up_lasts_until_the_times_have_settled(ramp_seconds, only_kerne
 def test_times_that_never_settle_end_the_warm_up_with_a_warning():
     sampled = collect(lambda now: 1e-3 * 0.5**now)
     assert sum(one.total for one in sampled.warm_up) < 1.1 * THOROUGH.max_warm_up_seconds
-    result = ProcessResult(StartUp(0, 0), [], sampled.samples, has_settled=sampled.has_settled)
+    result = process(sampled.samples, has_settled=sampled.has_settled)
     assert "still falling" in measured_fields([result], 1)["warnings"][0]
 
 
@@ -74,10 +80,8 @@ def test_throttled_samples_are_left_out_and_counted_unless_there_is_no_other():
     always = collect(itertools.repeat(hot), QUICK)
     assert (always.samples[0], always.left_out) == (hot, 0)
     results = [
-        ProcessResult(
-            StartUp(0, 0), [], one.samples, warnings=[("throttle", "hot")], left_out=one.left_out
-        )
-        for one in (sampled, always)
+        process(sampled.samples, warnings={"throttle": "hot"}, left_out=sampled.left_out),
+        process(always.samples, warnings={"throttle": "hot"}, throttled=len(always.samples)),
     ]
     fields = measured_fields(results, 1)
     assert fields["throttled_samples"] == 12
@@ -108,7 +112,7 @@ def test_a_first_call_that_compiles_unseen_is_never_the_rows_time(tmp_path, vari
 
 
 def test_noisy_times_go_on_until_the_budget_is_spent():
-    _, samples = collect_with_fake_clock(itertools.cycle([0.005, 0.01]))
+    _, samples = collect_with_fake_clock(itertools.cycle([0.001, 0.002]))
     assert sum(one.total for one in samples) == pytest.approx(THOROUGH.max_seconds, abs=0.02)
 
 
@@ -119,61 +123,56 @@ def test_quick_takes_just_enough_for_an_interval():
 
 
 @pytest.mark.parametrize(
-    ("policy", "seconds_per_process", "first_call", "count"),
+    ("rule", "seconds_per_process", "first_call", "count"),
     [
-        (THOROUGH, 1, 0.1, 5),
-        (THOROUGH, 20, 2, 3),
-        (THOROUGH, 20, 19, 1),
-        (QUICK, 1, 0.1, 1),
-        (dataclasses.replace(THOROUGH, processes=7, exact_processes=True), 20, 19, 7),
+        (UntilSampled(THOROUGH), 1, 0.1, 5),
+        (UntilSampled(THOROUGH), 20, 2, 3),
+        (UntilSampled(THOROUGH), 20, 19, 1),
+        (UntilSampled(QUICK), 1, 0.1, 1),
+        (UntilSampled(THOROUGH, processes=7), 20, 19, 7),
     ],
 )
-def test_the_number_of_processes(policy, seconds_per_process, first_call, count):
-    wants = (
-        policy.wants_another_process(n, n * seconds_per_process, first_call) for n in range(1, 9)
-    )
-    assert list(wants).index(False) + 1 == count
+def test_the_number_of_processes(rule, seconds_per_process, first_call, count):
+    def trial(done):
+        evidence = Evidence([process([sample(first_call)])] * done, [seconds_per_process] * done)
+        return Trial(None, evidence=evidence)
 
-
-def test_processes_run_in_shuffled_rounds():
-    taken = []
-    for number in shuffled_rounds(
-        8, lambda number: taken.count(number) < (1 if number == 7 else 6)
-    ):
-        taken.append(number)
-    rounds = [tuple(taken[first : first + 7]) for first in range(8, len(taken), 7)]
-    assert sorted(taken[:8]) == list(range(8))
-    assert [sorted(one) for one in rounds] == [list(range(7))] * 5
-    assert len(set(rounds)) > 1
+    assert [rule.wants_process(trial(done)) for done in range(9)].index(False) == count
 
 
 def test_each_process_has_the_same_weight_and_the_first_gives_start_up():
+    energy = {"joules": 6.0, "calls": 10, "calling_seconds": 0.3}
     processes = [
-        ProcessResult(
-            StartUp(total, 0), [], [sample(total)] * count, total, 6.0, 10, 0.3, [("a", "hot")]
-        )
+        process([sample(total)] * count, total, peak_bytes=total, warnings={"a": "hot"}, **energy)
         for total, count in ((1, 100), (2, 1), (4, 1))
     ]
     times = measured_fields(processes, items=3)
     assert (times["seconds"]["total"], times["seconds"]["init"]) == (2, 1)
-    assert times["interval"][0] < 1 and times["interval"][1] > 4
+    low, high = time_interval(times["samples"]["total"])
+    assert low < 1 and high > 4
     assert (times["peak_device_bytes"], times["joules_an_item"]) == (4, 0.2)
     assert times["warnings"] == ("hot",)
     assert measured_fields(processes[:1], items=3)["joules_an_item"] is None
 
 
-def test_compiling_during_the_warm_up_counts_as_compile():
-    times = measured_fields(
-        [ProcessResult(StartUp(0.5, 1.0), [sample(0.1, compiling=2.0)], [sample(0.1)])], 1
-    )
-    assert (times["seconds"]["init"], times["seconds"]["compile"]) == (0.5, 3.0)
+def test_compiling_in_a_later_call_counts_as_compile_and_not_as_its_time():
+    plugin, calls = hetbench.Benchmark("late"), itertools.count()
+    plugin.inputs(lambda rng: rng.random(3))
+    plugin.reference(lambda x: x + 1)
+
+    @plugin.variant("cpu")
+    def late(x, device):
+        if next(calls) == 2:
+            device.compile_seconds += 1000
+        return x + 1
+
+    (row,) = hetbench.compare(plugin, variants=["late"], processes=1).results
+    assert row.seconds["compile"] == pytest.approx(1000) and row.total < 500
 
 
 @pytest.mark.parametrize(("kernel", "phrase"), [(0.2, "disagree"), (0.001, "bypasses"), (0.09, "")])
 def test_events_that_disagree_with_wall_time_give_a_warning(kernel, phrase):
-    warnings = measured_fields([ProcessResult(StartUp(0, 0), [], [sample(0.1, kernel)])], 1)[
-        "warnings"
-    ]
+    warnings = measured_fields([process([sample(0.1, kernel)])], 1)["warnings"]
     assert [phrase in warning for warning in warnings] == [True] * bool(phrase)
 
 
@@ -188,6 +187,8 @@ def test_numba_is_timed_if_a_variant_imports_it_and_is_otherwise_not_loaded(tmp_
             '    if os.environ.get("FAULTY_REF', lazy + '    if os.environ.get("FAULTY_REF'
         )
     )
-    run = hetbench.compare(tmp_path / "toy.py", variants=["reference", "right"], quick=True)
+    run = hetbench.compare(
+        tmp_path / "toy.py", variants=["reference", "right"], quick=True, threads=2, inputs=1
+    )
     assert run.ok, run.results
     assert [row.seconds["compile"] > 0 for row in run.results] == [True, False]

@@ -12,9 +12,9 @@ from align_bwamem.index.names import SUFFIXES, index_paths
 from align_bwamem.index.store import find_index, index_reference
 from damage import harm_files, trials
 from hetbench import DeviceMemoryError, InputError, InputWarning, Inventory
-from hetbench.api import runner
-from hetbench.devices.opencl import OpenClDevice
+from hetbench.devices.opencl.device import OpenClDevice
 from hetbench.support.errors import CacheError
+from hetbench.tools import runner
 from in_process import bench_in_process
 from read_sets import INPUTS, read_set
 from support import assert_refused, inventory, require

@@ -11,9 +11,9 @@ from align_bwamem.gpu.structs import read_structs, size_checks
 from align_bwamem.index.tables import TableLayout
 from checkers import CHECKERS, bench_under
 from hetbench import DeviceError
-from hetbench.devices.kernel_source import KernelSource
-from hetbench.devices.nvcc import compile_cubin
-from hetbench.devices.signatures import read_parameters, resolve_type
+from hetbench.devices.compilers.kernel_source import KernelSource
+from hetbench.devices.compilers.nvcc import compile_cubin
+from hetbench.devices.compilers.signatures import read_parameters, resolve_type
 from in_process import bench_in_process
 from read_sets import mutate, pieces, reads_of, records_of, without_program, write_set
 from support import require_program

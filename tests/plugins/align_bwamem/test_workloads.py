@@ -7,8 +7,8 @@ import pytest
 from align_bwamem import hooks, workloads
 from align_bwamem.index.genome import from_records
 from align_bwamem.io.simulate import simulate_reads
-from hetbench.measure.plan import plan_workloads
 from hetbench.sequences import decode, reverse_complement
+from hetbench.session.plan import plan_workloads
 from in_process import bench_in_process
 from read_sets import INPUTS, records_of
 from support import assert_refused

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from checkers import CHECKERS, bench_under
-from hetbench.devices.kernel_source import KernelSource
-from hetbench.devices.nvcc import compile_cubin
+from hetbench.devices.compilers.kernel_source import KernelSource
+from hetbench.devices.compilers.nvcc import compile_cubin
 from hetbench.sequences import decode
 from motif_pb import find_motifs, format_motifs
 from motif_pb.gpu import KERNELS, InputShape, Limits, Tuning, kernel_defines

@@ -7,7 +7,7 @@ from hetbench.devices.accelerator import Accelerator
 from hetbench.devices.base import Device
 from hetbench.devices.discovery import open_device
 from hetbench.devices.info import DeviceInfo
-from hetbench.worker.clock import Sample, time_sample, with_held_kernels
+from hetbench.worker.observers.clock import Sample, time_sample, with_held_kernels
 
 REPEATS = 5  # after one warm-up call
 

@@ -1,1 +1,0 @@
-"""The Python entry points that run a plugin: `compare` and `Runner`."""

@@ -1,0 +1,1 @@
+"""Kernel sources, the compilers that build them, and the signatures of their functions."""

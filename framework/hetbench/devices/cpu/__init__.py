@@ -1,0 +1,1 @@
+"""The CPU's cores and memory, and C code for it. The `cpu` device itself is `base.Device`."""

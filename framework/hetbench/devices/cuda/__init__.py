@@ -1,0 +1,1 @@
+"""NVIDIA GPUs: through PyCUDA, through the bare driver, and under CUPTI."""

@@ -1,0 +1,89 @@
+"""NVIDIA's driver through ctypes, for variants that need neither PyCUDA nor the toolkit."""
+
+import ctypes
+import functools
+import uuid
+from typing import Any
+
+from hetbench.devices.info import DeviceInfo, pci_address
+from hetbench.support.errors import DeviceError, DeviceMemoryError, does_not_open
+
+# Values of CUdevice_attribute.
+MULTIPROCESSORS, PCI_BUS, PCI_SLOT, L2_BYTES, PCI_DOMAIN = 16, 33, 34, 38, 50
+MIG = " MIG "  # in the name of a slice, as in "NVIDIA A100-SXM4-40GB MIG 1g.5gb"
+OUT_OF_MEMORY = 2  # a CUresult
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
+def is_installed() -> bool:
+    try:
+        return bool(library())
+    except OSError:
+        return False
+
+
+def is_initialized() -> bool:
+    """Whether any code in this process has started the driver, which does not survive a fork."""
+    context = ctypes.c_void_p()
+    return is_installed() and library().cuCtxGetCurrent(ctypes.byref(context)) == 0
+
+
+def call(function: str, *arguments: Any) -> None:
+    """Call the driver. A plain `int` is passed as a C int, so wrap addresses and sizes."""
+    if status := getattr(library(), function)(*arguments):
+        text = ctypes.c_char_p()
+        library().cuGetErrorString(status, ctypes.byref(text))
+        kind = DeviceMemoryError if status == OUT_OF_MEMORY else DeviceError
+        raise kind(f"{function} failed: {(text.value or b'unknown error').decode()}")
+
+
+def get(function: str, *arguments: Any, kind: Any = ctypes.c_void_p) -> Any:
+    """Call a function that returns a value of this ctypes `kind` through its first argument."""
+    result = kind()
+    call(function, ctypes.byref(result), *arguments)
+    return result
+
+
+def primary_context(info: DeviceInfo) -> Any:
+    """Retain the context that all CUDA libraries in the process share."""
+    try:
+        return get("cuDevicePrimaryCtxRetain", int(info.name.partition(":")[2]))
+    except DeviceError as error:
+        is_full = isinstance(error, DeviceMemoryError)
+        raise does_not_open(info.name, error, is_full=is_full) from None
+
+
+def list_devices() -> list[DeviceInfo]:
+    call("cuInit", 0)
+    return list(map(_describe, range(get("cuDeviceGetCount", kind=ctypes.c_int).value)))
+
+
+def slice_identity(number: int, address: str) -> str:
+    """A MIG slice's `DeviceInfo.identity`. All slices of a card have its PCI address."""
+    own = get("cuDeviceGetUuid_v2", number, kind=ctypes.c_ubyte * 16)
+    return f"{address}/MIG-{uuid.UUID(bytes=bytes(own))}"
+
+
+def _describe(number: int) -> DeviceInfo:
+    def attribute(which: int) -> int:
+        return int(get("cuDeviceGetAttribute", which, number, kind=ctypes.c_int).value)
+
+    model = get("cuDeviceGetName", 256, number, kind=ctypes.c_char * 256).value.decode()
+    address = pci_address(*map(attribute, (PCI_DOMAIN, PCI_BUS, PCI_SLOT)))
+    version = get("cuDriverGetVersion", kind=ctypes.c_int).value
+    return DeviceInfo(
+        name=f"cuda:{number}",
+        backend="cuda",
+        model=model,
+        identity=slice_identity(number, address) if MIG in model else address,
+        is_gpu=True,
+        compute_units=attribute(MULTIPROCESSORS),
+        memory_bytes=get("cuDeviceTotalMem_v2", number, kind=ctypes.c_size_t).value,
+        driver=f"CUDA {version // 1000}.{version % 1000 // 10}",
+        cache_bytes=attribute(L2_BYTES),
+        is_library_only=True,
+    )

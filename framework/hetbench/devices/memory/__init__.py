@@ -1,0 +1,1 @@
+"""Pooled memory, with its poison and its guard bands."""

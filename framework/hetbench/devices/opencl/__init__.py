@@ -1,0 +1,1 @@
+"""OpenCL devices, and how to tell which physical device each one is."""

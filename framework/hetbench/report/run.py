@@ -1,0 +1,45 @@
+"""`Run`: a comparison's results, which show themselves as text and in a notebook."""
+
+import io
+from pathlib import Path
+
+from hetbench.results.loading import read_results
+from hetbench.results.run import Results
+
+
+class Run(Results):
+    """What `compare` returns."""
+
+    def __str__(self) -> str:
+        """The tables that `bench compare` prints."""
+        from hetbench.report.terminal import open_console, print_run  # rich is slow to load
+
+        print_run(open_console(text := io.StringIO()), self)
+        return "\n".join([text.getvalue().rstrip(), *self._remarks()])
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        import jinja2
+
+        from hetbench.report.sections import sections_of
+        from hetbench.report.summary import summary_sentences, summary_table
+        from hetbench.report.terminal import summary_rows
+
+        loader, sections = jinja2.PackageLoader("hetbench.report", "."), list(sections_of(self))
+        template = jinja2.Environment(loader=loader, autoescape=True).get_template("notebook.html")
+        rows = summary_rows(self) if sections[1:] else []
+        html = template.render(
+            sections=sections,
+            warnings=self._remarks(),
+            summary=rows and summary_table(rows),
+            sentences=rows and summary_sentences(rows),
+        )
+        return {"text/plain": str(self), "text/html": html}
+
+    def _remarks(self) -> list[str]:
+        lines = [f"warning: {r.variant_label}: {text}" for r in self.results for text in r.warnings]
+        return list(dict.fromkeys([*lines, *(f"error: {text}" for text in self.shortfalls)]))
+
+
+def load_run(path: str | Path) -> Run:
+    """The run in a result file, or `InputError`."""
+    return Run(*read_results(path))

@@ -1,0 +1,108 @@
+"""A `Candidate`: one case on one prepared workload, from its trial to its row."""
+
+import contextlib
+from typing import Any
+
+import msgspec
+
+from hetbench.plugin.declarations import Metric
+from hetbench.plugin.registry import Code
+from hetbench.results.row import Row, stored_params
+from hetbench.session.plan import Case, DeviceSlot
+from hetbench.session.prepared import PreparedWorkload
+from hetbench.session.rows import verdict_fields
+from hetbench.session.scheduler import Scheduler
+from hetbench.session.trial import Evidence, Rule, Trial, UntilSampled, UntilVerified
+from hetbench.session.workers.pool import Pool
+from hetbench.support.cache_entries import cache_session
+from hetbench.support.errors import InputError
+from hetbench.worker.commands import Open
+from hetbench.worker.sampling import QUICK, THOROUGH
+
+
+class Candidate:
+    """A variant with its device and options. `Task.add` makes one.
+
+    A wrong answer, a crash or a hang raises nothing: it is the row's `status` and `failure`.
+    """
+
+    def __init__(
+        self, pool: Pool, prepared: PreparedWorkload, case: Case, slot: DeviceSlot, code: Code
+    ) -> None:
+        self.case, self.slot = case, slot
+        self._pool, self._prepared = pool, prepared
+        opening = Open(code, slot.device, case.timed_threads(slot.threads))
+        self.trial = Trial(opening, case.options, is_cold=case.cache == "cold")
+        self.trial.failure = case.obstacle(prepared.workload)
+
+    def verify(self) -> Row:
+        """Put the variant through the whole gate, and time nothing."""
+        trial, pool = self.trial, self._pool
+        if self.slot.device.is_gpu and not trial.has_begun:
+            with pool.exclusive([self.slot.device]):
+                pool.drop_spares()
+                pool.open_spares([trial.opening] * 2)  # the second opens meanwhile, for `sample`
+        return self._run(UntilVerified())
+
+    def sample(self, processes: int = 1, *, quick: bool = False) -> Row:
+        """Time the variant in this many more processes. The gate comes with the first."""
+        if processes < 1:
+            raise InputError(f"processes must be at least 1, not {processes}")
+        total = len(self.trial.evidence.results) + processes
+        return self._run(UntilSampled(QUICK if quick else THOROUGH, total))
+
+    def resume(self, row: Row | None) -> None:
+        """Keep the processes of an unfinished row, if they ran on the same device."""
+        place = (self.slot.host, self.slot.device.identity)
+        if row and row.progress and (row.host, row.device_id) == place:
+            with contextlib.suppress(msgspec.ValidationError):
+                self.trial.evidence = msgspec.convert(row.progress, Evidence)
+
+    def to_row(self, *, finished: bool = True, metric: Metric | None = None) -> Row:
+        prepared, case, slot = self._prepared, self.case, self.slot
+        workload, plugin = prepared.workload, prepared.plugin.description
+        fields: dict[str, Any] = verdict_fields(self.trial, prepared.items)
+        if case.device:
+            fields |= {
+                "device": slot.device.name,
+                "device_name": slot.device.model,
+                "device_kind": "gpu" if slot.device.is_gpu else "cpu",
+                "device_id": slot.device.identity,
+                "device_class": slot.device_class,
+                "threads": self.trial.opening.threads,
+            }
+        if "seconds" in fields:
+            rates = {name: slot.ceilings[name] for name in prepared.work if name in slot.ceilings}
+            fields |= (
+                {"work_amounts": prepared.work, "ceiling_rates": rates} if prepared.work else {}
+            )
+            fields["l2_bytes"] = slot.device.cache_bytes or None
+            fields["progress"] = None if finished else msgspec.to_builtins(self.trial.evidence)
+        return Row(
+            plugin=plugin.name,
+            workload=workload.name,
+            params=stored_params(workload.params),
+            seed=workload.seed,
+            items=prepared.items,
+            unit=plugin.unit,
+            input_digest=prepared.digest,
+            prepare_seconds=prepared.prepare_seconds,
+            summary=prepared.summary,
+            variant=case.variant.name,
+            provider=case.variant.provider,
+            options=self.trial.options,
+            options_given=tuple(name for name, _ in case.given),
+            host=slot.host,
+            cache=case.cache,
+            metric=metric or plugin.metric,
+            finished=finished,
+            **fields,
+        )
+
+    def _run(self, rule: Rule) -> Row:
+        trial = self.trial
+        if trial.failure and not trial.failure.kind.is_final:
+            trial.failure = None
+        with cache_session():
+            Scheduler(self._pool, self._prepared.inputs, rule, lambda *_: None).run([trial])
+        return self.to_row(finished=not trial.failure or trial.failure.kind.is_final)

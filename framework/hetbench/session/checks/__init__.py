@@ -1,0 +1,1 @@
+"""The checks that the parent leads: other inputs, other sizes and the sanitizers."""

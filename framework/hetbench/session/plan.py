@@ -1,0 +1,273 @@
+"""Turns what the user asked for into the workloads and the cases to measure."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from hetbench.devices.info import DeviceInfo, Inventory
+from hetbench.plugin.declarations import (
+    REFERENCE,
+    Metric,
+    Option,
+    Parameter,
+    Plugin,
+    Variant,
+    Workload,
+)
+from hetbench.plugin.registry import LoadedPlugin
+from hetbench.results.failures import Failure, Kind
+from hetbench.session.trial import Rule
+from hetbench.support.errors import InputError, unknown
+
+CACHES = ("warm", "cold")
+DEFAULT_TIMEOUT_SECONDS = 3600.0
+DEFAULT_INPUTS = 2
+MAX_ROWS = 20_000  # which take hours even with `--quick`
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What the user asked to measure, and how."""
+
+    plugin: LoadedPlugin
+    workloads: Sequence[Workload]  # one for each point of a sweep
+    variants: Sequence[Variant]
+    named: Sequence[str]  # the variants that the user named. Each must have a device
+    required: Sequence[str]  # those that may not be skipped
+    options: Mapping[str, object]
+    devices: Sequence[str]
+    caches: Sequence[str]
+    threads: int | None  # with None, each machine uses all its usable cores
+    timeout: float
+    rule: Rule
+    metric: Metric
+    inputs: int = 1  # on which each variant is verified
+    sanitize: bool = False
+
+    @property
+    def backends(self) -> tuple[str, ...]:
+        """The back ends whose devices must be listed."""
+        return ("cuda", "opencl") if self.devices else tuple(v.backend for v in self.variants)
+
+
+class Case(NamedTuple):
+    """A variant with a device and a set of options. It gets one row for each workload."""
+
+    variant: Variant
+    device: DeviceInfo | None
+    skip_reason: str | None = None  # why there is no device
+    cache: str = "warm"
+    given: tuple[tuple[str, Any], ...] = ()  # the options that the user set, with their values
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {**self.variant.defaults, **dict(self.given)}
+
+    @property
+    def is_reference(self) -> bool:
+        return self.variant.name == REFERENCE
+
+    def obstacle(self, workload: Workload) -> Failure | None:
+        """Why this case cannot run, if that is plain without a process."""
+        if not workload.is_for(self.variant.name):
+            return Failure(Kind.EXCLUDED, f"this workload is for {', '.join(workload.variants)}")
+        if self.skip_reason:
+            return Failure(Kind.NO_DEVICE, self.skip_reason)
+        if fault := self.variant.fault_in(self.options):
+            return Failure(Kind.BAD_OPTION, fault)
+        if not self.variant.allows(self.options):
+            reason = "the variant declares this combination of options invalid"
+            return Failure(Kind.EXCLUDED, reason)
+        return None
+
+    def timed_threads(self, available: int) -> int:
+        """The threads that it is timed with: the reference is the sequential baseline."""
+        return 1 if self.is_reference else available
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceSlot:
+    """Where a case runs: one device of one host. All of a row's processes use the same slot."""
+
+    host: str
+    device: DeviceInfo
+    threads: int  # the CPU threads that a variant may use there
+    ceilings: Mapping[str, float]
+    device_class: str | None = None  # only on a cluster
+
+
+def unique_names(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+def choose_variants(
+    plugin: LoadedPlugin, named: Sequence[str], required: Sequence[str], default: Sequence[Variant]
+) -> list[Variant]:
+    names = [*(named or (variant.name for variant in default)), *required]
+    return [plugin.variant(name) for name in unique_names(names)]
+
+
+def check_size(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(
+            f"this sweep has at least {rows:,} rows, and a run takes up to {MAX_ROWS:,}; give "
+            "fewer values with -p"
+        )
+
+
+def check_numbers(seed: int, timeout: float = math.inf, **counts: int | None) -> None:
+    for name, count in counts.items():
+        if count is not None and count < 1:
+            raise InputError(f"{name} must be at least 1, not {count}")
+    if seed < 0:
+        raise InputError(f"seed must be at least 0, not {seed}")
+    if not timeout > 0:
+        raise InputError(f"timeout must be more than 0 seconds, not {timeout:g}")
+
+
+def split_params(
+    plugin: Plugin, variants: Sequence[Variant], params: Mapping[str, object]
+) -> tuple[dict[str, object], dict[str, object]]:
+    """Split the `-p` values into the workload's parameters and the variants' options."""
+    names = dict.fromkeys(parameter.name for parameter in plugin.parameters)
+    for key in params:
+        owners = [variant.name for variant in plugin.variants if key in variant.defaults]
+        if key not in names and not owners:
+            options = dict.fromkeys(name for one in plugin.variants for name in one.defaults)
+            raise unknown("parameter", key, names | options)
+        if owners and not any(key in variant.defaults for variant in variants):
+            raise InputError(f"{key} is an option of {', '.join(owners)}; name one with --variant")
+    return (
+        {key: value for key, value in params.items() if key in names},
+        {key: value for key, value in params.items() if key not in names},
+    )
+
+
+def plan_workloads(
+    plugin: Plugin, names: Sequence[str], params: Mapping[str, object], seed: int
+) -> list[Workload]:
+    """The workloads with their parameters filled in, once for each point of a sweep."""
+    values = {key: _values(plugin.parameter(key), value) for key, value in params.items()}
+    named = {w.name: w for name in names for w in plugin.workloads_named(name)}
+    chosen = list(named.values()) or [_default_workload(plugin, list(values))]
+    for workload in chosen:
+        _check_parameters(plugin, workload, list(values))
+    check_size(len(chosen) * math.prod(map(len, values.values())))
+    return [
+        dataclasses.replace(
+            workload, params={**workload.params, **dict(zip(values, point, strict=True))}, seed=seed
+        )
+        for workload in chosen
+        for point in itertools.product(*values.values())
+    ]
+
+
+def plan_cases(
+    variants: Sequence[Variant],
+    inventory: Inventory,
+    device_names: Sequence[str],
+    *,
+    named: Collection[str],
+) -> list[Case]:
+    """Pair variants with devices, the reference first.
+
+    `device_names` restricts only the accelerators: the CPU variants still run, as the baselines.
+    Each of the `named` variants must have a device.
+    """
+    chosen = [inventory.named(name) for name in dict.fromkeys(device_names)]
+    cases = []
+    for variant in sorted(variants, key=lambda variant: variant.name != REFERENCE):
+        devices = inventory.preferred(variant.backend)
+        reason = variant.why_no_device(inventory)
+        if chosen and variant.backend != "cpu":
+            devices = [device for device in chosen if device.backend == variant.backend]
+            reason = f"--device names no {variant.backend} device"
+        if (usable := [one for one in devices if variant.runs_on(one)]) != devices:
+            obstacles = (device.obstacle for device in devices if device.obstacle)
+            devices, reason = usable, next(obstacles, inventory.missing.get(variant.backend))
+        if variant.name in named and not devices:
+            raise InputError(f"variant {variant.name} has no device: {reason}")
+        cases += [Case(variant, device) for device in devices]
+        if not devices and not chosen:
+            cases.append(Case(variant, None, reason))
+    return cases
+
+
+def with_caches(cases: Sequence[Case], caches: Sequence[str]) -> list[Case]:
+    """Repeat each GPU case for each cache state. A CPU's cache is always warm."""
+    for cache in caches:
+        if cache not in CACHES:
+            raise unknown("cache", cache, CACHES)
+    return [
+        case._replace(cache=cache)
+        for case in cases
+        for cache in (caches if caches and case.device and case.device.is_gpu else ["warm"])
+    ]
+
+
+def with_options(cases: Sequence[Case], options: Mapping[str, object]) -> list[Case]:
+    """Repeat each case for each combination of the values given for its variant's options.
+
+    A value of the wrong type is bad usage. A value past the option's limits fails only its row.
+    """
+    swept: list[Case] = []
+    for case in cases:
+        axes = [
+            [(option.name, value) for value in _option_values(option, options[option.name])]
+            for option in case.variant.options
+            if option.name in options
+        ]
+        check_size(len(swept) + math.prod(map(len, axes)))
+        points = itertools.product(*axes) if case.device else [()]
+        swept += [case._replace(given=point) for point in points]
+    return swept
+
+
+def _option_values(option: Option, value: object) -> list[Any]:
+    return _values(Parameter(option.name, type(option.default)), _split(option.choices, value))
+
+
+def _split(choices: Sequence[Any], value: object) -> object:
+    """Text that lists several choices, as a list. A choice may itself contain a comma."""
+    is_list = choices and isinstance(value, str) and value not in map(str, choices)
+    return str(value).split(",") if is_list else value
+
+
+def _values(parameter: Parameter, value: object) -> list[Any]:
+    value = _split(parameter.choices, value)
+    values: Sequence[object] = [value]
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        values = list(itertools.islice(value, MAX_ROWS + 1))
+    elif parameter.is_numeric and isinstance(value, str):
+        values = value.split(",")
+    check_size(len(values))
+    if not values:
+        raise InputError(f"{parameter.name} has no value")
+    return list(dict.fromkeys(parameter.parse(one) for one in values))
+
+
+def _default_workload(plugin: Plugin, given: Sequence[str]) -> Workload:
+    """The first workload that accepts the most of the given parameters, and lacks the fewest."""
+    return min(
+        plugin.workloads,
+        key=lambda workload: (
+            sum(not workload.accepts(key) for key in given),
+            sum(key not in given for key in workload.needs),
+        ),
+    )
+
+
+def _check_parameters(plugin: Plugin, workload: Workload, given: Sequence[str]) -> None:
+    for key in given:
+        if not workload.accepts(key):
+            owners = ", ".join(other.name for other in plugin.workloads if other.accepts(key))
+            raise InputError(
+                f"workload {workload.name} does not take {key}; its parameters are "
+                f"{', '.join([*workload.needs, *workload.params])}, and {key} belongs to {owners}"
+            )
+    if missing := [key for key in workload.needs if key not in given]:
+        flags = " ".join(f"-p {key}=..." for key in missing)
+        raise InputError(f"workload {workload.name} needs {flags}")

@@ -1,0 +1,169 @@
+"""A session's worker processes, and the fork servers that start them."""
+
+import contextlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from hetbench.devices.info import DeviceInfo
+from hetbench.results.failures import Failure, Kind
+from hetbench.session.workers.locks import lock_gpu
+from hetbench.session.workers.process import WorkerProcess
+from hetbench.session.workers.server import ForkServer, Report
+from hetbench.worker.commands import ListUsage, Open
+from hetbench.worker.usage import is_fork_safe
+
+# How a device refuses a second process: it is full, or in exclusive use.
+CROWDING = (Kind.OUT_OF_MEMORY, Kind.EXCEPTION)
+MAX_SPARES = 8  # each holds a GPU context of about half a gigabyte
+
+ServerKey = tuple[int, str | None]  # the threads, and the array library
+
+
+class Pool:
+    """Hands out workers that have opened their device. Each serves one case, and is then killed.
+
+    Opening a GPU and closing it take longer than most measurements. So spare workers open side by
+    side, and a killed one is not waited for, until `quieten` is called before a measurement.
+    """
+
+    def __init__(
+        self,
+        timeout: float,
+        report: Report,
+        host_lock: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext,
+    ) -> None:
+        self.timeout, self.report, self._host_lock = timeout, report, host_lock
+        self._servers: dict[ServerKey, ForkServer] = {}
+        self._libraries: dict[ServerKey, dict[str, None]] = defaultdict(dict)
+        self._spoiled = Counter[ServerKey]()  # servers that a library killed, or made unsafe
+        self._cleanup = contextlib.ExitStack()
+        self._live: list[WorkerProcess] = []
+        self._spares: list[WorkerProcess] = []
+        self._dying: list[WorkerProcess] = []
+        self._keeps_spares = True
+
+    def preload(self, openings: Iterable[Open]) -> None:
+        """Start importing the libraries that these workers will need."""
+        for opening in openings:
+            self._server(opening)
+
+    def open_spares(self, openings: Sequence[Open]) -> None:
+        if self._keeps_spares:
+            self._spares += [self._start(one) for one in openings[: MAX_SPARES - len(self._spares)]]
+
+    def drop_spares(self) -> None:
+        for spare in list(self._spares):
+            self.retire(spare)
+
+    def take(self, opening: Open, launcher: Sequence[str] | None = None) -> WorkerProcess:
+        """A worker with its device open. `launcher` is as in `ForkServer.fork`."""
+        is_crowded = bool(self._spares or self._dying)
+        if worker := next((spare for spare in self._spares if spare.opening == opening), None):
+            self._spares.remove(worker)
+        else:
+            worker = self._start(opening, launcher)
+            self._reap()  # the new worker may need the old ones' memory
+        try:
+            self.report(worker.activity)
+            if not worker.is_idle:
+                worker.receive()
+        except Failure as failure:
+            self.retire(worker)
+            if not (is_crowded and failure.kind in CROWDING):
+                raise
+            self._stop_keeping_spares()
+            return self.take(opening, launcher)
+        return worker
+
+    @contextlib.contextmanager
+    def worker(
+        self, opening: Open, launcher: Sequence[str] | None = None
+    ) -> Iterator[WorkerProcess]:
+        worker = self.take(opening, launcher)
+        try:
+            yield worker
+        finally:
+            self.retire(worker)
+
+    def retire(self, worker: WorkerProcess) -> None:
+        if worker in self._live:
+            worker.kill()
+            self._live.remove(worker)
+            self._spares = [spare for spare in self._spares if spare is not worker]
+            self._dying.append(worker)
+
+    def files_used(self, worker: WorkerProcess) -> set[Path]:
+        """The code that a worker has used. Later workers are forked with its libraries loaded."""
+        with contextlib.suppress(Failure):
+            if worker.is_idle:
+                files, libraries = worker.ask(ListUsage())
+                self._libraries[_key(worker.opening)] |= dict.fromkeys(libraries)
+                return files
+        return set()
+
+    def quieten(self) -> None:
+        """Wait until no server, spare or killed worker is running."""
+        try:
+            for spare in self._spares:
+                if not spare.is_idle:
+                    spare.receive()
+                spare.pause()
+        except Failure:
+            self._stop_keeping_spares()
+        for server in self._servers.values():
+            server.wait()
+        self._reap()
+
+    def neighbours(self, worker: WorkerProcess) -> int:
+        """How many other workers have this one's device open."""
+        identity = worker.opening.device.identity
+        return sum(other.opening.device.identity == identity for other in self._live) - 1
+
+    @contextlib.contextmanager
+    def exclusive(self, devices: Iterable[DeviceInfo]) -> Iterator[None]:
+        """A block in which no other run works on these devices."""
+        with self._host_lock(), contextlib.ExitStack() as locks:
+            for _, device in sorted({device.identity: device for device in devices}.items()):
+                locks.enter_context(lock_gpu(device, self.report))
+            yield
+
+    def close(self) -> None:
+        for worker in list(self._live):
+            self.retire(worker)
+        self._cleanup.close()
+        self._reap()
+        self._servers.clear()
+
+    def _start(self, opening: Open, launcher: Sequence[str] | None = None) -> WorkerProcess:
+        while not (server := self._server(opening)).wait():
+            self._spoiled[_key(opening)] += 1
+            del self._servers[_key(opening)]
+            if self._spoiled[_key(opening)] > 3:
+                raise Failure(Kind.KILLED, "the process that starts the workers keeps dying")
+        self._live.append(WorkerProcess(server, opening, launcher, self.timeout, self.report))
+        return self._live[-1]
+
+    def _server(self, opening: Open) -> ForkServer:
+        """After one spoiled server, only the array library is preloaded; after two, nothing."""
+        key, code = _key(opening), opening.code
+        if key not in self._servers:
+            self._servers[key] = ForkServer(opening.threads, self.report)
+            self._cleanup.callback(self._servers[key].close)
+        known = [*filter(is_fork_safe, code.imports), *self._libraries[key]]
+        wanted = [code.arrays] if code.arrays and self._spoiled[key] < 2 else []
+        self._servers[key].preload(wanted if self._spoiled[key] else ["numpy", *wanted, *known])
+        return self._servers[key]
+
+    def _stop_keeping_spares(self) -> None:
+        self._keeps_spares = False
+        self.drop_spares()
+        self._reap()
+
+    def _reap(self) -> None:
+        while self._dying:
+            self._dying.pop().close()
+
+
+def _key(opening: Open) -> ServerKey:
+    return opening.threads, opening.code.arrays

@@ -1,0 +1,143 @@
+"""`bench compare --against`: measures each case beside its base until there is a verdict."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from hetbench.results.diff import CONFIDENCE, Change, Judge
+from hetbench.results.failures import Failure
+from hetbench.results.row import Row
+from hetbench.results.statistics import paired_ratios
+from hetbench.session.candidate import Candidate
+from hetbench.session.plan import Case, Request
+from hetbench.session.session import Task
+from hetbench.session.trial import Trial
+from hetbench.support.errors import HetbenchError, InputError, InputWarning
+from hetbench.tools.revision import Revision
+
+# The seconds that a row gets after its first pair of processes, which may have had to compile.
+CPU_BUDGET, GPU_BUDGET = 42.0, 4.0
+MIN_PAIRS = 5  # allowed even past a default budget, so that a slow kernel gets a verdict too
+APART = "old and new did not fit on the device together, so they took no turns"
+
+
+@dataclass(frozen=True)
+class Limits:
+    """How long a row may go on."""
+
+    budget: float | None
+    max_pairs: int | None
+
+    def __post_init__(self) -> None:
+        if self.budget is not None and not self.budget > 0:
+            raise InputError(f"budget must be more than 0 seconds, not {self.budget:g}")
+
+    def allows_more(self, seconds: Sequence[float], *, is_gpu: bool) -> bool:
+        """Whether a row may go on after pairs that took these seconds."""
+        if self.max_pairs and len(seconds) >= self.max_pairs:
+            return False
+        if self.budget is None and (self.max_pairs or len(seconds) < MIN_PAIRS):
+            return True
+        budget = self.budget or (GPU_BUDGET if is_gpu else CPU_BUDGET)
+        later = seconds[1:]
+        return not later or sum(later) + later[-1] <= budget
+
+    def advise(self, _old: Row, new: Row) -> str:
+        cure = "raise --budget"
+        if new.process_count == self.max_pairs:
+            cure = "allow more with --processes, and leave out --quick"
+        return f"no verdict from {new.process_count} pair(s) of processes; {cure}"
+
+
+class Against:
+    """The stopping rule: a row goes on until a time is slower or all have verdicts."""
+
+    def __init__(self, request: Request, revision: Revision, judge: Judge, limits: Limits) -> None:
+        self.revision = revision
+        self.policy = request.rule.policy  # for a variant that has no base
+        self._request, self._limits, self._judge = request, limits, judge
+        self._sides: dict[Trial, tuple[Candidate, Candidate | None]] = {}
+        self._borrowed: dict[Trial, Path | None] = {}
+
+    def cases_in_repository(self, cases: Sequence[Case]) -> list[Case]:
+        """Both sides would run one copy of any other variant."""
+        kept, tree = [], self.revision.tree
+        for case in cases:
+            file = self._request.plugin.provider(case.variant).file
+            cause = f"{case.variant.name} is from {file}, outside the repository {tree.root}"
+            if tree.moved(file) != file:
+                kept.append(case)
+            elif self._request.named:
+                raise InputError(f"{cause}; name its own plugin or extension with --plugin")
+            else:
+                warnings.warn(f"{cause}, so it is left out", InputWarning, stacklevel=1)
+        return kept
+
+    def start(self, cases: Sequence[Case]) -> "Against":
+        """Share the chance of a false verdict among all the times of all rows."""
+        count = sum(
+            1 if self._judge.metric or case.variant.backend == "cpu" else 2
+            for workload in self._request.workloads
+            for case in cases
+            if not case.obstacle(workload)
+        )
+        estimate = partial(paired_ratios, error_rate=(1 - CONFIDENCE) / max(count, 1))
+        self._judge = replace(self._judge, estimate=estimate, advise=self._limits.advise)
+        return self
+
+    def add_bases(self, task: Task, candidates: Sequence[Candidate]) -> None:
+        variants = self.revision.variants.result()
+        for candidate in candidates:
+            case, base = candidate.case, None
+            if candidate.trial.failure or isinstance(variants, Failure):
+                base = task.add_case(case)
+                if isinstance(variants, Failure):
+                    base.trial.failure = base.trial.failure or variants
+            elif (old := variants.get(case.variant.name)) and old.backend == case.variant.backend:
+                base = task.add_case(case._replace(given=()), code=old.code)
+                base.trial.opening = replace(base.trial.opening, old_tree=self.revision.tree)
+                given = dict(case.given)
+                base.trial.options = {k: given.get(k, value) for k, value in old.defaults.items()}
+            candidate.trial.base = base.trial if base else None
+            self._sides[candidate.trial] = candidate, base
+
+    def wants_process(self, trial: Trial) -> bool:
+        if not trial.evidence.results:
+            return True
+        change, is_gpu = self._change(trial), trial.opening.device.is_gpu
+        is_open = change.is_undecided and not change.is_regression
+        return is_open and self._limits.allows_more(trial.evidence.seconds, is_gpu=is_gpu)
+
+    def changes(self) -> list[Change]:
+        return [self._change(trial) for trial in self._sides if trial.has_begun]
+
+    def report_lost_variants(self) -> None:
+        plugin, old = self._request.plugin, self.revision.variants.result()
+        kept = {variant.name for variant in plugin.description.variants}
+        if self._request.named or isinstance(old, Failure) or not (lost := old.keys() - kept):
+            return
+        message = f"only {self.revision.name} has the variant(s) {', '.join(sorted(lost))}"
+        if plugin.broken:
+            causes = "".join(f"; {name} is broken: {why}" for name, why in plugin.broken.items())
+            raise HetbenchError(message + causes)
+        warnings.warn(message, InputWarning, stacklevel=1)
+
+    def _change(self, trial: Trial) -> Change:
+        (candidate, base), name = self._sides[trial], self.revision.name
+        new = candidate.to_row(metric=self._request.metric)
+        if not base:
+            return self._judge.change(None, new, f"not compared, as {name} lacks it", is_new=True)
+        count = len(base.trial.evidence.results)
+        if not base.trial.failure and (not count or count != new.process_count):
+            return self._judge.change(None, new)  # the run stopped, or the reference failed
+        change = self._judge.change(base.to_row(metric=self._request.metric), new)
+        if change.times and trial not in self._borrowed:
+            self._borrowed[trial] = self.revision.borrowed_code(base.trial.files)
+        if change.times and (shared := self._borrowed[trial]):
+            note = f"not compared, as {name} used the working tree's {shared}"
+            return Change(change.old, new, "inconclusive", note=note)
+        if change.times and trial.runs_apart:
+            return replace(change, note="; ".join(filter(None, (change.note, APART))))
+        return change

@@ -1,0 +1,285 @@
+"""`compare`, the function behind `bench compare`."""
+
+import contextlib
+import dataclasses
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hetbench.cluster.connection import Cluster, open_hosts
+from hetbench.devices.cpu.cores import usable_threads
+from hetbench.plugin.benchmark import Benchmark
+from hetbench.plugin.declarations import REFERENCE, Workload
+from hetbench.plugin.pickling import as_plugin
+from hetbench.plugin.registry import load_plugin
+from hetbench.plugin.sources import KERNEL_SUFFIXES, code_below, versions_of
+from hetbench.report.run import Run
+from hetbench.results.diff import DEFAULT_THRESHOLD, Judge
+from hetbench.results.environment import describe_environment
+from hetbench.results.failures import Kind
+from hetbench.results.row import Row, parse_metric
+from hetbench.session import plan
+from hetbench.session.candidate import Candidate
+from hetbench.session.checkpoint import Checkpoint
+from hetbench.session.checks.sanitizers import why_missing
+from hetbench.session.plan import DEFAULT_INPUTS, DEFAULT_TIMEOUT_SECONDS, Request, unique_names
+from hetbench.session.session import Session
+from hetbench.session.trial import UntilSampled, UntilVerified
+from hetbench.support.cache_entries import cache_session
+from hetbench.support.errors import HetbenchError, InputError, InputWarning
+from hetbench.support.files import is_stream
+from hetbench.tools import outputs
+from hetbench.tools.against import Against, Limits
+from hetbench.tools.resume import ResumedRun, describe_request
+from hetbench.tools.revision import open_revision
+from hetbench.worker.sampling import QUICK, THOROUGH
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped a comparison. `run` holds the rows so far."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self.run = run
+
+
+@cache_session()
+def compare(
+    plugin: str | Path | Benchmark,
+    *,
+    workloads: Sequence[str] = (),
+    params: Mapping[str, object] | None = None,
+    variants: Sequence[str] = (),
+    require: Sequence[str] = (),
+    devices: Sequence[str] = (),
+    threads: int | None = None,
+    seed: int = 0,
+    timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    quick: bool = False,
+    verify_only: bool = False,
+    processes: int | None = None,
+    caches: Sequence[str] = (),
+    progress: Callable[[float, float, str], None] | None = None,
+    on_row: Callable[[Row], None] | None = None,
+    cluster: "Cluster | None" = None,
+    json: str | Path | None = None,
+    resume: str | Path | None = None,
+    metric: str | None = None,
+    inputs: int = DEFAULT_INPUTS,
+    sanitize: bool = False,
+    against: str | None = None,
+    threshold: float = DEFAULT_THRESHOLD,
+    budget: float | None = None,
+) -> Run:
+    """Verify and time a plugin's variants. The arguments are those of `bench compare`.
+
+    `params` holds the workload's parameters and the variants' options; a list as a value is a
+    sweep. `progress` receives the rows done, the rows planned and the current activity. `on_row`
+    receives each of a workload's rows when that workload ends. `cluster` may also be a Dask
+    `Client`. The file `json`, or else `resume`, is saved after each process. Bad usage or input
+    raises `InputError`. A wrong or failed variant raises nothing: its row has that status.
+
+    With `against`, a git revision, the run's `changes` say which times moved by more than the share
+    `threshold`. `budget` limits the seconds that each row spends on reaching a verdict.
+    """
+    plan.check_numbers(seed, timeout, threads=threads, processes=processes, inputs=inputs)
+    if sanitize and cluster is not None:
+        raise InputError("--sanitize runs on one machine; leave out --cluster")
+    if verify_only and (processes or against is not None):
+        raise InputError("--verify-only times nothing; leave out --processes and --against")
+    if against is None and (threshold != DEFAULT_THRESHOLD or budget is not None):
+        raise InputError("--threshold and --budget need --against")
+    if against is not None and (cluster is not None or resume or isinstance(plugin, Benchmark)):
+        raise InputError("--against takes a plugin's name or path, and no --cluster or --resume")
+    loaded = load_plugin(as_plugin(plugin))
+    description, named, required = loaded.description, unique_names(variants), unique_names(require)
+    chosen = plan.choose_variants(loaded, named, required, description.variants)
+    if against is not None and not named:  # the reference is slow, and no one depends on its speed
+        chosen = [variant for variant in chosen if variant.name != REFERENCE] or chosen
+    for name in () if named else loaded.broken:
+        message = f"{name} is broken, so any variant that it adds is left out; see `bench list`"
+        warnings.warn(message, InputWarning, stacklevel=2)
+    params, options = plan.split_params(description, chosen, params or {})
+    policy = QUICK if quick else THOROUGH
+    request = Request(
+        plugin=loaded,
+        workloads=plan.plan_workloads(description, unique_names(workloads), params, int(seed)),
+        variants=chosen,
+        named=named,
+        required=required,
+        options=options,
+        devices=unique_names(devices),
+        caches=unique_names(caches),
+        threads=usable_threads(threads) if threads else None,
+        timeout=timeout,
+        rule=UntilVerified() if verify_only else UntilSampled(policy, processes),
+        metric=parse_metric(description.metric if metric is None else metric),
+        inputs=int(inputs),
+        sanitize=sanitize,
+    )
+    output = Path(file) if (file := json or resume) else None
+    with contextlib.ExitStack() as stack:
+        if output:
+            stack.enter_context(outputs.reserving(output))
+        comparison = stack.enter_context(_Comparison(request, progress, on_row))
+        if against is not None:
+            judge = Judge(threshold, None if metric is None else parse_metric(metric))
+            limits = Limits(budget, processes or (1 if quick else None))
+            revision = open_revision(against, str(plugin), request, comparison.report)
+            comparison.against = Against(request, stack.enter_context(revision), judge, limits)
+        return comparison.run(cluster, Path(resume) if resume else None, output)
+
+
+class _Comparison(contextlib.ExitStack):
+    """One call of `compare`: it plans the cases, measures them, and saves the rows."""
+
+    def __init__(
+        self,
+        request: Request,
+        progress: Callable[[float, float, str], None] | None,
+        on_row: Callable[[Row], None] | None,
+    ) -> None:
+        super().__init__()
+        self.against: Against | None = None
+        self._request, self._progress, self._on_row = request, progress, on_row
+        self._checkpoint = Checkpoint([], [], {})
+        self._activity_prefix = ""
+        self._untold = list(request.workloads)  # whose rows `on_row` has not had
+        self._session = self.enter_context(
+            Session(threads=request.threads, timeout=request.timeout, on_activity=self.report)
+        )
+
+    def report(self, activity: str) -> None:
+        planned = len(self._checkpoint.workloads) * len(self._checkpoint.cases)
+        if self._progress:
+            activity = self._activity_prefix + activity
+            self._progress(self._checkpoint.rows_done, planned or 1, activity)
+
+    def run(self, cluster: "Cluster | None", resume: Path | None, output: Path | None) -> Run:
+        request, hosts = self._request, None
+        resumed = ResumedRun(outputs.latest_rows_for(resume)) if resume else None
+        if cluster is None:
+            cases, environment = self._plan_here()
+        else:
+            sources = request.plugin.sources(request.variants)
+            hosts = self.enter_context(
+                open_hosts(cluster, sources, request.backends, request.threads, self.report)
+            )
+            hosts.former = resumed.environment.get("hosts", []) if resumed else []
+            cases, environment = hosts.plan_cases(request), hosts.describe()
+        # Until the run is finished, its rows go into `draft`.
+        draft = output and (
+            resumed.path if resumed and output == resume else outputs.place_for_unfinished(output)
+        )
+        self._start(cases, environment, resumed, None if not draft or is_stream(draft) else draft)
+        is_complete = False
+        try:
+            if hosts:
+                from hetbench.cluster.batches import ClusterRun  # imports Dask, which is optional
+
+                ClusterRun(self._session, hosts, request, self._checkpoint, self._tell_rows).run()
+            else:
+                self._measure_here()
+            is_complete = True
+        except KeyboardInterrupt:
+            raise Interrupted(self._to_run(interrupted=True)) from None
+        except HetbenchError as error:
+            error.run = self._to_run(interrupted=True)
+            raise
+        finally:
+            run = self._to_run(interrupted=not is_complete)
+            if output and draft and run.results:
+                _save(run, output, draft)
+            for workload in list(self._untold):
+                self._tell_rows(workload)
+        return run
+
+    def _plan_here(self) -> tuple[list[plan.Case], dict[str, Any]]:
+        request = self._request
+        has_libraries = any(variant.arrays for variant in request.variants)
+        found = self._session.find_devices(request.backends, for_libraries=has_libraries)
+        cases = plan.plan_cases(request.variants, found, request.devices, named=request.named)
+        environment: dict[str, Any] = {"devices": list(map(dataclasses.asdict, found.devices))}
+        if self.against:
+            environment["against"] = self.against.revision.commit
+            cases = self.against.cases_in_repository(cases)
+        return cases, environment
+
+    def _start(
+        self,
+        cases: Sequence[plan.Case],
+        machines: Mapping[str, Any],
+        resumed: ResumedRun | None,
+        draft: Path | None,
+    ) -> None:
+        """Start the checkpoint, with any rows of the resumed run."""
+        request, plugin_file = self._request, self._request.plugin.requested.file
+        cases = plan.with_options(plan.with_caches(cases, request.caches), request.options)
+        plan.check_size(len(request.workloads) * len(cases))
+        for case in cases if request.sanitize else ():
+            if case.device and (reason := why_missing(case.device.backend)):
+                raise InputError(f"--sanitize cannot check {case.variant.name}: {reason}")
+        environment = {**describe_environment(plugin_file), **machines}
+        environment |= {"named": request.named, "required": request.required}
+        environment["request"] = describe_request(request, cases, environment)
+        # A library, or the plugin itself, may read a kernel's file and compile its text.
+        environment["files"] = versions_of(
+            code_below(plugin_file, KERNEL_SUFFIXES) if draft else ()
+        )
+        rows: list[Row] = []
+        if resumed:
+            rows = resumed.reusable_rows(request, environment["request"], self.report)
+            environment = resumed.continued(environment)
+        self._checkpoint = Checkpoint(request.workloads, cases, environment, rows, draft)
+
+    def _measure_here(self) -> None:
+        request, checkpoint, against = self._request, self._checkpoint, self.against
+        rule = against.start(checkpoint.cases) if against else request.rule
+
+        def record(candidate: Candidate, is_finished: bool) -> None:
+            row = candidate.to_row(finished=is_finished, metric=request.metric)
+            files: Iterable[Path] = candidate.trial.files
+            if not files and row.failure in (Kind.CRASH, Kind.TIMEOUT):  # it could not be asked
+                files = code_below(request.plugin.requested.file, [".py"])
+            checkpoint.record(row, files)
+
+        for workload in request.workloads:
+            if pending := checkpoint.pending(workload):
+                self._activity_prefix = f"{workload.name}: "
+                self.report("preparing")
+                with (
+                    cache_session(),
+                    self._session.prepare(request.plugin, workload, request.inputs) as task,
+                ):
+                    candidates = list(map(task.add_case, pending))
+                    for candidate, row in zip(candidates, pending.values(), strict=True):
+                        candidate.resume(row)
+                    if against:
+                        against.add_bases(task, candidates)
+                    task.measure(candidates, rule, record, sanitize=request.sanitize)
+            self._tell_rows(workload)
+        if against:
+            against.report_lost_variants()
+
+    def _tell_rows(self, workload: Workload) -> None:
+        self._untold.remove(workload)
+        for row in self._checkpoint.rows_of(workload) if self._on_row else ():
+            self._on_row(row)  # type: ignore[misc]
+
+    def _to_run(self, *, interrupted: bool) -> Run:
+        run = self._checkpoint.to_run(interrupted=interrupted)
+        return dataclasses.replace(run, changes=self.against.changes()) if self.against else run
+
+
+def _save(run: Run, output: Path, draft: Path) -> None:
+    try:
+        run.save_json(output if run.is_finished else draft)
+    except (OSError, InputError) as error:
+        failure = InputError(f"{output}: {error.strerror}" if isinstance(error, OSError) else error)
+        failure.run = run
+        raise failure from None
+    if not run.is_finished:
+        outputs.tell_where(output, draft)
+    elif draft != output:
+        draft.unlink(missing_ok=True)

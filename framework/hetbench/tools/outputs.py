@@ -1,0 +1,50 @@
+"""Keeps a run from destroying the files of another: an earlier one, or one that is under way."""
+
+import contextlib
+import glob
+import itertools
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from hetbench.support.errors import InputError, InputWarning
+from hetbench.support.files import check_writable, is_stream
+
+MARK = ".unfinished"
+
+
+@contextlib.contextmanager
+def reserving(path: Path) -> Iterator[None]:
+    """Refuse an output that cannot be written, or that another run is going to write."""
+    from filelock import FileLock, Timeout
+
+    check_writable(path)
+    lock_file = (target := path.resolve()).with_name(f".{target.name[:200]}.lock")
+    with contextlib.ExitStack() as stack:
+        try:
+            if not is_stream(path):
+                stack.enter_context(FileLock(lock_file, timeout=0))
+                stack.callback(lock_file.unlink, missing_ok=True)
+        except Timeout:
+            raise InputError(f"{path}: another run is writing it; name another file") from None
+        yield
+
+
+def place_for_unfinished(path: Path) -> Path:
+    """Where an unfinished run's rows go: `path` if nothing would be lost, or else beside it."""
+    marks = (MARK if number == 1 else f"{MARK}-{number}" for number in itertools.count(1))
+    places = itertools.chain([path], (path.with_stem(path.stem + mark) for mark in marks))
+    return next(place for place in places if not (place.is_file() and place.stat().st_size))
+
+
+def tell_where(path: Path | None, place: Path | None) -> None:
+    if place != path:
+        message = f"{path} is kept as it was; this unfinished run's rows are in {place}"
+        warnings.warn(message, InputWarning, stacklevel=1)
+
+
+def latest_rows_for(path: Path) -> Path:
+    """The file with the rows of the latest run that was to write `path`."""
+    beside = path.parent.glob(f"{glob.escape(path.stem)}{MARK}*{glob.escape(path.suffix)}")
+    files = [path, *beside] if path.is_file() else []
+    return max(files, key=lambda file: file.stat().st_mtime_ns, default=path)

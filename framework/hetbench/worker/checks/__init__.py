@@ -1,0 +1,1 @@
+"""The checks of a variant: `gate` judges every answer, and `audit` makes a few more calls."""

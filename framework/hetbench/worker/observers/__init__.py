@@ -1,0 +1,1 @@
+"""What watches a variant from outside: the clock, CUPTI's trace and NVML."""
