@@ -203,7 +203,7 @@ def test_two_gpus_keep_separate_histories_on_one_site(project):
 def test_asvs_environments_get_what_measuring_needs():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     needed = {re.match(r"[\w-]+", line)[0] for line in listed}
-    unused = {"asv", "cloudpickle", "jinja2", "matplotlib", "ml-dtypes", "pandas"}
+    unused = {"asv", "cloudpickle", "jinja2", "matplotlib", "ml-dtypes", "pandas", "rapidgzip"}
     brought_by_others = {"numpy", "rich"}
     conf = json.loads((ROOT / "asv.conf.json").read_text())
     # A change to the matrix would rename the environment, and so start a new history.
