@@ -46,6 +46,7 @@ def describe() -> Plugin:
         workloads=workloads.WORKLOADS,
         parameters=workloads.PARAMETERS,
         groups=workloads.GROUPS,
+        cache_answers=True,
         commands={
             "index": commands.index,
             "align": commands.align,
