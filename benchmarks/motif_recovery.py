@@ -3,7 +3,8 @@
 Usage: motif_recovery.py [--variant V] [TRIAL]...
 
 With no trial named, all run. Those on real sequences read ../shared/data/motif, or the same under
-$HETBENCH_SHARED. The exit status is 1 if a trial misses its goal.
+$HETBENCH_SHARED. motif_peaks.py has the trials on what else real peaks hold. The exit status
+is 1 if a trial misses its goal.
 """
 
 import argparse
@@ -27,6 +28,8 @@ from motif_pb import workloads
 
 Find = Callable[..., motif_pb.Findings]
 Random = np.random.Generator
+Trial = Callable[[Find, Path], Iterator[tuple[str, bool]]]
+SHARED = Path(os.environ.get("HETBENCH_SHARED", Path(__file__).parents[2] / "shared"))
 
 
 class RealSet(NamedTuple):
@@ -38,8 +41,7 @@ class RealSet(NamedTuple):
 
     @property
     def path(self) -> Path:
-        shared = os.environ.get("HETBENCH_SHARED", Path(__file__).parents[2] / "shared")
-        return Path(shared, "data", "motif", self.file)
+        return SHARED / "data" / "motif" / self.file
 
 
 REAL_SETS = {
@@ -227,39 +229,27 @@ def controls(find: Find, folder: Path) -> Iterator[tuple[str, bool]]:
         yield line, (matched >= 9 or count < 60) and alarms <= 1
 
 
-TRIALS = {
-    trial.__name__: trial
-    for trial in (
-        published,
-        unknown_length,
-        matrix,
-        rare,
-        nothing_planted,
-        planted,
-        backgrounds,
-        controls,
-    )
-}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("trials", nargs="*", metavar="TRIAL", help=", ".join(TRIALS))
+def run_trials(description: str, *trials: Trial) -> None:
+    """Run the trials that the command line names, and exit."""
+    by_name = {trial.__name__: trial for trial in trials}
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
+    parser.add_argument("trials", nargs="*", metavar="TRIAL", help=", ".join(by_name))
     parser.add_argument("--variant")
     arguments = parser.parse_args()
-    if unknown := set(arguments.trials) - set(TRIALS):
-        parser.error(f"no trial {', '.join(unknown)}; choose from: {', '.join(TRIALS)}")
+    if unknown := set(arguments.trials) - set(by_name):
+        parser.error(f"no trial {', '.join(unknown)}; choose from: {', '.join(by_name)}")
     warnings.simplefilter("ignore", hetbench.InputWarning)
     runner = hetbench.Runner("motif_pb", variant=arguments.variant)
     find, misses = functools.partial(motif_pb.find_motifs, runner=runner), 0
     print(f"{runner.variant.name} on {runner.device.info.name}")
     with tempfile.TemporaryDirectory() as folder:
-        for name in arguments.trials or TRIALS:
-            for line, is_met in TRIALS[name](find, Path(folder)):
+        for name in arguments.trials or by_name:
+            for line, is_met in by_name[name](find, Path(folder)):
                 print(f"{name:15}  {'ok  ' if is_met else 'MISS'}  {line}", flush=True)
                 misses += not is_met
     sys.exit(1 if misses else 0)
 
 
 if __name__ == "__main__":
-    main()
+    on_real_sets = (published, unknown_length, matrix)
+    run_trials(__doc__, *on_real_sets, rare, nothing_planted, planted, backgrounds, controls)

@@ -66,6 +66,15 @@ def require_program(name):
     return shutil.which(name) or absent(f"{name} is not installed")
 
 
+def rendered(path):
+    """A page's DOM, after a browser has loaded it."""
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+    flags += ["--disable-background-networking", "--disable-component-update"]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0) + [f"--user-data-dir={path.parent / 'profile'}"]
+    command = [require_program("chromium"), *flags, "--dump-dom", path.as_uri()]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
 def shared(name):
     """A file of the real data, which is not distributed with the project."""
     path = Path(os.environ.get("HETBENCH_SHARED", ROOT.parent / "shared"), name)

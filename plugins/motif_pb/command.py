@@ -14,6 +14,7 @@ from hetbench import InputError
 from hetbench.sequences import read_fasta
 from motif_pb import api, patterns
 from motif_pb.discovery import formats, peaks
+from motif_pb.discovery.known import is_database
 from motif_pb.discovery.logo import require_logomaker
 from motif_pb.discovery.settings import (
     DEFAULT_TOP,
@@ -33,12 +34,17 @@ class Format(StrEnum):
     jaspar = "jaspar"
     bed = "bed"
     json = "json"
+    html = "html"
     starts = "starts"
 
 
 def motif(
     fasta: Annotated[
-        Path, Argument(metavar="FASTA", help="DNA or RNA, plain or compressed; - for stdin.")
+        Path,
+        Argument(
+            metavar="FILE",
+            help="FASTA or, with --genome, BED or narrowPeak; plain or compressed; - for stdin.",
+        ),
     ],
     length: Annotated[
         str | None,
@@ -66,10 +72,11 @@ def motif(
     ] = None,
     top: Annotated[int, Option(metavar="N", help="List at most this many motifs.")] = DEFAULT_TOP,
     background: Annotated[
-        Background, Option(help="Rank against shuffles of the input, or by score alone.")
-    ] = Background.shuffle,
+        Background | None,
+        Option(help="What to rank against. By default, the genome if given, and else shuffles."),
+    ] = None,
     control: Annotated[
-        Path | None, Option(metavar="FASTA", help="Use these sequences as the background.")
+        Path | None, Option(metavar="FILE", help="Use these sequences or peaks as the background.")
     ] = None,
     seed: Annotated[
         int, Option(metavar="N", help="The seed of the background and the sample.")
@@ -92,17 +99,32 @@ def motif(
         bool,
         Option("--genome-coordinates", help="Place sites by names such as chr1:1000-1200."),
     ] = False,
+    all_motifs: Annotated[
+        bool, Option("--all-motifs", help="Also export the motifs that do not stand out.")
+    ] = False,
+    closest_windows: Annotated[
+        bool, Option("--closest-windows", help="In BED, list every sequence's closest window.")
+    ] = False,
+    genome: Annotated[
+        Path | None,
+        Option(metavar="FASTA", help="The peaks' genome, which also gives the background."),
+    ] = None,
+    known: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Name motifs by a MEME or JASPAR file, or by `jaspar`."),
+    ] = None,
 ) -> None:
     """Find motifs by Pattern Branching, in up to 50 million bases and a million sequences."""
     lengths, output = parse_lengths(length), None if str(output) == "-" else output
     if output_format == Format.starts and (
-        len(lengths) > 1 or control or logo or genome_coordinates
+        len(lengths) > 1 or control or logo or genome_coordinates or genome or known
     ):
         raise InputError(
-            "--format starts takes one length, with -l, and none of --control, --logo and "
-            "--genome-coordinates"
+            "--format starts takes one length, with -l, and none of --control, --logo, "
+            "--genome, --genome-coordinates and --known"
         )
-    _check_outputs(output, logo, [fasta, control] if control else [fasta])
+    known_file = Path(known) if known and not is_database(known) else None
+    _check_outputs(output, logo, [path for path in (fasta, control, genome, known_file) if path])
     runner = hetbench.Runner("motif_pb", variant=variant, device=device, threads=threads)
     if output_format == Format.starts:
         mutations = default_mutations(lengths[0]) if mutations is None else mutations
@@ -129,16 +151,21 @@ def motif(
             mask_lower_case=mask_lower_case,
             centre=centre,
             genome_coordinates=genome_coordinates,
+            genome=genome,
+            known=known,
             runner=runner,
             progress=progress,
         )
     if output or output_format != Format.table:  # else the table says these
-        if findings.sample:
-            warn(formats.sample_summary(findings.sample))
+        for note in formats.notes(findings):
+            warn(note)
         if findings.stands_out is False:
             warn(formats.significance_summary(findings))
+    text = api.format_motifs(
+        findings, output_format, sites=sites, all_motifs=all_motifs, closest_windows=closest_windows
+    )
     with hetbench.open_output(output) as stream:
-        stream.write(formats.to_bytes(api.format_motifs(findings, output_format, sites=sites)))
+        stream.write(formats.to_bytes(text))
     if logo:
         api.save_logo(findings, logo)
 
@@ -154,7 +181,7 @@ def _show_progress(runner: hetbench.Runner) -> Iterator[Callable[[float, float],
 
 def _check_outputs(output: Path | None, logo: Path | None, inputs: list[Path]) -> None:
     if sum(str(path) == "-" for path in inputs) > 1:
-        raise InputError("standard input cannot be both the sequences and the control")
+        raise InputError("standard input cannot be both the sequences and another input")
     inputs = [Path("/dev/stdin") if str(path) == "-" else path for path in inputs]
     for path in filter(None, (output, logo)):
         hetbench.check_writable(path, *inputs)

@@ -23,6 +23,13 @@ def decode(pattern: int, length: int) -> str:
     return bytes(decode_all(np.array([pattern], np.uint64), length)[0]).decode()
 
 
+def pack(bases: Array) -> Array:
+    """One pattern for each row of bases."""
+    shifts = np.arange(2 * (bases.shape[1] - 1), -1, -2, dtype=np.uint64)
+    packed: Array = (bases.astype(np.uint64) << shifts).sum(axis=1)
+    return packed
+
+
 def best_result(answer: Answer, length: int) -> tuple[str, int]:
     """The pattern with the lowest score, and that score. Ties are broken alphabetically."""
     score = answer["scores"].min()

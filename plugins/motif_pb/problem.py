@@ -11,7 +11,7 @@ records   uint32  each sequence's index among the input's records, from 0
 """
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -19,7 +19,7 @@ from typing import Any, Self
 import numpy as np
 
 from hetbench import Answer, Array, InputError, InputWarning, Problem
-from hetbench.sequences import AMBIGUOUS, encode, read_fasta, reverse_complement
+from hetbench.sequences import AMBIGUOUS, Record, encode, read_fasta, reverse_complement
 
 Search = Callable[[Problem, Any], Answer]  # the second argument is the variant's device
 
@@ -27,6 +27,7 @@ MAX_LENGTH = 32
 MAX_BASES = 50_000_000
 MAX_SEQUENCES = 1_000_000
 MAX_NAMES_IN_WARNING = 10
+_GAPS = b"-."
 _MASKED = bytes.maketrans(b"acgtu", b"NNNNN")
 
 
@@ -51,24 +52,42 @@ class Fasta:
 
     @classmethod
     def read(cls, path: Path, *, mask_lower_case: bool = False) -> Self:
-        """Read a file. A masked letter becomes an ambiguous base."""
+        return cls.of(path, read_fasta(path, max_bases=MAX_BASES), mask_lower_case)
+
+    @classmethod
+    def of(
+        cls, path: Path, records: Iterable[Record], mask_lower_case: bool, remove_gaps: bool = False
+    ) -> Self:
+        """Encode the records. A masked letter becomes ambiguous, as does a gap that stays."""
         names: list[str] = []
+        gapped_lines = []
         lines, sequences, has_u, has_t = [], [], False, False
-        for record in read_fasta(path, max_bases=MAX_BASES):
+        for record in records:
             if len(names) == MAX_SEQUENCES:
                 raise InputError(
                     f"{path}, line {record.line}: past the limit of {MAX_SEQUENCES:,} sequences"
                 )
             names.append(record.name)
             lines.append(record.line)
-            kept = record.letters.translate(_MASKED) if mask_lower_case else record.letters
-            sequences.append(encode(kept, u_is_t=True))
+            ungapped = record.letters.translate(None, _GAPS)
+            if len(ungapped) < len(record.letters):
+                gapped_lines.append(record.line)
+            kept = ungapped if remove_gaps else record.letters
+            sequences.append(encode_masked(kept, mask_lower_case))
             letters = record.letters.upper()
             has_u, has_t = has_u or b"U" in letters, has_t or b"T" in letters
         if not any(map(len, sequences)):
             raise InputError(f"{path}: holds no sequence, only '>' lines")
         if mask_lower_case and all((bases == AMBIGUOUS).all() for bases in sequences):
             raise InputError(f"{path}: has no base in upper case, so masking leaves nothing")
+        if gapped_lines:
+            effect = (
+                "removed, so positions count bases alone" if remove_gaps else "part of no window"
+            )
+            warn(
+                f"{path}: has gaps ('-' or '.'), as an alignment does, first in the record of line "
+                f"{gapped_lines[0]}; they are {effect}"
+            )
         return cls(path, names, lines, sequences, has_u and not has_t)
 
     def offsets_of(self, records: Array) -> Array:
@@ -98,6 +117,10 @@ class Fasta:
             warn(
                 f"{self.path}: looks like RNA, but both strands are searched; use --strands forward"
             )
+
+
+def encode_masked(letters: bytes, mask_lower_case: bool) -> Array:
+    return encode(letters.translate(_MASKED) if mask_lower_case else letters, u_is_t=True)
 
 
 def from_fasta(path: Path, length: int, mutations: int, strands: str) -> Problem:

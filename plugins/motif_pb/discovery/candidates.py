@@ -11,9 +11,10 @@ import numpy as np
 
 from hetbench import Answer, Array, Runner
 from motif_pb import patterns
-from motif_pb.discovery import ranking, sampling, sites
+from motif_pb.discovery import ranking, sampling
 from motif_pb.discovery.dataset import Dataset
 from motif_pb.discovery.findings import Sample
+from motif_pb.discovery.matrix import Matrix
 from motif_pb.discovery.settings import Settings
 from motif_pb.problem import from_sequences
 
@@ -71,7 +72,7 @@ class CandidateFinder:
         return answer
 
     def optima(
-        self, masked: Sequence[str], on_batch: Callable[[], None]
+        self, masked: Sequence[Matrix], on_batch: Callable[[], None]
     ) -> Iterator[tuple[int, Array]]:
         """Each length and its locally optimal patterns, with the sites of those motifs masked."""
         settings, device = self._settings, self._runner.device
@@ -101,9 +102,9 @@ class CandidateFinder:
             found[length] = ranking.refine(shortlist, scorer, count)
             yield length, found[length]
 
-    def _mask(self, dataset: Dataset, consensuses: Sequence[str]) -> Dataset:
-        if not consensuses:
-            return dataset
-        masked = sites.mask_sites(consensuses, self._settings.strands, dataset.sequences)
+    def _mask(self, dataset: Dataset, matrices: Sequence[Matrix]) -> Dataset:
+        masked = dataset.sequences
+        for matrix in matrices:
+            masked = matrix.mask(masked)
         limit = min(dataset.max_background_bases, ranking.REFINEMENT_BASES)
         return dataset.with_sequences(masked, limit)

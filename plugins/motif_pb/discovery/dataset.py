@@ -8,6 +8,7 @@ from typing import Self
 
 from hetbench import Device, InputError
 from motif_pb.discovery.control import control_replicates
+from motif_pb.discovery.gc_background import GenomePool
 from motif_pb.discovery.sequence_sets import ScoringSet, SequenceSet
 from motif_pb.discovery.shuffle import shuffled_replicates
 from motif_pb.problem import Fasta
@@ -21,7 +22,7 @@ MIN_REPLICATES = 2
 
 @dataclass(frozen=True)
 class Dataset:
-    """The input, or a sample of it. With no control, its shuffles serve every length."""
+    """The input, or a sample of it. With no control, one background serves every length."""
 
     sequences: SequenceSet
     path: Path
@@ -29,6 +30,7 @@ class Dataset:
     seed: int
     device: Device
     max_background_bases: int = MAX_BACKGROUND_BASES
+    genome: GenomePool | None = None  # gives the background, in place of shuffles
 
     def with_sequences(self, sequences: SequenceSet, max_background_bases: int) -> Self:
         if sequences is self.sequences:
@@ -39,9 +41,11 @@ class Dataset:
         """The background of the sequences that have a window of this length."""
         has_window = self.sequences.window_counts(length) > 0
         if not self.control:
-            return [shuffle.select(has_window) for shuffle in self._shuffles]
+            return [replicate.select(has_window) for replicate in self._lookalikes]
         foreground, control = self.sequences.select(has_window), self.control.sequences
-        if found := control_replicates(foreground, self._count, self.seed, control, length):
+        if found := control_replicates(
+            foreground, self.replicate_count, self.seed, control, length
+        ):
             return found
         raise InputError(
             f"{self.control.path}: too small for a control; the whole file has fewer windows of "
@@ -53,11 +57,13 @@ class Dataset:
         return ScoringSet.combine(foreground, self.replicates(length), length)
 
     @property
-    def _count(self) -> int:
+    def replicate_count(self) -> int:
         wanted = max(REPLICATES, MIN_BACKGROUND_SEQUENCES // len(self.sequences.records))
         affordable = self.max_background_bases // len(self.sequences.text)
         return max(min(wanted, affordable), MIN_REPLICATES)
 
     @functools.cached_property
-    def _shuffles(self) -> list[SequenceSet]:
-        return shuffled_replicates(self.sequences, self._count, self.seed, self.device)
+    def _lookalikes(self) -> list[SequenceSet]:
+        if self.genome:
+            return self.genome.replicates(self.sequences, self.replicate_count)
+        return shuffled_replicates(self.sequences, self.replicate_count, self.seed, self.device)

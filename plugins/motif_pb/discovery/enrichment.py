@@ -13,6 +13,9 @@ for any weights w = exp(intercept - slope × distance) with slope >= 0. (The fir
 of the weights of all subsets, and every subset of m that scores as low weighs at least as much as
 the input.) The bounds of the classes are multiplied, and each class has its own intercept. The
 weights that minimise the bound are those of a logistic regression of "is input" on distance.
+
+A rare motif hardly changes the score, since most sequences add only noise to it. So the same bound
+is also taken with the distances capped, which makes all sequences without a close site alike.
 """
 
 import math
@@ -23,6 +26,7 @@ from hetbench import Array
 
 SIGNIFICANCE_LEVEL = 0.01  # under the null hypothesis, at most this chance that any motif passes
 SIGNIFICANT_BITS = -math.log2(SIGNIFICANCE_LEVEL)
+CAPPED_SHARE = 1 / 16  # of the significance level, for the tests with capped distances together
 # Any weights give a valid bound, so a fit that stops early can only understate the significance.
 MAX_ITERATIONS = 30
 TOLERANCE = 1e-4  # a fit ends when another iteration would gain fewer nats than this
@@ -80,6 +84,19 @@ def max_bits(sizes: Array) -> float:
         for inputs, others in sizes.tolist()
     )
     return float(nats / math.log(2))
+
+
+def combined_bits(counts: Array, max_cap: int) -> Array:
+    """`significance_bits` by the best of the score and the scores with each cap up to `max_cap`.
+
+    The tests share the significance level, so this too is a bound.
+    """
+    bits: Array = significance_bits(counts) + math.log2(1 - CAPPED_SHARE)
+    for cap in range(1, max_cap + 1):
+        beyond = counts[..., cap:].sum(axis=3, keepdims=True)
+        capped = significance_bits(np.concatenate([counts[..., :cap], beyond], axis=3))
+        bits = np.maximum(bits, capped + math.log2(CAPPED_SHARE / max_cap))
+    return bits
 
 
 def significance_bits(counts: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from hetbench import Array
 from hetbench.sequences import encode
+from motif_pb.discovery import simple_repeats
 
 IUPAC_CODES = "-ACMGRSVTWYHKDBN"  # by a bit mask of the bases, with A as 1 and T as 8
 RARE_FREQUENCY = 0.05
@@ -26,6 +27,14 @@ class Site(NamedTuple):
     strand: str  # + or -
     distance: int  # the Hamming distance to the consensus
     bases: str  # as read on that strand
+
+
+class Match(NamedTuple):
+    """A known motif that is near a motif that was found."""
+
+    identifier: str
+    name: str
+    p_value: float  # Tomtom's, for this one comparison
 
 
 class Sample(NamedTuple):
@@ -51,6 +60,9 @@ class Motif:
     sites: tuple[Site, ...] = field(repr=False)  # one for each sequence that was searched
     # The sites that refinement found for the matrix, or None if the matrix was not refined.
     refined_sites: tuple[Site, ...] | None = field(default=None, repr=False)
+    # For each aligned site, the bases from its record's centre to its own.
+    offsets: tuple[int, ...] = field(default=(), repr=False)
+    known: tuple[Match, ...] = ()  # the nearest first
 
     @property
     def matches(self) -> int:
@@ -71,6 +83,11 @@ class Motif:
         bases = encode("".join(site.bases for site in self.aligned_sites).encode())
         counts: Array = (bases.reshape(-1, len(self.consensus), 1) == np.arange(4)).sum(axis=0)
         return counts
+
+    @property
+    def repeat_unit(self) -> str | None:
+        """The unit that the consensus repeats, if it is a simple repeat."""
+        return simple_repeats.repeat_unit(self.consensus)
 
     @property
     def iupac(self) -> str:
@@ -99,11 +116,14 @@ class Findings:
     base_counts: tuple[int, ...]  # of A, C, G and T on the strands searched
     lengths: range
     strands: str
-    background: str  # shuffle, control or none
+    background: str  # shuffle, genome, control or none
     control: Path | None
     seed: int
     sample: Sample | None = None  # None if everything was searched
     genome_coordinates: bool = False  # whether the sites are in those, and not in the records'
+    shared_stretches: int = 0  # that were set aside, as earlier sequences have them too
+    genome: Path | None = None
+    known: str | None = None  # where the known motifs came from, if any were compared
 
     @property
     def stands_out(self) -> bool | None:

@@ -1,6 +1,5 @@
 """Sequence logos, drawn by logomaker."""
 
-import importlib
 import io
 from pathlib import Path
 from types import ModuleType
@@ -9,6 +8,7 @@ import numpy as np
 
 from hetbench import Array, InputError
 from hetbench.sequences import BASES
+from motif_pb.discovery.extras import require_extra
 from motif_pb.discovery.findings import Findings
 
 SUFFIXES = (".png", ".svg")
@@ -23,13 +23,7 @@ def require_logomaker(path: Path) -> ModuleType:
     """The logomaker module. Raises `InputError` if it is missing, or the path's suffix is wrong."""
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"{path}: a logo's name must end in {' or '.join(SUFFIXES)}")
-    try:
-        return importlib.import_module("logomaker")
-    except ImportError as error:
-        raise InputError(
-            f"a logo needs logomaker ({error}); run `pip install logomaker`, "
-            "or install hetbench with its extra `logo`"
-        ) from None
+    return require_extra("logomaker", "logo", "a logo")
 
 
 def draw(findings: Findings, path: Path) -> bytes:
@@ -48,8 +42,9 @@ def draw(findings: Findings, path: Path) -> bytes:
         heights = pd.DataFrame(letter_heights(motif.counts), positions, list(BASES))
         logomaker.Logo(heights, ax=axes, color_scheme="classic")
         caveat = "; does not stand out" if motif.stands_out is False else ""
-        title = f"{rank}. {motif.consensus}, from {len(motif.aligned_sites):,} sites{caveat}"
-        axes.set_title(title, loc="left", fontsize=10)
+        name = motif.consensus + (f" ({motif.known[0].name})" if motif.known else "")
+        title = f"{rank}. {name}, from {len(motif.aligned_sites):,} sites{caveat}"
+        axes.set_title(title, loc="left", fontsize=10, parse_math=False)
         axes.set(xlim=(0.5, width + 0.5), xticks=positions, ylim=(0, 2), yticks=(0, 1, 2))
         axes.set_ylabel("information (bits)")
         axes.spines[["top", "right"]].set_visible(False)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hetbench import Array
-from hetbench.jit import bare
+from hetbench.jit import bare, inline
 from hetbench.sequences import AMBIGUOUS
 from motif_pb.discovery.sequence_sets import SequenceSet
 
@@ -31,11 +31,16 @@ class Hits(NamedTuple):
         windows = sequences.text[self.positions[:, None] + np.arange(length)]
         return np.where(self.is_forward[:, None], windows, 3 - windows[:, ::-1])
 
+    def counts(self, sequences: SequenceSet, length: int) -> Array:
+        """The windows' count matrix, by position and base."""
+        counts: Array = (self.bases(sequences, length)[:, :, None] == np.arange(4)).sum(axis=0)
+        return counts
+
 
 def best_windows(weights: Array, strands: str, sequences: SequenceSet) -> Hits:
     """The windows with the highest sum of `weights[position, base]`, which are integers.
 
-    Every sequence must have a window.
+    A sequence with no window gets a lower score than any window can have.
     """
     lowest = weights.min(axis=1, keepdims=True)
     forward = (weights - lowest).astype(np.int64)
@@ -73,3 +78,10 @@ def _scan(table: Array, length: int, text: Array, bounds: Array, hits: Hits) -> 
                 hits.positions[sequence] = np.int64(position) - length + 1
                 hits.is_forward[sequence] = forward >= reverse
         hits.scores[sequence] = best
+
+
+@inline
+def roll(forward: int, reverse: int, base: int, size: int) -> tuple[int, int]:
+    """A packed word of this size and its reverse complement, moved on by one base."""
+    code = int(np.int64(base)) & 3
+    return (forward << 2 | code) & ((1 << 2 * size) - 1), reverse >> 2 | (3 - code) << 2 * size - 2

@@ -1,7 +1,7 @@
 """The sequences that patterns are scored on: the input, and background replicates of it.
 
 A replicate has one background sequence for each input sequence, with the same number of windows.
-`shuffle` and `control` make replicates.
+`shuffle`, `control` and `gc_background` make replicates.
 """
 
 from collections.abc import Sequence
@@ -29,8 +29,16 @@ class SequenceSet(NamedTuple):
     @classmethod
     def from_sequences(cls, sequences: Sequence[Array], length: int) -> Self:
         """The set of those sequences that have a window of this length."""
-        whole = cls(*concatenate([[sequence] for sequence in sequences]), np.arange(len(sequences)))
-        return whole.with_windows(length)
+        return cls.of_all(sequences).with_windows(length)
+
+    @classmethod
+    def of_all(cls, sequences: Sequence[Array]) -> Self:
+        return cls(*concatenate([[sequence] for sequence in sequences]), np.arange(len(sequences)))
+
+    @classmethod
+    def of_rows(cls, rows: Array) -> Self:
+        text = np.pad(rows, ((0, 0), (0, 1)), constant_values=AMBIGUOUS)
+        return cls(text.ravel(), np.arange(len(rows) + 1) * text.shape[1], np.arange(len(rows)))
 
     @property
     def base_count(self) -> int:
@@ -39,6 +47,10 @@ class SequenceSet(NamedTuple):
     def split(self) -> list[Array]:
         """Each sequence's bases."""
         return [self.text[begin : end - 1] for begin, end in pairwise(self.bounds.tolist())]
+
+    def sequence_at(self, positions: Array) -> Array:
+        """The index of the sequence that each of these positions of the text lies in."""
+        return np.searchsorted(self.bounds, positions, "right") - 1
 
     def window_counts(self, length: int) -> Array:
         ends = np.flatnonzero(self.text == AMBIGUOUS)  # of the runs of unambiguous bases
@@ -99,3 +111,8 @@ def length_classes(window_counts: Array) -> Array:
     while (longer := window_counts[window_counts >= limits[-1]]).size:
         limits.append(LENGTH_CLASS_RATIO * longer.min())
     return np.searchsorted(limits, window_counts, side="right")
+
+
+def runs(flags: Array) -> Array:
+    """One row for each run of true flags, with its begin and end."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)

@@ -20,6 +20,7 @@ class Strands(StrEnum):
 
 class Background(StrEnum):
     shuffle = "shuffle"
+    genome = "genome"
     none = "none"
 
 
@@ -53,6 +54,7 @@ class Settings:
     seed: int
     top: int
     sample: bool = True
+    genome: Path | None = None
 
     def __post_init__(self) -> None:
         if len(self.lengths) > 1 and (self.mutations or 0) > self.lengths[0] > 0:
@@ -69,8 +71,12 @@ class Settings:
             raise InputError(f"top must be from 1 to {MAX_TOP}, not {self.top}")
         if self.seed < 0:
             raise InputError(f"the seed must not be negative, but is {self.seed}")
-        if self.background == Background.none and self.control:
-            raise InputError("a control is a background; drop --control or --background none")
+        if self.background != Background.shuffle and self.control:
+            raise InputError(
+                f"a control is a background; drop --control or --background {self.background}"
+            )
+        if self.background == Background.genome and not self.genome:
+            raise InputError("--background genome needs --genome")
         if self.background == Background.none and len(self.lengths) > 1:
             raise InputError(
                 "scores at different lengths cannot be compared without a background; "

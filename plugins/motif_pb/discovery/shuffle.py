@@ -4,9 +4,9 @@ A stretch of bases is an Eulerian path in a graph whose vertices are A, C, G and
 are its dinucleotides. To sample such paths uniformly, the last edges out of the vertices are chosen
 as a random tree rooted at the final base, and each vertex's other edges are taken in random order.
 
-Ambiguous letters and simple repeats stay in place, and each stretch between them is shuffled
-separately. Genomes have far more simple repeats than their dinucleotide counts predict, so
-otherwise a run of A or of CA would be significant in almost any input.
+Ambiguous letters and simple repeats of up to three bases stay in place, and each stretch between
+them is shuffled separately. Genomes have far more of those than their dinucleotide counts predict,
+so otherwise a run of A or of CA would be significant in almost any input.
 """
 
 from typing import NamedTuple
@@ -16,12 +16,10 @@ import numpy as np
 from hetbench import Array, Device
 from hetbench.jit import bare, inline
 from hetbench.sequences import AMBIGUOUS
-from motif_pb.discovery.sequence_sets import SequenceSet
+from motif_pb.discovery.sequence_sets import SequenceSet, runs
+from motif_pb.discovery.simple_repeats import in_simple_repeat
 
-# A simple repeat has at least this many bases in a row that each equal the base one period earlier.
-# Random DNA has about one per 20,000 bases.
-MIN_REPEAT_RUN = 8
-REPEAT_PERIODS = range(1, 5)
+MAX_KEPT_UNIT = 3  # repeats of longer units are rarer, and some factors bind them
 
 
 class Graph(NamedTuple):
@@ -37,7 +35,8 @@ def shuffled_replicates(
     foreground: SequenceSet, count: int, seed: int, device: Device
 ) -> list[SequenceSet]:
     """`count` shuffles of the input. The seed alone decides them, whatever the device."""
-    stretches = _runs((foreground.text != AMBIGUOUS) & ~in_simple_repeat(foreground.text))
+    is_kept = (foreground.text == AMBIGUOUS) | in_simple_repeat(foreground.text, MAX_KEPT_UNIT)
+    stretches = runs(~is_kept)
     states = np.random.SeedSequence(seed).generate_state(count, np.uint64)
 
     def shuffled(index: int) -> SequenceSet:
@@ -47,22 +46,6 @@ def shuffled_replicates(
         return foreground._replace(text=text)
 
     return list(device.map(shuffled, range(count)))
-
-
-def in_simple_repeat(text: Array) -> Array:
-    """A mask of the positions that are inside a simple repeat."""
-    changes = np.zeros(len(text) + 1, np.int8)
-    for period in REPEAT_PERIODS:
-        runs = _runs((text[period:] == text[:-period]) & (text[period:] != AMBIGUOUS))
-        begins, ends = runs[runs[:, 1] - runs[:, 0] >= MIN_REPEAT_RUN].T
-        changes[begins] += 1
-        changes[ends + period] -= 1
-    return np.cumsum(changes[:-1], dtype=np.int8) > 0
-
-
-def _runs(flags: Array) -> Array:
-    """One row for each run of true flags, with its begin and end."""
-    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
 
 
 @bare

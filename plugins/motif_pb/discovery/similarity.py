@@ -2,7 +2,7 @@
 
 Two patterns are similar if, at some shift that overlaps at least half of the shorter one, they have
 more matching bases than random patterns are likely to have. They are also similar if they match
-exactly over at least three quarters of the shorter one.
+exactly over at least three quarters of the shorter one. Matrices are compared as a whole.
 """
 
 import functools
@@ -17,6 +17,8 @@ from motif_pb.problem import MAX_LENGTH
 # Random patterns pass the threshold at one shift with at most this probability. The thresholds are
 # then 4 bases of 4, 5 of 6, 6 of 8, 8 of 12 and 10 of 16.
 MAX_CHANCE = 0.005
+# The least cosine of similar matrices: that of 7 equal bases in 10, or of a shift by 4 of 10.
+MIN_COSINE = 0.6
 LOW_BITS = 0x5555555555555555  # the low bit of every base
 
 
@@ -27,6 +29,18 @@ def dissimilar(orientations: Array, length: int, others: Array, others_length: i
     for pattern in orientations:
         _clear_similar(pattern, length, others, others_length, min_matches, keep)
     return keep
+
+
+def are_similar_matrices(counts: Array, other_counts: Array, strands: str) -> bool:
+    """Whether two count matrices are alike at some shift. A position outside one counts as free."""
+    own, other = (matrix / matrix[0].sum() - 1 / 4 for matrix in (counts, other_counts))
+    forms = (other, other[::-1, ::-1]) if strands == "both" else (other,)
+    products = (
+        sum(np.correlate(own[:, base], form[:, base], "full") for base in range(4))
+        for form in forms
+    )
+    scale = np.linalg.norm(own) * np.linalg.norm(other)
+    return bool(max(map(np.max, products)) >= MIN_COSINE * scale)
 
 
 @functools.cache

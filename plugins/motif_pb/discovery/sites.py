@@ -1,12 +1,11 @@
-"""A pattern's sites: finding the closest in each sequence, masking them, and comparing them."""
+"""A pattern's sites: finding the closest in each sequence, and comparing them."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from hetbench import Array
-from hetbench.sequences import AMBIGUOUS, decode, encode
+from hetbench.sequences import decode, encode
 from motif_pb.discovery.findings import Site
 from motif_pb.discovery.scanning import Hits, best_windows
 from motif_pb.discovery.sequence_sets import SequenceSet
@@ -28,10 +27,15 @@ class Placement(NamedTuple):
     distances: Array
 
 
+def mismatch_weights(consensus: str) -> Array:
+    """The weights by which a window scores minus its distance."""
+    mismatches: Array = encode(consensus.encode())[:, None] != np.arange(4)
+    return -mismatches.astype(np.int64)
+
+
 def closest_windows(consensus: str, strands: str, sequences: SequenceSet) -> Hits:
     """Each sequence's closest window. Its score is minus its distance."""
-    mismatches = encode(consensus.encode())[:, None] != np.arange(4)
-    return best_windows(-mismatches.astype(np.int64), strands, sequences)
+    return best_windows(mismatch_weights(consensus), strands, sequences)
 
 
 def place(consensus: str, strands: str, sequences: SequenceSet) -> Placement:
@@ -43,7 +47,7 @@ def place(consensus: str, strands: str, sequences: SequenceSet) -> Placement:
 
 def to_sites(hits: Hits, consensus: str, sequences: SequenceSet, fasta: Fasta) -> tuple[Site, ...]:
     """The hits in the input's sequences as sites, in the coordinates of the file's records."""
-    length, indexes = len(consensus), np.searchsorted(sequences.bounds, hits.positions, "right") - 1
+    length, indexes = len(consensus), sequences.sequence_at(hits.positions)
     records, bases = sequences.records[indexes], hits.bases(sequences, length)
     starts = hits.positions - sequences.bounds[indexes] + fasta.offsets_of(records)
     distances, letters = (bases != encode(consensus.encode())).sum(axis=1), decode(bases.ravel())
@@ -57,14 +61,11 @@ def to_sites(hits: Hits, consensus: str, sequences: SequenceSet, fasta: Fasta) -
     )
 
 
-def mask_sites(consensuses: Sequence[str], strands: str, sequences: SequenceSet) -> SequenceSet:
-    """The sequences, with each one's closest window to each of these motifs made ambiguous."""
-    text = sequences.text.copy()
-    for consensus in consensuses:
-        placement = place(consensus, strands, sequences)
-        begins = sequences.bounds[np.searchsorted(sequences.records, placement.records)]
-        text[(begins + placement.starts)[:, None] + np.arange(len(consensus))] = AMBIGUOUS
-    return sequences._replace(text=text)
+def offsets_from_centres(hits: Hits, length: int, sequences: SequenceSet) -> tuple[int, ...]:
+    """For each hit, the bases from its sequence's middle base to its own."""
+    indexes = sequences.sequence_at(hits.positions)
+    centres = (sequences.bounds[indexes] + sequences.bounds[indexes + 1] - 1) // 2
+    return tuple((hits.positions + length // 2 - centres).tolist())
 
 
 def share_sites(earlier: Placement, later: Placement, mutations: int) -> bool:

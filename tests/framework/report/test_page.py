@@ -1,22 +1,12 @@
 """The report, as a real browser sees it."""
 
-import os
 import re
-import subprocess
 
 from hetbench import Run
 from rows import row
-from support import ROOT, TOYS, bench, require_program
+from support import ROOT, TOYS, bench, rendered
 
 MARKUP = "<img src=x onerror=document.write(7*191)>$a^$</svg>"
-
-
-def rendered(path):
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-    flags += ["--disable-background-networking", "--disable-component-update"]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0) + [f"--user-data-dir={path.parent / 'profile'}"]
-    command = [require_program("chromium"), *flags, "--dump-dom", path.as_uri()]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 def test_several_runs_give_every_section_and_names_stay_text(tmp_path):

@@ -10,7 +10,8 @@ from scipy import stats
 from hetbench.sequences import decode, encode
 from motif_pb.discovery.control import control_replicates
 from motif_pb.discovery.sequence_sets import SequenceSet
-from motif_pb.discovery.shuffle import in_simple_repeat, shuffled_replicates
+from motif_pb.discovery.shuffle import MAX_KEPT_UNIT, shuffled_replicates
+from motif_pb.discovery.simple_repeats import in_simple_repeat
 from support import runner
 
 
@@ -60,7 +61,7 @@ def test_the_seed_decides():
 )
 def test_simple_repeats_are_found_and_stay_in_place(marked):
     is_repeat = [letter.isupper() for letter in marked]
-    assert in_simple_repeat(encode(marked.encode())).tolist() == is_repeat
+    assert in_simple_repeat(encode(marked.encode()), MAX_KEPT_UNIT).tolist() == is_repeat
     for shuffled in shuffles(marked, 5):
         assert list(itertools.compress(shuffled, is_repeat)) == [c for c in marked if c.isupper()]
 

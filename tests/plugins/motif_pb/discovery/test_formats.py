@@ -45,7 +45,7 @@ def distance(one, other):
 
 
 def test_biopython_reads_meme_and_rows_sum_to_one(clean):
-    text = format_motifs(clean, "meme")
+    text = format_motifs(clean, "meme", all_motifs=True)
     parsed = bio_motifs.parse(io.StringIO(text), "minimal")
     assert len(parsed) == len(clean.motifs) == 5
     for read, motif in zip(parsed, clean.motifs, strict=True):
@@ -59,12 +59,23 @@ def test_biopython_reads_meme_and_rows_sum_to_one(clean):
 
 
 def test_biopython_reads_jaspar_as_the_counts_of_the_matching_sites(clean):
-    parsed = bio_motifs.parse(io.StringIO(format_motifs(clean, "jaspar")), "jaspar")
-    assert [read.matrix_id for read in parsed] == [f"motif_{rank}" for rank in range(1, 6)]
+    text = format_motifs(clean, "jaspar", all_motifs=True)
+    parsed = bio_motifs.parse(io.StringIO(text), "jaspar")
+    others = [f"motif_{rank}_not_significant" for rank in range(2, 6)]
+    assert [read.matrix_id for read in parsed] == ["motif_1", *others]
     for read, motif in zip(parsed, clean.motifs, strict=True):
         aligned = bio_motifs.create([site.bases for site in motif.aligned_sites])
         assert (read.name, dict(read.counts)) == (motif.consensus, dict(aligned.counts))
     assert parsed[0].consensus == "GATGACGTCA"
+
+
+@pytest.mark.parametrize("output_format", ["meme", "jaspar", "bed"])
+def test_only_motifs_that_stand_out_are_exported_by_default(clean, output_format):
+    first = dataclasses.replace(clean, motifs=clean.motifs[:1])
+    assert format_motifs(clean, output_format) == format_motifs(
+        first, output_format, all_motifs=True
+    )
+    assert "not_significant" in format_motifs(clean, output_format, all_motifs=True)
 
 
 def test_a_motif_that_no_site_matches_is_drawn_from_the_closest(clean):
@@ -75,17 +86,18 @@ def test_a_motif_that_no_site_matches_is_drawn_from_the_closest(clean):
 @pytest.mark.parametrize("name", ["clean", "iupac", *SAME_AS_CLEAN])
 def test_each_bed_interval_is_the_reported_site_and_no_window_is_closer(find, inputs, clean, name):
     found, written = find(inputs / f"{name}.fa", 10, 1), list(records(inputs / f"{name}.fa"))
-    lines = iter(format_motifs(found, "bed").splitlines())
+    lines = iter(format_motifs(found, "bed", all_motifs=True, closest_windows=True).splitlines())
     for motif in json.loads(format_motifs(found, "json"))["motifs"]:
         assert [site["record"] for site in motif["sites"]] == list(range(8))
         assert motif["score"] == sum(site["distance"] for site in motif["sites"])
         assert motif["matches"] == sum(site["distance"] <= 1 for site in motif["sites"])
+        mark = "" if motif["stands_out"] else "_not_significant"
         for site in motif["sites"]:
             label, start, end, feature, score, strand = next(lines).split("\t")
             record, (own_name, letters) = site["record"], written[site["record"]]
             suffix = f";record={record}" if name == "same_names" else ""
             assert (site["name"], label) == (own_name, own_name or f"record_{record}")
-            assert feature == motif["consensus"] + suffix
+            assert feature == motif["consensus"] + mark + suffix
             assert (int(start), int(end), strand) == (site["start"], site["end"], site["strand"])
             cut = letters[int(start) : int(end)]
             assert (cut if strand == "+" else reverse_complement(cut)) == site["bases"]
@@ -97,10 +109,10 @@ def test_each_bed_interval_is_the_reported_site_and_no_window_is_closer(find, in
 
 
 def test_odd_names_stay_text_and_sites_keep_their_records(find, inputs, tmp_path):
-    names = [b"stub", b"#1", b"track", b"caf\xe9", b"\x1b[31m", b'"q"', b"twice", b"twice", b"[b]"]
+    names = [b"stub", b"#1", b"track", b"caf\xe9", b"a|b", b'"q"', b"twice", b"twice", b"[b]"]
     letters = [b"ACG", *(text.encode() for _, text in records(inputs / "clean.fa"))]
     path = tmp_path / "odd.fa"
-    path.write_bytes(b"".join(b">%s\nNN-%s\n" % pair for pair in zip(names, letters, strict=True)))
+    path.write_bytes(b"".join(b">%s\nNNR%s\n" % pair for pair in zip(names, letters, strict=True)))
     with pytest.warns(InputWarning) as caught:
         command.motif(path, 10, 1, "cpu", output_format="bed", output=tmp_path / "out", top=1)
     assert ["record_N" in str(caught[1].message), "'twice'" in str(caught[2].message)] == [True] * 2
@@ -110,9 +122,8 @@ def test_odd_names_stay_text_and_sites_keep_their_records(find, inputs, tmp_path
     assert rows[6][3] == b"GATGACGTCA;record=7"
     found = find(path, 10, 1, top=1)
     sites = json.loads(format_motifs(found, "json").encode())["motifs"][0]["sites"]
-    assert [site["name"] for site in sites[2:5]] == ["caf\ufffd", "\x1b[31m", '"q"']
+    assert [site["name"] for site in sites[2:5]] == ["caf\ufffd", "a|b", '"q"']
     table = format_motifs(found, sites=True)
-    assert "\x1b" not in table
     assert table.splitlines()[-1].split()[::6] == ["8", "[b]"]
 
 

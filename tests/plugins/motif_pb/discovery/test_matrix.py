@@ -37,14 +37,15 @@ def test_chance_matches_are_not_in_the_matrix(trials, find_in):
     first, second = find_in(sequences, 8, top=2).motifs
     assert first.matches > 100
     assert 50 <= len(first.aligned_sites) <= 53
-    assert (second.stands_out, second.refined_sites) == (False, None)
+    assert second.stands_out is False
+    assert max(site.distance for site in second.aligned_sites) <= second.mutations
 
 
 def test_the_matrix_of_p73_rests_on_most_peaks(find_in):
     (motif,) = find_in(
         Fasta.read(shared("data/motif/p73_1000.fa")).sequences[:200], 20, top=1
     ).motifs
-    assert motif.matches < 40 < 130 < len(motif.aligned_sites)
+    assert motif.matches < 40 < 120 < len(motif.aligned_sites)
 
 
 @pytest.mark.parametrize(

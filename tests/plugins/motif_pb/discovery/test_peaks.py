@@ -66,8 +66,10 @@ def test_a_repeat_may_differ_in_case_strand_or_flanks(find, inputs, tmp_path):
 
 
 def test_lower_case_is_masked_on_request(motif):
-    assert standing_out(motif("soft.fa", "-l10", "--mask-lower-case")) == [MOTIF]
-    assert len(standing_out(motif("soft.fa", "-l10"))) > 1
+    masked = motif("soft.fa", "-l10", "--mask-lower-case")
+    assert standing_out(masked) == [MOTIF]
+    assert "shared stretches" not in masked.stdout
+    assert "shared stretches" in motif("soft.fa", "-l10").stdout
 
 
 def test_masking_everything_is_refused(find, tmp_path):
