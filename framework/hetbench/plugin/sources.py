@@ -28,7 +28,8 @@ PACKAGE = Path(__file__).resolve().parent.parent
 LIBRARY = (PACKAGE / "jit.py", PACKAGE / "lanes.py", PACKAGE / "sequences.py")
 KERNEL_SUFFIXES = (".c", ".cc", ".cl", ".cpp", ".cu", ".cuh", ".cxx", ".h", ".hpp", ".inc", ".ptx")
 MAX_SEARCHED_FOLDERS = 300  # a lone file may lie in a home folder
-_SYSTEM = [Path(root, lib) for root in ("/", "/usr", sys.base_prefix) for lib in ("lib", "lib64")]
+_ROOTS = ("/", "/usr", sys.base_prefix)
+_SYSTEM = tuple(f"{Path(root, lib)}{os.sep}" for root in _ROOTS for lib in ("lib", "lib64"))
 _WORD = re.compile(rb"[\w-]+")
 INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 _IMPORT = re.compile(rb"^\s*(?:from\s+(\w+)|import\s+(.+))", re.MULTILINE)
@@ -61,7 +62,7 @@ def home_folder(module_file: Path) -> Path:
 
 def is_installed(path: Path) -> bool:
     """Whether a file is a library's, Python's or the system's, and so is not edited in place."""
-    return bool(INSTALL_FOLDERS.intersection(path.parts)) or any(map(path.is_relative_to, _SYSTEM))
+    return bool(INSTALL_FOLDERS.intersection(path.parts)) or str(path).startswith(_SYSTEM)
 
 
 def versions_of(paths: Iterable[Path]) -> dict[str, str]:

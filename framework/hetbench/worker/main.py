@@ -21,6 +21,7 @@ from hetbench.worker.checks.other_inputs import follows_altered_input, try_input
 from hetbench.worker.device_arrays import open_library
 from hetbench.worker.exceptions import failure_of
 from hetbench.worker.measuring import Measurement
+from hetbench.worker.observers.gpu_monitor import start_nvml
 from hetbench.worker.usage import list_usage
 
 # A message wakes the parent, which could disturb the next sample, so few are sent.
@@ -75,6 +76,8 @@ class Worker:
         self._library = open_library(arrays, info.name) if arrays else None
         self._device = open_device(info, command.threads, for_library=bool(arrays))
         self._opening_seconds = time.perf_counter() - start
+        if info.is_gpu:
+            start_nvml()  # now, while other workers are opening too
         # Before the plugin is imported, to see any queues that it creates while it loads.
         self._device.watch_other_libraries()
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from hetbench.plugin.sources import INSTALL_FOLDERS, PACKAGE, is_installed
+from hetbench.plugin.sources import INSTALL_FOLDERS, is_installed
 from hetbench.worker.commands import Usage
 
 # Importing these opens no device. Of PyCUDA, that is true only without `autoinit` and its like.
@@ -27,10 +27,10 @@ def list_usage(compiled: Iterable[Path]) -> Usage:
         if (package := name.partition(".")[0]) in seen:
             continue
         path = Path(file).absolute()
-        if top := next((one for one in (path, *path.parents) if _is_package(one)), None):
-            files.add(top)
+        if INSTALL_FOLDERS.intersection(path.parts):
+            files.add(next(filter(_is_package, (path, *path.parents))))
             seen.add(package)
-        elif not (is_installed(path) or path.is_relative_to(PACKAGE)):
+        elif not (package == "hetbench" or is_installed(path)):
             files.add(path)
     return Usage(files | _own_shared_libraries(), libraries)
 

@@ -11,6 +11,14 @@ POLL_SECONDS = 0.05  # between looks at the GPU's processes, which are slow to l
 THROTTLES = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x60: "heat", 0x80: "a power brake"}
 
 
+def start_nvml() -> None:
+    """Only the first call in a process is slow."""
+    import pynvml
+
+    with contextlib.suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+
+
 class GpuMonitor:
     """Warns of throttling and of other processes, and reads the energy counter.
 
