@@ -1,10 +1,13 @@
 """`hetbench.Session`: one candidate after another, each in processes of its own."""
 
 import ctypes
+import multiprocessing
 import os
+import signal
 import sys
 import time
 from importlib.util import find_spec
+from multiprocessing.connection import Connection
 
 import numpy as np
 import psutil
@@ -192,3 +195,58 @@ def test_processes_run_one_at_a_time_in_shuffled_rounds(tmp_path):
     rounds = [order[first : first + 5] for first in range(0, 25, 5)]
     assert [sorted(one) for one in rounds] == [names] * 5 and len(set(rounds)) > 1
     assert set(counts) == {"1"}
+
+
+def test_a_session_closes_while_a_forked_child_of_the_script_lives_on():
+    child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[60], daemon=True)
+    with Session() as session:
+        assert session.load(doubling()).add(lambda x: x + x, "cpu").verify().status == "verified"
+        child.start()
+    assert child.is_alive(), "closing waited for it"
+    child.kill()
+    child.join()
+
+
+@pytest.mark.parametrize("request_name", ["fork", "await_stop", "reap"])
+def test_a_session_goes_on_after_ctrl_c_in_a_request_to_the_server(
+    session, monkeypatch, request_name
+):
+    send, task = Connection.send, session.load(doubling())
+
+    def send_and_interrupt(connection, message):
+        send(connection, message)
+        if isinstance(message, tuple) and message[0] == request_name:
+            monkeypatch.setattr(Connection, "send", send)
+            raise KeyboardInterrupt
+
+    def checked(send_signal):
+        def send_to_a_worker(pid, number):
+            assert pid > 1, "the reply to another request was taken for a process's number"
+            send_signal(pid, number)
+
+        return send_to_a_worker
+
+    monkeypatch.setattr(os, "kill", checked(os.kill))
+    monkeypatch.setattr(os, "killpg", checked(os.killpg))
+    monkeypatch.setattr(Connection, "send", send_and_interrupt)
+    candidate = task.add(lambda x: x + x, "cpu")
+    with pytest.raises(KeyboardInterrupt):
+        candidate.verify()
+    assert candidate.verify().status == "verified"
+
+
+def test_a_closed_task_or_session_gives_no_verdict(session):
+    for close in (hetbench.Task.close, lambda _: session.close()):
+        task = session.load(doubling())
+        candidate = task.add(lambda x: x + x, "cpu")
+        close(task)
+        with pytest.raises(InputError, match="closed"):
+            candidate.verify()
+
+
+def test_only_a_signal_that_a_fault_raises_is_a_crash(session):
+    task = session.load(doubling())
+    kinds = {signal.SIGBUS: "crash", signal.SIGUSR1: "killed", signal.SIGRTMIN + 1: "killed"}
+    for number, kind in kinds.items():
+        candidate = task.add(lambda x, *, own=[number]: os.kill(os.getpid(), *own), "cpu")
+        assert candidate.verify().failure == kind

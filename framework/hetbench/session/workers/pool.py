@@ -146,7 +146,8 @@ class Pool:
 
     def _start(self, opening: Open, launcher: Sequence[str] | None = None) -> WorkerProcess:
         while not (server := self._server(opening)).wait():
-            self._spoiled[_key(opening)] += 1
+            if not server.was_interrupted:
+                self._spoiled[_key(opening)] += 1
             del self._servers[_key(opening)]
             if self._spoiled[_key(opening)] > 3:
                 raise Failure(Kind.KILLED, "the process that starts the workers keeps dying")

@@ -17,7 +17,9 @@ from hetbench.session.workers.server import REPORT_SECONDS, ForkServer, Report
 from hetbench.support.cache import checking, note_written
 from hetbench.worker.commands import HEARTBEAT, Command, Open, Reply
 
-OUTSIDE_SIGNALS = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT")  # no fault raises these
+# What a process brings on itself: by a fault, a timer, a closed pipe or a limit of its resources.
+OWN_SIGNALS = {"SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGSYS", "SIGTRAP"}
+OWN_SIGNALS |= {"SIGALRM", "SIGPROF", "SIGVTALRM", "SIGPIPE", "SIGXCPU", "SIGXFSZ"}
 CRASH_HINTS = {
     "SIGABRT": "; if malloc reported corruption, look for a write outside an array",
     "SIGSEGV": "; look for an index past a buffer's end, or an argument of the wrong type",
@@ -120,8 +122,8 @@ def _failure_at_exit(status: int) -> Failure:
     if status >= 0:
         reason = f"its process exited with status {status} before it gave an answer"
         return Failure(Kind.CRASH, reason)
-    name = signal.Signals(-status).name
-    if name in OUTSIDE_SIGNALS:
+    name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
+    if name not in OWN_SIGNALS:
         hint = ", as when the machine is out of memory" if name == "SIGKILL" else ""
         return Failure(Kind.KILLED, f"its process was ended by {name}{hint}; --resume continues it")
     hint = CRASH_HINTS.get(name, "")

@@ -4,9 +4,10 @@ import contextlib
 import multiprocessing
 import os
 import signal
+import socket
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.util import cache_from_source
 from multiprocessing import reduction
 from multiprocessing.connection import Connection
@@ -17,6 +18,7 @@ import numpy as np
 
 from hetbench.devices.compilers.build import SCRATCH_VARIABLE
 from hetbench.devices.cpu.cores import thread_variables
+from hetbench.results.failures import Failure, Kind
 from hetbench.support.cache import checking
 from hetbench.support.cache_entries import cache_folder
 from hetbench.support.scratch import scratch_folder
@@ -35,6 +37,7 @@ class ForkServer:
     """A server whose libraries start with this many threads."""
 
     def __init__(self, threads: int, report: Report) -> None:
+        self.was_interrupted = False
         self._report = report
         self._loaded: set[str] = set()
         self._is_loading, self._is_usable = False, True
@@ -86,9 +89,11 @@ class ForkServer:
         variables = inherited | self._variables | variables
         command, is_fresh = [*(launcher or ()), *command], launcher is not None
         launch = fork_server.Launch(variables, sys.path, str(Path.cwd()), command, is_fresh)
-        self._connection.send(("fork", launch))
-        reduction.send_handle(self._connection, far_end.fileno(), self._process.pid)
-        return int(self._connection.recv())
+        with self._exchanging():
+            self._connection.send(("fork", launch))
+            reduction.send_handle(self._connection, far_end.fileno(), self._process.pid)
+            return int(self._connection.recv())
+        raise Failure(Kind.KILLED, "the process that starts the workers was ended")
 
     def await_stop(self, pid: int) -> None:
         self._request("await_stop", pid)
@@ -102,13 +107,36 @@ class ForkServer:
         if self._is_loading:
             self._process.kill()
         self._is_loading = False
-        self._connection.close()  # at which the server ends its workers and their children
+        self._hang_up()
         self._process.wait()
         self._cleanup.close()
 
     def _request(self, method: str, pid: int) -> Any:
         self.wait()
-        with contextlib.suppress(EOFError, OSError):
+        with self._exchanging():
             self._connection.send((method, pid))
             return self._connection.recv()
         return None
+
+    @contextlib.contextmanager
+    def _exchanging(self) -> Iterator[None]:
+        """A block with one request and its reply. It is left early if the server has died."""
+        try:
+            yield
+        except (EOFError, OSError):
+            self._is_usable = False
+        except KeyboardInterrupt:  # the reply would be taken for that of the next request
+            self.was_interrupted = True
+            self._hang_up()
+            raise
+
+    def _hang_up(self) -> None:
+        """Have the server end its workers and their children, and then itself."""
+        self._is_usable = False
+        # Closing is not enough if a script has forked a child, which has the descriptor too.
+        with (
+            contextlib.suppress(OSError),
+            self._connection as connection,
+            socket.socket(fileno=os.dup(connection.fileno())) as end,
+        ):
+            end.shutdown(socket.SHUT_WR)
