@@ -34,7 +34,7 @@ def check(
     params = options.parse_params(param or [])
     if json:
         check_writable(json, Path(plugin), *map(Path, params.values()))
-    with show_progress("checking") as progress:
+    with options.printing_beside(json), show_progress("checking") as progress:
         report = checking.check(
             plugin,
             workloads=workload or (),
@@ -44,7 +44,7 @@ def check(
             timeout=timeout,
             on_activity=lambda activity: progress(0, None, activity),
         )
-    with options.tables_beside(json):
+    with options.printing_beside(json):
         print(report)
     if json:
         report.save_json(json)

@@ -92,7 +92,7 @@ def command(
         for path in filter(None, (csv, html, markdown)):
             reservations.enter_context(outputs.reserving(path))
         try:
-            with show_progress("finding devices") as progress:
+            with options.printing_beside(json), show_progress("finding devices") as progress:
                 run = compare(
                     plugin,
                     workloads=workload or (),
@@ -110,7 +110,7 @@ def command(
                     progress=progress,
                     on_row=_print_warnings,
                     cluster=cluster,
-                    json=json,
+                    json=None if json == options.STANDARD_OUTPUT else json,
                     resume=resume,
                     metric=metric,
                     inputs=inputs,
@@ -135,21 +135,29 @@ def command(
 
 
 def _write_and_print(run: Run, label: str, json: Path | None, files: list[Path | None]) -> None:
-    places = [p if run.is_finished or not p else outputs.place_for_unfinished(p) for p in files]
-    for path, place in zip(files, places, strict=True):
-        outputs.tell_where(path, place)
-    csv, html, markdown = places
-    try:
-        if csv:
-            run.save_csv(csv)
-        if html:
-            save_report({label: run}, html)
-    finally:
-        with options.tables_beside(json):
-            if run.changes:
-                show_changes(run.changes, markdown)
-            else:
-                print_run(open_console(), run)
+    with contextlib.ExitStack() as places:
+
+        def place_for(path: Path | None) -> Path | None:
+            if run.is_finished or not path:
+                return path
+            place = places.enter_context(outputs.place_for_unfinished(path))
+            outputs.tell_where(path, place)
+            return place
+
+        csv, html, markdown = map(place_for, files)
+        try:
+            if json == options.STANDARD_OUTPUT:
+                run.save_json(json)
+            if csv:
+                run.save_csv(csv)
+            if html:
+                save_report({label: run}, html)
+        finally:
+            with options.printing_beside(json):
+                if run.changes:
+                    show_changes(run.changes, markdown)
+                else:
+                    print_run(open_console(), run)
 
 
 def _print_warnings(row: Row) -> None:

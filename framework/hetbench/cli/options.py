@@ -1,8 +1,9 @@
 """The options that several commands share."""
 
 import contextlib
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -62,9 +63,17 @@ ClusterAddress = Annotated[
 ]
 
 
-def tables_beside(json: Path | None) -> contextlib.AbstractContextManager[object]:
-    """A block that prints for people: to standard error, if standard output has the JSON."""
-    return contextlib.redirect_stdout(sys.stderr if json == STANDARD_OUTPUT else sys.stdout)
+@contextlib.contextmanager
+def printing_beside(json: Path | None) -> Iterator[None]:
+    """If standard output is for the JSON, what this block prints goes to standard error."""
+    with contextlib.ExitStack() as stack:
+        if json == STANDARD_OUTPUT:
+            stack.enter_context(contextlib.redirect_stdout(sys.stderr))
+            # The descriptor is redirected too, for a program that a plugin's `prepare` runs.
+            stack.callback(os.close, original := os.dup(1))
+            stack.callback(os.dup2, original, 1)
+            os.dup2(2, 1)
+        yield
 
 
 def parse_params(pairs: Sequence[str]) -> dict[str, str]:

@@ -162,7 +162,10 @@ class ClusterRun:
             case "trial", [index, trial, is_finished]:
                 self._record(batch, batch.candidates[index], trial, is_finished=is_finished)
             case "end", []:
-                self._count_loss(batch)
+                # A signal ended the process of each case that is left. It gets one more try.
+                batch.member = None
+                batch.losses.update(batch.cases)
+                batch.cases = [case for case in batch.cases if batch.losses[case] < MAX_LOSSES]
 
     def _give_order(self, member: Member, batch: Batch, mailbox: str) -> None:
         slots = [slot for slot in self._slots() if slot.member is member]
@@ -196,19 +199,21 @@ class ClusterRun:
     ) -> None:
         candidate.trial = trial
         row = candidate.to_row(finished=is_finished, metric=self._request.metric)
-        self._checkpoint.record(row, trial.files)
+        self._checkpoint.record(row, candidate.files)
         if is_finished and candidate.case in batch.cases:
             batch.cases.remove(candidate.case)
 
     def _count_loss(self, batch: Batch) -> None:
-        """A try has ended. If cases are left, blame the one that was running."""
+        """The batch's worker is lost. If cases are left, blame the one that was running."""
         batch.member, suspect = None, batch.current
+        if suspect and suspect not in batch.cases:
+            return  # it had finished
         if suspect and suspect.is_reference:
             suspect = None
         batch.losses[suspect] += 1
         if batch.cases and batch.losses[suspect] >= MAX_LOSSES:
             cause = f"{MAX_LOSSES} workers were lost while they ran"
-            if suspect in batch.cases and suspect:
+            if suspect:
                 self._give_up(batch, [suspect], f"{cause} it")
             else:
                 for other in (other for other in self._batches if other.workload == batch.workload):

@@ -69,7 +69,8 @@ class _Environment(TypedDict, total=False):
     platform: str
     versions: dict[str, str]
     hosts: list[_Host]
-    files: dict[str, str]
+    files: dict[Annotated[str, _NOT_EMPTY], str]
+    plugin_folder: Annotated[str, _NOT_EMPTY]
     named: list[str]
     required: list[str]
     refused: list[str]

@@ -1,6 +1,7 @@
 """A `Candidate`: one case on one prepared workload, from its trial to its row."""
 
 import contextlib
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -34,6 +35,15 @@ class Candidate:
         opening = Open(code, slot.device, case.timed_threads(slot.threads))
         self.trial = Trial(opening, case.options, is_cold=case.cache == "cold")
         self.trial.failure = case.obstacle(prepared.workload)
+
+    @property
+    def files(self) -> set[Path]:
+        """The code that its row depends on."""
+        files = self.trial.files | self._prepared.reference_code
+        # A worker cannot list a module whose import failed, nor anything after a crash.
+        if self.trial.failure and self.trial.failure.kind.status == "failed":
+            files |= self._prepared.python_files
+        return files
 
     def verify(self) -> Row:
         """Put the variant through the whole gate, and time nothing."""
@@ -101,6 +111,8 @@ class Candidate:
 
     def _run(self, rule: Rule) -> Row:
         trial = self.trial
+        if not self._prepared.inputs.folder.exists():
+            raise InputError("this candidate's task or session is closed; load the problem again")
         if trial.failure and not trial.failure.kind.is_final:
             trial.failure = None
         with cache_session():

@@ -3,7 +3,7 @@
 import json
 import time
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,7 @@ class Checkpoint:
         }
         self._row_json: dict[tuple[str, str], str] = {}  # so that a long run encodes each row once
         self._unverifiable: dict[str, Failure] = {}  # by workload
+        self._files: set[Path] = set()
         for row in resumed_rows:
             self._insert(row)
 
@@ -53,15 +54,14 @@ class Checkpoint:
         known = {case: rows[_case_key(case)] for case in self.cases}
         return {case: row for case, row in known.items() if not (row and row.finished)}
 
-    def record(self, row: Row, files: Iterable[Path] = ()) -> None:
+    def record(self, row: Row, files: Collection[Path] = ()) -> None:
         """Replace the earlier row of this case, and save. `files` are the code that it ran."""
         is_new = row != self._rows[workload_key(row.workload, row.params)][_row_key(row)]
         self._insert(row)
-        if not (self._path and is_new):
-            return
-        known = self.environment["files"]
-        known |= versions_of(file for file in files if str(file) not in known)
-        if time.monotonic() < self._next_save:
+        self._files.update(files)
+        # An installed package is slow to read, so that waits until the run may have to be resumed.
+        self._note_versions(file for file in files if self._path or not file.is_dir())
+        if not (self._path and is_new) or time.monotonic() < self._next_save:
             return
         try:
             self._save(self._path)
@@ -75,7 +75,13 @@ class Checkpoint:
 
     def to_run(self, *, interrupted: bool) -> Run:
         rows = [row for own in self._rows.values() for row in own.values() if row]
-        return Run(rows, self.environment, interrupted)
+        if not (run := Run(rows, self.environment, interrupted)).is_finished:
+            self._note_versions(self._files)
+        return run
+
+    def _note_versions(self, files: Iterable[Path]) -> None:
+        known = self.environment["files"]
+        known |= versions_of(file for file in files if str(file) not in known)
 
     def _insert(self, row: Row) -> None:
         workload = workload_key(row.workload, row.params)

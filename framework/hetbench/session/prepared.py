@@ -8,6 +8,7 @@ import time
 import warnings
 from collections import defaultdict
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
@@ -15,6 +16,7 @@ from hetbench.devices.info import cpu_info
 from hetbench.plugin.declarations import REFERENCE, Ceiling, Work, Workload
 from hetbench.plugin.problem import Problem, load_answer
 from hetbench.plugin.registry import LoadedPlugin
+from hetbench.plugin.sources import code_below
 from hetbench.session.answer_cache import AnswerCache
 from hetbench.session.inputs import Inputs
 from hetbench.support.errors import InputError, InputWarning, PluginError, unknown
@@ -40,6 +42,7 @@ class PreparedWorkload:
         self.plugin, self.workload = plugin, workload
         self.summary: str | None = None  # this and `work` are known once the answer is
         self.work: dict[str, float] = {}  # amounts, by the name of their ceiling
+        self.reference_code: set[Path] = set()  # the files that computed the answers
         reference = Open(plugin.code(plugin.variant(REFERENCE)), cpu_info(), threads)
         self.inputs = Inputs(folder, {}, reference, self._on_answer)
         self._digests: dict[Path, str] = {}
@@ -62,6 +65,11 @@ class PreparedWorkload:
                 self.inputs.answered.add(own)
         if folder in self.inputs.answered:
             self._summarize()
+
+    @cached_property
+    def python_files(self) -> set[Path]:
+        """Those in and below the plugin's folder."""
+        return set(code_below(self.plugin.requested.file, [".py"]))
 
     def _prepare_other_seeds(self, count: int) -> None:
         inputs, workload = self.inputs, self.workload
@@ -95,6 +103,7 @@ class PreparedWorkload:
         return self._digests[folder]
 
     def _on_answer(self, folder: Path, files: set[Path]) -> None:
+        self.reference_code |= files
         if self._cache:
             self._cache.store(self._digests[folder], folder, files)
         if folder == self.inputs.folder:

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,6 @@ from hetbench.plugin.sources import KERNEL_SUFFIXES, code_below, versions_of
 from hetbench.report.run import Run
 from hetbench.results.diff import DEFAULT_THRESHOLD, Judge
 from hetbench.results.environment import describe_environment
-from hetbench.results.failures import Kind
 from hetbench.results.row import Row, parse_metric
 from hetbench.session import plan
 from hetbench.session.candidate import Candidate
@@ -158,7 +157,7 @@ class _Comparison(contextlib.ExitStack):
 
     def run(self, cluster: "Cluster | None", resume: Path | None, output: Path | None) -> Run:
         request, hosts = self._request, None
-        resumed = ResumedRun(outputs.latest_rows_for(resume)) if resume else None
+        resumed = ResumedRun(outputs.latest_rows_for(resume), request) if resume else None
         if cluster is None:
             cases, environment = self._plan_here()
         else:
@@ -169,9 +168,9 @@ class _Comparison(contextlib.ExitStack):
             hosts.former = resumed.environment.get("hosts", []) if resumed else []
             cases, environment = hosts.plan_cases(request), hosts.describe()
         # Until the run is finished, its rows go into `draft`.
-        draft = output and (
-            resumed.path if resumed and output == resume else outputs.place_for_unfinished(output)
-        )
+        draft = resumed.path if resumed and output == resume else None
+        if output and not draft:
+            draft = self.enter_context(outputs.place_for_unfinished(output))
         self._start(cases, environment, resumed, None if not draft or is_stream(draft) else draft)
         is_complete = False
         try:
@@ -224,12 +223,11 @@ class _Comparison(contextlib.ExitStack):
         environment |= {"named": request.named, "required": request.required}
         environment["request"] = describe_request(request, cases, environment)
         # A library, or the plugin itself, may read a kernel's file and compile its text.
-        environment["files"] = versions_of(
-            code_below(plugin_file, KERNEL_SUFFIXES) if draft else ()
-        )
+        environment["files"] = versions_of(code_below(plugin_file, KERNEL_SUFFIXES))
+        environment["plugin_folder"] = str(plugin_file.parent)
         rows: list[Row] = []
         if resumed:
-            rows = resumed.reusable_rows(request, environment["request"], self.report)
+            rows = resumed.reusable_rows(environment["request"], self.report)
             environment = resumed.continued(environment)
         self._checkpoint = Checkpoint(request.workloads, cases, environment, rows, draft)
 
@@ -239,10 +237,7 @@ class _Comparison(contextlib.ExitStack):
 
         def record(candidate: Candidate, is_finished: bool) -> None:
             row = candidate.to_row(finished=is_finished, metric=request.metric)
-            files: Iterable[Path] = candidate.trial.files
-            if not files and row.failure in (Kind.CRASH, Kind.TIMEOUT):  # it could not be asked
-                files = code_below(request.plugin.requested.file, [".py"])
-            checkpoint.record(row, files)
+            checkpoint.record(row, candidate.files)
 
         for workload in request.workloads:
             if pending := checkpoint.pending(workload):

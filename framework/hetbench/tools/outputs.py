@@ -30,11 +30,21 @@ def reserving(path: Path) -> Iterator[None]:
         yield
 
 
-def place_for_unfinished(path: Path) -> Path:
+@contextlib.contextmanager
+def place_for_unfinished(path: Path) -> Iterator[Path]:
     """Where an unfinished run's rows go: `path` if nothing would be lost, or else beside it."""
+    if not _has_content(path):
+        yield path
+        return
     marks = (MARK if number == 1 else f"{MARK}-{number}" for number in itertools.count(1))
-    places = itertools.chain([path], (path.with_stem(path.stem + mark) for mark in marks))
-    return next(place for place in places if not (place.is_file() and place.stat().st_size))
+    places = (path.with_stem(path.stem + mark) for mark in marks)
+    place = next(place for place in places if not _has_content(place))
+    place.touch(0o600)  # `path` may be private, and a file that is replaced keeps its mode
+    try:
+        yield place
+    finally:
+        if not _has_content(place):
+            place.unlink(missing_ok=True)
 
 
 def tell_where(path: Path | None, place: Path | None) -> None:
@@ -46,5 +56,9 @@ def tell_where(path: Path | None, place: Path | None) -> None:
 def latest_rows_for(path: Path) -> Path:
     """The file with the rows of the latest run that was to write `path`."""
     beside = path.parent.glob(f"{glob.escape(path.stem)}{MARK}*{glob.escape(path.suffix)}")
-    files = [path, *beside] if path.is_file() else []
+    files = [path, *filter(_has_content, beside)] if path.is_file() else []
     return max(files, key=lambda file: file.stat().st_mtime_ns, default=path)
+
+
+def _has_content(path: Path) -> bool:
+    return not is_stream(path) and path.is_file() and path.stat().st_size > 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from os.path import normpath, relpath
 from pathlib import Path
 from typing import Any
 
@@ -62,21 +63,19 @@ def _workload_text(workload: Workload) -> str:
 class ResumedRun:
     """An interrupted run's result file. Any difference from the new run is an `InputError`."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self._run = path, load_run(path)
+    def __init__(self, path: Path, request: Request) -> None:
+        self.path, self._run, self._request = path, load_run(path), request
         self.environment = self._run.environment
         if not isinstance(self.environment.get("request"), dict):
             raise InputError(f"{path}: does not record how it was run, so it cannot be resumed")
 
-    def reusable_rows(
-        self, request: Request, described: Mapping[str, Any], report: Report
-    ) -> list[Row]:
+    def reusable_rows(self, described: Mapping[str, Any], report: Report) -> list[Row]:
         """The rows to keep. Their workloads are prepared again, to check the input digests."""
-        before, rows = self.environment["request"], self._run.results
+        request, before, rows = self._request, self.environment["request"], self._run.results
         for name, value in described.items():
             if before.get(name) != value:
                 raise self._refusal(f"it differs in {name}: {_difference(before.get(name), value)}")
-        if changed := changed_files(self.environment.get("files", {})):
+        if changed := changed_files(self._files()):
             raise self._refusal(f"it differs in the source: {changed[0]} has changed")
         variants = {variant.name for variant in request.variants}
         planned = {workload_key(own.name, own.params): own for own in request.workloads}
@@ -98,8 +97,18 @@ class ResumedRun:
             **environment,
             "started": old.get("started"),
             "resumed": [*old.get("resumed", ()), now],
-            "files": {**old.get("files", {}), **environment["files"]},
+            "files": {**self._files(), **environment["files"]},
         }
+
+    def _files(self) -> dict[str, str]:
+        """The versions of the code that ran. If the plugin has moved, each file may have too."""
+        files, folder = (
+            self.environment.get("files", {}),
+            self._request.plugin.requested.file.parent,
+        )
+        before = self.environment.get("plugin_folder", folder)
+        moved = {normpath(folder / relpath(name, before)): files[name] for name in files}
+        return {**files, **moved}
 
     def _refusal(self, cause: str) -> InputError:
         return InputError(f"{self.path}: cannot be resumed, as {cause}; {ADVICE}")

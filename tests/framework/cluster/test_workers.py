@@ -185,6 +185,27 @@ def test_a_case_that_kills_its_workers_is_given_up_and_the_rest_go_to_a_replacem
     assert len(list(loopback.folder.glob("hold-*"))) == 1, "Dask ran the task again"
 
 
+def test_a_reference_that_kills_its_workers_takes_its_workload_with_it(loopback):
+    start(loopback, "alpha", nanny=True)
+    loopback.hold("reference", times=3)
+    with ThreadPoolExecutor(1) as pool, pytest.warns(hetbench.InputWarning, match="lost worker"):
+        for _ in range(2):
+            pool.submit(kill_the_held_worker, loopback)
+        rows = compare_toy(loopback, variants=["a", "b"]).results
+    assert [(row.failure, row.finished) for row in rows] == [("lost worker", False)] * 2
+    assert "2 workers were lost while they ran the reference" in rows[0].reason
+
+
+def test_a_process_that_is_killed_again_leaves_its_row_unfinished(loopback):
+    start(loopback, "alpha")
+    loopback.hold("a", times=2)
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(2):
+            pool.submit(lambda: loopback.held().kill())
+        killed, other = compare_toy(loopback, variants=["a", "b"]).results
+    assert (killed.status, killed.failure, other.status) == ("unfinished", "killed", "verified")
+
+
 def test_a_run_outlives_its_client_and_its_scheduler(loopback):
     start(loopback, "alpha")
     arguments = loopback.toy_arguments(

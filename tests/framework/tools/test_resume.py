@@ -138,11 +138,44 @@ def test_a_resume_is_refused_if_any_code_that_ran_has_changed(tmp_path, monkeypa
     assert "jax" in versions and ("torch" in versions) == bool(find_spec("torch"))
 
 
+IMPORTS_DEEP = """
+import pathlib, sys, hetbench
+toy = hetbench.Benchmark("toy")
+toy.inputs(lambda rng: rng.random(3))
+toy.reference(lambda x: x + 1)
+
+@toy.variant("cpu")
+def deep(x):
+    sys.path.append(str(pathlib.Path(__file__).parent / "src/deep"))
+    return x + __import__("deep_helper").STEP
+"""
+
+
+@pytest.mark.parametrize("way", ["saved by a script", "moved", "its import failed"])
+def test_an_edit_two_folders_down_is_noticed(tmp_path, way):
+    toy, helper, result = tmp_path / "toy/toy.py", "src/deep/deep_helper.py", tmp_path / "run.json"
+    (toy.parent / helper).parent.mkdir(parents=True)
+    (toy.parent / helper).write_text("STEP = " if way == "its import failed" else "STEP = 1")
+    toy.write_text(IMPORTS_DEEP)
+    options = {"variants": ["deep"], "quick": True}
+    if way == "saved by a script":
+        hetbench.compare(toy, **options).save_json(result)
+    else:
+        hetbench.compare(toy, json=result, **options)
+    if way == "moved":
+        toy = toy.parent.rename(tmp_path / "elsewhere") / toy.name
+    hetbench.compare(toy, resume=result, **options)
+    (toy.parent / helper).write_text("STEP = 2 - 1")
+    with pytest.raises(hetbench.InputError, match=r"deep_helper\.py has changed"):
+        hetbench.compare(toy, resume=result, **options)
+
+
 def test_an_unfinished_run_never_replaces_another_runs_files(loopback):
     csv = loopback.result.with_suffix(".csv")
     arguments = loopback.toy_arguments("--variant=reference", "--variant=a", "--csv", csv)
     assert bench(*arguments, "--json", loopback.result).returncode == 0
     finished = [loopback.result.read_bytes(), csv.read_bytes()]
+    loopback.result.chmod(0o600), csv.chmod(0o600)
     loopback.hold("a")
     client = loopback.start_bench(*arguments, "--json", loopback.result)
     loopback.held()
@@ -153,6 +186,7 @@ def test_an_unfinished_run_never_replaces_another_runs_files(loopback):
     assert [loopback.result.read_bytes(), csv.read_bytes()] == finished
     beside = loopback.result.with_name("run.unfinished.json")
     assert beside.name in (loopback.folder / "client" / "out").read_text()
+    assert [file.stat().st_mode & 0o077 for file in csv.parent.glob("*.unfinished.*")] == [0, 0]
     (kept,) = hetbench.load_run(beside).results
     assert bench(*arguments, "--resume", loopback.result).returncode == 0
     first, second = hetbench.load_run(loopback.result).results
