@@ -41,8 +41,12 @@ class UnsupportedError(InputError):
     """A variant does not take this input, by design. `bench compare` skips it with the reason."""
 
 
+class MissingLibraryError(UnsupportedError):
+    """A variant lacks its compiler, or its library was built without support for the device."""
+
+
 class CacheError(InputError):
-    """hetbench's cache cannot be written. That is no fault of the variant that was running."""
+    """The cache or TMPDIR cannot be written. That is no fault of the variant that was running."""
 
 
 class InputWarning(UserWarning):

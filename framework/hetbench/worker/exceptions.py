@@ -6,6 +6,7 @@ from hetbench.results.failures import Failure, Kind
 
 # By the name of a class, since the libraries that define most of them may not be installed.
 KINDS = {
+    "MissingLibraryError": Kind.MISSING_LIBRARY,
     "UnsupportedError": Kind.UNSUPPORTED,
     "InputError": Kind.REFUSED_INPUT,
     "PluginError": Kind.BROKEN_CONTRACT,

@@ -7,6 +7,7 @@ from statistics import median
 from hetbench.devices.memory.poison import POISONS
 from hetbench.plugin.problem import save_answer
 from hetbench.results.row import SAMPLED
+from hetbench.support.errors import CacheError
 from hetbench.worker.caller import Caller
 from hetbench.worker.checks.audit import Auditor
 from hetbench.worker.commands import ANSWER, ProcessResult
@@ -32,7 +33,13 @@ class Measurement:
             self.first_call = caller.call_first()
         auditor.note_first_call()
         if not (answer_file := caller.command.folder / ANSWER).exists():
-            save_answer(answer_file, caller.first.gate.expected or {})
+            try:
+                save_answer(answer_file, caller.first.gate.expected or {})
+            except OSError as error:
+                raise CacheError(
+                    f"{answer_file.parent}: cannot hold the reference's answer "
+                    f"({error.strerror or error}); set TMPDIR to a folder that has room"
+                ) from None
 
     @property
     def samples(self) -> list[Sample]:

@@ -1,12 +1,15 @@
 """What a program or a CI job learns from `bench compare` and `bench check`."""
 
 import json
+import os
+import resource
+import subprocess
 
 import pytest
 
 import hetbench
 from in_process import bench_in_process
-from support import TOYS, assert_refused, bench, with_path
+from support import BENCH, TOYS, assert_refused, bench, with_path
 
 PLUGIN = """
 import hetbench
@@ -67,3 +70,36 @@ def test_with_a_dash_standard_output_holds_only_json(tmp_path):
     assert (last["variant"], last["outcome"], last["failure"]) == ("raises", "failed", "exception")
     assert all("out of luck" in done.stderr for done in (compared, checked))
     assert list(tmp_path.iterdir()) == []
+
+
+def test_json_on_standard_output_survives_a_plugins_prints_and_a_file_with_text(tmp_path):
+    chatter = (
+        "import os; print('loading')\n"
+        "plugin.inputs(lambda rng: print('preparing') or os.system('echo make') or rng.random(3))\n"
+    )
+    (tmp_path / "toy.py").write_text(PLUGIN + chatter + RIGHT)
+    for command in (("compare", "--quick"), ("check",)):
+        (log := tmp_path / "log").write_text("earlier\n")
+        with log.open("a") as stream:
+            arguments = [*BENCH, *command, "--plugin=toy.py", "--variant=right", "--json=-"]
+            subprocess.run(arguments, cwd=tmp_path, stdout=stream, check=True)
+        assert json.loads(log.read_text().removeprefix("earlier\n"))
+
+
+def test_a_named_variant_without_its_compiler_fails_the_run(tmp_path):
+    in_c = "\nplugin.variant('cpu', name='c')(lambda x, device: device.compile_source(''))"
+    (tmp_path / "toy.py").write_text(PLUGIN + RIGHT + in_c)
+    flags = ("--plugin=toy.py", "--variant=right", "--variant=c", "--verify-only")
+    done = bench("compare", *flags, cwd=tmp_path, env=os.environ | {"CXX": "absent"})
+    assert done.returncode == 1 and "c was named" in done.stderr
+
+
+def test_no_room_for_the_references_answer_is_no_verdict(tmp_path):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+
+    (tmp_path / "toy.py").write_text(PLUGIN.replace("2 * x", "x.repeat(10**5)") + RIGHT)
+    flags = ("--plugin=toy.py", "--variant=right", "--quick")
+    done = bench("compare", *flags, cwd=tmp_path, preexec_fn=limit_files)
+    assert_refused(done, "cannot hold the reference's answer", "TMPDIR")
+    assert "failed" not in done.stdout

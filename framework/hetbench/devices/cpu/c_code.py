@@ -23,7 +23,7 @@ from hetbench.devices.info import cpu_info
 from hetbench.devices.program import Program
 from hetbench.support.cache_entries import cache_folder
 from hetbench.support.dtypes import DType
-from hetbench.support.errors import DeviceError, UnsupportedError
+from hetbench.support.errors import DeviceError, MissingLibraryError
 from hetbench.support.files import naming_cache
 
 # -Bsymbolic makes a call within the file reach the file's own function, and never one of libc's.
@@ -38,7 +38,7 @@ def compile_library(source: KernelSource, entry: str | None = None) -> tuple[Pro
     variable, default, name = ("CC", "cc", "unit.c") if is_c else ("CXX", "c++", "unit.cpp")
     compiler = shlex.split(os.environ.get(variable) or default)
     if not shutil.which(compiler[0]):
-        raise UnsupportedError(
+        raise MissingLibraryError(
             f"{compiler[0]} is not on PATH; install gcc and g++, or set {variable}"
         )
     text = source.translation_unit()

@@ -12,7 +12,7 @@ import numpy as np
 
 from hetbench.devices.libraries.dlpack import Export, view_of
 from hetbench.support.dtypes import DType, dtype_named, is_added
-from hetbench.support.errors import UnsupportedError
+from hetbench.support.errors import MissingLibraryError, UnsupportedError
 
 LibraryName = Literal["torch", "cupy", "jax"]
 # What to install, by the name of the module that is missing.
@@ -80,7 +80,7 @@ class _Torch(Library):
         self._torch, self.array_type = torch, torch.Tensor
         if gpu is not None:
             if not torch.cuda.is_available():
-                raise UnsupportedError(
+                raise MissingLibraryError(
                     f"PyTorch {torch.__version__} finds no GPU; install a build with CUDA"
                 )
             torch.cuda.set_device(gpu)
@@ -164,7 +164,7 @@ class _Jax(Library):
         try:
             devices = jax.devices("cpu" if gpu is None else "cuda")
         except RuntimeError:
-            raise UnsupportedError('JAX finds no GPU; run `pip install "jax[cuda13]"`') from None
+            raise MissingLibraryError('JAX finds no GPU; run `pip install "jax[cuda13]"`') from None
         own = next(one for one in devices if gpu in (None, one.local_hardware_id))
         jax.config.update("jax_default_device", own)
 
