@@ -19,6 +19,7 @@ from hetbench.plugin.declarations import Extension, Plugin
 from hetbench.plugin.function_hooks import FunctionHooks
 from hetbench.plugin.pickling import FILE_MODULE
 from hetbench.plugin.sources import PACKAGE
+from hetbench.plugin.variables import noting_variables
 from hetbench.support.errors import HetbenchError, PluginError, unknown
 
 
@@ -66,7 +67,8 @@ def load_origin(origin: str) -> HookModule:
     manager = pluggy.PluginManager("hetbench")
     manager.add_hookspecs(hookspecs)
     try:
-        module = _import(origin)
+        with noting_variables():
+            module = _import(origin)
         _refuse_unknown_arguments(manager, module)
         manager.register(module, name=origin)
         if not manager.hook.describe.get_hookimpls() and (benchmark := _benchmark_in(module)):

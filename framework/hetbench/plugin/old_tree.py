@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hetbench.plugin.sources import PACKAGE, home_folder, is_installed
+from hetbench.plugin.variables import Settings
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class OldTree:
     root: Path
     copy: Path
     plugin_file: Path  # in the working tree
+    variables: Settings  # in place of those that the working tree's plugin set when it was loaded
 
     def moved(self, path: Path) -> Path:
         """A path's counterpart in the copy. Libraries and hetbench itself have none."""
@@ -33,6 +35,11 @@ class OldTree:
         sys.path[:] = [str(one if one == PACKAGE.parent else self.moved(one)) for one in entries]
         if ((home := self.moved(home_folder(self.plugin_file))) / "__init__.py").exists():
             sys.path.append(str(home.parent))  # for child processes, which lack this finder
+        for name, setting in self.variables.items():
+            if setting is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = setting
         for name, value in os.environ.items():
             os.environ[name] = os.pathsep.join(map(self._moved_setting, value.split(os.pathsep)))
         os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)

@@ -97,7 +97,7 @@ class Against:
                     base.trial.failure = base.trial.failure or variants
             elif (old := variants.get(case.variant.name)) and old.backend == case.variant.backend:
                 base = task.add_case(case._replace(given=()), code=old.code)
-                base.trial.opening = replace(base.trial.opening, old_tree=self.revision.tree)
+                base.trial.opening = replace(base.trial.opening, old_tree=old.tree)
                 given = dict(case.given)
                 base.trial.options = {k: given.get(k, value) for k, value in old.defaults.items()}
             candidate.trial.base = base.trial if base else None

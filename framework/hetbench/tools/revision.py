@@ -8,13 +8,14 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hetbench.plugin.old_tree import OldTree
 from hetbench.plugin.registry import Code, load_plugin
 from hetbench.plugin.sources import KERNEL_SUFFIXES, home_folder, is_installed
+from hetbench.plugin.variables import before_loading, set_by_loading
 from hetbench.results.failures import Failure, Kind
 from hetbench.session.plan import Request
 from hetbench.session.workers.server import Report
@@ -30,6 +31,7 @@ class OldVariant(NamedTuple):
     backend: str
     defaults: Mapping[str, Any]
     code: Code
+    tree: OldTree  # with the variables that the old plugin sets
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,8 @@ def open_revision(name: str, plugin: str, request: Request, report: Report) -> I
         raise InputError(f"--against {name!r}: {root} has no such commit; fetch it first")
     # The same revision always has the same path, so its compiled code stays in the caches.
     key = hashlib.sha256(ascii((root, commit)).encode()).hexdigest()[:24]
-    tree = OldTree(root, cache_path("revisions", key).resolve(), request.plugin.requested.file)
+    copy = cache_path("revisions", key).resolve()
+    tree = OldTree(root, copy, request.plugin.requested.file, before_loading())
     with hold_lock(tree.copy.with_suffix(".lock"), lambda: report("waiting for another run")):
         shutil.rmtree(tree.copy, ignore_errors=True)
         try:
@@ -153,7 +156,8 @@ def _load(tree: OldTree, plugin: str, request: Request) -> Mapping[str, OldVaria
 def _list_variants(tree: OldTree, name: str) -> dict[str, OldVariant]:
     tree.enter()
     plugin = load_plugin(name)
+    tree = replace(tree, variables={**tree.variables, **set_by_loading()})
     return {
-        variant.name: OldVariant(variant.backend, dict(variant.defaults), plugin.code(variant))
+        variant.name: OldVariant(variant.backend, variant.defaults, plugin.code(variant), tree)
         for variant in plugin.description.variants
     }

@@ -4,6 +4,7 @@ import contextlib
 import faulthandler
 import gc
 import os
+import pickle
 import signal
 import sys
 import time
@@ -22,6 +23,7 @@ from hetbench.worker.device_arrays import open_library
 from hetbench.worker.exceptions import failure_of
 from hetbench.worker.measuring import Measurement
 from hetbench.worker.observers.gpu_monitor import start_nvml
+from hetbench.worker.restart import Restart
 from hetbench.worker.usage import list_usage
 
 # A message wakes the parent, which could disturb the next sample, so few are sent.
@@ -34,8 +36,8 @@ class Worker:
     _auditor: Auditor
     _measurement: Measurement
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, restart: Restart | None) -> None:
+        self._connection, self._restart = connection, restart
         self._last_heartbeat = time.monotonic()
         self._has_served = False
 
@@ -83,13 +85,22 @@ class Worker:
 
     def _set_up(self, command: commands.SetUp) -> float:
         if self._has_served:
-            del self._caller, self._auditor, self._measurement
+            for name in ("_caller", "_auditor", "_measurement"):
+                vars(self).pop(name, None)  # a variant that declined the last input has only some
             self._device.reset()
             gc.collect()
         self._has_served = True
-        self._caller = Caller(self._opening, command, self._device, self._library, self._heartbeat)
-        self._auditor = Auditor(self._caller)
-        self._measurement = Measurement(self._caller, self._opening_seconds, self._auditor)
+        opening, answer_file = self._opening, command.folder / commands.ANSWER
+        had_answer = answer_file.exists()
+        try:
+            self._caller = Caller(opening, command, self._device, self._library, self._heartbeat)
+            self._auditor = Auditor(self._caller)
+            self._measurement = Measurement(self._caller, self._opening_seconds, self._auditor)
+        finally:
+            if self._restart and self._restart.is_needed(opening):
+                if not had_answer:
+                    answer_file.unlink(missing_ok=True)
+                self._restart.begin_again(opening, command)
         return self._measurement.first_call.total
 
     def _heartbeat(self) -> None:
@@ -98,17 +109,22 @@ class Worker:
             self._last_heartbeat = time.monotonic()
 
 
-def serve(descriptor: int) -> NoReturn:
-    """Obey commands until the parent kills this process. A driver's exit handlers can hang."""
+def serve(descriptor: int, repeated: list[commands.Command[Any]] | None = None) -> NoReturn:
+    """Obey commands until the parent kills this process. A driver's exit handlers can hang.
+
+    A new interpreter begins with the `repeated` commands, if any, and replies only to the last.
+    """
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # so that it is not taken for the variant's error
     faulthandler.enable()
     os.set_inheritable(descriptor, False)
-    worker = Worker(connection := Connection(descriptor))
+    restart = Restart(main, descriptor) if repeated is None else None
+    worker = Worker(connection := Connection(descriptor), restart)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            command = connection.recv()
+            received, repeated = repeated or [connection.recv()], None
             try:
-                reply = worker.obey(command)
+                for command in received:
+                    reply = worker.obey(command)
             except CacheError as error:
                 reply = error
             except Exception as error:
@@ -120,7 +136,8 @@ def serve(descriptor: int) -> NoReturn:
 
 def main() -> None:
     """The entry of a worker that is a new interpreter."""
-    serve(int(sys.argv[1]))
+    descriptor, *pickled = sys.argv[1:]
+    serve(int(descriptor), pickle.loads(bytes.fromhex(pickled[0])) if pickled else [])
 
 
 def _move_to(core: int) -> None:

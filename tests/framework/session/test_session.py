@@ -167,6 +167,36 @@ def test_a_library_that_makes_forking_unsafe_is_left_to_the_workers(session, tmp
     assert candidate.sample(3, quick=True).process_count == 3
 
 
+def test_a_variant_may_set_a_librarys_variable_before_it_imports_it(session, tmp_path, monkeypatch):
+    (site := tmp_path / "site-packages").mkdir()
+    (site / "scipy.py").write_text("import os; FACTOR = int(os.environ.get('SCIPY_FACTOR', 1))")
+    monkeypatch.syspath_prepend(site)
+
+    def sets_and_imports(x):
+        os.environ["SCIPY_FACTOR"] = "2"
+        return x * __import__("scipy").FACTOR
+
+    plugin = Benchmark("double")
+    plugin.inputs(lambda rng: rng.random(5))
+    plugin.reference(sets_and_imports)
+    task = session.load(plugin)
+    for function in (sets_and_imports, lambda x: x + x):
+        row = task.add(function, "cpu").sample(2, quick=True)
+        assert (row.status, row.inputs) == ("verified", 2), row.reason
+
+
+def test_a_worker_serves_on_after_its_variant_has_declined_an_input(session):
+    def declines(x):
+        raise hetbench.UnsupportedError("not this one")
+
+    task = session.load(doubling())
+    trial = task.add(declines, "cpu").trial
+    with session.pool.worker(trial.opening) as worker:
+        for _ in range(2):
+            with pytest.raises(hetbench.HetbenchError, match="not this one"):
+                worker.ask(trial.set_up(task.prepared.inputs.folder))
+
+
 def test_a_killed_fork_server_costs_only_the_running_process(session, tmp_path):
     def kills_once(x):
         if not (tmp_path / "done").exists():

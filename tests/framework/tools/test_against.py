@@ -10,7 +10,7 @@ import pytest
 import hetbench
 from hetbench.tools import against
 from in_process import bench_in_process
-from support import ROOT, assert_refused, git, install, require
+from support import ROOT, assert_refused, bench, git, install, require
 
 PLUGIN = """
 import os, time
@@ -183,6 +183,17 @@ def test_a_variable_that_leads_into_the_repository_leads_the_base_to_its_own(pro
     project.commit(more="time.sleep(float(Path(os.environ['PAUSE']).read_text()))")
     (project.folder / "pause").write_text(str(SLOW))
     assert [change.verdict for change in project.changes()] == ["slower"]
+
+
+def test_each_side_has_the_variables_that_its_own_plugin_sets(project):
+    more = "print(os.environ['KEPT'], os.environ.get('ADDED'), file=open(f'{SEEN}/{DELAY}', 'w'))"
+    seen = f"SEEN = '{project.folder.parent}'\n"
+    project.commit(delay=0.001, more=more, extra=seen + "os.environ.setdefault('KEPT', 'old')")
+    extra = seen + "os.environ.setdefault('KEPT', 'new'); os.environ['ADDED'] = '1'"
+    project.write(delay=0.002, more=more, extra=extra)
+    bench("compare", "--plugin=gated.py", "--against=HEAD", "--quick")
+    old, new = ((project.folder.parent / delay).read_text() for delay in ("0.001", "0.002"))
+    assert (old, new) == ("old None\n", "new 1\n")
 
 
 def test_a_package_behind_an_editable_finder_and_its_submodule_come_from_the_base(
