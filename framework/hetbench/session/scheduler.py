@@ -16,9 +16,8 @@ from hetbench.session.trial import Rule, Trial
 from hetbench.session.workers.pool import MAX_SPARES, Pool
 from hetbench.worker.commands import ANSWER
 
-# Spare workers open a GPU ahead only if each variant has left most of its memory free. Before that
-# is known, they do so only on a card of which they take little.
-MAX_USED_SHARE, LARGE_GPU_BYTES = 0.25, 64 * 2**30
+# Spare workers open a GPU ahead only if each variant has left most of its memory free.
+MAX_USED_SHARE = 0.25
 
 
 class Scheduler:
@@ -80,7 +79,10 @@ class Scheduler:
     def _advance(self, trial: Trial) -> None:
         pool, inputs = self._pool, self._inputs
         if self._rule.wants_process(trial):
-            self._run_process(trial)
+            if trial.base and not trial.base.failure:
+                run_pair(pool, inputs, trial, trial.base)
+            else:
+                run_alone(pool, inputs, trial, self._rule.policy)
         if self._needs_sanitizer(trial):
             sanitize(pool, inputs, trial)
         if trial.is_reference and (failure := trial.failure):
@@ -90,20 +92,6 @@ class Scheduler:
         elif trial.is_reference and inputs.folder not in inputs.answered:
             inputs.note_answer(inputs.folder, trial.files)
         self._announce(trial)
-
-    def _run_process(self, trial: Trial) -> None:
-        if trial.base and not trial.base.failure:
-            sides = [trial, trial.base]
-            run_pair(self._pool, self._inputs, trial, trial.base)
-        else:
-            sides = [trial]
-            run_alone(self._pool, self._inputs, trial, self._rule.policy)
-        kinds = [side.failure.kind for side in sides if side.failure]
-        if Kind.OUT_OF_MEMORY in kinds and self._pool.has_spares:
-            self._pool.stop_keeping_spares()
-            for side in sides:
-                side.failure = None
-            self._run_process(trial)
 
     def _announce(self, trial: Trial) -> None:
         is_finished = trial.failure.kind.is_final if trial.failure else not self._is_waiting(trial)
@@ -118,6 +106,5 @@ class Scheduler:
 
 
 def _leaves_room(trial: Trial) -> bool:
-    if results := trial.evidence.results:
-        return (results[0].gpu_used_share or 1) < MAX_USED_SHARE
-    return trial.opening.device.memory_bytes >= LARGE_GPU_BYTES
+    results = trial.evidence.results
+    return bool(results) and (results[0].gpu_used_share or 1) < MAX_USED_SHARE

@@ -62,21 +62,6 @@ def test_candidates_share_the_answers_and_fail_alone(session, tmp_path):
     assert (tmp_path / "log").read_text().split() == ["reference"] * 2
 
 
-def test_a_variant_that_spare_workers_crowd_out_runs_again_alone(session, tmp_path):
-    def greedy(x):
-        if len(psutil.Process().parent().children()) > 1:
-            (tmp_path / "crowded").touch()
-            raise MemoryError
-        return x + x
-
-    task = session.load(doubling())
-    assert task.add(lambda x: x + x, "cpu").verify().status == "verified"
-    candidate = task.add(greedy, "cpu")
-    session.pool.open_spares([candidate.trial.opening] * 2)
-    assert candidate.sample(quick=True).status == "verified"
-    assert (tmp_path / "crowded").exists()
-
-
 def test_a_hang_fails_only_its_candidate():
     with Session(timeout=3) as session:
         task = session.load(doubling())

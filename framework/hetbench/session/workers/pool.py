@@ -43,10 +43,6 @@ class Pool:
         self._dying: list[WorkerProcess] = []
         self._keeps_spares = True
 
-    @property
-    def has_spares(self) -> bool:
-        return bool(self._spares)
-
     def preload(self, openings: Iterable[Open]) -> None:
         """Start importing the libraries that these workers will need."""
         for opening in openings:
@@ -59,11 +55,6 @@ class Pool:
     def drop_spares(self) -> None:
         for spare in list(self._spares):
             self.retire(spare)
-
-    def stop_keeping_spares(self) -> None:
-        self._keeps_spares = False
-        self.drop_spares()
-        self._reap()
 
     def take(self, opening: Open, launcher: Sequence[str] | None = None) -> WorkerProcess:
         """A worker with its device open. `launcher` is as in `ForkServer.fork`."""
@@ -81,7 +72,7 @@ class Pool:
             self.retire(worker)
             if not (is_crowded and failure.kind in CROWDING):
                 raise
-            self.stop_keeping_spares()
+            self._stop_keeping_spares()
             return self.take(opening, launcher)
         return worker
 
@@ -119,7 +110,7 @@ class Pool:
                     spare.receive()
                 spare.pause()
         except Failure:
-            self.stop_keeping_spares()
+            self._stop_keeping_spares()
         for server in self._servers.values():
             server.wait()
         self._reap()
@@ -164,6 +155,11 @@ class Pool:
         wanted = [code.arrays] if code.arrays and self._spoiled[key] < 2 else []
         self._servers[key].preload(wanted if self._spoiled[key] else ["numpy", *wanted, *known])
         return self._servers[key]
+
+    def _stop_keeping_spares(self) -> None:
+        self._keeps_spares = False
+        self.drop_spares()
+        self._reap()
 
     def _reap(self) -> None:
         while self._dying:
