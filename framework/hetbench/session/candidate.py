@@ -115,6 +115,6 @@ class Candidate:
             raise InputError("this candidate's task or session is closed; load the problem again")
         if trial.failure and not trial.failure.kind.is_final:
             trial.failure = None
-        with cache_session():
+        with cache_session(is_step=True):
             Scheduler(self._pool, self._prepared.inputs, rule, lambda *_: None).run([trial])
         return self.to_row(finished=not trial.failure or trial.failure.kind.is_final)

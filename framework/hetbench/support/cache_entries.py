@@ -72,15 +72,18 @@ def cache_path(kind: str, name: str) -> Path:
 
 
 @contextmanager
-def cache_session() -> Iterator[None]:
-    """After the block, free the entries that its thread got from `cache_path`, and trim."""
+def cache_session(*, is_step: bool = False) -> Iterator[None]:
+    """After the block, free the entries that its thread got from `cache_path`, and trim.
+
+    A step of a longer run, or a block inside another, trims only every `TRIM_SECONDS`.
+    """
     cache_limit()  # a bad limit is refused before the work
     token = _session.set(session := object())
     try:
         yield
     finally:
         _session.reset(token)
-        _end_session(session)
+        _end_session(session, is_step=is_step or bool(_session.get()))
 
 
 def cache_limit() -> int:
@@ -218,27 +221,29 @@ def _size(path: Path) -> int:
     return 0
 
 
-def _end_session(session: object) -> None:
+def _end_session(session: object, *, is_step: bool = False) -> None:
     with _mutex:
         roots = {*_grown, *(root for root, _ in _held)}
+        count = len(_held)
         for (root, name), sessions in list(_held.items()):
             sessions.discard(session)
             if not sessions:
                 del _held[root, name]
                 with suppress(OSError):
                     _lock(root, name, LOCK_UN)
-        _lock_held()  # the range of a whole kind has just lost these entries' bytes
+        if len(_held) < count:
+            _lock_held()  # the range of a whole kind has just lost these entries' bytes
         for root in roots:
             with suppress(OSError, InputError):
-                _trim(root)
+                _trim(root, is_step=is_step)
 
 
-def _trim(root: Path) -> None:
+def _trim(root: Path, *, is_step: bool) -> None:
     """Evict down to the limit. With no new entry and the same limit, once an hour is enough."""
     now, stamp = time.monotonic(), f"{cache_limit()} {time.time() // 3600}\n".encode()
     if root in _grown:
-        if _session.get() and now - _grown[root] < TRIM_SECONDS:
-            return  # the enclosing session will trim
+        if is_step and now - _grown[root] < TRIM_SECONDS:
+            return  # a later step will trim, or the end of the run or of the process
         _grown[root] = now
     elif os.pread(_lock_file(root), len(stamp), 0) == stamp:
         return

@@ -47,6 +47,7 @@ class Server:
 
     def __init__(self, connection: Connection) -> None:
         self._connection, self._first_variables = connection, dict(os.environ)
+        self._groups: set[int] = set()  # of ended workers, whose children have become ours
 
     def preload(self, modules: Sequence[str]) -> bool:
         """Import these, and return whether it is still safe to fork."""
@@ -84,7 +85,15 @@ class Server:
 
     def reap(self, pid: int) -> int:
         """Wait for a worker's end, and return its exit status, or minus its signal."""
-        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        status = os.waitpid(pid, 0)[1]
+        for group in [*self._groups, pid]:
+            try:
+                while os.waitpid(-group, os.WNOHANG)[0]:
+                    pass
+                self._groups.add(group)  # some have yet to end
+            except ChildProcessError:
+                self._groups.discard(group)
+        return os.waitstatus_to_exitcode(status)
 
     def _become_worker(self, launch: Launch, descriptor: int) -> None:
         self._connection.close()

@@ -4,6 +4,7 @@ import ctypes
 import multiprocessing
 import os
 import signal
+import subprocess
 import sys
 import time
 from importlib.util import find_spec
@@ -15,6 +16,7 @@ import pytest
 
 import hetbench
 from hetbench import Benchmark, InputError, Session
+from hetbench.support import cache_entries
 from support import TOYS, absent, require
 
 
@@ -180,6 +182,20 @@ def test_a_worker_serves_on_after_its_variant_has_declined_an_input(session):
         for _ in range(2):
             with pytest.raises(hetbench.HetbenchError, match="not this one"):
                 worker.ask(trial.set_up(task.prepared.inputs.folder))
+
+
+def test_earlier_candidates_leave_no_zombies_and_no_work(empty_cache, session, monkeypatch):
+    def starts_a_child():
+        subprocess.Popen(["sleep", "999"])
+        return lambda x: x + x
+
+    monkeypatch.setattr(cache_entries, "TRIM_SECONDS", 999)
+    monkeypatch.setattr(cache_entries, "evict", lambda *_: pytest.fail("it read the whole cache"))
+    task = session.load(doubling())
+    for _ in range(8):
+        assert task.add(starts_a_child, "cpu", setup=True).verify().status == "verified"
+    (server,) = (child for child in psutil.Process().children() if child.children())
+    assert len(server.children()) <= 4  # the last workers and their children may still be there
 
 
 def test_a_killed_fork_server_costs_only_the_running_process(session, tmp_path):
