@@ -146,7 +146,7 @@ class Device:
         """Make `synchronize` also wait for the queues that a variant creates from now on."""
 
     def reset(self) -> None:
-        """Free all memory and forget all programs, so that the process can take another job."""
+        """Free all memory and forget all programs, so that the process can take another input."""
         self.take_spans()
         for pool in self._pools:
             pool.clear()

@@ -1,7 +1,7 @@
 """The commands that a worker process takes, each with the type of its reply.
 
 A worker gets `Open`, then `SetUp`, and then any of the others. A command that fails is answered
-with a `Failure`. Every call of the variant in any of them is verified.
+with a `Failure`. Every call of the variant on a saved problem is verified.
 """
 
 from collections.abc import Mapping
