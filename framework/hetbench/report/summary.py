@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from hetbench.report import units
-from hetbench.report.labels import Labels
+from hetbench.report.labels import Labels, differing_settings, settings_of
 from hetbench.report.sections import Grid
+from hetbench.results.grouping import grouped
 from hetbench.results.row import Row
 from hetbench.results.statistics import ratio_interval
 
@@ -43,17 +44,15 @@ def summary_sentences(rows: Named) -> list[str]:
 
 def size_sweeps(rows: Named) -> list[SizeSweep]:
     """The rows as sweeps of the numeric parameter with the most values; none if they are not."""
-    settings = [{**row.params, "seed": row.seed} for _, row in rows]
-    keys = dict.fromkeys(key for own in settings for key in own)
-    values = {key: {str(own.get(key)) for own in settings} for key in keys}
-    varying = [key for key in values if len(values[key]) > 1]
+    varying = differing_settings(row for _, row in rows) if rows else []
     numeric = [key for key in varying if all(_is_number(row.params.get(key)) for _, row in rows)]
     if not numeric:
         return []
-    parameter = max(numeric, key=lambda key: len(values[key]))
-    groups = defaultdict(list)
-    for named, own in zip(rows, settings, strict=True):
-        groups[" ".join(f"{k}={own.get(k)}" for k in varying if k != parameter)].append(named)
+    parameter = max(numeric, key=lambda key: len({row.params[key] for _, row in rows}))
+    others = [key for key in varying if key != parameter]
+    groups = grouped(
+        rows, lambda pair: " ".join(f"{k}={settings_of(pair[1]).get(k)}" for k in others)
+    )
     if any(len({row.params[parameter] for _, row in own}) < 2 for own in groups.values()):
         return []
     return [SizeSweep(parameter, label, own) for label, own in groups.items()]
@@ -66,9 +65,7 @@ def _is_number(value: object) -> bool:
 def _by_workload(rows: Named) -> Mapping[str, Named]:
     """The rows by their workload's label. Runs may have had different inputs under one label."""
     labels = Labels(row for _, row in rows)
-    groups = defaultdict(list)
-    for name, row in rows:
-        groups[labels.workload(row), row.input_digest].append((name, row))
+    groups = grouped(rows, lambda pair: (labels.workload(pair[1]), pair[1].input_digest))
     uses = Counter(label for label, _ in groups)
     return {
         label + f" (input {digest[-6:]})" * (uses[label] > 1): own

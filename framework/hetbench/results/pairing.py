@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from hetbench.results.diff import DEFAULT_THRESHOLD, Change, Judge
 from hetbench.results.grouping import grouped, hashable
@@ -20,12 +20,6 @@ _Value = TypeVar("_Value", bound=Hashable)
 Numbered = Sequence[tuple[int, Row]]  # rows, with their indexes in their run
 
 
-class Pair(NamedTuple):
-    old: Row | None
-    new: Row | None
-    why_alone: str | None = None
-
-
 def diff_runs(
     old: Results, new: Results, threshold: float = DEFAULT_THRESHOLD, metric: str | None = None
 ) -> list[Change]:
@@ -34,17 +28,23 @@ def diff_runs(
     With a `metric`, only that time is judged.
     """
     judge = Judge(threshold, None if metric is None else parse_metric(metric))
+    partners = _find_partners(old.results, new.results)
+    in_old, in_new = _Contents(old.results), _Contents(new.results)
     known = {(row.plugin, row.variant) for row in old.results}
-    return [
-        judge.change(
-            *pair, is_new=bool(pair.new and (pair.new.plugin, pair.new.variant) not in known)
-        )
-        for pair in _pair_rows(old.results, new.results)
-    ]
+    changes = []
+    for index, row in enumerate(new.results):
+        if index in partners:
+            changes.append(judge.change(old.results[partners[index]], row))
+        else:
+            is_new = (row.plugin, row.variant) not in known
+            changes.append(judge.change(None, row, in_old.why_lacking(row, "new"), is_new=is_new))
+    paired = set(partners.values())
+    left = (row for index, row in enumerate(old.results) if index not in paired)
+    return changes + [judge.change(row, None, in_new.why_lacking(row, "old")) for row in left]
 
 
-def _pair_rows(old: Sequence[Row], new: Sequence[Row]) -> list[Pair]:
-    """A pair for each new row, and then one for each old row that is left."""
+def _find_partners(old: Sequence[Row], new: Sequence[Row]) -> dict[int, int]:
+    """The index of each paired old row, by that of its new row."""
     matching = _Matching()
     for olds, news in _join(list(enumerate(old)), list(enumerate(new)), _input):
         kinds = itertools.product(_groups(olds, _given).items(), _groups(news, _given).items())
@@ -53,15 +53,7 @@ def _pair_rows(old: Sequence[Row], new: Sequence[Row]) -> list[Pair]:
             key = _input if before is None or after is None else partial(_settings, before, after)
             for group in _join(olds, news, key):
                 matching.pair_most_similar(*group, PREFERENCES)
-    in_old, in_new = _Contents(old), _Contents(new)
-    pairs = [
-        Pair(old[matching.partners[index]], row)
-        if index in matching.partners
-        else Pair(None, row, in_old.why_lacking(row, "new"))
-        for index, row in enumerate(new)
-    ]
-    left = (row for index, row in enumerate(old) if index not in matching.used)
-    return pairs + [Pair(row, None, in_new.why_lacking(row, "old")) for row in left]
+    return matching.partners
 
 
 class _Matching:

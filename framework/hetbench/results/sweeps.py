@@ -1,9 +1,9 @@
 """Which options won a sweep, and whether the win is more than noise."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from hetbench.results.grouping import grouped, input_key
 from hetbench.results.row import Row
 from hetbench.results.statistics import Interval, ratio_interval
 
@@ -43,11 +43,10 @@ class Sweep:
 
 def sweeps_among(rows: Sequence[Row]) -> list[Sweep]:
     """Each sweep of options that has a verified row."""
-    groups = defaultdict(list)
-    for row in rows:
-        if row.options_given:
-            given = (row.plugin, row.workload, repr(row.params), row.input_digest)
-            groups[*given, row.variant, row.device_class or row.device, row.cache].append(row)
+    groups = grouped(
+        (row for row in rows if row.options_given),
+        lambda row: (input_key(row), row.variant, row.device_class or row.device, row.cache),
+    )
     return [
         Sweep(sorted(verified, key=lambda row: row.time or 0))
         for group in groups.values()

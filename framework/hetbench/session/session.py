@@ -5,7 +5,6 @@ import functools
 import platform
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Self
 
 from hetbench.devices.cpu.cores import usable_threads
 from hetbench.devices.discovery import find_devices
@@ -85,7 +84,7 @@ class Session(contextlib.AbstractContextManager["Session"]):
         self.close()
 
 
-class Task:
+class Task(contextlib.AbstractContextManager["Task"]):
     """A prepared workload with the reference's answers, which all its candidates share."""
 
     def __init__(
@@ -165,9 +164,6 @@ class Task:
     def close(self) -> None:
         """Delete the task's files now, and not only at the session's end."""
         self._files.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

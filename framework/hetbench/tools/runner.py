@@ -49,10 +49,7 @@ class Runner:
         for name in self._given:
             first[0].option(name)
         self._fallbacks: Iterator[_Pair] = iter(()) if variant else pairs
-        try:
-            self._open(*first)
-        except DeviceError as error:
-            self._fall_back(error)
+        self._open(*first)
 
     def run(
         self, problem: Problem, progress: Callable[[float, float], None] | None = None
@@ -77,8 +74,11 @@ class Runner:
         }
         self._is_set_up = False
         self._state: Any = None
-        self._library = open_library(variant.arrays, info.name) if variant.arrays else None
-        self.device = open_device(info, self._threads, for_library=bool(variant.arrays))
+        try:
+            self._library = open_library(variant.arrays, info.name) if variant.arrays else None
+            self.device = open_device(info, self._threads, for_library=bool(variant.arrays))
+        except DeviceError as error:
+            self._fall_back(error)
 
     def _fall_back(self, error: DeviceError) -> None:
         """Open the next pair on another device, or raise the error if there is none."""
@@ -89,10 +89,7 @@ class Runner:
         if not (pair := next(self._fallbacks, None)):
             raise error
         _warn_of_fallback((self.variant, self._info), pair, str(error))
-        try:
-            self._open(*pair)
-        except DeviceError as next_error:
-            self._fall_back(next_error)
+        self._open(*pair)
 
     def _run(self, problem: Problem, progress: Callable[[float, float], None] | None) -> Answer:
         arguments = {"variant": self.variant, "device": self.device, "options": self.options}
