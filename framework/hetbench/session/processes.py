@@ -36,7 +36,7 @@ class _Side:
         self.failure: Failure | None = None
         self._pool, self._inputs, self._is_timed = pool, inputs, is_timed
         self._is_audited = needs_audit(trial, is_timed=is_timed)
-        self._start, self._set_up_seconds = time.monotonic(), 0.0
+        self.start, self._set_up_seconds = time.monotonic(), 0.0
         try:
             self.worker = pool.take(trial.opening)
         except Failure as failure:
@@ -61,7 +61,7 @@ class _Side:
 
     def await_set_up(self) -> None:
         self.worker.receive()
-        self._set_up_seconds = time.monotonic() - self._start
+        self._set_up_seconds = time.monotonic() - self.start
         self.worker.pause()
 
     def take_samples(self, policy: Policy | None) -> None:
@@ -86,7 +86,7 @@ class _Side:
         pool.retire(worker)
         if result:
             evidence.results.append(result)
-            evidence.seconds.append(time.monotonic() - self._start)
+            evidence.seconds.append(time.monotonic() - self.start)
 
     def close(self) -> None:
         if not self.failure:
@@ -131,6 +131,7 @@ def _take_turns(pool: Pool, inputs: Inputs, trials: Sequence[Trial]) -> list[_Si
         opened = (_Side(pool, inputs, trial, is_timed=True) for trial in trials)
         sides = [stack.enter_context(contextlib.closing(side)) for side in opened]
         for side in sides:
+            side.start = sides[0].start  # the budget counts the whole pair, whichever came first
             side.step(side.await_set_up)
         pool.quieten()
         end = time.monotonic() + (GPU_TURNS_SECONDS if is_gpu else CPU_TURNS_SECONDS)
