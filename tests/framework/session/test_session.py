@@ -266,6 +266,21 @@ def test_a_session_goes_on_after_ctrl_c_in_a_request_to_the_server(
     assert candidate.verify().status == "verified"
 
 
+def test_ctrl_c_while_a_worker_opens_its_device_ends_that_worker():
+    stops = [KeyboardInterrupt]
+
+    def on_activity(activity):
+        if activity == "sum on cpu" and stops:
+            raise stops.pop()
+
+    with Session(on_activity=on_activity) as session:
+        candidate = session.load(doubling()).add(lambda x: x + x, "cpu", name="sum")
+        with pytest.raises(KeyboardInterrupt):
+            candidate.verify()
+        with session.pool.worker(candidate.trial.opening) as worker:
+            assert session.pool.neighbours(worker) == 0
+
+
 def test_a_closed_task_or_session_gives_no_verdict(session):
     for close in (hetbench.Task.close, lambda _: session.close()):
         task = session.load(doubling())

@@ -74,6 +74,9 @@ class Pool:
                 raise
             self._stop_keeping_spares()
             return self.take(opening, launcher)
+        except KeyboardInterrupt:  # after which a script may go on with its session
+            self.retire(worker)
+            raise
         return worker
 
     @contextlib.contextmanager
