@@ -56,7 +56,7 @@ def _bwa_option(name: str) -> Any:
     """The command-line option for one of `options.PARAMETERS`."""
     parameter = next(known for known in options.PARAMETERS if known.name == name)
     default = {**options.DEFAULTS, **options.OPTIONAL}[name]
-    default = f"{default}{' × A' * (name in options.SCALED_BY_MATCH_SCORE)}"
+    default = f"{default} × A" if name in options.SCALED_BY_MATCH_SCORE else f"{default}"
     summary = f"{parameter.summary[0].upper()}{parameter.summary[1:]} [{default}]."
     metavar = "X" if parameter.type is float else "N"
     return Option(f"-{name}", metavar=metavar, parser=_parser(name, parameter.type), help=summary)

@@ -125,7 +125,7 @@ def from_command_line(given: Mapping[str, object]) -> dict[str, Any]:
         try:
             params[name] = parameter.parse(DEFAULTS[name] if value is None else value)
         except InputError as error:
-            hint = "; -A multiplies it unless it is given" * (given.get(name) is None)
+            hint = "; -A multiplies it unless it is given" if given.get(name) is None else ""
             raise InputError(f"-{error}{hint}") from None
     from_params(params)
     return params

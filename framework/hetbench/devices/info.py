@@ -78,7 +78,7 @@ def device_class(device: DeviceInfo) -> str:
     """A description shared by interchangeable devices: a cluster runs a case on any of them."""
     memory = f"{device.memory_bytes / 2**30:.0f} GiB" if device.is_gpu else ""
     parts = (device.backend, device.model, f"{device.compute_units} units", memory, device.driver)
-    return ", ".join(filter(None, (*parts, "libraries only" * device.is_library_only)))
+    return ", ".join(filter(None, (*parts, "libraries only" if device.is_library_only else "")))
 
 
 def cpu_info() -> DeviceInfo:

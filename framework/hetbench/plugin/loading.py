@@ -131,7 +131,7 @@ def _check_contract(loaded: HookModule) -> None:
     is_extension = isinstance(description, Extension)
     for hook in ("run_kernel",) if is_extension else hookspecs.REQUIRED:
         if not loaded.implements(hook):
-            other = ", and has no hetbench.Benchmark either" * (hook == "describe")
+            other = ", and has no hetbench.Benchmark either" if hook == "describe" else ""
             raise PluginError(
                 f"{origin} lacks the hook {hook}, marked with @hetbench.hookimpl{other}"
             )

@@ -54,7 +54,7 @@ def times_by_size(sweep: SizeSweep) -> Figure:
     if len(sizes) <= MAX_SIZE_TICKS:
         axes.set_xticks(sizes)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda size, _: f"{size:,.12g}"))
-    axes.set(xlabel=sweep.parameter + f", with {sweep.label}" * bool(sweep.label))
+    axes.set(xlabel=f"{sweep.parameter}, with {sweep.label}" if sweep.label else sweep.parameter)
     return figure
 
 
@@ -88,7 +88,7 @@ def start_up(rows: Named) -> Figure:
         for phase in ("init", "compile")
     }
     unknown = {name for name, row in rows if (row.seconds or {})["compile"] is None}
-    labels = [name + f", compile {units.UNKNOWN}" * (name in unknown) for name in series]
+    labels = [f"{name}, compile {units.UNKNOWN}" if name in unknown else name for name in series]
     figure, axes = _stacked(labels, parts)
     axes.xaxis.set_major_formatter(_AS_DURATION)
     return figure

@@ -157,7 +157,7 @@ def _side_by_side(runs: Mapping[str, Results], labels: Labels, hardware: _Hardwa
     hosts = {_host(row, run) for run in runs.values() for row in run.results}
     for run in runs.values():
         for row in (row for row in run.results if row.device_kind == "gpu"):
-            place = f" in {_host(row, run)}" * (len(hosts) > 1)
+            place = f" in {_host(row, run)}" if len(hosts) > 1 else ""
             gpu = hardware.name(row).removesuffix(place) + place
             time = f"{units.duration(row.time)} {row.metric}" if row.time else units.UNKNOWN
             cell = time if row.total else row.status

@@ -68,7 +68,7 @@ def _by_workload(rows: Named) -> Mapping[str, Named]:
     groups = grouped(rows, lambda pair: (labels.workload(pair[1]), pair[1].input_digest))
     uses = Counter(label for label, _ in groups)
     return {
-        label + f" (input {digest[-6:]})" * (uses[label] > 1): own
+        f"{label} (input {digest[-6:]})" if uses[label] > 1 else label: own
         for (label, digest), own in groups.items()
     }
 
@@ -81,12 +81,12 @@ def _fastest_sentence(rows: Named) -> str:
         (name, best), *others = ranked[0]
         if not others:
             return f"{head} {name} is the only variant with a time: {units.duration(best.time)}."
-        noise = ", which is within the noise" * unclear
+        noise = ", which is within the noise" if unclear else ""
         factor = units.factor((others[0][1].time or 0) / (best.time or 1))
         return f"{head} {name} is the fastest: {factor} as fast as the next, {others[0][0]}{noise}."
     (name, wins), *rest = Counter(own[0][0] for own in ranked).most_common()
     share = f"{wins} of the {len(ranked)}" if rest else f"all {wins}"
-    noise = f" On {unclear}, the lead is within the noise." * bool(unclear)
+    noise = f" On {unclear}, the lead is within the noise." if unclear else ""
     others_text = "".join(f"; {other} on {count}" for other, count in rest)
     return f"{head} {name} is the fastest on {share} workloads{others_text}.{noise}"
 

@@ -93,7 +93,9 @@ def _column(row: Row, device_count: int) -> str:
     """A variant's name in the summary, with its device if that tells it from another column."""
     if row.device and device_count > 1:
         return f"{row.variant_label} on {row.device_class or row.device_label}"
-    return row.variant_label + " (CPU)" * (row.device_kind == "cpu" and row.device != "cpu")
+    if row.device_kind == "cpu" and row.device != "cpu":
+        return f"{row.variant_label} (CPU)"
+    return row.variant_label
 
 
 def _legend(row: Row, labels: Labels) -> str:

@@ -170,7 +170,7 @@ def _check_in_full(reference: Path, prefix: Path, threads: int | None) -> bytes:
     if faulty or not have_same_header(prefix):
         raise damaged(paths[faulty or ".sa"])
     if stale:
-        doubt = f", or {paths['.ann']} is damaged" * (stale == ".ann")
+        doubt = f", or {paths['.ann']} is damaged" if stale == ".ann" else ""
         raise BadIndexError(
             f"{reference}: the index beside it was built from other sequences{doubt}"
         )

@@ -58,7 +58,9 @@ def why_unsupported(capability: tuple[int, int]) -> str:
     if capability < min(known) or (capability == (10, 1) and (11, 0) in known):
         toolkit = f"CUDA {12 if capability >= (5, 0) else 11 if capability >= (3, 5) else 10}"
     else:
-        toolkit = "a newer CUDA" + " (12.8 or later)" * (max(known) < (10, 0) <= capability)
+        toolkit = "a newer CUDA" + (
+            " (12.8 or later)" if max(known) < (10, 0) <= capability else ""
+        )
     return (
         "{} cannot compile for compute capability {}.{}; put the nvcc of {} first on PATH"
     ).format(find_nvcc(), *capability, toolkit)

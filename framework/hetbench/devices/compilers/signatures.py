@@ -60,7 +60,7 @@ def check_positional(source: str, kernel: str, arguments: Sequence[Given]) -> No
             wanted = named
         if wanted is None:
             continue
-        declared = f"{kernel} takes {name} as {type_name}{' *' * is_pointer}"
+        declared = f"{kernel} takes {name} as {type_name}{' *' if is_pointer else ''}"
         is_float = "f" in (given.kind, wanted.kind)
         if is_pointer and is_buffer and is_float and given != wanted and given.kind in "iuf":
             message = f"{declared}, and is given a buffer of {given}, not of {wanted}"
@@ -110,7 +110,7 @@ def check_named(source: str, kernel: str, arguments: Mapping[str, Given]) -> lis
             is_right = is_buffer == is_pointer and own == wanted
         if not is_right:
             what = f"a buffer of {given}" if is_buffer else f"np.{given}"
-            declared = f"{type_name}{' *' * is_pointer}"
+            declared = f"{type_name}{' *' if is_pointer else ''}"
             raise DeviceError(f"{kernel} takes {name} as {declared}, and is given {what}")
     return names
 
@@ -134,7 +134,7 @@ def parse_parameters(text: str) -> list[Declared]:
         match = _PARAMETER.fullmatch(unqualified(one.partition("=")[0]))
         if not match:
             return []
-        type_name = " ".join(match[1].split()) + " *" * (match[2].count("*") > 1)
+        type_name = " ".join(match[1].split()) + (" *" if match[2].count("*") > 1 else "")
         parameters.append((type_name, bool(match[2].strip() or match[4]), match[3]))
     return parameters
 

@@ -28,7 +28,7 @@ def check_call(source: str, name: str, symbol: str, arguments: Sequence[Given]) 
     for (type_name, is_pointer, own), (given, is_array) in signatures.paired(
         function, parameters, arguments
     ):
-        declared = f"{function} takes {own} as {type_name}{' *' * is_pointer}"
+        declared = f"{function} takes {own} as {type_name}{' *' if is_pointer else ''}"
         _refuse_containers(declared, type_name)
         wanted = _number(source, type_name)
         if wanted is None:
@@ -64,7 +64,8 @@ def _mangled_parameters(symbol: str) -> list[Declared] | None:
     for number, text in enumerate(types, 1):
         base = re.sub(r"\b(?:const|volatile|restrict)\b|[*&]|\([*&]\)|\[\d+\]", "", text).strip()
         is_pointer = bool(re.search(r"[*&]", text.rpartition(">")[2]))
-        parameters.append((base + " *" * (text.count("*") > 1), is_pointer, f"argument {number}"))
+        type_name = f"{base} *" if text.count("*") > 1 else base
+        parameters.append((type_name, is_pointer, f"argument {number}"))
     return parameters
 
 

@@ -74,7 +74,8 @@ def _memory_left() -> Iterator[int]:
         names = ("limit_in_bytes", "usage_in_bytes") if is_version_1 else ("max", "current")
         limit, used, statistics = (_text(folder / f"memory.{name}") for name in (*names, "stat"))
         amounts = {name: int(size) for name, size in map(str.split, statistics.splitlines())}
-        prefix = "total_" * is_version_1  # with the groups below, which version 2 always counts
+        # With the groups below, which version 2 always counts.
+        prefix = "total_" if is_version_1 else ""
         cached = sum(amounts.get(f"{prefix}{age}_file", 0) for age in ("active", "inactive"))
         if limit.isdecimal():
             # In a container, version 1 also gives the limit of the groups that are out of sight.

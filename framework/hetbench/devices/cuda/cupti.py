@@ -95,5 +95,5 @@ def summarize(activities: Sequence[Activity]) -> Trace:
     kernels, seen = {}, Counter[str]()
     for symbol, nanoseconds in by_symbol.items():
         seen[name := base_name(symbol)] += 1
-        kernels[name + f" #{seen[name]}" * (seen[name] > 1)] = nanoseconds / 1e9
+        kernels[f"{name} #{seen[name]}" if seen[name] > 1 else name] = nanoseconds / 1e9
     return Trace(busy / 1e9, kernels)

@@ -57,7 +57,8 @@ def _address(native: Any) -> str | None:
         place = (0, amd.bus & 0xFF, amd.device & 0xFF, amd.function & 0xFF)
     else:
         return None
-    return pci_address(*place[:3]) + f".{place[3]}" * bool(place[3]) if any(place) else None
+    function = f".{place[3]}" if place[3] else ""
+    return pci_address(*place[:3]) + function if any(place) else None
 
 
 def _query(native: Any, name: int) -> bytes:
