@@ -52,7 +52,9 @@ from hetbench.tools.check.findings import Conformance, Finding
 from hetbench.tools.compare import Interrupted, compare
 from hetbench.tools.runner import Runner
 from hetbench.verification.comparisons import Answer, verify_close, verify_exact
+from hetbench.verification.outputs import Indexes, Output, Quantised, verify_rounding
 from hetbench.verification.unordered import verify_unordered
+from hetbench.verification.values import Domain
 
 __all__ = [
     "Accelerator",
@@ -67,19 +69,23 @@ __all__ = [
     "DeviceError",
     "DeviceInfo",
     "DeviceMemoryError",
+    "Domain",
     "Extension",
     "Finding",
     "HetbenchError",
+    "Indexes",
     "InputError",
     "InputWarning",
     "Interrupted",
     "Inventory",
     "Option",
+    "Output",
     "Parameter",
     "Plugin",
     "PluginError",
     "Problem",
     "Program",
+    "Quantised",
     "Row",
     "Run",
     "Runner",
@@ -113,6 +119,7 @@ __all__ = [
     "usable_threads",
     "verify_close",
     "verify_exact",
+    "verify_rounding",
     "verify_unordered",
     "write_whole",
 ]

@@ -27,6 +27,10 @@ def check(
     param: options.Params = None,
     variant: options.Variants = None,
     require: options.Required = None,
+    values: Annotated[
+        str | None,
+        typer.Option(metavar="INPUT=KIND", help="Try only these other values, and no other size."),
+    ] = None,
     timeout: options.Timeout = DEFAULT_TIMEOUT_SECONDS,
     json: options.Json = None,
 ) -> None:
@@ -41,6 +45,7 @@ def check(
             params=params,
             variants=variant or (),
             require=require or (),
+            values=values,
             timeout=timeout,
             on_activity=lambda activity: progress(0, None, activity),
         )

@@ -42,6 +42,8 @@ class StagedTask:
             on_worker(replace(inputs.reference, threads=cpu.threads), cpu),
             answered=set(map(moved, inputs.answered)),
             shortfall=inputs.shortfall,
+            variations=inputs.variations,
+            domains=inputs.domains,
         )
 
     def fetch_answer(self, member: Member, folder: Path, files: set[Path]) -> None:

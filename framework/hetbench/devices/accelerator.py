@@ -72,7 +72,7 @@ class Accelerator(Device, ABC):
             raise DeviceError(f"{array.nbytes:,} bytes do not fit in {into.shape} of {into.dtype}")
         buffer = into or self.empty(array.shape, array.dtype)
         if array.size:
-            staged = self._stage(array.reshape(-1))
+            staged = self._stage(array.ravel())
             self._record("upload", self._copy_in(buffer.native, staged))
             if array.nbytes > STAGING_LIMIT_BYTES:
                 self.synchronize()  # the caller may change the array once we return

@@ -95,6 +95,11 @@ class Device:
         if form not in program.kernels:
             with self._compiling():
                 program.kernels[form] = c_code.bind(program, name, arguments, self._build_c)
+        # An input is read-only, so the function loses no write by getting a packed copy of it.
+        arguments = tuple(
+            np.asarray(a, order="C") if isinstance(a, np.ndarray) and not a.flags.writeable else a
+            for a in arguments
+        )
         values, start = c_code.ctypes_arguments(name, arguments), time.perf_counter()
         result = program.kernels[form](*values)
         self._spans.append(Span("kernel", name, time.perf_counter() - start, is_launch=True))

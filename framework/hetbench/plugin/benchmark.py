@@ -10,6 +10,9 @@ from hetbench.devices.info import Backend
 from hetbench.devices.libraries.arrays import LibraryName
 from hetbench.plugin.declarations import REFERENCE, Metric, Option, Parameter, Variant
 from hetbench.support.errors import PluginError
+from hetbench.verification.outputs import Declared
+from hetbench.verification.rounding import Precision
+from hetbench.verification.values import Domain
 
 Function = Callable[..., Any]
 _F = TypeVar("_F", bound=Function)
@@ -27,9 +30,10 @@ class Benchmark:
 
     The defaults of the inputs function are the parameters, and `workloads` names sets of their
     values. `parameters` adds limits to any of them. `items` is a function that counts the `unit`;
-    by default that is the elements of the largest input. `rtol` and `atol` replace the tolerances
-    that each array's type would get, and `equal_nan` accepts a NaN where the reference has one.
-    `Plugin` describes `cache_answers` and `reference_files`.
+    by default that is the elements of the largest input. `rtol` and `atol` replace the tolerance
+    that comes from the problem, and `equal_nan` accepts a NaN where the reference has one.
+    `outputs` declares more about any output, by its name. `Plugin` describes `cache_answers`,
+    `reference_files` and `domains`.
     """
 
     name: str
@@ -44,6 +48,8 @@ class Benchmark:
     equal_nan: bool = False
     cache_answers: bool = False
     reference_files: Sequence[str | Path] = ()
+    outputs: Mapping[str, Declared] = field(default_factory=dict)
+    domains: Mapping[str, Domain] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         home = sys._getframe(2).f_globals
@@ -89,8 +95,9 @@ class Benchmark:
         options: Sequence[Option] = (),
         valid: Function | None = None,
         setup: bool = False,
+        precision: Precision | None = None,
     ) -> Callable[[_F], _F]:
-        """Mark a variant's function. `Variant` describes `arrays`, `options` and `valid`.
+        """Mark a variant's function. `Variant` describes the other arguments.
 
         With `setup`, the function is called once, untimed, and returns the function to time.
         """
@@ -107,7 +114,9 @@ class Benchmark:
                     f"{self.name} has two variants named {own_name}; give one a name="
                 )
             summary = (function.__doc__ or "").strip().partition("\n")[0]
-            variant = Variant(own_name, backend, summary, options, arrays=arrays, valid=valid)
+            variant = Variant(
+                own_name, backend, summary, options, arrays=arrays, valid=valid, precision=precision
+            )
             self.implementations[own_name] = Implementation(variant, function, setup)
             return function
 

@@ -12,6 +12,8 @@ from typing import Any, Literal, TypeVar, get_args
 from hetbench.devices.info import Backend, DeviceInfo, Inventory
 from hetbench.devices.libraries.arrays import PACKAGES, LibraryName
 from hetbench.support.errors import InputError, PluginError, unknown
+from hetbench.verification.rounding import Precision
+from hetbench.verification.values import Domain
 
 REFERENCE = "reference"
 Metric = Literal["total", "kernel"]
@@ -83,7 +85,8 @@ class Variant:
 
     With `arrays`, it takes and returns that library's arrays, on its device. `valid` is a function
     of some of its options, by name: a combination for which that is false is skipped. `traits` is
-    what its plugin's own commands need to know of it. hetbench fills in `provider`, the name of the
+    what its plugin's own commands need to know of it. `precision` declares a lower one than its
+    answer's type, in which it works on purpose. hetbench fills in `provider`, the name of the
     extension that added the variant.
     """
 
@@ -95,6 +98,7 @@ class Variant:
     arrays: LibraryName | None = field(default=None, compare=False, kw_only=True)
     valid: Callable[..., object] | None = field(default=None, compare=False, kw_only=True)
     traits: Mapping[str, object] = field(default_factory=dict, compare=False, kw_only=True)
+    precision: Precision | None = field(default=None, compare=False, kw_only=True)
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -184,6 +188,9 @@ class Plugin:
 
     `cache_answers` declares that the reference depends only on its problem, its own source and the
     `reference_files`. Its answers then outlast the session.
+
+    `domains` limits the other values that are tried in an input, by its name. `equal_nan` declares
+    that `verify` accepts a NaN where the reference has one, so NaN is among those values.
     """
 
     name: str
@@ -198,13 +205,17 @@ class Plugin:
     links: Mapping[str, Callable[[list[str]], list[str]]] = field(default_factory=dict)
     cache_answers: bool = False
     reference_files: Sequence[str | Path] = ()
+    domains: Mapping[str, Domain] = field(default_factory=dict)
+    equal_nan: bool = False
 
     def __post_init__(self) -> None:
         if self.metric not in get_args(Metric):
             raise PluginError(str(unknown("metric", self.metric, get_args(Metric))))
         _check_variants(self.name, self.variants)
         _check_types(self, unit=str, groups=Mapping, commands=Mapping, links=Mapping)
-        _check_types(self, reference_files=list | tuple)
+        _check_types(self, reference_files=list | tuple, domains=Mapping)
+        if not all(isinstance(domain, Domain) for domain in self.domains.values()):
+            raise PluginError(f"the domains of {self.name} must each be a Domain")
         _check_members(self.name, self.workloads, Workload)
         _check_members(self.name, self.parameters, Parameter)
         if not any(v.name == REFERENCE and v.backend == "cpu" for v in self.variants):
@@ -276,6 +287,10 @@ def _check_variants(owner: str, variants: Sequence[Variant]) -> None:
             raise PluginError(f"variant {variant.name} has a default past its limits: {fault}")
         if not variant.allows(variant.defaults):
             raise PluginError(f"variant {variant.name} declares its default options invalid")
+        if variant.precision not in (None, *get_args(Precision)):
+            raise PluginError(
+                str(unknown("precision", str(variant.precision), get_args(Precision)))
+            )
         libraries = {"cuda": get_args(LibraryName), "cpu": ("torch", "jax"), "opencl": ()}
         if variant.arrays not in (None, *libraries[variant.backend]):
             what = f"arrays for variant {variant.name} on {variant.backend}:"

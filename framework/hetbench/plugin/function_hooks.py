@@ -16,7 +16,8 @@ from hetbench.plugin.declarations import REFERENCE, Option, Parameter, Plugin, V
 from hetbench.plugin.problem import Problem
 from hetbench.support.dtypes import dtype_named
 from hetbench.support.errors import InputError, PluginError
-from hetbench.verification.comparisons import Answer, verify_by_type
+from hetbench.verification.comparisons import Answer
+from hetbench.verification.outputs import Declared, Output, verify_rounding
 
 UNNAMED = "input "  # inputs that come in a tuple are named "input 1", "input 2" and so on
 SCALAR_TYPES = "scalar types"  # the key in `Problem.params` that keeps NumPy scalars' types
@@ -32,6 +33,12 @@ class FunctionHooks:
         ):
             if role not in known:
                 raise PluginError(f"{benchmark.name} has no function marked with its .{role}")
+        if not isinstance(outputs := benchmark.outputs, Mapping) or not all(
+            isinstance(declared, Declared) for declared in outputs.values()
+        ):
+            raise PluginError(
+                f"the outputs of {benchmark.name} must be a dict of Output, Indexes or Quantised"
+            )
         self._benchmark = benchmark
 
     @hookimpl
@@ -56,7 +63,7 @@ class FunctionHooks:
         named = own.workloads or {"default": {}}
         workloads = [Workload(name, {**defaults, **values}) for name, values in named.items()]
         shared = ("summary", "unit", "metric", "cache_answers", "reference_files")
-        fields = {name: getattr(own, name) for name in shared}
+        fields = {name: getattr(own, name) for name in (*shared, "domains", "equal_nan")}
         return Plugin(own.name, variants, workloads, parameters=[*parameters.values()], **fields)
 
     @hookimpl
@@ -131,8 +138,13 @@ class FunctionHooks:
                 return _call(function, {**_values(problem), **answers})
             except AssertionError as error:
                 return " ".join(str(error).split()) or "an assertion in verify failed"
-        types = [array.dtype for array in problem.arrays.values()]
-        return verify_by_type(expected, actual, types, own.rtol, own.atol, own.equal_nan)
+        outputs = {name: Output() for name in expected} | dict(own.outputs)
+        for name, output in outputs.items():
+            if isinstance(output, Output) and output.rtol is None and output.atol is None:
+                outputs[name] = replace(output, rtol=own.rtol, atol=own.atol)
+        return verify_rounding(
+            expected, actual, problem.arrays, outputs=outputs, equal_nan=own.equal_nan
+        )
 
     @hookimpl
     def work(self, problem: Problem) -> Any:

@@ -15,6 +15,8 @@ import numpy as np
 from hetbench.devices.base import Array
 from hetbench.support.dtypes import dtype_named, is_added
 from hetbench.support.files import write_whole
+from hetbench.support.strides import laid_out, strides_of
+from hetbench.verification.calibration import Calibrated, Calibration
 from hetbench.verification.comparisons import Answer
 
 _ADDED_TYPE = "ml_dtypes."
@@ -26,7 +28,7 @@ class Problem:
 
     The answer may depend on `arrays` and `params` alone. `items` counts the plugin's unit of work.
     `info` is for `verify` and `summarize`, such as a planted motif. `params` and `info` hold JSON
-    values. The arrays are read-only.
+    values. The arrays are read-only, and keep their strides.
     """
 
     arrays: Mapping[str, Array]
@@ -35,7 +37,8 @@ class Problem:
     info: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        views = {name: np.asarray(array, order="C").view() for name, array in self.arrays.items()}
+        arrays = {name: np.asarray(array) for name, array in self.arrays.items()}
+        views = {k: (a if strides_of(a) else laid_out(a, None)).view() for k, a in arrays.items()}
         for view in views.values():
             view.flags.writeable = False
         object.__setattr__(self, "arrays", MappingProxyType(views))
@@ -56,18 +59,26 @@ class Problem:
     def digest(self) -> str:
         return f"sha256:{_json_digest(self.part_digests())}"
 
-    def save(self, folder: Path) -> None:
-        for number, array in enumerate(self.arrays.values()):
-            np.save(folder / f"{number}.npy", _storable(array), allow_pickle=False)
-        head = [list(self.arrays), self.items, dict(self.params), dict(self.info)]
+    def save(self, folder: Path, shared: Mapping[str, Path] | None = None) -> None:
+        """`shared` has, for some arrays, the folder of a like problem that holds them already."""
+        for number, (name, array) in enumerate(self.arrays.items()):
+            file = folder / f"{number}.npy"
+            if shared and name in shared:
+                file.symlink_to(shared[name] / file.name)
+            else:
+                np.save(file, _storable(laid_out(array, None)), allow_pickle=False)
+        strides = {name: strides_of(array) for name, array in self.arrays.items()}
+        head = [strides, self.items, dict(self.params), dict(self.info)]
         (folder / "problem.json").write_text(json.dumps(head))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         """Read what `save` wrote into memory that no other process shares."""
-        names, items, params, info = json.loads((folder / "problem.json").read_text())
-        files = {name: folder / f"{number}.npy" for number, name in enumerate(names)}
-        arrays = {name: _restored(np.load(files[name])) for name in names}
+        strides, items, params, info = json.loads((folder / "problem.json").read_text())
+        arrays = {
+            name: laid_out(_restored(np.load(folder / f"{number}.npy")), strides[name])
+            for number, name in enumerate(strides)
+        }
         return cls(arrays, items, params, info)
 
 
@@ -86,6 +97,17 @@ def load_answer(path: Path) -> Answer:
     return answer
 
 
+def save_calibration(path: Path, calibration: Calibration) -> None:
+    arrays = {f"{n} {name}": a for name, own in calibration.items() for n, a in enumerate(own)}
+    save_answer(path, {name: np.asarray(array) for name, array in arrays.items()})
+
+
+def load_calibration(path: Path) -> Calibration:
+    arrays = load_answer(path)
+    names = {name.partition(" ")[2] for name in arrays}
+    return {name: Calibrated(*(arrays[f"{n} {name}"] for n in range(3))) for name in names}
+
+
 def _storable(array: Array) -> Array:
     """A type of `ml_dtypes` is stored as a record of one field, whose name gives that type."""
     if not is_added(array.dtype):
@@ -102,7 +124,7 @@ def _restored(array: Array) -> Array:
 
 def _array_digest(array: Array) -> str:
     digest = hashlib.sha256(f"{_storable(array).dtype.descr}{array.shape}".encode())
-    digest.update(array.reshape(-1).view(np.uint8).data)
+    digest.update(laid_out(array, None).reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
 
 

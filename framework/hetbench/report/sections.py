@@ -77,6 +77,10 @@ def _verdicts(run: Results, labels: Labels, rows: Sequence[Row]) -> Grid:
         caption = f"{unit}/s and speed-ups are of {rows[0].metric}; ± is the 95% interval"
         for row in verified:
             lines[id(row)] += cells(row)
+    if any(row.precision for row in verified):
+        headings += ["precision"]
+        for row in verified:
+            lines[id(row)] += [row.precision or units.NOTHING]
     if any(row.largest_error is not None for row in verified):
         headings += ["max error", "of tolerance"]
         for row in verified:

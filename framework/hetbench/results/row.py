@@ -68,6 +68,7 @@ class Row(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     provider: str | None = None  # the extension that added the variant
     options: Mapping[str, Any] = {}  # every option's value in this run
     options_given: tuple[str, ...] = ()  # the options that the user set
+    precision: str | None = None  # a lower one, that the variant declares
     host: str | None = None
     device: str | None = None
     device_name: str | None = None  # the model

@@ -102,6 +102,7 @@ class Candidate:
             provider=case.variant.provider,
             options=self.trial.options,
             options_given=tuple(name for name, _ in case.given),
+            precision=case.variant.precision,
             host=slot.host,
             cache=case.cache,
             metric=metric or plugin.metric,

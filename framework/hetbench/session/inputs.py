@@ -1,14 +1,19 @@
 """A workload's saved problems, and the reference's answers to them."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from hetbench.plugin.problem import Problem
+import numpy as np
+
+from hetbench.plugin.problem import Problem, load_answer
 from hetbench.results.failures import Failure
 from hetbench.session.workers.pool import Pool
-from hetbench.verification.values import altered
+from hetbench.support.dtypes import is_floating
+from hetbench.verification.calibration import by_field
+from hetbench.verification.rounding import Varied
+from hetbench.verification.values import Domain, Variation, altered, vary
 from hetbench.worker.commands import ANSWER, Open, SetUp
 
 ALTERED_SECONDS = 60.0  # the reference may never end on values that no user would give it
@@ -25,6 +30,8 @@ class Inputs:
     on_answer: Callable[[Path, set[Path]], None] | None = None
     answered: set[Path] = field(default_factory=set)
     shortfall: str | None = None  # why there are fewer other inputs than were asked for
+    variations: Sequence[Variation] = ()  # the other values that may be tried
+    domains: Mapping[str, Domain] = field(default_factory=dict)
 
     def note_answer(self, folder: Path, files: set[Path]) -> None:
         self.answered.add(folder)
@@ -33,6 +40,7 @@ class Inputs:
 
     def ensure_answer(self, pool: Pool, folder: Path, timeout: float | None = None) -> None:
         """If the answer is not known, compute it untimed. The reference's `Failure` is raised."""
+        pool.references[self.folder] = self.reference
         if folder not in self.answered:
             with pool.exclusive([]):
                 files = self._compute(pool, folder, timeout)
@@ -68,9 +76,32 @@ class Inputs:
                 self.answered.add(folder)
         return folder if folder in self.answered else None
 
-    def _compute(self, pool: Pool, folder: Path, timeout: float | None) -> set[Path]:
+    def varied(self, pool: Pool, variation: Variation) -> Path | None:
+        """The problem with one array varied, if the reference's answer to that is as finite."""
+        folder, (name, kind) = self.folder / f"values-{self.variations.index(variation)}", variation
+        if not folder.exists():
+            folder.mkdir()
+            problem = Problem.load(self.folder)
+            array = vary(problem.arrays[name], kind, self.domains.get(name, Domain()))
+            if array is not None:
+                shared = dict.fromkeys(problem.arrays.keys() - {name}, self.folder)
+                with contextlib.suppress(Failure, OSError):
+                    replace(problem, arrays={**problem.arrays, name: array}).save(folder, shared)
+                    self._compute(pool, folder, ALTERED_SECONDS, Varied(None))
+                    if kind == "nan" or _count_not_finite(folder) <= _count_not_finite(self.folder):
+                        self.answered.add(folder)
+        return folder if folder in self.answered else None
+
+    def _compute(
+        self, pool: Pool, folder: Path, timeout: float | None, varied: Varied | None = None
+    ) -> set[Path]:
         """Each answer comes from a process of its own, so that no earlier input can affect it."""
         (folder / ANSWER).unlink(missing_ok=True)  # from a process that failed later
         with pool.worker(self.reference) as worker:
-            worker.ask(SetUp(folder, {}), timeout)
+            worker.ask(SetUp(folder, {}, varied=varied), timeout)
             return pool.files_used(worker)
+
+
+def _count_not_finite(folder: Path) -> int:
+    arrays = by_field(load_answer(folder / ANSWER)).values()
+    return sum(int((~np.isfinite(array)).sum()) for array in arrays if is_floating(array.dtype))

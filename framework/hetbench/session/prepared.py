@@ -21,6 +21,7 @@ from hetbench.session.answer_cache import AnswerCache
 from hetbench.session.inputs import Inputs
 from hetbench.support.errors import InputError, InputWarning, PluginError, unknown
 from hetbench.support.files import is_stream
+from hetbench.verification.values import variations
 from hetbench.worker.commands import ANSWER, Open
 
 MAX_WORK = 1e27  # decades of the fastest machine's operations
@@ -52,6 +53,9 @@ class PreparedWorkload:
         problem = prepare_problem(plugin, workload)
         self.prepare_seconds = time.perf_counter() - start
         self.items, self.digest = problem.items, self._save(problem, folder)
+        domains, with_nan = plugin.description.domains, plugin.description.equal_nan
+        self.inputs.variations = list(variations(problem.arrays, domains, with_nan=with_nan))
+        self.inputs.domains = domains
         for seed, other in self.inputs.others.items():
             if self._digests[other] == self.digest:
                 shutil.rmtree(other)

@@ -50,6 +50,7 @@ class Scheduler:
 
     def _run_rounds(self, trials: Sequence[Trial]) -> None:
         pool, inputs, is_timed = self._pool, self._inputs, bool(self._rule.policy)
+        pool.references[inputs.folder] = inputs.reference
         pool.preload(trial.opening for trial in trials)
         for trial in filter(self._is_waiting, trials):
             # A timed reference's first process also supplies the answer.

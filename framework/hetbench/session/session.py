@@ -23,6 +23,7 @@ from hetbench.session.trial import Rule, Trial
 from hetbench.session.workers.pool import Pool
 from hetbench.support.errors import InputError
 from hetbench.support.scratch import scratch_folder
+from hetbench.verification.rounding import Precision
 
 
 class Session(contextlib.AbstractContextManager["Session"]):
@@ -104,17 +105,20 @@ class Task(contextlib.AbstractContextManager["Task"]):
         name: str | None = None,
         arrays: LibraryName | None = None,
         setup: bool = False,
+        precision: Precision | None = None,
     ) -> Candidate:
         """Add one of the plugin's variants, or a new function, on its back end's first device.
 
-        A new function needs `backend`. That, `name`, `arrays` and `setup` are as for a `Benchmark`.
+        A new function needs `backend`. That and the last four are as for a `Benchmark`.
         """
         session, plugin = self._session, self.prepared.plugin
         marked = self.benchmark.implementations if self.benchmark else {}
         new = next((own for key, own in marked.items() if variant in (key, own.function)), None)
         if backend and callable(variant):
             name = name or getattr(variant, "__name__", "").strip("<>") or "candidate"
-            new = Implementation(Variant(name, backend, arrays=arrays), variant, setup)
+            new = Implementation(
+                Variant(name, backend, arrays=arrays, precision=precision), variant, setup
+            )
         if new and new.variant.name != REFERENCE:
             found, code = plugin.with_function(new)
         elif isinstance(variant, str) and not backend:

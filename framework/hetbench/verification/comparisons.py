@@ -9,15 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from hetbench.devices.base import Array
-from hetbench.support.dtypes import DType, finfo, is_added, is_floating
+from hetbench.support.dtypes import finfo, is_added, is_floating
+from hetbench.verification.arrays import unit_of
 
 Answer = Mapping[str, Array]
 Compare = Callable[[str, Array, Array], str | None]  # takes a name, the right array and another
 
 PIECE_SIZE = 1 << 14  # elements compared at a time, so that the temporary arrays stay in the cache
 NEIGHBOURS = 64
-# The two wide types have room for a long sum in another order, and float32 none for TF32 or a cast
-# to half precision. The 16-bit types get about four units in the last place, and 8-bit ones one.
+LEAST_LOCATED = 64  # in a smaller array, the first difference says enough about where they lie
+# For a plugin that gives only `atol`. The wide types have room for a long sum in another order.
+# The 16-bit types get about four units in the last place, and 8-bit ones one.
 DEFAULT_RTOL = {"float64": 1e-10, "float32": 1e-4, "float16": 4e-3, "bfloat16": 3e-2}
 
 
@@ -43,6 +45,11 @@ class Tolerance(NamedTuple):
 
 _recorded: ContextVar[list[Accuracy]] = ContextVar("recorded")
 _is_brief = ContextVar("is_brief", default=False)
+is_brief = _is_brief.get
+
+
+def record(accuracy: Accuracy) -> None:
+    _recorded.get([]).append(accuracy)
 
 
 @contextmanager
@@ -67,7 +74,7 @@ def stopping_early() -> Iterator[None]:
 
 def verify_exact(expected: Answer, actual: Answer) -> str | None:
     """Every array must have the reference's type, shape and values."""
-    return _first_difference(expected, actual, _exact_difference)
+    return first_difference(expected, actual, exact_difference)
 
 
 def verify_close(
@@ -86,59 +93,29 @@ def verify_close(
     """
     check_tolerances(rtol, atol)
     compare = partial(_close_difference, tolerance=Tolerance(rtol, atol, equal_nan))
-    return _first_difference(expected, actual, partial(_by_field, compare))
+    return first_difference(expected, actual, partial(by_field, compare))
 
 
-def verify_by_type(
-    expected: Answer,
-    actual: Answer,
-    inputs: Iterable[DType],
-    rtol: float | None = None,
-    atol: float | None = None,
-    equal_nan: bool = False,
+def difference_within(
+    name: str, right: Array, given: Array, rtol: float | None, atol: float | None, equal_nan: bool
 ) -> str | None:
-    """`verify_close`, with the tolerances that suit each array's type unless they are given.
-
-    An array may be less precise than the reference's only if the `inputs` are too, so a reference
-    can compute in double precision, and a variant cannot earn a looser tolerance by a cast.
-    """
-    check_tolerances(rtol or 0, atol or 0)
-    coarsest = min(
-        (_epsilon(one) for one in inputs if is_floating(one) and one.itemsize > 1), default=0
-    )
-
-    def compare(name: str, right: Array, given: Array) -> str | None:
-        is_float = _are_comparable(right, given)
-        if not is_float or _epsilon(given.dtype) > max(_epsilon(right.dtype), coarsest):
-            found = _exact_difference(name, right, given)
-            advice = "if that type is intended, have the reference return it"
-            return found if right.dtype == given.dtype else f"{found}; {advice}"
-        lower = finfo(max(right.dtype, given.dtype, key=_epsilon))
-        own_rtol = DEFAULT_RTOL.get(lower.dtype.name, float(lower.eps)) if rtol is None else rtol
-        if atol is not None:
-            return _close_difference(name, right, given, Tolerance(own_rtol, atol, equal_nan))
-        least = float(lower.smallest_subnormal)
-        # Without signs, a region of small values is not one where large terms cancelled. So there
-        # the tolerance shrinks, or the start of a long prefix sum could hold anything.
-        has_signs = right.dtype.kind == "c" or bool((right < 0).any())
-        own_atol = max(own_rtol * _typical_magnitude(right), least)
-        tolerance = Tolerance(own_rtol, own_atol, equal_nan, None if has_signs else least)
-        found = _close_difference(name, right, given, tolerance)
-        # A NaN or a value near the type's limit is poison, and no rounding.
-        if found and rtol is None and (np.abs(given) < finfo(given.dtype).max / 2).all():
-            return f"{found}. If that is only rounding, give the Benchmark rtol= or atol="
-        return found
-
-    return _first_difference(expected, actual, partial(_by_field, compare))
+    """Compare floats for a plugin that gives `rtol` or `atol`. The other suits the arrays."""
+    lower = finfo(max(right.dtype, given.dtype, key=unit_of))
+    rtol = DEFAULT_RTOL.get(lower.dtype.name, float(lower.eps)) if rtol is None else rtol
+    if atol is not None:
+        return _close_difference(name, right, given, Tolerance(rtol, atol, equal_nan))
+    least = float(lower.smallest_subnormal)
+    # Without signs, a region of small values is not one where large terms cancelled. So there the
+    # tolerance shrinks, or the start of a long prefix sum could hold anything.
+    has_signs = right.dtype.kind == "c" or bool((right < 0).any())
+    atol = max(rtol * _typical_magnitude(right), least)
+    tolerance = Tolerance(rtol, atol, equal_nan, None if has_signs else least)
+    return _close_difference(name, right, given, tolerance)
 
 
 def check_tolerances(rtol: float, atol: float) -> None:
     if not (0 <= rtol < np.inf and 0 <= atol < np.inf):
         raise ValueError(f"rtol and atol must be finite and not negative: {rtol}, {atol}")
-
-
-def _epsilon(dtype: DType) -> float:
-    return float(finfo(dtype).eps)
 
 
 def _typical_magnitude(array: Array) -> float:
@@ -157,7 +134,7 @@ def _nearby_maxima(values: Array) -> Array:
     return np.repeat(np.fmax.reduceat(values, starts), np.diff(starts, append=len(values)))
 
 
-def _are_comparable(right: Array, given: Array) -> bool:
+def are_comparable(right: Array, given: Array) -> bool:
     is_complex = {array.dtype.kind == "c" for array in (right, given)}
     return is_floating(right.dtype) and is_floating(given.dtype) and len(is_complex) == 1
 
@@ -176,12 +153,12 @@ def errors_of(right: Array, given: Array) -> Iterator[tuple[Array, Array]]:
 
 
 def _close_difference(name: str, right: Array, given: Array, tolerance: Tolerance) -> str | None:
-    if not _are_comparable(right, given):
-        return _exact_difference(name, right, given)
+    if not are_comparable(right, given):
+        return exact_difference(name, right, given)
     # Equal arrays need no errors computed. `array_equal` would ignore a masked array's mask.
     are_plain = type(right) is type(given) is np.ndarray
     if are_plain and right.dtype == given.dtype and np.array_equal(right, given):
-        _recorded.get([]).append(Accuracy(0.0, 0.0))
+        record(Accuracy(0.0, 0.0))
         return None
     (rtol, atol, equal_nan, least), error, share = tolerance, 0.0, 0.0
     closeness = [np.empty(0, bool)]
@@ -190,7 +167,7 @@ def _close_difference(name: str, right: Array, given: Array, tolerance: Toleranc
             own = atol if least is None else np.clip(rtol * _nearby_maxima(magnitudes), least, atol)
             allowed = own + rtol * magnitudes
             closeness.append((errors == 0) | (errors <= allowed) & (errors < np.inf))
-            if _is_brief.get() and (errors > allowed).any():
+            if is_brief() and (errors > allowed).any():
                 return f"{name} differs by more than {rtol=:g}, {atol=:.3g}"
             error = np.fmax.reduce(errors, initial=error)
             share = np.fmax.reduce(errors / allowed, initial=share)
@@ -198,25 +175,25 @@ def _close_difference(name: str, right: Array, given: Array, tolerance: Toleranc
     if equal_nan:
         differs &= ~(np.isnan(right) & np.isnan(given))
     how = f" by more than {rtol=:g}, {atol=:.3g}" + " or less" * bool(least)
-    found = _describe(name, right, given, differs, how)
+    found = describe(name, right, given, differs, how)
     if right.any() and not given.any():
-        return f"{name} is all zeros; {found or _describe(name, right, given, right != 0)}"
+        return f"{name} is all zeros; {found or describe(name, right, given, right != 0)}"
     if found and (differs & np.isnan(right) & np.isnan(given)).any():
         return f"{found}; if a NaN belongs there, give equal_nan=True"
     if not found:
-        _recorded.get([]).append(Accuracy(float(error), float(share)))
+        record(Accuracy(float(error), float(share)))
     return found
 
 
-def _by_field(compare: Compare, name: str, right: Array, given: Array) -> str | None:
+def by_field(compare: Compare, name: str, right: Array, given: Array) -> str | None:
     fields = right.dtype.names
     if not fields or fields != given.dtype.names:
         return compare(name, right, given)
     pairs = ({f"{name}.{field}": one[field] for field in fields} for one in (right, given))
-    return _first_difference(next(pairs), next(pairs), partial(_by_field, compare))
+    return first_difference(next(pairs), next(pairs), partial(by_field, compare))
 
 
-def _first_difference(expected: Answer, actual: Answer, compare: Compare) -> str | None:
+def first_difference(expected: Answer, actual: Answer, compare: Compare) -> str | None:
     if expected.keys() != actual.keys():
         return f"has the arrays {sorted(actual)}, expected {sorted(expected)}"
     for name, right in expected.items():
@@ -227,22 +204,49 @@ def _first_difference(expected: Answer, actual: Answer, compare: Compare) -> str
     return None
 
 
-def _exact_difference(name: str, right: Array, given: Array) -> str | None:
+def exact_difference(name: str, right: Array, given: Array) -> str | None:
     if given.dtype != right.dtype:
         return f"{name} has the type {given.dtype}, expected {right.dtype}"
     if right.dtype.names:
-        return _by_field(_exact_difference, name, right, given)
+        return by_field(exact_difference, name, right, given)
     differs = right != given
     if is_floating(right.dtype):
         differs &= ~(np.isnan(right) & np.isnan(given))
-    return _describe(name, right, given, differs)
+    return describe(name, right, given, differs)
 
 
-def _describe(name: str, right: Array, given: Array, differs: Array, how: str = "") -> str | None:
+def describe(name: str, right: Array, given: Array, differs: Array, how: str = "") -> str | None:
     if not (count := np.count_nonzero(differs)):
         return None
     first = np.unravel_index(np.argmax(differs), right.shape)
     return (
         f"{count:,} of {right.size:,} elements of {name} differ{how}, first at "
         f"[{', '.join(map(str, first))}]: expected {right[first]!s}, got {given[first]!s}"
-    )
+    ) + (f"; they lie {_place(differs)}" if count > 1 and right.size >= LEAST_LOCATED else "")
+
+
+def _place(differs: Array) -> str:
+    """Where the differences lie: in a row, a last tile or every nth column, say."""
+    spans, words = [], []
+    for axis, length in enumerate(differs.shape):
+        wrong = np.flatnonzero(differs.any(tuple(n for n in range(differs.ndim) if n != axis)))
+        first, last, gaps = wrong[0], wrong[-1], np.unique(np.diff(wrong))
+        noun = {1: ("element",), 2: ("row", "column")}.get(differs.ndim, ("slice",) * 64)[axis]
+        where = f" of axis {axis}" if differs.ndim > 2 else ""
+        is_regular = len(wrong) > 3 and len(gaps) == 1 and gaps[0] > 1
+        is_dense = 2 * len(wrong) > last - first
+        if length == 1 or not (is_regular or (is_dense and last + 1 - first <= 0.8 * length)):
+            spans.append(":")
+        elif first == last:
+            spans.append(str(first))
+            words.append(f"the last {noun}{where}" if last == length - 1 else f"one {noun}{where}")
+        elif is_regular:
+            spans.append(f"{first}:{last + 1}:{gaps[0]}")
+            words.append(f"one {noun} in {gaps[0]}{where}")
+        else:
+            spans.append(f"{first}:{last + 1}")
+            end = "the last " if last == length - 1 else "the first " if first == 0 else ""
+            words.append(f"{end}{last + 1 - first:,} {noun}s{where}")
+    if words:
+        return f"only in [{', '.join(spans)}], {' and '.join(words)}"
+    return "everywhere" if differs.mean() > 0.05 else "scattered"

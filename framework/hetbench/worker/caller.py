@@ -1,8 +1,11 @@
 """Loads a plugin, sets one variant up, and makes single calls of it under the gate."""
 
 import contextlib
+import functools
 import gc
+import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -12,13 +15,15 @@ from hetbench.devices.libraries.arrays import Library
 from hetbench.devices.memory.poison import POISONS
 from hetbench.plugin.declarations import REFERENCE
 from hetbench.plugin.loading import describe_exception, load_origin
-from hetbench.plugin.problem import Problem, load_answer
+from hetbench.plugin.problem import Problem, load_answer, load_calibration
 from hetbench.plugin.sources import home_folder
 from hetbench.results.failures import Failure, Kind
+from hetbench.verification.calibration import Calibration, calibrate
 from hetbench.verification.comparisons import Answer
+from hetbench.verification.rounding import Setting
 from hetbench.worker.checks.allocators import LibraryMemory
 from hetbench.worker.checks.gate import Gate, have_same_bytes
-from hetbench.worker.commands import ANSWER, Open, SetUp
+from hetbench.worker.commands import ANSWER, CALIBRATION, Open, SetUp
 from hetbench.worker.device_arrays import DeviceArrays
 from hetbench.worker.observers.clock import Sample, StartUp, time_sample, time_setup
 
@@ -31,6 +36,11 @@ class Input(NamedTuple):
     arrays: DeviceArrays | None  # for a variant that takes a library's arrays
 
 
+class Parent(NamedTuple):
+    heartbeat: Callable[[], None]
+    await_calibration: Callable[[Path], None]
+
+
 class Caller:
     """Creating it sets the variant up for `first`, the input that is timed."""
 
@@ -40,19 +50,20 @@ class Caller:
         command: SetUp,
         device: Device,
         library: Library | None,
-        heartbeat: Callable[[], None],
+        parent: Parent,
     ) -> None:
         code = opening.code
         self.device, self.command, self.is_reference = device, command, code.variant == REFERENCE
         self.library_memory = LibraryMemory(device, library, home_folder(code.variant_file))
-        self._library, self._heartbeat = library, heartbeat
+        self._library, self._parent = library, parent
         self._is_sanitized = opening.is_sanitized
         self._plugin = load_origin(code.plugin_origin)
         is_extension = code.variant_origin != code.plugin_origin
         self._provider = load_origin(code.variant_origin) if is_extension else self._plugin
         variants = self._provider.description.variants
+        self._variant = next(variant for variant in variants if variant.name == code.variant)
         self._arguments = {
-            "variant": next(variant for variant in variants if variant.name == code.variant),
+            "variant": self._variant,
             "device": device,
             "options": MappingProxyType(command.options),
         }
@@ -76,7 +87,11 @@ class Caller:
             return self._plugin.hooks.verify(problem=problem, expected=expected, actual=actual)
 
         tests_verify = self.command.tests_verify and folder == self.command.folder
-        gate = Gate(problem, expected, verify, self.device, tests_verify=tests_verify)
+        calibration = functools.partial(self._load_calibration, folder)
+        setting = Setting(
+            calibration, self._variant.precision, self.command.varied, self.is_reference
+        )
+        gate = Gate(problem, expected, verify, self.device, setting, tests_verify=tests_verify)
         return Input(problem, gate, self._arrays_for(problem))
 
     def with_problem(self, problem: Problem) -> Input:
@@ -106,7 +121,7 @@ class Caller:
 
         with self.inspecting():
             self._state, start_up = time_setup(self.device, setup)
-        self._heartbeat()
+        self._parent.heartbeat()
         return start_up
 
     def run(self, given: Input, within: Block | None = None) -> tuple[Any, Sample]:
@@ -128,7 +143,7 @@ class Caller:
         if self.command.is_cold:
             self.device.flush_cache()
         result = time_sample(self.device, lambda: arrays.run(run) if arrays else run(problem))
-        self._heartbeat()
+        self._parent.heartbeat()
         return result
 
     def call(self, given: Input, within: Block | None = None) -> Sample:
@@ -165,6 +180,17 @@ class Caller:
         self.first_seconds = sample.total
         return sample
 
+    def calibrate(self, widths: tuple[int | None, ...]) -> Calibration:
+        """Call the variant, which is the reference, on inputs near the first."""
+        problem, gate, _ = self.first
+
+        def reference(arrays: Answer) -> Answer:
+            self.set_up(given := self.with_problem(replace(problem, arrays=arrays)))
+            return {name: array.copy() for name, array in self.run(given)[0].items()}
+
+        with warnings.catch_warnings(action="ignore"):
+            return calibrate(reference, problem.arrays, gate.expected or {}, widths)
+
     @contextlib.contextmanager
     def inspecting(self) -> Iterator[None]:
         """A block with no samples in it. Its temporary memory is checked too, and at its end."""
@@ -175,6 +201,11 @@ class Caller:
     def check_guards(self) -> None:
         if damage := self.device.stray_write() or self.library_memory.pool.damage():
             raise Failure(Kind.STRAY_WRITE, damage)
+
+    def _load_calibration(self, folder: Path) -> Calibration | None:
+        if not (file := folder / CALIBRATION).exists():
+            self._parent.await_calibration(folder)
+        return load_calibration(file) if file.exists() else None
 
     def _arrays_for(self, problem: Problem) -> DeviceArrays | None:
         return DeviceArrays(self._library, self.device, problem) if self._library else None

@@ -15,10 +15,13 @@ from hetbench.devices.info import DeviceInfo
 from hetbench.plugin.old_tree import OldTree
 from hetbench.plugin.registry import Code
 from hetbench.verification.comparisons import Accuracy
+from hetbench.verification.rounding import Precision, Varied
+from hetbench.verification.tolerance import Shortcut
 from hetbench.worker.sampling import Policy
 
 HEARTBEAT = "a step has ended"  # sent before a reply, to restart the timeout
 ANSWER = "answer.npz"  # the reference's, in the folder of a saved problem
+CALIBRATION = "calibration.npz"  # beside it, once an answer has needed one
 Reply = TypeVar("Reply")
 
 
@@ -48,6 +51,16 @@ class AuditResult(msgspec.Struct):
     accuracy: Accuracy | None = None
     unchecked: list[str] = []  # what could not be checked, and why
     warnings: dict[str, str] = {}  # by topic
+    shortcuts: list[Shortcut] = []  # that `verify` accepts on this input
+    precision: Precision | None = (
+        None  # a lower one than the answer's type, that its errors suggest
+    )
+
+
+class NeedsCalibration(NamedTuple):
+    """Sent before a reply. The worker waits while the parent has the reference `Calibrate`."""
+
+    folder: Path
 
 
 class Usage(NamedTuple):
@@ -82,6 +95,15 @@ class SetUp(Command[float]):
     is_cold: bool = False  # the GPU's cache is emptied before each call
     is_audited: bool = False  # an `Audit` will follow
     tests_verify: bool = False  # the plugin's `verify` is first shown wrong answers
+    varied: Varied | None = None
+
+
+@dataclass(frozen=True)
+class Calibrate(Command[None]):
+    """In place of `SetUp`, for the reference: save the `CALIBRATION` of the problem in `folder`."""
+
+    folder: Path
+    widths: tuple[int | None, ...]
 
 
 @dataclass(frozen=True)
@@ -118,6 +140,13 @@ class ListUsage(Command[Usage]):
 @dataclass(frozen=True)
 class Audit(Command[AuditResult]):
     """Call the variant with other memory. `other` is an input whose answer `verify` must refuse."""
+
+    other: Path | None
+
+
+@dataclass(frozen=True)
+class FindShortcuts(Command[AuditResult]):
+    """Only that part of `Audit`."""
 
     other: Path | None
 

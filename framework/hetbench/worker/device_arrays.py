@@ -19,6 +19,7 @@ from hetbench.devices.memory.poison import Poison, poison_unit
 from hetbench.devices.memory.pool import Block, Usage
 from hetbench.plugin.problem import Problem
 from hetbench.results.failures import Failure, Kind
+from hetbench.support.strides import storage_for, view_in
 from hetbench.verification.comparisons import Answer
 from hetbench.worker.checks.gate import ContractError, have_same_bytes
 
@@ -45,6 +46,9 @@ class DeviceArrays:
         self._device = device
         self._gpu = device if isinstance(device, LibraryGpu) else None
         self._problem = problem
+        self._strides = {name: library.strides_for(array) for name, array in problem.arrays.items()}
+        # What is copied for each input: its elements, and whatever lies between them.
+        self._storage = {k: storage_for(problem.arrays[k], own) for k, own in self._strides.items()}
         self._inputs: dict[str, Any] = {}  # a `Buffer` on a GPU, and an array on the CPU
         self._given = problem
         self._outputs: list[tuple[Any, Located]] = []
@@ -62,7 +66,7 @@ class DeviceArrays:
 
     def prepare(self) -> None:
         arrays, self._outputs = {}, []
-        for name, array in self._problem.arrays.items():
+        for name, array in self._storage.items():
             if self._gpu:
                 buffer = self._inputs[name] = self._gpu.empty(array.shape, array.dtype)
                 if guard := buffer._block.guard:
@@ -71,6 +75,7 @@ class DeviceArrays:
             else:
                 view = self._inputs[name] = self._device.host_array(array.shape, array.dtype)
                 self._device.map_pieces(np.copyto, view.reshape(-1), array.reshape(-1))
+            view = view_in(view, self._problem.arrays[name].shape, self._strides[name])
             arrays[name] = self._library.wrap(Export(view, self._library.gpu))
         self._given = self._problem.with_arrays(arrays)
 
@@ -118,11 +123,11 @@ class DeviceArrays:
     def _upload(self) -> None:
         for name, buffer in self._inputs.items():
             if self._gpu:
-                self._gpu.upload(self._problem.arrays[name], into=buffer)
+                self._gpu.upload(self._storage[name], into=buffer)
 
     def _has_changed(self, name: str) -> bool:
         now = self._gpu.download(self._inputs[name]) if self._gpu else self._inputs[name]
-        return not have_same_bytes(self._device, self._problem.arrays[name], now)
+        return not have_same_bytes(self._device, self._storage[name], now)
 
     def _contiguous(self, answer: object) -> dict[str, Any]:
         """A strided view has deferred part of the work, so making it contiguous is timed."""

@@ -28,6 +28,8 @@ def call_in_new_layout(function: Callable[[], object]) -> None:
     draw = random.Random()
     _held: list[Any] = [bytes(draw.randrange(MAX_OBJECT_BYTES)) for _ in range(OBJECTS)]
     _held += [bytearray(draw.randrange(MAX_PADDING_BYTES)) for _ in range(PADDINGS)]
+    for size in SMALL_SIZES:
+        _held += [np.empty(size, np.uint8) for _ in range(draw.randrange(2 * BLOCKS_PER_SIZE))]
     _held.append(mmap.mmap(-1, draw.randrange(1, MAX_GAP_PAGES) * mmap.PAGESIZE))
 
     calls: Iterator[Any] = iter(function, None)

@@ -8,15 +8,18 @@ import pickle
 import signal
 import sys
 import time
+import warnings
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, NoReturn
 
 import psutil
 
 from hetbench.devices.discovery import open_device
+from hetbench.plugin.problem import save_calibration
 from hetbench.support.errors import CacheError
 from hetbench.worker import commands
-from hetbench.worker.caller import Caller
+from hetbench.worker.caller import Caller, Parent
 from hetbench.worker.checks.audit import Auditor
 from hetbench.worker.checks.other_inputs import follows_altered_input, try_input
 from hetbench.worker.device_arrays import open_library
@@ -47,6 +50,11 @@ class Worker:
                 self._open(command)
             case commands.SetUp():
                 return self._set_up(command)
+            case commands.Calibrate(folder, widths):
+                calibration = self._new_caller(commands.SetUp(folder, {})).calibrate(widths)
+                if self._restart and self._restart.is_needed(self._opening):
+                    self._restart.begin_again(self._opening, command)
+                save_calibration(folder / commands.CALIBRATION, calibration)
             case commands.Repeat():
                 self._measurement.repeat()
             case commands.TakeSamples(policy, neighbours):
@@ -61,6 +69,8 @@ class Worker:
                 return list_usage(self._device.files)
             case commands.Audit(other):
                 return self._auditor.run(other)
+            case commands.FindShortcuts(other):
+                return self._auditor.find_shortcuts(other)
             case commands.TryInput(folder, set_up_for):
                 return try_input(self._caller, folder, set_up_for, self._measurement.samples)
             case commands.TryAltered():
@@ -90,10 +100,12 @@ class Worker:
             self._device.reset()
             gc.collect()
         self._has_served = True
+        if command.varied:  # overflows are to be expected, and the answer tells if they matter
+            warnings.simplefilter("ignore", RuntimeWarning)
         opening, answer_file = self._opening, command.folder / commands.ANSWER
         had_answer = answer_file.exists()
         try:
-            self._caller = Caller(opening, command, self._device, self._library, self._heartbeat)
+            self._caller = self._new_caller(command)
             self._auditor = Auditor(self._caller)
             self._measurement = Measurement(self._caller, self._opening_seconds, self._auditor)
         finally:
@@ -102,6 +114,14 @@ class Worker:
                     answer_file.unlink(missing_ok=True)
                 self._restart.begin_again(opening, command)
         return self._measurement.first_call.total
+
+    def _new_caller(self, command: commands.SetUp) -> Caller:
+        parent = Parent(self._heartbeat, self._await_calibration)
+        return Caller(self._opening, command, self._device, self._library, parent)
+
+    def _await_calibration(self, folder: Path) -> None:
+        self._connection.send(commands.NeedsCalibration(folder))
+        self._connection.recv()
 
     def _heartbeat(self) -> None:
         if time.monotonic() - self._last_heartbeat >= HEARTBEAT_SECONDS:

@@ -13,7 +13,7 @@ from typing import NoReturn
 from hetbench.plugin.sources import python_files
 from hetbench.plugin.variables import changed_since
 from hetbench.support.subprocesses import python_command
-from hetbench.worker.commands import Open, SetUp
+from hetbench.worker.commands import Calibrate, Open, SetUp
 from hetbench.worker.usage import list_usage
 
 # How the variables of the libraries in `usage.FORK_SAFE` begin.
@@ -38,7 +38,7 @@ class Restart:
         texts = (file.read_bytes() for file in files if file.suffix == ".py" and file.is_file())
         return any(os.fsencode(name) in text for text in texts for name in names)
 
-    def begin_again(self, opening: Open, set_up: SetUp) -> NoReturn:
+    def begin_again(self, opening: Open, set_up: SetUp | Calibrate) -> NoReturn:
         """The new interpreter obeys both commands, and gives the parent its reply to the second."""
         sys.stdout.flush()
         os.chdir(self._folder)

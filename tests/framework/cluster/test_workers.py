@@ -57,6 +57,21 @@ def assert_rows_name_their_hosts(loopback, rows):
     assert {row.variant: row.host for row in rows} == {r.variant: runners[r.variant] for r in rows}
 
 
+def test_a_worker_calibrates_the_tolerance_and_tries_other_values(loopback):
+    start(loopback, "a")
+    plugin = hetbench.Benchmark("p", domains={"b": hetbench.Domain(fixed=True)})
+    plugin.inputs(lambda rng: {"a": rng.random((99, 99), "f4"), "b": rng.normal(size=(99, 99)).T})
+    plugin.reference(lambda a, b: {"copy": abs(a), "product": a @ b})
+    for name, copy in (("right", np.abs), ("faulty", np.copy)):
+        plugin.variant("cpu", name=name, precision="float32")(
+            lambda a, b, copy=copy: {"copy": copy(a), "product": (a @ b.astype("f4")).astype("f8")}
+        )
+    options = {"variants": ["right", "faulty"], "quick": True, "cluster": loopback.address}
+    right, faulty = hetbench.compare(plugin, **options).results
+    assert right.status == "verified", right.reason
+    assert "a=negated" in faulty.reason
+
+
 def test_both_plugins_give_the_rows_of_a_local_run(loopback, monkeypatch):
     require("opencl")
     start(loopback, "alpha", "beta")

@@ -4,7 +4,6 @@ import threading
 from pathlib import Path
 from typing import Literal
 
-import ml_dtypes
 import numpy as np
 import pytest
 from jupyter_client.manager import start_new_kernel
@@ -16,7 +15,6 @@ from hetbench.devices.discovery import open_device
 from hetbench.devices.info import cpu_info
 from hetbench.plugin.function_hooks import FunctionHooks
 from hetbench.session import plan
-from hetbench.verification.comparisons import verify_by_type
 from in_process import bench_in_process
 from support import assert_refused
 
@@ -191,62 +189,18 @@ def test_a_parameter_with_choices_sweeps_at_commas():
         values(("a", "b"), "a,c")
 
 
-@pytest.mark.parametrize(
-    ("dtype", "coarser"),
-    [
-        (np.float64, np.float32),
-        (np.float32, np.float16),
-        (np.float16, ml_dtypes.float8_e4m3fn),
-        (ml_dtypes.bfloat16, ml_dtypes.float8_e5m2),
-    ],
-)
-def test_default_tolerances_allow_rounding_but_no_cast_to_a_lower_precision(dtype, coarser):
-    rng = np.random.default_rng(0)
-    for scale in (1, 30):
-        exact = scale * rng.standard_normal(3000)
-        exact[0] = 10 * scale
+def test_a_given_tolerance_keeps_its_meaning_unless_an_output_has_its_own():
+    def verdict(error, **settings):
+        hooks, right = FunctionHooks(doubling(**settings)), np.array([1.0, -1, 100])
+        return hooks.verify(hetbench.Problem({}, 3), {"y": right}, {"y": right + error})
 
-        def verdict(actual, exact=exact):
-            return verify_by_type({"y": exact}, {"y": actual}, [np.dtype(dtype)])
-
-        noisy = (
-            exact + rng.uniform(-1, 1, 3000) * scale * float(ml_dtypes.finfo(dtype).eps)
-        ).astype(dtype)
-        assert verdict(noisy) is None
-        assert "differ by more than" in verdict(exact.astype(coarser).astype(dtype))
-        assert "has the type" in verdict(exact.astype(coarser))
-        noisy[1] = np.nan
-        assert "got nan" in verdict(noisy)
-
-
-def test_large_values_elsewhere_do_not_hide_a_wrong_small_one():
-    def verdict(expected, actual):
-        return verify_by_type({"y": expected}, {"y": np.float32(actual)}, [np.dtype("f4")])
-
-    rng = np.random.default_rng(0)
-    x = rng.random(200_003, np.float32)
-    assert verdict(x.cumsum(dtype="f8"), x.cumsum()) is None
-    assert "first at [0]" in verdict(x.cumsum(dtype="f8"), x.cumsum() - x)
-    masked = np.concatenate([np.full(700, -1e30), np.arange(300.0)])
-    assert "300 of 1,000" in verdict(masked, np.where(masked < 0, masked, -12345))
-    a = rng.standard_normal((200, 2000), np.float32)
-    b = rng.standard_normal((2000, 200), np.float32)
-    assert verdict(np.maximum(a.astype("f8") @ b, 0), np.maximum(a @ b, 0)) is None
+    assert verdict(0.09, rtol=0, atol=0.1) is verdict(0.19, rtol=0.1) is None
+    assert "rtol=0, atol=0.1" in verdict(0.11, rtol=0, atol=0.1)
+    assert "2 of 3" in verdict(0.21, rtol=0.1)
+    assert verdict(0.11, atol=0.1, outputs={"y": hetbench.Output(atol=0.2)}) is None
 
 
 def test_a_checked_sweep_shows_its_values_and_keeps_the_workloads_name():
     report = hetbench.check(doubling(), params={"n": [3, 4]})
     assert {finding.workload for finding in report.findings} == {None, "default"}
     assert "default n=3: " in str(report) and "default n=4: " in str(report)
-
-
-@pytest.mark.parametrize(
-    ("last", "is_advised"), [(1.01, True), (np.nan, False), (np.finfo(np.float32).min, False)]
-)
-def test_a_wider_tolerance_is_not_advised_for_an_unwritten_element(last, is_advised):
-    ones = Benchmark("ones")
-    ones.inputs(lambda: np.ones(2, np.float32))
-    ones.reference(lambda x: x)
-    expected, actual = ({"output": np.array([1, value], np.float32)} for value in (1, last))
-    difference = FunctionHooks(ones).verify(hetbench.Problem({}, 2), expected, actual)
-    assert ("only rounding" in difference) == is_advised

@@ -61,7 +61,8 @@ def test_candidates_share_the_answers_and_fail_alone(session, tmp_path):
     assert rows["wrong answer"].largest_error == pytest.approx(0.5)
     right = rows[None]
     assert (right.status, right.items, right.inputs, right.total) == ("verified", 70, 2, None)
-    assert (tmp_path / "log").read_text().split() == ["reference"] * 2
+    # Two answers, and one calibration for the wrong answer.
+    assert (tmp_path / "log").read_text().split() == ["reference"] * (2 + 11)
 
 
 def test_a_hang_fails_only_its_candidate():

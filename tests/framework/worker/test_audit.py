@@ -248,17 +248,20 @@ def test_a_cast_shows_in_the_error_and_the_share_of_the_tolerance(has_own_verify
     ("reference", "inputs", "phrase"),
     [
         (lambda x: x.mean(), 2, "cannot tell one input's answer from another's"),
-        (lambda x: x.reshape(4, -1).mean(axis=1), 1, "accepts the constant 0.5"),
-        (lambda x: {"y": x, "mean": x.mean()}, 2, "in 'mean', it cannot tell"),
+        (lambda x: x.reshape(4, -1).mean(axis=1), 1, "accepts a constant for all of 'output'"),
+        (lambda x: {"y": 2 * x, "mean": x.mean()}, 2, "accepts another answer for all of 'mean'"),
         (lambda x: np.zeros(3, int), 2, "exactly the same answer"),
     ],
 )
-def test_a_check_that_a_wrong_kernel_would_pass_gets_a_warning(reference, inputs, phrase):
-    plugin = Benchmark("mean", rtol=0.01)
-    plugin.inputs(lambda rng: rng.random(10**6) + 0.001)
-    plugin.reference(reference)
-    plugin.variant("cpu", name="same")(reference)
-    assert phrase in " ".join(rows_of(plugin, inputs=inputs)["same"].warnings)
+def test_an_input_that_proves_nothing_gets_other_values_or_a_warning(reference, inputs, phrase):
+    for is_fixed in (True, False):
+        plugin = Benchmark("mean", rtol=0.01, domains={"x": hetbench.Domain(fixed=is_fixed)})
+        plugin.inputs(lambda rng: {"x": rng.random(10**6) + 0.001})
+        plugin.reference(reference)
+        plugin.variant("cpu", name="same")(reference)
+        row = rows_of(plugin, inputs=inputs)["same"]
+        assert (row.inputs == inputs) == is_fixed
+        assert (phrase in " ".join(row.warnings)) == (is_fixed or "exactly" in phrase)
 
 
 def test_inputs_must_be_positive():

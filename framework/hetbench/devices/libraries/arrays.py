@@ -13,6 +13,7 @@ import numpy as np
 from hetbench.devices.libraries.dlpack import Export, view_of
 from hetbench.support.dtypes import DType, dtype_named, is_added
 from hetbench.support.errors import MissingLibraryError, UnsupportedError
+from hetbench.support.strides import Strides, strides_of, view_in
 
 LibraryName = Literal["torch", "cupy", "jax"]
 # What to install, by the name of the module that is missing.
@@ -54,6 +55,10 @@ class Library(ABC):
     @abstractmethod
     def locate(self, array: Any) -> Located:
         """Where a contiguous array lies, once the library has issued the work that fills it."""
+
+    def strides_for(self, array: Any) -> Strides | None:
+        """The strides with which the library gets this input, or None if it gets a packed copy."""
+        return None
 
     def begin_job(self, dtypes: list[DType]) -> None:  # noqa: B027
         """Get ready for inputs of these types, and start counting memory."""
@@ -97,6 +102,11 @@ class _Torch(Library):
 
     def locate(self, array: Any) -> Located:
         return Located(str(array.device), array.data_ptr(), tuple(array.shape), _torch_dtype(array))
+
+    def strides_for(self, array: Any) -> Strides | None:
+        """PyTorch has no negative strides."""
+        strides = strides_of(array)
+        return strides and tuple(map(abs, strides))
 
     def begin_job(self, dtypes: list[DType]) -> None:
         if self.gpu is not None:
@@ -191,8 +201,13 @@ class _Jax(Library):
 def to_numpy(array: Any) -> Any:
     """Any of the libraries' arrays, or NumPy's own, as a NumPy array."""
     if hasattr(array, "detach"):  # PyTorch's, whose own conversion lacks the added types
-        array = array.detach().cpu().resolve_conj().contiguous()
-        return view_of(array, array.data_ptr(), tuple(array.shape), _torch_dtype(array))
+        array = array.detach().resolve_conj().resolve_neg()
+        if array.is_contiguous() or not array.numel():
+            array = array.cpu().contiguous()
+            return view_of(array, array.data_ptr(), tuple(array.shape), _torch_dtype(array))
+        span = sum(step * (n - 1) for step, n in zip(array.stride(), array.shape, strict=True))
+        strides = tuple(step * array.element_size() for step in array.stride())
+        return view_in(to_numpy(array.as_strided([span + 1], [1])), tuple(array.shape), strides)
     return array.get() if type(array).__module__ == "cupy" else np.asarray(array)
 
 

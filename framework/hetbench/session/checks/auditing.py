@@ -5,9 +5,11 @@ that fails, the state may rightly hold part of its input, such as an index or pa
 variant has kept something from an earlier call. A second process tells the two apart.
 """
 
+import contextlib
 from pathlib import Path
 
 from hetbench.results.failures import Failure, Kind
+from hetbench.session.checks.other_values import try_values
 from hetbench.session.inputs import Inputs
 from hetbench.session.trial import Trial
 from hetbench.session.workers.pool import Pool
@@ -49,7 +51,26 @@ class Auditing:
             except Failure as failure:
                 cause = f"wrong on an earlier input after another one; {LEFT_OVER}"
                 raise failure.after(cause) if failure.kind.is_final else failure from None
+        if self._result.shortcuts:
+            self._pool.retire(worker)
+            self._rule_out_shortcuts()
         return self._result
+
+    def _rule_out_shortcuts(self) -> None:
+        """An answer that takes no work would pass. Try other values, until each such has failed."""
+        result, inputs = self._result, self._inputs
+        tries = try_values(self._pool, inputs, self._trial, inputs.variations, result.precision)
+        with contextlib.closing(tries):
+            for _, found in tries:
+                if isinstance(found, Failure):
+                    raise found
+                result.inputs += 1
+                passing = {(own.output, own.source) for own in found.shortcuts}
+                result.shortcuts = [s for s in result.shortcuts if (s.output, s.source) in passing]
+                if not result.shortcuts:
+                    return
+        if warning := next((own.warning for own in result.shortcuts if own.warning), None):
+            result.warnings["tolerance"] = warning
 
     def _add(self, found: AuditResult) -> None:
         self._result.inputs += 1

@@ -12,7 +12,16 @@ from hetbench.results.failures import Failure, Kind
 from hetbench.session.trial import Trial
 from hetbench.session.workers.pool import Pool
 from hetbench.session.workers.process import WorkerProcess
-from hetbench.worker.commands import Audit, Repeat, SetUp
+from hetbench.verification.rounding import Varied
+from hetbench.worker.commands import (
+    Audit,
+    AuditResult,
+    Command,
+    FindShortcuts,
+    Repeat,
+    Reply,
+    SetUp,
+)
 
 DECLINING = (Kind.UNSUPPORTED, Kind.REFUSED_INPUT)
 
@@ -27,22 +36,34 @@ class KeptWorker:
 
     def verify(self, folder: Path, timeout: float | None = None) -> float:
         """Return the seconds of the first call, or raise `Failure`."""
-        was_used, seconds = bool(self._worker), None
+        seconds = self._set_up(SetUp(folder, self._options, is_audited=not self._launcher), timeout)
+        if not self._launcher:
+            self._ask(Repeat())
+            self._ask(Audit(None))
+        return seconds
+
+    def verify_values(self, folder: Path, varied: Varied) -> AuditResult:
+        """Verify one call on other values. The problem that they replace has the folder above."""
+        self._set_up(SetUp(folder, self._options, varied=varied))
+        return self._ask(FindShortcuts(folder.parent))
+
+    def _set_up(self, command: SetUp, timeout: float | None = None) -> float:
+        was_used = bool(self._worker)
+        try:
+            return self._ask(command, timeout)
+        except Failure as failure:
+            if was_used and failure.kind not in DECLINING and self._may_be_stale(failure):
+                return self._ask(command, timeout)
+            raise
+
+    def _ask(self, command: Command[Reply], timeout: float | None = None) -> Reply:
         try:
             self._worker = self._worker or self._pool.take(self.opening, self._launcher)
-            set_up = SetUp(folder, self._options, is_audited=not self._launcher)
-            seconds = self._worker.ask(set_up, timeout)
-            if not self._launcher:
-                self._worker.ask(Repeat())
-                self._worker.ask(Audit(None))
+            return self._worker.ask(command, timeout)
         except Failure as failure:
-            if failure.kind in DECLINING:
-                raise
-            self.close()
-            if was_used and seconds is None and self._may_be_stale(failure):
-                return self.verify(folder, timeout)
+            if failure.kind not in DECLINING:
+                self.close()
             raise
-        return seconds
 
     def close(self) -> None:
         if self._worker:

@@ -10,7 +10,8 @@ from hetbench.results.failures import Failure, Kind
 from hetbench.session.workers.locks import lock_gpu
 from hetbench.session.workers.process import WorkerProcess
 from hetbench.session.workers.server import ForkServer, Report
-from hetbench.worker.commands import ListUsage, Open
+from hetbench.verification.calibration import WIDTHS
+from hetbench.worker.commands import Calibrate, ListUsage, Open
 from hetbench.worker.usage import is_fork_safe
 
 # How a device refuses a second process: it is full, or in exclusive use.
@@ -34,6 +35,7 @@ class Pool:
         host_lock: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext,
     ) -> None:
         self.timeout, self.report, self._host_lock = timeout, report, host_lock
+        self.references: dict[Path, Open] = {}  # by the folder that holds a workload's problems
         self._servers: dict[ServerKey, ForkServer] = {}
         self._libraries: dict[ServerKey, dict[str, None]] = defaultdict(dict)
         self._spoiled = Counter[ServerKey]()  # servers that a library killed, or made unsafe
@@ -145,8 +147,23 @@ class Pool:
             del self._servers[_key(opening)]
             if self._spoiled[_key(opening)] > 3:
                 raise Failure(Kind.KILLED, "the process that starts the workers keeps dying")
-        self._live.append(WorkerProcess(server, opening, launcher, self.timeout, self.report))
-        return self._live[-1]
+        worker = WorkerProcess(
+            server, opening, launcher, self.timeout, self.report, self._calibrate
+        )
+        self._live.append(worker)
+        return worker
+
+    def _calibrate(self, folder: Path) -> None:
+        """A reference may crash on wider inputs, or on any others. It is then given fewer."""
+        reference = self.references.get(folder) or self.references[folder.parent]
+        for widths in (WIDTHS, (None,), ()):
+            try:
+                with self.worker(reference) as worker:
+                    worker.ask(Calibrate(folder, widths))
+                return
+            except Failure as failure:
+                if not failure.kind.is_final:
+                    raise
 
     def _server(self, opening: Open) -> ForkServer:
         """After one spoiled server, only the array library is preloaded; after two, nothing."""

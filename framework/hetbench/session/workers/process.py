@@ -5,7 +5,8 @@ import multiprocessing
 import os
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, cast
 
 import psutil
@@ -15,7 +16,7 @@ from hetbench.plugin.sources import numba_cache_folder
 from hetbench.results.failures import Failure, Kind
 from hetbench.session.workers.server import REPORT_SECONDS, ForkServer, Report
 from hetbench.support.cache import checking, note_written
-from hetbench.worker.commands import HEARTBEAT, Command, Open, Reply
+from hetbench.worker.commands import HEARTBEAT, Command, NeedsCalibration, Open, Reply
 
 # What a process brings on itself: by a fault, a timer, a closed pipe or a limit of its resources.
 OWN_SIGNALS = {"SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGSYS", "SIGTRAP"}
@@ -36,10 +37,12 @@ class WorkerProcess:
         launcher: Sequence[str] | None,
         timeout: float,
         report: Report,
+        calibrate: Callable[[Path], None],
     ) -> None:
         self.opening, self.is_idle = opening, False
         self.activity = f"{opening.code.variant} on {opening.device.label}"
         self._server, self._timeout, self._report = server, timeout, report
+        self._calibrate = calibrate
         self._exit_status: int | None = None
         self._cleanup = contextlib.ExitStack()  # of what a killed process cannot do itself
         # This folder is for a plugin's own `numba.njit(cache=True)`.
@@ -74,6 +77,11 @@ class WorkerProcess:
                     reply = self._connection.recv()
                 except (EOFError, ConnectionError):
                     raise _failure_at_exit(self.close()) from None
+                if isinstance(reply, NeedsCalibration):
+                    self._calibrate(reply.folder)
+                    with contextlib.suppress(ConnectionError):
+                        self._connection.send(None)
+                    reply = HEARTBEAT
                 self.is_idle, last_message = reply != HEARTBEAT, time.monotonic()
                 if isinstance(reply, Exception):
                     raise reply

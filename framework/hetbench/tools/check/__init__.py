@@ -28,6 +28,7 @@ def check(
     params: Mapping[str, object] | None = None,
     variants: Sequence[str] = (),
     require: Sequence[str] = (),
+    values: str | None = None,
     timeout: float = plan.DEFAULT_TIMEOUT_SECONDS,
     on_activity: Callable[[str], None] = lambda _: None,
 ) -> Conformance:
@@ -58,7 +59,7 @@ def check(
         cases = plan.with_options(plan.plan_cases(chosen, inventory, [], named=named), options)
         plan.check_size(len(planned) * len(cases))
         for workload in planned:
-            found = check_workload(session, loaded, plugin, workload, cases, pinned=params)
+            found = check_workload(session, loaded, plugin, workload, cases, params, values)
             findings += [replace(own, swept=_swept_values(workload, planned)) for own in found]
     if Conformance(findings).ok:
         findings += _skips_that_fail(findings, named, required)

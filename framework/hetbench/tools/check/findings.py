@@ -8,7 +8,7 @@ from typing import Literal
 
 from hetbench.support.files import write_whole
 
-Check = Literal["declarations", "prepare", "reference", "verify", "variant", "sanitizer"]
+Check = Literal["declarations", "prepare", "reference", "verify", "variant", "values", "sanitizer"]
 Outcome = Literal["passed", "failed", "skipped", "warning", "not checked"]
 
 

@@ -1,13 +1,14 @@
-"""The checks of one variant: on several seeds, on awkward sizes, and under the sanitizers."""
+"""The checks of one variant: on several seeds, awkward sizes and other values, and sanitized."""
 
 import contextlib
 import shlex
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from hetbench.results.failures import Failure, Kind
 from hetbench.session.checks import sanitizers
 from hetbench.session.checks.kept_worker import DECLINING, KeptWorker
+from hetbench.session.checks.other_values import try_values
 from hetbench.session.plan import Case
 from hetbench.session.prepared import PreparedWorkload
 from hetbench.session.session import Task
@@ -15,6 +16,7 @@ from hetbench.session.trial import UntilVerified
 from hetbench.session.workers.pool import Pool
 from hetbench.tools.check.findings import Check, Finding, Outcome
 from hetbench.tools.check.other_sizes import SEEDS, OtherSizes, size_of
+from hetbench.verification.values import Variation
 
 # A sanitizer can be a thousand times slower than the device, so it gets ever larger inputs.
 TOOL_SECONDS = 15.0  # it gets no more once it has taken this long in all
@@ -35,7 +37,7 @@ class VariantChecks:
         self._name = " ".join([case.variant.name, *(f"{key}={value}" for key, value in case.given)])
         self._name += f" on {case.device.label}" if case.device else ""
 
-    def run(self, sizes: OtherSizes) -> Iterator[Finding]:
+    def run(self, sizes: OtherSizes | None, values: Collection[Variation]) -> Iterator[Finding]:
         self._task.measure([self._candidate], UntilVerified(), lambda *_: None)
         failure, audit = self._trial.failure, self._trial.evidence.audit
         if failure and (failure.kind.status == "skipped" or failure.kind is Kind.BAD_OPTION):
@@ -46,14 +48,17 @@ class VariantChecks:
             yield Finding("verify", "warning", looseness)
         with self._pool.exclusive([self._trial.opening.device]):
             yield (finding := self._check_sizes(sizes))
-            if finding.outcome == "passed" and self._case.variant.backend != "cpu":
+            if finding.outcome == "passed" and values:
+                yield self._check_values(values)
+            if finding.outcome == "passed" and sizes and self._case.variant.backend != "cpu":
                 yield self._sanitize(sorted([self._base, *self._passed], key=size_of))
 
-    def _check_sizes(self, sizes: OtherSizes) -> Finding:
+    def _check_sizes(self, sizes: OtherSizes | None) -> Finding:
         """Try the sizes in ascending order. If the workload's own has failed, only those below."""
         base, failure, declined = self._base, self._trial.failure, 0
         with contextlib.closing(KeptWorker(self._pool, self._trial)) as worker:
-            for prepared in () if failure and failure.kind in AT_EVERY_SIZE else sizes.ascending():
+            is_settled = failure and failure.kind in AT_EVERY_SIZE
+            for prepared in sizes.ascending() if sizes and not is_settled else ():
                 if failure and size_of(prepared) >= size_of(base):
                     break
                 try:
@@ -68,13 +73,28 @@ class VariantChecks:
         audit = self._trial.evidence.audit
         assert audit
         message = f"{self._name} agrees with the reference on "
-        message += f"{audit.inputs} seeds" if audit.inputs > 1 else "its one input"
+        seeds = min(audit.inputs, 1 + len(base.inputs.others))
+        message += f"{seeds} seeds" if seeds > 1 else "its one input"
         if self._passed:
             message += f" and {len(self._passed)} other sizes"
-        if declined + sizes.declined:
-            message += f" ({declined + sizes.declined} declined)"
+        if declined := declined + (sizes.declined if sizes else 0):
+            message += f" ({declined} declined)"
         message = "; ".join([message, *audit.unchecked])
         return Finding("variant", "passed", message, variant=self._case.variant.name)
+
+    def _check_values(self, values: Collection[Variation]) -> Finding:
+        audit, passed = self._trial.evidence.audit, 0
+        assert audit
+        tries = try_values(self._pool, self._base.inputs, self._trial, values, audit.precision)
+        with contextlib.closing(tries):
+            for variation, found in tries:
+                if isinstance(found, Failure):
+                    command = [*self._command("check", self._base), "--values", str(variation)]
+                    message = f"{found}\n  to repeat it: {shlex.join(command)}"
+                    return self._finding("values", "failed", message, found)
+                passed += 1
+        message = f"right on {passed} inputs with other values; {len(values) - passed} do not apply"
+        return self._finding("values", "passed" if passed else "not checked", message)
 
     def _sanitize(self, inputs: Sequence[PreparedWorkload]) -> Finding:
         backend, unit = self._case.variant.backend, self._base.plugin.description.unit
@@ -110,14 +130,17 @@ class VariantChecks:
             return self._finding("sanitizer", "not checked", unchecked.reason, unchecked)
         return self._finding("sanitizer", "passed", f"nothing found by {', '.join(clean)}")
 
-    def _failure(self, check: Check, prepared: PreparedWorkload, failure: Failure) -> Finding:
+    def _command(self, command: str, prepared: PreparedWorkload) -> list[str]:
         workload, case = prepared.workload, self._case
         (declared,) = (w for w in prepared.plugin.description.workloads if w.name == workload.name)
         params = {k: v for k, v in workload.params.items() if v != declared.params.get(k)}
-        words = ["bench", "compare", "--plugin", self._plugin, "--workload", workload.name]
+        words = ["bench", command, "--plugin", self._plugin, "--workload", workload.name]
         for name, value in (*params.items(), *case.given):
             words += ["-p", f"{name}={value}"]
-        words += ["--variant", case.variant.name, "--quick"]
+        return [*words, "--variant", case.variant.name]
+
+    def _failure(self, check: Check, prepared: PreparedWorkload, failure: Failure) -> Finding:
+        workload, words = prepared.workload, [*self._command("compare", prepared), "--quick"]
         if workload.seed:
             words += ["--seed", str(workload.seed)]
         if check == "sanitizer":
@@ -125,8 +148,9 @@ class VariantChecks:
         elif prepared.inputs.others:
             words += ["--inputs", str(SEEDS)]
         message = failure.reason
-        if failure.kind is Kind.WRONG_ANSWER:
-            message += "; fix the variant to give the reference's answer"
+        if failure.kind is Kind.WRONG_ANSWER:  # further lines are to be copied, and stay whole
+            first, *more = message.split("\n")
+            message = "\n".join([f"{first}; fix the variant to give the reference's answer", *more])
         is_overrun = failure.kind in (Kind.CRASH, Kind.STRAY_WRITE)
         if check == "variant" and prepared is not self._base and not is_overrun:
             message += "; to decline a size, raise UnsupportedError"

@@ -13,13 +13,15 @@ from hetbench.results.failures import Failure, Kind
 from hetbench.session.plan import Case
 from hetbench.session.prepared import PreparedWorkload, prepare_problem
 from hetbench.session.session import Session
-from hetbench.support.errors import PluginError
+from hetbench.support.errors import PluginError, unknown
 from hetbench.support.subprocesses import SubprocessFailedError, call_in_subprocess
 from hetbench.tools.check.findings import Finding
 from hetbench.tools.check.other_sizes import SEEDS, OtherSizes
 from hetbench.tools.check.variant_checks import VariantChecks
 from hetbench.verification.comparisons import Answer, verify_exact
 from hetbench.verification.corruption import corruptions
+from hetbench.verification.rounding import Setting, judging
+from hetbench.verification.values import Variation, variations
 from hetbench.worker.commands import ANSWER, SetUp
 
 USE_A_VERIFIER = (
@@ -34,8 +36,9 @@ def check_workload(
     workload: Workload,
     cases: Sequence[Case],
     pinned: Collection[str],
+    values: str | None,
 ) -> list[Finding]:
-    """`name` is what `--plugin` was given, and `pinned` the parameters that `-p` set."""
+    """`name` is what `--plugin` was given, `pinned` what `-p` set, and `values` is `--values`."""
 
     def findings(stack: contextlib.ExitStack) -> Iterator[Finding]:
         session.pool.report("preparing")
@@ -45,6 +48,7 @@ def check_workload(
         except PluginError as error:
             yield Finding("prepare", "failed", str(error))
             return
+        chosen = _choose_values(task.prepared, values)
         start = time.monotonic()
         try:
             yield _check_reference(session, task.prepared)
@@ -60,12 +64,21 @@ def check_workload(
         sizes = OtherSizes(session, task.prepared, pinned, time.monotonic() - start, stack)
         yield _check_verify(task.prepared)
         for case in cases:
-            yield from VariantChecks(session.pool, name, task, case).run(sizes)
+            checks = VariantChecks(session.pool, name, task, case)
+            yield from checks.run(None if values else sizes, chosen)
 
     with contextlib.ExitStack() as stack:
         # Every variant meets the same loose tolerance, which is reported once.
         unique = dict.fromkeys(findings(stack))
     return [dataclasses.replace(finding, workload=workload.name) for finding in unique]
+
+
+def _choose_values(prepared: PreparedWorkload, values: str | None) -> list[Variation]:
+    if values:
+        arrays = Problem.load(prepared.inputs.folder).arrays
+        if values not in (known := list(map(str, variations(arrays, {}, with_nan=True)))):
+            raise unknown("values", values, known)
+    return [own for own in prepared.inputs.variations if values in (None, str(own))]
 
 
 def _check_prepare(prepared: PreparedWorkload) -> Finding:
@@ -119,7 +132,8 @@ def _check_verify(prepared: PreparedWorkload) -> Finding:
 
     def fault(what: str, actual: Answer) -> str | None:
         try:
-            verdict = hooks.verify(problem=problem, expected=expected, actual=actual)
+            with judging(Setting(is_reference=True)):
+                verdict = hooks.verify(problem=problem, expected=expected, actual=actual)
         except Exception as error:
             return f"given {what}, it names no difference but {describe_exception(error)}"
         if verdict is None:

@@ -19,7 +19,7 @@ from hetbench.devices.memory.pool import Block
 from hetbench.plugin.loading import describe_exception
 from hetbench.plugin.problem import load_answer
 from hetbench.results.failures import Failure
-from hetbench.verification.tolerance import looseness
+from hetbench.verification.tolerance import passing_shortcuts, precision_shown
 from hetbench.worker.caller import Caller
 from hetbench.worker.checks.gate import WrongAnswerError
 from hetbench.worker.commands import ANSWER, AuditResult
@@ -60,15 +60,20 @@ class Auditor:
         result = AuditResult()
         self._call_with_outputs_reset()
         if not self._caller.is_reference:
-            other_answer = load_answer(other / ANSWER) if other else None
-            if loose := looseness(self._gate.expected or {}, other_answer, self._gate.accepts):
-                result.warnings["tolerance"] = loose
+            result = self.find_shortcuts(other)
+            result.precision = precision_shown(self._gate.expected or {}, self._gate.accepted or {})
             if obstacle := self._call_with_library_memory():
                 result.unchecked.append(obstacle)
         self._caller.check_guards()
         self._gate.check_input()
         result.accuracy = self._gate.accuracy
         return result
+
+    def find_shortcuts(self, other: Path | None) -> AuditResult:
+        expected, inputs = self._gate.expected or {}, self._caller.first.problem.arrays
+        other_answer = load_answer(other / ANSWER) if other else None
+        found = passing_shortcuts(expected, inputs, other_answer, self._gate.accepts)
+        return AuditResult(shortcuts=found)
 
     @contextlib.contextmanager
     def diagnosing(self) -> Iterator[None]:

@@ -12,7 +12,12 @@ from hetbench.devices.base import Array, Device
 from hetbench.devices.memory.poison import POISONS, Poison, poison_unit, poisoned
 from hetbench.plugin.problem import Problem
 from hetbench.results.failures import Failure, Kind
+from hetbench.support.dtypes import finfo, is_floating
+from hetbench.support.errors import UnsupportedError
+from hetbench.verification.calibration import Calibration
 from hetbench.verification.comparisons import Accuracy, Answer, recording_accuracy, stopping_early
+from hetbench.verification.outputs import Output, verify_rounding
+from hetbench.verification.rounding import Setting, judging
 from hetbench.verification.tolerance import estimate_accuracy, largest_error
 
 JUNK = 0xF7  # a byte that, repeated, is no plausible answer of any type
@@ -59,6 +64,7 @@ class Gate:
         expected: Answer | None,
         verify: Verify,
         device: Device,
+        setting: Setting = Setting(),  # noqa: B008
         *,
         tests_verify: bool = True,
     ) -> None:
@@ -70,7 +76,10 @@ class Gate:
         self._problem = problem
         self._verify = verify
         self._device = device
-        self._accepted: Answer | None = None  # the first answer, in memory that only the gate has
+        self._setting = setting._replace(calibration=self._calibrate)
+        self._load_calibration = setting.calibration
+        self._calibration: Calibration | None = None
+        self.accepted: Answer | None = None  # the first answer, in memory that only the gate has
         self._digests = self._input_digests()
         self.calls = 0
         if tests_verify and expected is not None and self._accepts_poison(expected):
@@ -80,11 +89,19 @@ class Gate:
             )
 
     def accepts(self, answer: Answer) -> bool:
-        """Whether `verify` passes a made-up answer. It need not cope with one, and may raise."""
+        """Whether `verify` passes a made-up answer. It need not cope with one, and may raise.
+
+        It gets the variant's types and the tolerance that it has needed, so causes no calibration.
+        """
         assert self.expected is not None
+        setting = self._setting._replace(calibration=lambda: self._calibration)
         try:
-            with np.errstate(all="ignore"), stopping_early():
-                return self._verify(self.expected, {n: a.copy() for n, a in answer.items()}) is None
+            with np.errstate(all="ignore"), stopping_early(), judging(setting):
+                types = {n: a.dtype for n, a in (self.accepted or answer).items()}
+                copies = {name: array.astype(types[name]) for name, array in answer.items()}
+                if self._verify(self.expected, copies) is None:
+                    return True
+                return bool(setting.varied) and self._is_excused(self.expected, copies, setting)
         except Exception:
             return False
 
@@ -94,8 +111,8 @@ class Gate:
         arrays = _as_answer(answer)
         if self.expected is None:
             self.expected = {name: array.copy() for name, array in arrays.items()}
-        is_repeat = self._accepted and self._have_same_bytes(self._accepted, arrays)
-        candidate = self._accepted or self._snapshot(self.expected, arrays)
+        is_repeat = self.accepted and self._have_same_bytes(self.accepted, arrays)
+        candidate = self.accepted or self._snapshot(self.expected, arrays)
         start = time.monotonic()
         difference = None if is_repeat else self._difference(self.expected, arrays)
         if self.calls == 1 or difference is not None:
@@ -103,16 +120,16 @@ class Gate:
         if difference is not None:
             note, is_distinctive = self._unwritten_note(self.expected, arrays)
             error = WrongAnswerError(difference, note, largest_error(self.expected, arrays))
-            if note and (is_distinctive or self._accepted):
+            if note and (is_distinctive or self.accepted):
                 error.as_unwritten()
-            if self._accepted:
+            if self.accepted:
                 error.reason = f"right at first, but wrong on call {self.calls}: {error}"
             raise error
-        if not (self._accepted or self.accuracy):
+        if not (self.accepted or self.accuracy):
             is_quick = self._tests_verify and time.monotonic() - start < QUICK_VERIFY_SECONDS
             accepts = self.accepts if is_quick else None
             self.accuracy = estimate_accuracy(self.expected, candidate, accepts)
-        self._accepted, self.poison = candidate, next(self._poisons)
+        self.accepted, self.poison = candidate, next(self._poisons)
         # This also keeps right answers out of memory that np.empty may hand out next.
         for array in arrays.values():
             self._overwrite(array)
@@ -157,14 +174,33 @@ class Gate:
     def _difference(self, expected: Answer, actual: Answer) -> str | None:
         if expected.keys() != actual.keys():
             return f"returned the arrays {sorted(actual)}; the reference returns {sorted(expected)}"
-        with recording_accuracy() as recorded:
+        with recording_accuracy() as recorded, judging(self._setting):
             difference = self._verify(expected, actual)
+        if isinstance(difference, str) and self._setting.varied:
+            return None if self._is_excused(expected, actual, self._setting) else difference
         self.accuracy = Accuracy.worst([self.accuracy, *recorded])
         if not isinstance(difference, str | None):
             raise ContractError(
                 f"verify returned {difference!r}; it must return None or describe the difference"
             )
         return difference
+
+    def _is_excused(self, expected: Answer, actual: Answer, setting: Setting) -> bool:
+        """Whether rounding explains an answer to other values, for which no `atol` was chosen."""
+        floats = {k: a for k, a in actual.items() if is_floating(a.dtype)}
+        for name, array in floats.items():
+            right = abs(expected[name])
+            if right.max(initial=0, where=np.isfinite(right)) > float(finfo(array.dtype).max):
+                raise UnsupportedError(f"the true {name} does not fit in {array.dtype}")
+        assert setting.varied
+        outputs = {name: Output(array.dtype) for name, array in floats.items()}
+        with judging(setting._replace(precision=setting.precision or setting.varied.precision)):
+            inputs = self._problem.arrays
+            return not verify_rounding(expected, actual, inputs, outputs=outputs, equal_nan=True)
+
+    def _calibrate(self) -> Calibration | None:
+        self._calibration = self._calibration or self._load_calibration()
+        return self._calibration
 
     def _unwritten_note(self, expected: Answer, actual: Answer) -> tuple[str, bool]:
         """A note that counts the elements equal to the poison, and whether chance is unlikely."""

@@ -100,7 +100,7 @@ def test_each_fault_fails_its_check_and_says_what_to_change(tmp_path, fault):
 def test_the_command(tmp_path):
     done = bench("check", "--plugin", written(tmp_path, {}))
     assert done.returncode == 0, done.stdout + done.stderr
-    checks = ["declarations", "prepare", "reference", "verify", "variant"]
+    checks = ["declarations", "prepare", "reference", "verify", "variant", "values"]
     assert [line.split()[:2] for line in done.stdout.splitlines()] == [
         ["passed", c] for c in checks
     ]

@@ -80,6 +80,7 @@ def test_a_missing_tool_is_not_checked_in_check_and_refused_in_compare(monkeypat
     assert_refused(bench_in_process("compare", *arguments, "--sanitize"), "apt install oclgrind")
 
 
-def test_a_loose_tolerance_gets_a_warning():
-    (row,) = hetbench.compare(TOYS / "loose_tolerance.py", variants=["uniform"], quick=True).results
-    assert "cannot tell one input's answer from another's" in " ".join(row.warnings)
+def test_what_a_loose_tolerance_lets_pass_is_caught_on_other_values():
+    run = hetbench.compare(TOYS / "loose_tolerance.py", variants=["right", "uniform"], quick=True)
+    assert [row.status for row in run.results] == ["verified", "wrong"]
+    assert "with other values (x=" in run.results[1].reason

@@ -55,4 +55,4 @@ def test_a_size_that_prepare_the_reference_or_the_variant_declines_is_skipped(mo
 
     report = hetbench.check(plugin)
     assert report.ok, report
-    assert "on 3 seeds and 2 other sizes (4 declined)" in report.findings[-1].message
+    assert "on 3 seeds and 2 other sizes (4 declined)" in report.findings[-2].message

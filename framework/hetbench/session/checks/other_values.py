@@ -1,0 +1,50 @@
+"""Verifies a variant on other values than the plugin made."""
+
+import contextlib
+from collections.abc import Generator, Iterable
+
+from hetbench.results.failures import Failure
+from hetbench.session.checks.kept_worker import DECLINING, KeptWorker
+from hetbench.session.inputs import Inputs
+from hetbench.session.trial import Trial
+from hetbench.session.workers.pool import Pool
+from hetbench.verification.rounding import Precision, Varied
+from hetbench.verification.values import Domain, Variation
+from hetbench.worker.commands import AuditResult
+
+
+def try_values(
+    pool: Pool,
+    inputs: Inputs,
+    trial: Trial,
+    variations: Iterable[Variation],
+    precision: Precision | None,
+) -> Generator[tuple[Variation, AuditResult | Failure], None, None]:
+    """Yield what each variation gave, unless the reference or the variant declines it.
+
+    `precision` is the one that the variant showed on the plugin's own values.
+    """
+    with contextlib.closing(KeptWorker(pool, trial)) as worker:
+        for variation in variations:
+            if folder := inputs.varied(pool, variation):
+                try:
+                    yield variation, worker.verify_values(folder, Varied(precision))
+                except Failure as failure:
+                    if failure.kind not in DECLINING:
+                        yield variation, _explained(failure, variation, inputs)
+
+
+def _explained(failure: Failure, variation: Variation, inputs: Inputs) -> Failure:
+    if not failure.kind.is_final:
+        return failure
+    name, domain = variation.name, inputs.domains.get(variation.name, Domain())
+    limits = {key: getattr(domain, key) for key in ("minimum", "maximum")}
+    given = [f"{key}={value}" for key, value in limits.items() if value != getattr(Domain, key)]
+    kinds = ", ".join(f'"{kind}"' for kind in (*domain.skip, variation.kind))
+    declaration = ", ".join([*given, f"skip=[{kinds}]"])
+    failure = failure.after(f"with other values ({variation})")
+    failure.reason += (
+        f"\n  if {name} never has such values, declare: "
+        f'domains={{"{name}": hetbench.Domain({declaration})}}'
+    )
+    return failure

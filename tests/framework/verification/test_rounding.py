@@ -1,0 +1,239 @@
+"""The default tolerance by itself, with the reference called in this process."""
+
+import functools
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import hetbench
+from hetbench import Indexes, Output, Quantised, verify_rounding
+from hetbench.verification.calibration import calibrate
+from hetbench.verification.rounding import Setting, judging, rounding_difference
+from support import require
+
+BF16, FP8 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
+
+
+def normal(*shape, dtype="f4", seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
+
+
+def judge(formula, **inputs):
+    """A function from an answer to its verdict. Its `calls` counts the reference's."""
+
+    def reference(given):
+        verdict.calls += 1
+        return {"y": np.asarray(formula(**given))}
+
+    def verdict(answer, precision=None, **declared):
+        with judging(Setting(calibration, precision)):
+            return verify_rounding(expected, {"y": np.asarray(answer)}, inputs, **declared)
+
+    verdict.calls = 0
+    expected = reference(inputs)
+    calibration = functools.cache(lambda: calibrate(reference, inputs, expected))
+    return verdict
+
+
+def product(a, b):
+    return a.astype(np.result_type(np.float64, a.dtype)) @ b.astype("f8")
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("dtype", "coarser", "named"),
+    [
+        ("f8", "f4", "float32"),
+        ("f4", "f2", "tf32"),
+        ("f4", BF16, "bfloat16"),
+        ("f2", FP8, "float8"),
+        (BF16, FP8, "float8"),
+    ],
+)
+def test_a_lower_precision_is_wrong_and_named_unless_declared(dtype, coarser, named, seed):
+    a, b = normal(40, 700, dtype=dtype, seed=seed), normal(700, 30, dtype=dtype, seed=seed + 9)
+    verdict, work = judge(product, a=a, b=b), "f8" if dtype == "f8" else "f4"
+    serial = sum(np.outer(a[:, k].astype(work), b[k].astype(work)) for k in range(700))
+    assert verdict(serial.astype(dtype)) is None
+    rounded = product(a.astype(coarser).astype("f8"), b.astype(coarser)).astype(dtype)
+    assert f'precision="{named}"' in verdict(rounded)
+    assert verdict(rounded, named) is None
+    assert verdict(np.roll(rounded, 1), named)
+    assert "has the type" in verdict(serial.astype(coarser))
+
+
+def test_the_reference_is_called_again_only_when_an_answer_needs_it():
+    verdict = judge(lambda x: np.exp(x.astype("f8")), x=(x := normal(1000)))
+    assert verdict(np.exp(x)) is None
+    assert "got nan" in verdict(np.where(x > 2, np.nan, np.exp(x)))
+    assert verdict.calls == 1
+    assert verdict(np.exp(x) * 1.001) and verdict(np.exp(x) * 1.002)
+    assert 1 < verdict.calls <= 8
+
+
+def test_complex_answers():
+    x = normal(20, 256) + 1j * normal(20, 256, seed=1)
+    verdict = judge(lambda x: np.fft.fft(x.astype("c16")), x=x)
+    matrix = np.fft.fft(np.eye(256)).astype("c8")
+    assert verdict(x @ matrix) is None
+    assert verdict(x @ matrix.conj()) and verdict(x @ matrix * np.complex64(1 + 1e-4j))
+
+
+def test_an_8_bit_answer_may_be_a_step_off_rarely_but_not_be_truncated():
+    x = normal(5000)
+    for formula in (lambda x: (3 * x).astype(FP8), lambda x: 3 * x.astype("f8")):
+        verdict = functools.partial(judge(formula, x=x), outputs={"y": Output("float8_e4m3fn")})
+        assert verdict((3 * x).astype(BF16).astype(FP8)) is None
+        assert verdict(((3 * x).view("u4") & 0xFFF00000).view("f4").astype(FP8))
+
+
+def test_a_reference_may_take_only_its_own_types_and_round_its_answer():
+    def reference(a, b):
+        assert a.dtype == BF16
+        return product(a, b).astype(BF16)
+
+    a, b = normal(50, 900, dtype=BF16), normal(900, 50, dtype=BF16, seed=1)
+    verdict = judge(reference, a=a, b=b)
+    halves = (product(a[:, k::2], b[k::2]).astype(BF16) for k in (0, 1))
+    assert verdict(next(halves) + next(halves)) is None
+    assert verdict(product(a[:, 1:], b[1:]).astype(BF16))
+
+
+def test_a_reference_that_reads_wider_inputs_as_its_own_type_opens_no_hole():
+    verdict = judge(lambda x: x.view("f4")[: len(x)].cumsum(), x=(x := normal(3000)))
+    assert verdict(x.cumsum(dtype="f8").astype("f4")) is None
+    assert verdict(x.cumsum() + 0.1) and verdict(x.astype("f8").view("f4")[:3000].cumsum())
+
+
+def test_steps_masks_and_labels_widen_no_tolerance():
+    x, mask = 100 * normal(200_000), (normal(200_000, seed=1) > 0).astype("f4")
+    assert judge(lambda x: np.round(x), x=x)(np.round(x + 0.01))
+    assert judge(lambda x, mask: x * (mask == 1), x=x, mask=mask)(x * mask * 1.001)
+    labels = np.arange(1000, dtype="f4")
+    assert judge(lambda x, labels: x[labels.astype(int)], x=x, labels=labels)(x[:1000] * 1.001)
+
+
+def test_long_sums_get_room_and_large_values_elsewhere_hide_no_small_error():
+    x = np.random.default_rng(0).random(1_000_003, "f4")
+    verdict = judge(lambda x: x.cumsum(dtype="f8"), x=x)
+    assert verdict(x.cumsum()) is None
+    assert "first at [0]" in verdict(x.cumsum() - x)
+    masked = np.concatenate([np.full(700, -1e30), np.arange(300.0)])
+    assert "the last 296 elements" in judge(lambda: masked)(np.where(masked < 0, masked, -12345))
+
+
+@pytest.mark.parametrize("work", ["f4", "f8"])
+def test_a_formula_that_cancels_to_almost_nothing_passes(work):
+    def gradient(x, g):
+        centred = x - x.mean()
+        rstd = 1 / np.sqrt((centred**2).mean() + x.dtype.type(1e-5))
+        return rstd * (g - g.mean() - centred * rstd * (g * centred * rstd).mean())
+
+    def rearranged(x, g):
+        unit = (x - x.mean()) / (std := np.sqrt(x.var() + np.float32(1e-5)))
+        return g / std - unit * ((g * unit).sum() / 2 / std) - g.sum() / 2 / std
+
+    for seed in range(40):
+        x, g = normal(2, 1, 2, seed=seed)
+        verdict = judge(lambda x, g: gradient(x.astype(work), g.astype(work)), x=x, g=g)
+        assert verdict(rearranged(x, g)) is None
+        assert verdict(g - g.mean())
+
+
+def test_an_answer_of_zero_for_any_input_may_keep_the_rounding_of_its_terms():
+    verdict = judge(lambda x: 300 * (x - x.mean(1, keepdims=True)), x=(x := normal(50, 1)))
+    assert (leftover := 300 * x - x * np.float32(100) * 3).any() and verdict(leftover) is None
+    assert verdict(x / 100)
+
+
+@pytest.mark.parametrize(
+    ("place", "words"),
+    [
+        (np.s_[7], "only in [7, :], one row"),
+        (np.s_[:, 96:], "only in [:, 96:100], the last 4 columns"),
+        (np.s_[32:, 96:], "the last 8 rows and the last 4 columns"),
+        (np.s_[:, 3::4], "one column in 4"),
+        (np.s_[:], "everywhere"),
+    ],
+)
+def test_the_place_of_the_errors_is_named(place, words):
+    a, b = normal(40, 64, dtype=BF16), normal(64, 100, dtype=BF16, seed=1)
+    answer = product(a, b).astype(BF16)
+    answer[place] += 30
+    assert words in judge(product, a=a, b=b)(answer)
+
+
+def test_an_outputs_type_and_tolerance_can_be_declared():
+    x = normal(100, dtype=BF16)
+    verdict = judge(lambda x: np.exp(x.astype("f8")), x=x)
+    assert verdict(np.exp(x)) is None
+    assert "declared as float32" in verdict(np.exp(x), outputs={"y": Output("float32")})
+    rough = np.exp(x.astype("f4")) * np.float32(1.01)
+    assert verdict(rough, outputs={"y": Output(np.float32, rtol=0.0101, atol=0)}) is None
+    assert "rtol=0.0099" in verdict(rough, outputs={"y": Output(rtol=0.0099, atol=0)})
+    with pytest.raises(hetbench.PluginError, match=r"declares 'z', but the outputs are \['y'\]"):
+        verdict(rough, outputs={"z": Output()})
+
+
+def test_an_8_bit_product_with_a_float32_scale_may_return_bfloat16():
+    a, scale = normal(30, 30, dtype=FP8), np.full(1, 0.3, "f4")
+    verdict = judge(lambda a, scale: product(a, a) * scale, a=a, scale=scale)
+    assert verdict((product(a, a) * scale).astype(BF16)) is None
+    assert "has the type" in verdict((product(a, a) * scale).astype(FP8))
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("pick", [np.s_[:, 0], np.s_[:, :5], np.s_[:]])
+def test_any_index_among_ties_is_right_once_declared(pick, seed):
+    x = np.round(normal(30, 40, seed=seed))
+    verdict = judge(lambda x: np.argsort(-x, 1, "stable")[pick], x=x)
+    other = (39 - np.argsort(-x[:, ::-1], 1, "stable"))[pick]
+    assert 'only at ties; to accept any of those, declare outputs={"y": hetbench.Indexes("x"' in (
+        verdict(other)
+    )
+    for scores in ("x", lambda x: np.exp(x)):
+        declared = functools.partial(verdict, outputs={"y": Indexes(scores)})
+        assert declared(other) is None
+        assert "not at ties" in declared(np.argsort(x, 1)[pick])
+        assert "out of range" in declared(other - 40)
+    assert "ties" not in verdict(np.argsort(x, 1)[pick])
+    if other.ndim > 1:
+        assert "repeated" in declared(other[:, :1].repeat(other.shape[1], 1))
+        assert declared(other[:, ::-1])
+        assert verdict(other[:, ::-1], outputs={"y": Indexes("x", ordered=False)}) is None
+
+
+@pytest.mark.parametrize("dtype", ["i1", FP8])
+def test_a_quantised_value_may_be_one_step_off(dtype):
+    right = np.arange(1, 9).repeat(50).astype(dtype)
+
+    def verdict(count, steps):
+        given = right.copy()
+        given.view("i1")[:count] += steps
+        return verify_rounding({"q": right}, {"q": given}, {}, outputs={"q": Quantised()})
+
+    assert verdict(40, 1) is verdict(40, -1) is None
+    assert "more than one step" in verdict(1, 2)
+    assert "truncation" in verdict(200, -1)
+
+
+@pytest.mark.parametrize("library", ["torch", "jax", "torch on cuda", "cupy"])
+def test_every_library_gets_the_same_verdicts_on_its_own_arrays(library):
+    if "cu" in library:
+        require("cuda")
+    xp = pytest.importorskip("jax.numpy" if library == "jax" else library.split()[0])
+    place = {"device": "cuda"} if "cuda" in library else {}
+    inputs = {"x": xp.asarray(normal(50, 301), **place)}
+
+    def reference(given):
+        return {"y": given["x"].cumsum(1)}
+
+    expected = reference(inputs)
+    calibration = calibrate(reference, inputs, expected)
+    assert type(calibration["y"].wide) is type(inputs["x"])
+    other_order = 7 * (inputs["x"] / 7).cumsum(1)
+    with judging(Setting(lambda: calibration)):
+        assert rounding_difference("y", expected["y"], other_order, False) is None
+        halved = xp.asarray(xp.asarray(other_order, dtype=xp.float16), dtype=xp.float32)
+        assert "TF32 or float16" in rounding_difference("y", expected["y"], halved, False)
