@@ -42,7 +42,9 @@ LEAST_POSITION, POSITION_STEP = 64, 2.0**-20
 NARROW_SHARE = 2.0**-12  # of a float32 computation's scale, that counts in a 16-bit kernel's
 USUAL_CONDITION = 1000  # few answers move more than this many times as far as their inputs
 VANISHING_SCALE = 64  # times the inputs' size, for the terms of a formula that cancels exactly
-LEAST_CANCELLATION = 16  # less noise than this many scales may be that of a short sum
+CANCELLED_WEIGHT = 6  # the same room in 16 bits, whose bounds are tighter
+MOSTLY_CANCELLED = 0.25  # if this share of the elements cancel, the rest may have escaped by chance
+LEAST_CANCELLATION = 4  # less noise than this many scales is that of the probe itself
 
 
 class Calibrated(NamedTuple):
@@ -176,7 +178,10 @@ class _Probes:
         noise = xp.maximum(noise, _nearby_medians(noise)) if is_live else noise
         # No sum is so long as to explain this much noise, so the formula itself cancels there.
         cancels = noise > max(math.sqrt(self._largest_input), LEAST_CANCELLATION) * scale
-        return scale + xp.where(cancels, noise, 0), growth * scale + NOISE_WEIGHT * noise
+        cancelled = xp.where(cancels, noise, 0)
+        if float(cancels.sum()) > MOSTLY_CANCELLED * size_of(truth):
+            cancelled = noise
+        return scale + CANCELLED_WEIGHT * cancelled, growth * scale + NOISE_WEIGHT * noise
 
     def _draw(self) -> int:
         return int(self._random.integers(1 << 62))

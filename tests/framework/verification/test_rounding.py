@@ -123,6 +123,22 @@ def test_long_sums_get_room_and_large_values_elsewhere_hide_no_small_error():
     assert "the last 296 elements" in judge(lambda: masked)(np.where(masked < 0, masked, -12345))
 
 
+def test_pytorchs_16_bit_layer_norm_gradient_passes_at_two_columns():
+    torch = pytest.importorskip("torch")
+
+    def gradient(x, g, is_fused=False):
+        x = torch.tensor(x, requires_grad=True)
+        plain = (x - x.mean(1, True)) * (x.var(1, False, True) + 1e-5).rsqrt()
+        y = torch.nn.functional.layer_norm(x, [2]) if is_fused else plain
+        return torch.autograd.grad(y, x, torch.tensor(g))[0].numpy()
+
+    for seed in range(10):
+        x, g = normal(2, 48, 2, dtype="f2", seed=seed)
+        verdict = judge(lambda x, g: gradient(x.astype("f8"), g.astype("f8")), x=x, g=g)
+        assert verdict(gradient(x, g, is_fused=True)) is None
+        assert verdict(g)
+
+
 @pytest.mark.parametrize("work", ["f4", "f8"])
 def test_a_formula_that_cancels_to_almost_nothing_passes(work):
     def gradient(x, g):
