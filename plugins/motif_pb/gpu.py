@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hetbench import Accelerator, Answer, Array, Buffer, InputError, Option, Problem, Program
+from hetbench import Accelerator, Answer, Buffer, InputError, Option, Problem, Program
 from motif_pb.problem import Search
 
 KERNELS = Path(__file__).parent / "kernels"
@@ -28,15 +28,18 @@ OPTIONS = (
 STARTS_PER_BLOCK = 32
 WINDOWS_PER_ROW = 128
 THREADS_PER_ROW = 16  # in `build_tables`
-MAX_TENSOR_TILE_ROWS = 6
-TENSOR_SLOTS = 12
+MAX_TENSOR_TILE_ROWS = 6  # a tile's marks take 8 registers per row
+TENSOR_SLOTS = 7
+REMEMBERED_BYTES = 7 * 4 * STARTS_PER_BLOCK  # of shared memory, for each sequence
 FIRST_TENSOR_CORES = 80  # the compute capability that brought the 1-bit product; others emulate it
 
 # The compute capabilities on which the tensor cores were measured to be the faster method.
 FAST_TENSOR_CORES = (90,)
 MIN_BLOCKS_PER_SM = 3
-BUILD_TABLES_BLOCK = 64
-FIXED_SHARED_BYTES = 2048  # reserved for the shared arrays of `branch` other than `slots`
+# Room for remembered sequences is set in steps, so that similar inputs share a compiled kernel.
+REMEMBERED_STEP = 8
+BUILD_TABLES_BLOCK = 128
+FIXED_SHARED_BYTES = 2048  # reserved for the shared arrays of `branch` but the two large ones
 COMPARISONS_PER_SM = 4e9  # per launch, which then takes about a tenth of a second
 
 
@@ -83,13 +86,14 @@ Compiled = tuple[Program, dict[str, int]]  # a program and its macros
 def setup(problem: Problem, device: Accelerator, **options: Any) -> Search:
     # A `Runner` passes later problems to the same state, and they may need other programs.
     compiled_for = functools.cache(functools.partial(_compile, device, Tuning(**options)))
-    compiled_for(_shape(problem, _sequence_bounds(problem)))
+    compiled_for(_shape(problem))
     return functools.partial(search, compiled_for=compiled_for)
 
 
-def _shape(problem: Problem, bounds: Array) -> InputShape:
-    length, count = problem.params["l"], len(bounds) - 1
-    return InputShape(length, count, round(bounds.item(-1) / count) - (length - 1))
+def _shape(problem: Problem) -> InputShape:
+    length, count = problem.params["l"], len(problem.arrays["records"])
+    mean_windows = len(problem.arrays["text"]) // count - length
+    return InputShape(length, count, -(-mean_windows // WINDOWS_PER_ROW))
 
 
 def _compile(device: Accelerator, tuning: Tuning, shape: InputShape) -> Compiled:
@@ -129,10 +133,16 @@ def kernel_defines(shape: InputShape, limits: Limits, tuning: Tuning) -> dict[st
     warps = tuning.block // STARTS_PER_BLOCK
     if tuning.block == DEFAULT_BLOCK:
         warps = min(warps, sequence_count)
+    warps, remembered = min(warps, max_threads // STARTS_PER_BLOCK), 0
+    if own["TENSOR_CORES"]:
+        free = limits.max_shared_bytes - FIXED_SHARED_BYTES - 4 * slots * warps * STARTS_PER_BLOCK
+        wanted = math.ceil(sequence_count / REMEMBERED_STEP) * REMEMBERED_STEP
+        remembered = min(wanted, free // REMEMBERED_BYTES)
     return own | {
         "LENGTH": length,
         "GAIN_PLANES": gain_planes,
-        "WARPS_PER_BLOCK": min(warps, max_threads // STARTS_PER_BLOCK),
+        "WARPS_PER_BLOCK": warps,
+        "REMEMBERED": remembered,
         "TILE_ROWS": tile_rows,
         "SLOTS_PER_THREAD": slots,
         "MIN_BLOCKS_PER_SM": MIN_BLOCKS_PER_SM,
@@ -142,41 +152,29 @@ def kernel_defines(shape: InputShape, limits: Limits, tuning: Tuning) -> dict[st
 def search(
     problem: Problem, device: Accelerator, compiled_for: Callable[[InputShape], Compiled]
 ) -> Answer:
-    bounds, text = _sequence_bounds(problem), problem.arrays["text"]
-    program, defines = compiled_for(_shape(problem, bounds))
-    parts = (bounds, problem.arrays["starts"], text)  # one upload, not three
+    length, sequence_count, _ = input_shape = _shape(problem)
+    program, defines = compiled_for(input_shape)
+    text = problem.arrays["text"]
+    parts = (problem.arrays["bounds"], problem.arrays["starts"], text)  # one upload, not three
     input_buffer = device.upload(np.frombuffer(b"".join([part.data for part in parts]), np.uint8))
-    sequence_count, rows = len(bounds) - 1, bounds.item(-1)
-    table_rows = rows + defines["SPARE_ROWS"]
-    threads = THREADS_PER_ROW * table_rows
+    # The sizes of the tables of `kernels/rows.h`, in entries of 16 bytes.
+    text_rows = len(text) // WINDOWS_PER_ROW
+    table_rows = text_rows + sequence_count * length + defines["SPARE_ROWS"]
     if defines["TENSOR_CORES"]:
-        window_entries = WINDOWS_PER_ROW * (rows - sequence_count * (problem.params["l"] - 1))
+        window_entries = WINDOWS_PER_ROW * (1 + text_rows + sequence_count)
+        entries = 4 * table_rows + window_entries
     else:
         window_entries = len(text) // 32 + 1
-        threads = max(threads, window_entries)
-    # The match table, the valid windows and the windows. Each entry is a uint4.
-    tables = [device.empty((n, 4), np.uint32) for n in (4 * table_rows, table_rows, window_entries)]
+        entries = 5 * table_rows + window_entries
+    tables = device.empty((entries, 4), np.uint32)
     counts = (np.uint32(sequence_count), np.uint32(problem.items))
-    arguments: list[Buffer | np.generic] = [input_buffer, *counts, *tables]
+    arguments: list[Buffer | np.generic] = [input_buffer, *counts, tables]
+    threads = THREADS_PER_ROW * table_rows + window_entries
     device.launch(program, "build_tables", *arguments, threads=threads, block=BUILD_TABLES_BLOCK)
     block = STARTS_PER_BLOCK * defines["WARPS_PER_BLOCK"]
     comparisons_per_start = len(text) * max(problem.params["k"], 1)
     shape = LaunchShape(block, STARTS_PER_BLOCK, comparisons_per_start, COMPARISONS_PER_SM)
-    return launch_branch(device, program, problem, (*tables, input_buffer), shape)
-
-
-def _sequence_bounds(problem: Problem) -> Array:
-    """The kernels' `SequenceBound` array: each sequence's first text position and table row."""
-    bounds, length = problem.arrays["bounds"], problem.params["l"]
-    # A sequence has its size minus l windows, as it ends with a separator. Its rows are those of
-    # the windows, rounded up, and l - 1 more.
-    rows = bounds[1:] - bounds[:-1]
-    rows += (WINDOWS_PER_ROW - 1) * length - 1
-    rows //= WINDOWS_PER_ROW
-    table = np.zeros((len(bounds), 2), np.uint32)
-    table[:, 0] = bounds
-    np.add.accumulate(rows, out=table[1:, 1])
-    return table
+    return launch_branch(device, program, problem, (tables, input_buffer), shape)
 
 
 def launch_branch(

@@ -108,6 +108,19 @@ DEVICE RowBits columns_within(const Distances *distances, RowBits columns, u32 l
     return result & columns;
 }
 
+// Sets a new minimum distance, and drops from the summary the windows that are now too far.
+DEVICE void lower_min_distance(NearWindows *summary, u32 min_distance) {
+    u32 decrease = summary->min_distance - min_distance;
+#pragma unroll
+    for (int substitution = 0; substitution < SUBSTITUTIONS; substitution++) {
+        if (decrease > 0) {
+            summary->near[substitution] = decrease == 1 ? summary->nearest[substitution] : 0;
+            summary->nearest[substitution] = 0;
+        }
+    }
+    summary->min_distance = min_distance;
+}
+
 // Adds a window to the summary if it is near. It must not be closer than `min_distance`.
 DEVICE void add_window(NearWindows *summary, Pattern pattern, Pattern window) {
     u32 low = pattern.low ^ window.low, high = pattern.high ^ window.high;
@@ -207,7 +220,7 @@ DEVICE void visit_marks(GLOBAL const PackedText *RESTRICT packed_text, u32 tile_
     add_window(summary, pattern, extract_window(entry, position));
 }
 
-// A pattern in the form that `add_tile` takes.
+// A pattern in the form that `find_near_windows` takes.
 typedef struct {
     Pattern pattern;
     u32 bases[LENGTH];
@@ -222,13 +235,18 @@ DEVICE void prepare_query(Query *query, Pattern pattern, LOCAL u32 *slots) {
     }
 }
 
-// Adds a tile's near windows to the summary of its sequence.
-DEVICE void add_tile(NearWindows *summary, const Query *query, Tables tables, Tile tile,
-                     LOCAL u32 *slots) {
-    u32 marked_slots = mark_tile(tables.match_table, tables.valid_windows, tile.first_row,
-                                 tile.rows, query->bases, summary, slots);
-    visit_marks(tables.windows, tile.position, tile.stride, marked_slots, query->pattern, summary,
-                slots);
+// `min_distance` is exact if `is_known`, and else an upper bound. Either serves this method.
+DEVICE NearWindows find_near_windows(const Query *query, Tables tables, Sequence sequence,
+                                     u32 min_distance, bool is_known, LOCAL u32 *slots) {
+    NearWindows summary = {min_distance, {0}, {0}};
+    for (u32 row = 0; row < sequence.rows; row += TILE_ROWS) {
+        u32 marked_slots =
+            mark_tile(tables.match_table, tables.valid_windows, sequence.first_row + row,
+                      LESSER(sequence.rows - row, (u32)TILE_ROWS), query->bases, &summary, slots);
+        visit_marks(tables.windows, sequence.position + row, sequence.rows, marked_slots,
+                    query->pattern, &summary, slots);
+    }
+    return summary;
 }
 
 #endif

@@ -14,6 +14,7 @@
 //     TILE_ROWS           rows of 128 windows in a tile
 //     SPARE_ROWS          rows after the last sequence's, which a tile may read and ignore
 //     SLOTS_PER_THREAD    32-bit words of shared memory ("slots") for each thread
+//     REMEMBERED          the sequences for which shared memory keeps the last step's summary
 //     MIN_BLOCKS_PER_SM   the launch bound
 #ifndef BRANCH_H
 #define BRANCH_H
@@ -26,26 +27,25 @@
 #include "tables.h"
 
 // A thread's slot s is slots[s * BLOCK_SIZE], which avoids bank conflicts. During a pass the slots
-// are `add_tile`'s. After the pass they hold the gains' planes, followed by the score.
+// are `find_near_windows`'s. After the pass they hold the gains' planes, and then the score.
 #define SCORE_SLOT (SUBSTITUTIONS * GAIN_PLANES)
 
 // One pass over a warp's share of the sequences. Leaves partial sums in the thread's slots: the
-// planes of each substitution's gains, and then the pattern's score.
-DEVICE void scan_sequences(Tables tables, GLOBAL const SequenceBound *RESTRICT bounds,
-                           u32 sequence_count, u32 warp, Pattern pattern, LOCAL u32 *slots) {
+// planes of each substitution's gains, and then the pattern's score. `change` is the pattern's XOR
+// with that of the step before.
+DEVICE void scan_sequences(Tables tables, Input input, u32 warp, u32 step, Pattern pattern,
+                           Pattern change, LOCAL u32 *memory, LOCAL u32 *slots) {
     Gains gains[SUBSTITUTIONS] = {{{0}}};
     u32 score = 0;
     Query query;
     prepare_query(&query, pattern, slots);
-    for (u32 sequence = warp; sequence < sequence_count; sequence += WARPS_PER_BLOCK) {
-        SequenceBound begin = bounds[sequence];
-        u32 rows = window_rows(begin, bounds[sequence + 1]);
-        NearWindows summary = {LENGTH, {0}, {0}};
-        for (u32 row = 0; row < rows; row += TILE_ROWS) {
-            Tile tile = {sequence, begin.row + row, LESSER(rows - row, (u32)TILE_ROWS),
-                         begin.position + row, rows};
-            add_tile(&summary, &query, tables, tile, slots);
-        }
+    for (u32 index = warp; index < input.sequence_count; index += WARPS_PER_BLOCK) {
+        bool is_remembered = (i32)index < REMEMBERED, is_known = is_remembered && step > 0;
+        u32 own = index * REMEMBERED_WORDS * STARTS_PER_BLOCK;
+        u32 min_distance = is_known ? recall_min_distance(memory + own, change) : LENGTH;
+        NearWindows summary = find_near_windows(&query, tables, read_sequence(input, index),
+                                                min_distance, is_known, slots);
+        if (is_remembered) remember(memory + own, &summary);
         add_sequence_gains(gains, &summary);
         score += summary.min_distance;
     }
@@ -95,13 +95,13 @@ DEVICE ScoredPattern best_neighbour(Pattern pattern, u32 substitution, u32 seque
     return best;
 }
 
-// Searches from each start in [first_start, end_start). `build_tables` has filled the first three
-// arguments from `input`. `answer` holds `start_count` patterns, followed by their 32-bit scores.
+// Searches from each start in [first_start, end_start). `build_tables` has filled `table_buffer`
+// from `input_buffer`. `answer` holds `start_count` patterns, followed by their 32-bit scores.
 BOUNDED_KERNEL(BLOCK_SIZE, MIN_BLOCKS_PER_SM)
-void branch(GLOBAL const RowBits *RESTRICT match_table,
-            GLOBAL const RowBits *RESTRICT valid_windows, GLOBAL const uint4 *RESTRICT windows,
-            GLOBAL const SequenceBound *RESTRICT input, u32 sequence_count, u32 start_count,
-            u32 first_start, u32 end_start, u32 mutations, GLOBAL u64 *RESTRICT answer) {
+void branch(GLOBAL const uint4 *RESTRICT table_buffer, GLOBAL const u32 *RESTRICT input_buffer,
+            u32 sequence_count, u32 start_count, u32 first_start, u32 end_start, u32 mutations,
+            GLOBAL u64 *RESTRICT answer) {
+    SHARED u32 memory[GREATER(REMEMBERED * REMEMBERED_WORDS, 1) * STARTS_PER_BLOCK];
     SHARED u32 slots[SLOTS_PER_THREAD * BLOCK_SIZE];
     SHARED ScoredPattern neighbours[SUBSTITUTIONS][STARTS_PER_BLOCK];  // each substitution's best
     SHARED ScoredPattern results[STARTS_PER_BLOCK];  // the best so far; the last warp keeps them
@@ -110,14 +110,17 @@ void branch(GLOBAL const RowBits *RESTRICT match_table,
     warp = value_in_lane(warp, 0, slots + thread_in_block());  // so ptxas knows that it is uniform
 #endif
     u32 start = first_start + block_in_grid() * STARTS_PER_BLOCK + lane;
+    Input input = split_input(input_buffer, sequence_count, start_count);
+    Tables tables = {table_buffer, table_buffer + valid_windows_offset(input),
+                     table_buffer + windows_offset(input)};
     // Threads past the end repeat the last start, because every thread must reach the barriers.
-    u32 position = input_starts(input, sequence_count)[LESSER(start, end_start - 1)];
-    Pattern pattern = read_window(input_text(input, sequence_count, start_count) + position);
-    Tables tables = {match_table, valid_windows, windows};
+    Pattern pattern = read_window(input.text + input.starts[LESSER(start, end_start - 1)]);
+    Pattern change = {0, 0};
 
     // With no mutations, one pass is still needed to score the start itself.
     for (u32 step = 0; step < GREATER(mutations, 1u); step++) {
-        scan_sequences(tables, input, sequence_count, warp, pattern, slots + thread_in_block());
+        scan_sequences(tables, input, warp, step, pattern, change, memory + lane,
+                       slots + thread_in_block());
         sync_block();
         for (u32 substitution = warp; substitution < SUBSTITUTIONS; substitution += WARPS_PER_BLOCK)
             neighbours[substitution][lane] =
@@ -131,6 +134,8 @@ void branch(GLOBAL const RowBits *RESTRICT match_table,
         for (int substitution = 1; substitution < SUBSTITUTIONS; substitution++)
             if (is_better(neighbours[substitution][lane], next))
                 next = neighbours[substitution][lane];
+        change.low = pattern.low ^ next.pattern.low;
+        change.high = pattern.high ^ next.pattern.high;
         pattern = next.pattern;
         if (warp == WARPS_PER_BLOCK - 1 && step < mutations && is_better(next, results[lane]))
             results[lane] = next;

@@ -19,7 +19,7 @@
 
 #define SUBSTITUTIONS 3
 
-// A summary of one sequence's near windows so far. For each substitution, a bit mask of the
+// A summary of one sequence's near windows. For each substitution, a bit mask of the
 // positions at which some window differs from the pattern by that substitution.
 typedef struct {
     u32 min_distance;
@@ -32,19 +32,6 @@ typedef struct {
     u32 plane[GAIN_PLANES];  // least significant bit first
 } Gains;
 
-// Sets a new minimum distance, and drops from the summary the windows that are now too far.
-DEVICE void lower_min_distance(NearWindows *summary, u32 min_distance) {
-    u32 decrease = summary->min_distance - min_distance;
-#pragma unroll
-    for (int substitution = 0; substitution < SUBSTITUTIONS; substitution++) {
-        if (decrease > 0) {
-            summary->near[substitution] = decrease == 1 ? summary->nearest[substitution] : 0;
-            summary->nearest[substitution] = 0;
-        }
-    }
-    summary->min_distance = min_distance;
-}
-
 DEVICE void add_gains(Gains *sum, const Gains *addend) {
     u32 carry = 0;
 #pragma unroll
@@ -55,15 +42,46 @@ DEVICE void add_gains(Gains *sum, const Gains *addend) {
     }
 }
 
+// The positions at which a substitution does not raise the minimum distance.
+DEVICE u32 harmless_positions(const NearWindows *summary, int substitution) {
+    return summary->nearest[0] | summary->nearest[1] | summary->nearest[2] |
+           summary->near[substitution];
+}
+
 // Applies the one-pass rule to a finished sequence, and adds the result to every neighbour's gain.
 DEVICE void add_sequence_gains(Gains *gains, const NearWindows *summary) {
-    u32 nearest_mismatches = summary->nearest[0] | summary->nearest[1] | summary->nearest[2];
 #pragma unroll
     for (int substitution = 0; substitution < SUBSTITUTIONS; substitution++) {
         u32 gains_two = summary->nearest[substitution];
-        Gains gain = {{(nearest_mismatches | summary->near[substitution]) & ~gains_two, gains_two}};
+        Gains gain = {{harmless_positions(summary, substitution) & ~gains_two, gains_two}};
         add_gains(&gains[substitution], &gain);
     }
+}
+
+// The rule also gives a sequence's minimum distance at the next step, if its summary is remembered
+// until the neighbour is chosen. `memory` has these words for a start, STARTS_PER_BLOCK apart:
+//
+//     u32 nearest[SUBSTITUTIONS], harmless[SUBSTITUTIONS], min_distance;
+#define REMEMBERED_WORDS (2 * SUBSTITUTIONS + 1)
+
+DEVICE void remember(LOCAL u32 *memory, const NearWindows *summary) {
+#pragma unroll
+    for (int substitution = 0; substitution < SUBSTITUTIONS; substitution++) {
+        memory[substitution * STARTS_PER_BLOCK] = summary->nearest[substitution];
+        memory[(SUBSTITUTIONS + substitution) * STARTS_PER_BLOCK] =
+            harmless_positions(summary, substitution);
+    }
+    memory[2 * SUBSTITUTIONS * STARTS_PER_BLOCK] = summary->min_distance;
+}
+
+// The minimum distance of a neighbour. `change` is its XOR with the remembered pattern.
+DEVICE u32 recall_min_distance(LOCAL const u32 *memory, Pattern change) {
+    u32 substitution = (change.low != 0) + 2 * (change.high != 0) - 1;
+    u32 position_bit = change.low | change.high;
+    u32 nearest = memory[substitution * STARTS_PER_BLOCK];
+    u32 harmless = memory[(SUBSTITUTIONS + substitution) * STARTS_PER_BLOCK];
+    u32 gain = nearest & position_bit ? 2 : harmless & position_bit ? 1 : 0;
+    return memory[2 * SUBSTITUTIONS * STARTS_PER_BLOCK] + 1 - gain;
 }
 
 #endif

@@ -15,43 +15,57 @@
 
 #define STARTS_PER_BLOCK 32
 #define BLOCK_SIZE (STARTS_PER_BLOCK * WARPS_PER_BLOCK)
+#define WINDOWS_PER_ROW 128
 
-typedef uint4 RowBits;  // one bit for each of a row's 128 columns
+typedef uint4 RowBits;  // one bit for each of a row's columns
 
-// Where a sequence begins, in the text and in the match table. An array of these has one extra
-// element, which marks the end of the last sequence.
+// The kernels' input is one buffer, because one upload is quicker than three:
+//
+//     u32 bounds[sequence_count + 1];  u32 starts[start_count];  u8 text[];
 typedef struct {
-    u32 position, row;
-} SequenceBound;
+    GLOBAL const u32 *bounds, *starts;
+    GLOBAL const u8 *text;
+    u32 sequence_count;
+} Input;
 
+DEVICE Input split_input(GLOBAL const u32 *buffer, u32 sequence_count, u32 start_count) {
+    GLOBAL const u32 *starts = buffer + sequence_count + 1;
+    Input input = {buffer, starts, (GLOBAL const u8 *)(starts + start_count), sequence_count};
+    return input;
+}
+
+// Where a sequence's rows begin in the match table. This leaves enough rows for each sequence, and
+// at most one too many, with no sum over the earlier sequences.
+DEVICE u32 first_table_row(Input input, u32 sequence) {
+    return input.bounds[sequence] / WINDOWS_PER_ROW + sequence * LENGTH;
+}
+
+DEVICE u32 table_rows(Input input) {
+    return first_table_row(input, input.sequence_count) + SPARE_ROWS;
+}
+
+typedef struct {
+    u32 index;
+    u32 position, separator;  // in the text, of its first base and of the ambiguous one at its end
+    u32 first_row;            // in the match table
+    u32 rows;                 // in which windows begin
+} Sequence;
+
+DEVICE Sequence read_sequence(Input input, u32 index) {
+    u32 position = input.bounds[index], end = input.bounds[index + 1];
+    u32 rows = (end - position - LENGTH + WINDOWS_PER_ROW - 1) / WINDOWS_PER_ROW;
+    Sequence sequence = {index, position, end - 1, first_table_row(input, index), rows};
+    return sequence;
+}
+
+// The tables share one buffer too. Only bit_sliced.h has `valid_windows`.
 typedef struct {
     GLOBAL const RowBits *match_table, *valid_windows;
     GLOBAL const uint4 *windows;  // in the form that the method of finding near windows needs
 } Tables;
 
-typedef struct {
-    u32 sequence;
-    u32 first_row, rows;  // in the match table
-    u32 position;         // in the text, of the window in the first row and column
-    u32 stride;           // the positions between the windows of adjacent columns
-} Tile;
-
-// The kernels' `input` is one buffer, because one upload is quicker than three:
-//
-//     SequenceBound bounds[sequence_count + 1];  u32 starts[start_count];  u8 text[];
-DEVICE GLOBAL const u32 *input_starts(GLOBAL const SequenceBound *input, u32 sequence_count) {
-    return (GLOBAL const u32 *)(input + sequence_count + 1);
-}
-
-DEVICE GLOBAL const u8 *input_text(GLOBAL const SequenceBound *input, u32 sequence_count,
-                                   u32 start_count) {
-    return (GLOBAL const u8 *)(input_starts(input, sequence_count) + start_count);
-}
-
-// The number of rows that a sequence's windows occupy.
-DEVICE u32 window_rows(SequenceBound begin, SequenceBound end) {
-    return end.row - begin.row - (LENGTH - 1);
-}
+DEVICE u32 valid_windows_offset(Input input) { return 4 * table_rows(input); }
+DEVICE u32 windows_offset(Input input) { return (TENSOR_CORES ? 4 : 5) * table_rows(input); }
 
 #define MAJORITY(a, b, c) (((a) & (b)) | ((c) & ((a) | (b))))  // the carry of a full adder
 

@@ -9,7 +9,7 @@
 
 #include "rows.h"
 
-#define EMULATION_SLOT 9  // after the slots that tensor_cores.h uses
+#define EMULATION_SLOT 4  // after the slots that tensor_cores.h uses
 
 // A warp is eight quads of four threads.
 DEVICE u32 lane_in_warp(void) { return thread_in_block() % 32; }
@@ -34,7 +34,7 @@ typedef struct {
 
 DEVICE void sync_warp(void) { asm volatile("bar.warp.sync 0xffffffff;" ::: "memory"); }
 
-// The value that thread `lane` passes.
+// The value that thread `lane % 32` passes.
 DEVICE u32 value_in_lane(u32 value, u32 lane, LOCAL u32 *slots) {
     asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(value) : "r"(lane));
     return value;
@@ -71,7 +71,7 @@ DEVICE u32 value_in_lane(u32 value, u32 lane, LOCAL u32 *slots) {
     LOCAL u32 *values = slots - lane_in_warp() + EMULATION_SLOT * BLOCK_SIZE;
     values[lane_in_warp()] = value;
     sync_block();
-    value = values[lane];
+    value = values[lane % 32];
     sync_block();
     return value;
 }
@@ -98,5 +98,10 @@ DEVICE Product add_two_products(Product sum, const RowWords *rows, const u32 *co
 }
 
 #endif
+
+// The value that thread `lane` of the same quad passes.
+DEVICE u32 value_in_quad(u32 value, u32 lane, LOCAL u32 *slots) {
+    return value_in_lane(value, 4 * quad_in_warp() + lane, slots);
+}
 
 #endif

@@ -1,4 +1,4 @@
-// Operations on 32-bit words that are one instruction each, which NVIDIA's compilers would not
+// Operations on 32-bit words. Inline PTX names the instructions that NVIDIA's compilers would not
 // choose themselves. This header has no kernel. warp.h explains COMPUTE_CAPABILITY.
 #ifndef WORDS_H
 #define WORDS_H
@@ -16,35 +16,26 @@ DEVICE u32 select_bits(u32 mask, u32 if_set, u32 if_clear) {
 #endif
 }
 
-// `bits` shifted left by one, with the top bit of `word` shifted in.
-DEVICE u32 shift_in_top_bit(u32 bits, u32 word) {
+// A word of two-bit codes, shifted left by two codes. The new ones are `first` and then `second`,
+// as signed numbers that are clamped to the range from -2 to 1.
+DEVICE u32 shift_in_codes(u32 codes, u32 first, u32 second) {
 #if COMPUTE_CAPABILITY >= 80
-    asm("shf.l.wrap.b32 %0, %1, %0, 1;" : "+r"(bits) : "r"(word));
-    return bits;
+    asm("cvt.pack.sat.s2.s32.b32 %0, %1, %2, %0;" : "+r"(codes) : "r"(first), "r"(second));
+    return codes;
 #else
-    return (u32)(((u64)bits << 32 | word) >> 31);  // Oclgrind lacks what the 32-bit form becomes
+    return codes << 4 | (GREATER(LESSER((i32)first, 1), -2) & 3) << 2 |
+           (GREATER(LESSER((i32)second, 1), -2) & 3);
 #endif
 }
 
-// `even + 256 * odd`, for words whose 16-bit halves are below 256. A byte permutation runs on the
-// logic unit, whereas a multiply-add would share a unit with the rest of the counts' packing.
-DEVICE u32 interleave_halves(u32 even, u32 odd) {
-#if COMPUTE_CAPABILITY >= 80
-    asm("prmt.b32 %0, %0, %1, 0x6240;" : "+r"(even) : "r"(odd));
-    return even;
-#else
-    return even + 256 * odd;
-#endif
-}
+// The high bits, or the low bits, of two words of codes. Those of `odd` go to the odd bits.
+DEVICE u32 high_bits(u32 odd, u32 even) { return select_bits(0xAAAAAAAAu, odd, even >> 1); }
+DEVICE u32 low_bits(u32 odd, u32 even) { return select_bits(0xAAAAAAAAu, odd << 1, even); }
 
-// The maximum of each 16-bit half.
-DEVICE u32 max_of_halves(u32 a, u32 b) {
-#if COMPUTE_CAPABILITY >= 90
-    asm("max.u16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
-    return a;
-#else
-    return (GREATER(a, b) & 0xFFFF0000u) | GREATER(a & 0xFFFFu, b & 0xFFFFu);
-#endif
+// The least of a number and a pair.
+DEVICE u32 least_of(u32 number, const u32 *pair) {
+    u32 lesser = LESSER(number, pair[0]);
+    return LESSER(lesser, pair[1]);
 }
 
 #endif

@@ -130,6 +130,15 @@ def test_edges(variant, edge):
     assert_matches_reference(variant, some_starts(from_sequences(*EDGES[edge]), 400))
 
 
+@pytest.mark.parametrize("variant", ["cuda", "opencl"])
+@pytest.mark.parametrize("length", [1, 10, 32])
+def test_sequences_past_those_that_are_remembered(variant, length):
+    """The tensor cores keep the last step's summaries for as many sequences as fit."""
+    sizes = np.random.default_rng(length).integers(length, 300, 60)
+    problem = from_sequences(random_sequences(10, sizes), length, min(length, 3), "both")
+    assert_matches_reference(variant, some_starts(problem, 40))
+
+
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_score_past_65535(variant):
     problem = some_starts(from_sequences(random_sequences(8, [33] * 3200), 32, 2), 40)
