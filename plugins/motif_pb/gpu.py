@@ -156,7 +156,8 @@ def search(
     program, defines = compiled_for(input_shape)
     text = problem.arrays["text"]
     parts = (problem.arrays["bounds"], problem.arrays["starts"], text)  # one upload, not three
-    input_buffer = device.upload(np.frombuffer(b"".join([part.data for part in parts]), np.uint8))
+    joined = b"".join([np.ascontiguousarray(part).data for part in parts])
+    input_buffer = device.upload(np.frombuffer(joined, np.uint8))
     # The sizes of the tables of `kernels/rows.h`, in entries of 16 bytes.
     text_rows = len(text) // WINDOWS_PER_ROW
     table_rows = text_rows + sequence_count * length + defines["SPARE_ROWS"]
