@@ -1,6 +1,7 @@
 import contextlib
 import functools
 import os
+import signal
 from unittest import mock
 
 import pytest
@@ -15,6 +16,8 @@ from support import inventory, require
 def pytest_configure(config):
     # Compiled code is keyed by its source, so it is safe to keep from one test run to the next.
     os.environ.setdefault("HETBENCH_CACHE", str(config.rootpath / ".pytest_cache" / "hetbench"))
+    # A background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

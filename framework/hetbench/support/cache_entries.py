@@ -233,8 +233,8 @@ def _end_session(session: object, *, is_step: bool = False) -> None:
                     _lock(root, name, LOCK_UN)
         if len(_held) < count:
             _lock_held()  # the range of a whole kind has just lost these entries' bytes
-        for root in roots:
-            with suppress(OSError, InputError):
+        with suppress(OSError, InputError):
+            if roots and (root := cache_root()) in roots:  # the limit is not that of an earlier one
                 _trim(root, is_step=is_step)
 
 

@@ -17,7 +17,7 @@ def describe():
 
 @hookimpl
 def prepare():
-    return Problem({"x": np.eye(3)}, 1)
+    return Problem({"x": np.arange(9.0).reshape(3, 3)}, 1)
 
 @hookimpl
 def run_kernel(variant, problem):

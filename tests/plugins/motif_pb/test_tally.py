@@ -72,9 +72,10 @@ def test_check_includes_it_and_skips_an_extension():
     assert TALLY in hooks.describe().workloads_named("check")
     extension = ROOT / "examples/motif_challenger/motif_challenger/hooks.py"
     report = hetbench.check(extension, workloads=["tally"], variants=["my_opencl"])
-    assert report.ok, report
-    (finding,) = (one for one in report.findings if one.check == "variant")
-    assert finding.outcome == "skipped"
+    own, overall = (one for one in report.findings if one.check == "variant")
+    assert (own.variant, own.outcome) == ("my_opencl", "skipped")
+    assert [one for one in report.findings if one.outcome == "failed"] == [overall]
+    assert "no variant but the reference" in overall.message
 
 
 def test_a_fault_of_one_token_is_caught(tmp_path):
