@@ -199,7 +199,7 @@ def _bind(
         ):
             continue
         elif one.name not in known and not unnamed:
-            others = f", and {count} of other names" * bool(count)
+            others = f", and {count} of other names" if count else ""
             names = ", ".join(name for name in known if not name.startswith(UNNAMED))
             raise PluginError(
                 f"{getattr(function, '__name__', function)} takes {one.name!r}, and there is no "

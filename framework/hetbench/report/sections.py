@@ -63,7 +63,7 @@ def _verdicts(run: Results, labels: Labels, rows: Sequence[Row]) -> Grid:
         speedups = [
             units.factor(run.speedup(row, baseline))
             + _margin(run.speedup(row, baseline), run.speedup_interval(row, baseline))
-            + OTHER_HOST * bool(baseline and baseline.host != row.host)
+            + (OTHER_HOST if baseline and baseline.host != row.host else "")
             for baseline in (run.reference(row), run.best_cpu(row))
         ]
         times = [_time(row.total, row.interval), _time(row.kernel, row.kernel_interval)]
@@ -168,7 +168,9 @@ def _notes(labels: Labels, rows: Sequence[Row]) -> list[str]:
         if row.reason:
             name, place = f"{row.variant} {row.options_label}".strip(), _names(row, labels)[1]
             names_its_host = row.device and place != row.device_label
-            variants[row.status, row.reason].append(name + f" on {place}" * bool(names_its_host))
+            variants[row.status, row.reason].append(
+                f"{name} on {place}" if names_its_host else name
+            )
     notes = [
         f"{', '.join(dict.fromkeys(names))} {status}: {reason}"
         for (status, reason), names in variants.items()

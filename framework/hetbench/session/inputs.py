@@ -11,7 +11,7 @@ from hetbench.plugin.problem import Problem, load_answer
 from hetbench.results.failures import Failure
 from hetbench.session.workers.pool import Pool
 from hetbench.support.dtypes import is_floating
-from hetbench.verification.calibration import by_field
+from hetbench.verification.calibration import split_fields
 from hetbench.verification.rounding import Varied
 from hetbench.verification.values import Domain, Variation, altered, vary
 from hetbench.worker.commands import ANSWER, Open, SetUp
@@ -103,5 +103,5 @@ class Inputs:
 
 
 def _count_not_finite(folder: Path) -> int:
-    arrays = by_field(load_answer(folder / ANSWER)).values()
+    arrays = split_fields(load_answer(folder / ANSWER)).values()
     return sum(int((~np.isfinite(array)).sum()) for array in arrays if is_floating(array.dtype))

@@ -62,7 +62,7 @@ def calibrate(
     reference: Reference, inputs: Arrays, expected: Arrays, widths: tuple[int | None, ...] = WIDTHS
 ) -> Calibration:
     """`expected` is the reference's answer to `inputs`. It may refuse any others, by raising."""
-    expected = by_field(expected)
+    expected = split_fields(expected)
     with np.errstate(all="ignore"):
         for bits in widths:
             probes = _Probes(reference, inputs, expected, bits)
@@ -71,12 +71,12 @@ def calibrate(
         return _Probes(reference, {}, expected, None).calibration({})
 
 
-def by_field(answer: Arrays) -> dict[str, Any]:
+def split_fields(answer: Arrays) -> dict[str, Any]:
     """The answer with an array for each field of a structured one."""
     flat: dict[str, Any] = {}
     for name, array in answer.items():
         fields = dtype_of(array).names
-        flat |= by_field({f"{name}.{f}": array[f] for f in fields}) if fields else {name: array}
+        flat |= split_fields({f"{name}.{f}": array[f] for f in fields}) if fields else {name: array}
     return flat
 
 
@@ -210,7 +210,7 @@ class _Probes:
 
     def _answer(self, inputs: Arrays) -> Arrays | None:
         try:
-            answer = by_field(self._reference(inputs))
+            answer = split_fields(self._reference(inputs))
         except Exception:
             return None
         return answer if _outline(answer) == _outline(self._expected) else None

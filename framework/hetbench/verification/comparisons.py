@@ -174,7 +174,7 @@ def _close_difference(name: str, right: Array, given: Array, tolerance: Toleranc
     differs = ~np.concatenate(closeness).reshape(right.shape)
     if equal_nan:
         differs &= ~(np.isnan(right) & np.isnan(given))
-    how = f" by more than {rtol=:g}, {atol=:.3g}" + " or less" * bool(least)
+    how = f" by more than {rtol=:g}, {atol=:.3g}" + (" or less" if least else "")
     found = describe(name, right, given, differs, how)
     if right.any() and not given.any():
         return f"{name} is all zeros; {found or describe(name, right, given, right != 0)}"
