@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import zip_longest
 from typing import NamedTuple
 
 from hetbench.plugin.declarations import REFERENCE
@@ -15,12 +17,22 @@ from hetbench.results.sweeps import Sweep, sweeps_among
 SPLIT = ("upload", "kernel", "download", "init", "compile")
 OTHER_HOST = "*"  # marks a speed-up over a row of another host
 
+Columns = dict[str, Callable[[Row], str]]  # each heading, with the function that gives a cell
+BaselineOf = Callable[[Row], Row | None]
+
 
 class Grid(NamedTuple):
+    """A table's text. Each row has a cell for each text column, and then the numbers."""
+
     text_columns: Sequence[str]
     number_columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str = ""  # says which time the figures are of
+
+    def columns(self) -> list[tuple[str, ...]]:
+        """Each column's heading and cells. A row with no figures has empty cells there."""
+        headings = [*self.text_columns, *self.number_columns]
+        return list(zip_longest(headings, *self.rows, fillvalue=""))
 
 
 class Section(NamedTuple):
@@ -59,56 +71,90 @@ def sections_of(run: Results) -> Iterator[Section]:
 
 
 def _verdicts(run: Results, labels: Labels, rows: Sequence[Row]) -> Grid:
-    def cells(row: Row) -> list[str]:
-        speedups = [
-            units.factor(run.speedup(row, baseline))
-            + _margin(run.speedup(row, baseline), run.speedup_interval(row, baseline))
-            + (OTHER_HOST if baseline and baseline.host != row.host else "")
-            for baseline in (run.reference(row), run.best_cpu(row))
-        ]
-        times = [_time(row.total, row.interval), _time(row.kernel, row.kernel_interval)]
-        return [*times, units.count(row.throughput), *speedups]
-
-    verified, unit = [row for row in rows if row.status == "verified"], rows[0].unit
-    headings, caption = [], ""
-    lines = {id(row): [*_names(row, labels), row.status] for row in rows}
-    if any(row.seconds for row in rows):
-        headings += ["total", "kernel", f"{unit}/s", "vs ref", "vs best CPU"]
-        caption = f"{unit}/s and speed-ups are of {rows[0].metric}; ± is the 95% interval"
-        for row in verified:
-            lines[id(row)] += cells(row)
-    if any(row.precision for row in verified):
-        headings += ["precision"]
-        for row in verified:
-            lines[id(row)] += [row.precision or units.NOTHING]
-    if any(row.largest_error is not None for row in verified):
-        headings += ["max error", "of tolerance"]
-        for row in verified:
-            lines[id(row)] += units.error(row.largest_error), units.small_share(row.tolerance_share)
-    return Grid(["variant", "device", "verdict"], headings, list(lines.values()), caption)
+    """Each row's verdict and, if it is verified, its times, speed-ups and error."""
+    timed, metric = [row for row in rows if row.seconds], rows[0].metric
+    columns: Columns = {}
+    caption = ""
+    if timed:
+        columns["total"] = lambda row: time_with_margin(row.total, row.interval)
+        columns["kernel"] = lambda row: time_with_margin(row.kernel, row.kernel_interval)
+        if all(row.device == "cpu" and row.kernel == row.total for row in timed):
+            columns = {metric: columns[metric]}
+        rate, baselines = f"{rows[0].unit}/s", _baselines(run, timed)
+        columns[rate] = lambda row: units.count(row.throughput)
+        for heading, baseline_of in baselines.items():
+            columns[heading] = partial(_speedup, baseline_of)
+        caption = f"{rate} and speed-ups are of {metric}" if baselines else f"{rate} is of {metric}"
+        if any(row.interval for row in timed):
+            caption += "; ± is the 95% interval"
+    columns["precision"] = lambda row: row.precision or units.NOTHING
+    columns["max error"] = lambda row: units.error(row.largest_error)
+    columns["of tolerance"] = lambda row: units.small_share(row.tolerance_share)
+    columns = _not_empty(columns, [row for row in rows if row.status == "verified"])
+    lines = [[*_names(row, labels), row.status] for row in rows]
+    for line, row in zip(lines, rows, strict=True):
+        if row.status == "verified":
+            line += [cell(row) for cell in columns.values()]
+    return Grid(["variant", "device", "verdict"], list(columns), lines, caption)
 
 
-def _time(seconds: float | None, interval: tuple[float, float] | None) -> str:
-    return (
-        units.UNKNOWN if seconds is None else units.duration(seconds) + _margin(seconds, interval)
-    )
+def _baselines(run: Results, timed: Sequence[Row]) -> dict[str, BaselineOf]:
+    """The speed-up columns that compare different rows, and do not repeat an earlier column."""
+    candidates: dict[str, BaselineOf] = {"vs ref": run.reference, "vs best CPU": run.best_cpu}
+    shown, seen = {}, []
+    for heading, baseline_of in candidates.items():
+        identities = [id(baseline_of(row)) for row in timed]
+        compares = any((baseline_of(row) or row) is not row for row in timed)
+        if compares and identities not in seen:
+            shown[heading] = baseline_of
+            seen.append(identities)
+    return shown
+
+
+def _speedup(baseline_of: BaselineOf, row: Row) -> str:
+    baseline = baseline_of(row)
+    speedup = Results.speedup(row, baseline)
+    text = units.factor(speedup) + _margin(speedup, Results.speedup_interval(row, baseline))
+    return text + OTHER_HOST if baseline and baseline.host != row.host else text
+
+
+def time_with_margin(seconds: float | None, interval: tuple[float, float] | None) -> str:
+    if seconds is None:
+        return units.UNKNOWN
+    return units.duration(seconds) + _margin(seconds, interval)
+
+
+def _not_empty(columns: Columns, rows: Sequence[Row]) -> Columns:
+    """The columns in which at least one row has a value."""
+    return {
+        heading: cell
+        for heading, cell in columns.items()
+        if any(cell(row) != units.NOTHING for row in rows)
+    }
+
+
+def _figures(labels: Labels, rows: Sequence[Row], columns: Columns, caption: str = "") -> Grid:
+    """A table of those columns, without the empty ones."""
+    columns = _not_empty(columns, rows)
+    lines = [[*_names(row, labels), *(cell(row) for cell in columns.values())] for row in rows]
+    return Grid(["variant", "device"], list(columns), lines, caption)
 
 
 def _phases(labels: Labels, rows: Sequence[Row]) -> Grid:
-    def cells(row: Row) -> list[str]:
-        seconds = [(row.seconds or {})[phase] for phase in SPLIT]
-        times = [units.UNKNOWN if one is None else units.duration(one) for one in seconds]
-        return [*times, f"{row.sample_count:,}", str(row.process_count)]
+    columns: Columns = {phase: partial(_phase, phase) for phase in SPLIT}
+    columns["samples"] = lambda row: f"{row.sample_count:,}"
+    columns["processes"] = lambda row: str(row.process_count)
+    return _figures(labels, rows, columns)
 
-    headings = [*SPLIT, "samples", "processes"]
-    return Grid(
-        ["variant", "device"], headings, [[*_names(row, labels), *cells(row)] for row in rows]
-    )
+
+def _phase(phase: str, row: Row) -> str:
+    seconds = (row.seconds or {})[phase]
+    return units.UNKNOWN if seconds is None else units.duration(seconds)
 
 
 def _resources(labels: Labels, rows: Sequence[Row]) -> Grid:
-    """Each row's memory, energy, rates and share of a ceiling. Empty columns are left out."""
-    columns: dict[str, Callable[[Row], str]] = {
+    """Each row's memory, energy, rates and share of a ceiling."""
+    columns: Columns = {
         "peak memory": lambda row: units.memory(row.peak_device_bytes),
         "energy per item": lambda row: units.energy(row.joules_an_item),
         "GFLOP/s": lambda row: units.giga(row.flops_per_second),
@@ -129,10 +175,8 @@ def _resources(labels: Labels, rows: Sequence[Row]) -> Grid:
         if (row.device_kind == "gpu" and row.peak_device_bytes)
         or any((row.ceiling_share, row.flops_per_second, row.bytes_per_second))
     ]
-    shown = {n: cell for n, cell in columns.items() if any(cell(r) != units.NOTHING for r in known)}
-    lines = [[*_names(row, labels), *(cell(row) for cell in shown.values())] for row in known]
     caption = "rates and shares are of kernel" if any(row.work for row in known) else ""
-    return Grid(["variant", "device"], list(shown), lines, caption)
+    return _figures(labels, known, columns, caption)
 
 
 def _limit(row: Row) -> str | None:
@@ -154,9 +198,9 @@ def _other_host_notes(run: Results, labels: Labels, rows: Sequence[Row]) -> list
     notes = (
         f"{OTHER_HOST} {column} on {row.host} is over another host's row: "
         f"{baseline.variant_label} on {labels.place(baseline)}"
-        for column, find in (("vs ref", run.reference), ("vs best CPU", run.best_cpu))
+        for column, baseline_of in _baselines(run, rows).items()
         for row in rows
-        if (baseline := find(row)) and baseline.host != row.host
+        if (baseline := baseline_of(row)) and baseline.host != row.host
     )
     return list(dict.fromkeys(notes))
 

@@ -1,5 +1,6 @@
 """The answer that a report opens with: which variant is fastest, and from what size a GPU is."""
 
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -9,9 +10,13 @@ from hetbench.report.labels import Labels, differing_settings, settings_of
 from hetbench.report.sections import Grid
 from hetbench.results.grouping import grouped
 from hetbench.results.row import Row
+from hetbench.results.run import Results
 from hetbench.results.statistics import ratio_interval
 
 Named = Sequence[tuple[str, Row]]  # one plugin's rows, each with the name of its column or series
+
+MAX_VARIANT_COLUMNS = 8  # with more variants, the summary shows each workload's fastest two
+MAX_NAMED_WINNERS = 3  # the summary's sentence only counts the rest
 
 
 class SizeSweep(NamedTuple):
@@ -22,16 +27,71 @@ class SizeSweep(NamedTuple):
     rows: Named
 
 
+class Standing(NamedTuple):
+    """How one variant did over a plugin's workloads."""
+
+    name: str
+    rows: Sequence[Row]  # those with a time
+    wins: int
+    slowdown: float  # the geometric mean of its time over the fastest variant's
+
+
 def summary_table(rows: Named) -> Grid:
-    """A line per workload and a column per variant. Variants that never ran are left out."""
-    cells: dict[str, dict[str, str]] = defaultdict(dict)
-    for label, own in _by_workload(rows).items():
-        for name, row in own:
-            time = units.duration(row.time) if row.time else units.UNKNOWN
-            cells[label][name] = time if row.seconds else row.status
+    """A line per workload, with its fastest variant and the time of each variant that ran."""
     names = list(dict.fromkeys(name for name, row in rows if row.status != "skipped"))
-    lines = [[key, *(own.get(name, units.NOTHING) for name in names)] for key, own in cells.items()]
-    return Grid(["workload"], names, lines, f"median {rows[0][1].metric}")
+    workloads, caption = _by_workload(rows), f"median {rows[0][1].metric}"
+    if len(names) > MAX_VARIANT_COLUMNS:
+        lines = [[label, *_fastest_two(_ranked(peers))] for label, peers in workloads.items()]
+        return Grid(["workload", "fastest", "next"], ["time", "lead"], lines, caption)
+    lines = []
+    for label, peers in workloads.items():
+        times = {name: _time_or_verdict(row) for name, row in peers}
+        fastest = next((name for name, _ in _ranked(peers)), units.NOTHING)
+        lines.append([label, fastest, *(times.get(name, units.NOTHING) for name in names)])
+    if len(names) == 1:
+        return Grid(["workload"], names, [[label, time] for label, _, time in lines], caption)
+    return Grid(["workload", "fastest"], names, lines, caption)
+
+
+def _time_or_verdict(row: Row) -> str:
+    if not row.seconds:
+        return row.status
+    return units.duration(row.time) if row.time else units.UNKNOWN
+
+
+def _fastest_two(ranked: Named) -> list[str]:
+    """The two names, the winner's time, and how many times as fast it is as the runner-up."""
+    if not ranked:
+        return [units.NOTHING] * 4
+    name, best = ranked[0]
+    next_name, runner_up = ranked[1] if ranked[1:] else (units.NOTHING, None)
+    lead = Results.speedup(best, runner_up)
+    return [name, next_name, units.duration(best.time), units.factor(lead)]
+
+
+def standings(rows: Named) -> list[Standing]:
+    """The variants that have a time. Those with one on the most workloads lead, fastest first."""
+    slowdowns, wins = defaultdict(list), Counter[str]()
+    for ranked in filter(None, map(_ranked, _by_workload(rows).values())):
+        winner, best = ranked[0]
+        wins[winner] += 1
+        for name, row in ranked:
+            slowdowns[name].append(Results.speedup(best, row) or 1)
+    found = [
+        Standing(name, timed, wins[name], statistics.geometric_mean(slowdowns[name]))
+        for name, timed in by_name(_ranked(rows)).items()
+    ]
+    return sorted(found, key=lambda standing: (-len(standing.rows), standing.slowdown))
+
+
+def by_name(rows: Named) -> dict[str, list[Row]]:
+    groups = grouped(rows, lambda named: named[0])
+    return {name: [row for _, row in group] for name, group in groups.items()}
+
+
+def _ranked(rows: Named) -> Named:
+    """The rows that have a time, fastest first."""
+    return sorted((named for named in rows if named[1].time), key=lambda named: named[1].time or 0)
 
 
 def summary_sentences(rows: Named) -> list[str]:
@@ -53,9 +113,9 @@ def size_sweeps(rows: Named) -> list[SizeSweep]:
     groups = grouped(
         rows, lambda pair: " ".join(f"{k}={settings_of(pair[1]).get(k)}" for k in others)
     )
-    if any(len({row.params[parameter] for _, row in own}) < 2 for own in groups.values()):
+    if any(len({row.params[parameter] for _, row in group}) < 2 for group in groups.values()):
         return []
-    return [SizeSweep(parameter, label, own) for label, own in groups.items()]
+    return [SizeSweep(parameter, label, group) for label, group in groups.items()]
 
 
 def _is_number(value: object) -> bool:
@@ -68,31 +128,33 @@ def _by_workload(rows: Named) -> Mapping[str, Named]:
     groups = grouped(rows, lambda pair: (labels.workload(pair[1]), pair[1].input_digest))
     uses = Counter(label for label, _ in groups)
     return {
-        f"{label} (input {digest[-6:]})" if uses[label] > 1 else label: own
-        for (label, digest), own in groups.items()
+        f"{label} (input {digest[-6:]})" if uses[label] > 1 else label: group
+        for (label, digest), group in groups.items()
     }
 
 
 def _fastest_sentence(rows: Named) -> str:
-    workloads, head = _by_workload(rows), f"By {rows[0][1].metric},"
-    ranked = [sorted(own, key=lambda named: named[1].time or 0) for own in workloads.values()]
-    unclear = sum(len(own) > 1 and _is_within_noise(own[0][1], own[1][1]) for own in ranked)
-    if len(ranked) == 1:
-        (name, best), *others = ranked[0]
-        if not others:
-            return f"{head} {name} is the only variant with a time: {units.duration(best.time)}."
+    head = f"By {rows[0][1].metric},"
+    rankings = [_ranked(peers) for peers in _by_workload(rows).values()]
+    unclear = sum(_is_within_noise(*ranked[:2]) for ranked in rankings if len(ranked) > 1)
+    if len(rankings) == 1:
+        name, next_name, time, lead = _fastest_two(rankings[0])
+        if len(rankings[0]) == 1:
+            return f"{head} {name} is the only variant with a time: {time}."
         noise = ", which is within the noise" if unclear else ""
-        factor = units.factor((others[0][1].time or 0) / (best.time or 1))
-        return f"{head} {name} is the fastest: {factor} as fast as the next, {others[0][0]}{noise}."
-    (name, wins), *rest = Counter(own[0][0] for own in ranked).most_common()
-    share = f"{wins} of the {len(ranked)}" if rest else f"all {wins}"
+        return f"{head} {name} is the fastest: {lead} as fast as the next, {next_name}{noise}."
+    (name, wins), *others = Counter(ranked[0][0] for ranked in rankings).most_common()
+    share = f"{wins} of the {len(rankings)}" if others else f"all {wins}"
+    if len(others) > MAX_NAMED_WINNERS:
+        rest = others[MAX_NAMED_WINNERS - 1 :]
+        others[MAX_NAMED_WINNERS - 1 :] = [(f"{len(rest)} others", sum(dict(rest).values()))]
+    others_text = "".join(f"; {other} on {count}" for other, count in others)
     noise = f" On {unclear}, the lead is within the noise." if unclear else ""
-    others_text = "".join(f"; {other} on {count}" for other, count in rest)
     return f"{head} {name} is the fastest on {share} workloads{others_text}.{noise}"
 
 
-def _is_within_noise(best: Row, runner_up: Row) -> bool:
-    interval = ratio_interval(runner_up.time_samples, best.time_samples)
+def _is_within_noise(best: tuple[str, Row], runner_up: tuple[str, Row]) -> bool:
+    interval = ratio_interval(runner_up[1].time_samples, best[1].time_samples)
     return bool(interval and interval[0] <= 1)
 
 
@@ -114,7 +176,7 @@ def _crossover(sweep: SizeSweep) -> str | None:
 
 def _gpu_leads(sweep: SizeSweep) -> Iterator[tuple[float, bool]]:
     best: dict[float, dict[str | None, float]] = defaultdict(dict)
-    for _, row in sorted(sweep.rows, key=lambda named: named[1].time or 0):
+    for _, row in _ranked(sweep.rows):
         best[row.params[sweep.parameter]].setdefault(row.device_kind, row.time or 0)
     for size, times in sorted(best.items()):
         if {"cpu", "gpu"} <= times.keys():

@@ -1,9 +1,11 @@
 """Terminal output: the console, the style of all tables, and the tables of a run."""
 
+import itertools
 import sys
 from collections.abc import Sequence
 from typing import IO, Any
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -16,6 +18,7 @@ from hetbench.results.row import Row
 from hetbench.results.run import Results
 
 PIPED_WIDTH = 100
+COLUMN_GAP = 2  # the spaces that rich puts between two columns
 VERDICT_STYLES = {"verified": "green", "wrong": "bold red", "failed": "bold red", "skipped": "dim"}
 
 
@@ -80,13 +83,33 @@ def summary_rows(run: Results) -> list[tuple[str, Row]]:
 
 
 def _print_grid(console: Console, grid: sections.Grid) -> None:
-    table = plain_table(grid.text_columns, grid.number_columns)
-    for cells in grid.rows:
-        table.add_row(*(Text(cell, VERDICT_STYLES.get(cell, "")) for cell in cells))
     if grid.caption:
         console.print(grid.caption, style="dim")
-    print_table(console, table)
-    console.print()
+    for part in _parts(grid, console.width) if console.is_terminal else [grid]:
+        table = plain_table(part.text_columns, part.number_columns)
+        for cells in part.rows:
+            table.add_row(*(Text(cell, VERDICT_STYLES.get(cell, "")) for cell in cells))
+        print_table(console, table)
+        console.print()
+
+
+def _parts(grid: sections.Grid, width: int) -> list[sections.Grid]:
+    """The grid as tables that fit the width, so that no number folds. Each has the text columns."""
+    text_count = len(grid.text_columns)
+    widths = [max(map(cell_len, column)) + COLUMN_GAP for column in grid.columns()]
+    room = width + COLUMN_GAP - min(sum(widths[:text_count]), 2 * width // 3)
+    starts = [text_count]
+    for column in range(text_count + 1, len(widths)):
+        if sum(widths[starts[-1] : column + 1]) > room:
+            starts.append(column)
+    return [
+        sections.Grid(
+            grid.text_columns,
+            grid.number_columns[start - text_count : end - text_count],
+            [[*cells[:text_count], *cells[start:end]] for cells in grid.rows],
+        )
+        for start, end in itertools.pairwise([*starts, len(widths)])
+    ]
 
 
 def _column(row: Row, device_count: int) -> str:

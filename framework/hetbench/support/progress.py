@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import rich.progress
 
-# Without a terminal, a line is printed this often, so shorter work prints nothing.
+# Without a terminal, a line is printed at most this often, so shorter work prints nothing.
 LOG_EVERY_SECONDS = 5.0
 
 
@@ -20,6 +20,7 @@ class Progress:
         self._activity = activity
         self._task = display.add_task(activity, total=None)
         self._last_line = time.monotonic()
+        self._printed: set[str] = set()
 
     def __call__(self, done: float, total: float | None, activity: str | None = None) -> None:
         self._activity = activity or self._activity
@@ -27,7 +28,12 @@ class Progress:
         if self._display.disable and time.monotonic() - self._last_line >= LOG_EVERY_SECONDS:
             amount = f"{done / total:.0%}" if total else f"{done:,.0f}"
             line = f"{self._activity}: {amount} done" if done or total else self._activity
+            self._print_once(line)
+
+    def _print_once(self, line: str) -> None:
+        if line not in self._printed:
             self._display.console.out(line, highlight=False)
+            self._printed.add(line)
             self._last_line = time.monotonic()
 
 

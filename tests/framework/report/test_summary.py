@@ -7,7 +7,7 @@ from hetbench import Run, diff_runs
 from hetbench.report import charts
 from hetbench.report.changes import print_changes
 from hetbench.report.roofline import roofline
-from hetbench.report.summary import size_sweeps, summary_sentences, summary_table
+from hetbench.report.summary import size_sweeps, standings, summary_sentences, summary_table
 from hetbench.report.terminal import PIPED_WIDTH, open_console, print_run
 from in_process import bench_in_process
 from rows import row, split_row
@@ -46,6 +46,26 @@ def test_a_lead_within_the_noise_is_said_to_be():
         assert ("within the noise" in sentence) == is_noise
 
 
+def many_variants():
+    """Twenty variants on ten workloads. Variant n is the fastest on workload n, by half."""
+    return [
+        (f"v{n}", row(f"v{n}", 2 if n == w else 3 + n, workload=f"w{w}", input_digest=f"{w}"))
+        for w in range(10)
+        for n in range(20)
+    ]
+
+
+def test_with_many_variants_the_summary_keeps_to_the_leaders():
+    assert summary_table(many_variants()).rows[4] == ["w4", "v4", "v0", "2.00 s", "1.50×"]
+    assert summary_sentences(many_variants())[0].endswith("v1 on 1; v2 on 1; 7 others on 7.")
+
+
+def test_a_variant_gains_no_rank_by_failing_its_slow_workloads():
+    cpu, cuda = standings(sweep([1, None, None]))
+    assert (cpu.name, cpu.wins, cpu.slowdown) == ("cpu", 2, pytest.approx(10 ** (1 / 3)))
+    assert (cuda.name, cuda.wins, cuda.slowdown, len(cuda.rows)) == ("cuda", 1, 1, 1)
+
+
 def test_each_value_of_another_parameter_is_a_sweep_of_its_own():
     rows = sweep([1, 1, 1], dtype="f4") + sweep([50, 50, 50], dtype="f8")
     assert [one.label for one in size_sweeps(rows)] == ["dtype=f4", "dtype=f8"]
@@ -61,7 +81,7 @@ def test_a_numeric_sweep_has_a_numeric_axis():
 
 def test_the_terminal_ends_with_the_summary_only_after_several_workloads():
     rows = sweep([50, None, 50])
-    assert summary_table(rows).rows[1] == ["w n=100", "100 s", "wrong"]
+    assert summary_table(rows).rows[1] == ["w n=100", "cpu", "100 s", "wrong"]
     for count, has_summary in ((6, True), (2, False)):
         console = Console(file=io.StringIO(), width=100)
         print_run(console, Run([one for _, one in rows[:count]]))
@@ -105,8 +125,8 @@ def test_a_row_lies_at_its_intensity_under_its_devices_roof():
 def test_different_inputs_under_one_name_are_not_compared():
     rows = [(name, row(name, 1.0, input_digest=name)) for name in ("a", "b")]
     assert summary_table(rows).rows == [
-        ["w (input a)", "1.00 s", "-"],
-        ["w (input b)", "-", "1.00 s"],
+        ["w (input a)", "a", "1.00 s", "-"],
+        ["w (input b)", "b", "-", "1.00 s"],
     ]
 
 
