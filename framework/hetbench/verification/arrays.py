@@ -1,27 +1,37 @@
-"""The few operations in which NumPy, PyTorch, CuPy and JAX differ.
+"""Work on an array of NumPy, PyTorch, CuPy or JAX where it lies, one flat piece at a time.
 
-`calibration` and `rounding` use only these, and functions that all four libraries name alike. So
-they work on an array where it lies, and only single numbers come back from a GPU.
+The rest of this package uses only these, and functions that all four libraries name alike. So no
+temporary array is larger than a piece, and only summaries come back from a GPU.
 """
 
+import functools
+import hashlib
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from hetbench.support.dtypes import DType, dtype_named, finfo
+from hetbench.devices.libraries.arrays import to_numpy
+from hetbench.support.dtypes import DType, dtype_named, finfo, is_added
+from hetbench.verification.layout import (
+    allocated,
+    applied,
+    is_on_gpu,
+    movable,
+    package_of,
+    stored,
+    stretch,
+)
+from hetbench.verification.layout import namespace as namespace
 
-# Elements at a time: few enough for NumPy's temporary arrays to stay in the cache, and for the
-# other libraries enough to repay a launch.
-NUMPY_PIECE, LIBRARY_PIECE = 1 << 14, 1 << 22
-
-
-def namespace(array: Any) -> Any:
-    package = type(array).__module__.partition(".")[0]
-    modules = {"torch": "torch", "cupy": "cupy", "jax": "jax.numpy", "jaxlib": "jax.numpy"}
-    return sys.modules[modules.get(package, "numpy")]
+# Elements at a time: on a CPU few enough for the temporary arrays to stay in a cache, and on a GPU
+# enough to repay a launch. Counts within a piece are exact in float32.
+NUMPY_PIECE, CPU_PIECE, GPU_PIECE = 1 << 14, 1 << 18, 1 << 24
+BIT_PIECES = 4  # work on bits has few temporary arrays, and takes this many pieces at a time
+NEIGHBOURS = 64  # the elements of a block, which may share a tolerance; no piece splits one
+ROW_WORDS = 1 << 14  # a fingerprint has a weighted sum for each row of this many 32-bit words
 
 
 def dtype_of(array: Any) -> DType:
@@ -38,41 +48,334 @@ def unit_of(dtype: DType) -> float:
     return float(finfo(dtype).eps) / 2
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether this error, or one that it was raised from, is any library's lack of memory."""
+    is_named = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    signs = (
+        "RESOURCE_EXHAUSTED",  # JAX
+        "can't allocate memory",  # PyTorch on the CPU
+        "out of memory",  # the CUDA runtime and driver
+        "_ALLOC_FAILED",  # cuBLAS, cuDNN, cuFFT and cuSOLVER
+    )
+    if is_named or (isinstance(error, RuntimeError) and any(s in str(error) for s in signs)):
+        return True
+    return error.__cause__ is not None and is_out_of_memory(error.__cause__)
+
+
+def cast(array: Any, *, dtype: DType) -> Any:
+    """The array with this type, and itself if it has that already."""
+    package, own = package_of(array), dtype_of(array)
+    if own == dtype:
+        return array
+    if package == "torch":
+        return array.to(getattr(namespace(array), dtype.name))
+    if package == "cupy" and is_added(own) and own.itemsize == 1:  # which it can only hold
+        values = np.arange(256, dtype=np.uint8).view(own).astype(np.float32)
+        return cast(placed_like(values, array)[movable(array)], dtype=dtype)
+    if package == "cupy" and is_added(dtype) and dtype.itemsize == 1:
+        return placed_like(array.get().astype(dtype), array)
+    return array.astype(dtype)
+
+
 def widened(array: Any, bits: int = 64) -> Any:
     """The array with floats of this many bits, or complex numbers with such parts."""
+    dtype = np.dtype(f"c{bits // 4}" if dtype_of(array).kind == "c" else f"f{bits // 8}")
+    if package_of(array) == "jax":  # outside `applied`, 64 bits may be switched off
+        dtype = sys.modules["jax"].dtypes.canonicalize_dtype(dtype)
+    return np.asarray(array, dtype) if package_of(array) == "numpy" else cast(array, dtype=dtype)
+
+
+def working_bits(array: Any, dtype: DType) -> int:
+    """The width in which to compare answers of this type. On a GPU, float32 halves the traffic."""
+    return 32 if dtype.itemsize <= 2 and package_of(array) != "numpy" else 64
+
+
+def placed_like(array: Any, other: Any) -> Any:
+    """An array, which may be NumPy's, in the other's library and on its device."""
+    package, xp = package_of(other), namespace(other)
+    if package in (package_of(array), "numpy"):
+        return array
+    if package == "jax":
+        return sys.modules["jax"].device_put(array, other.device)
+    array = np.array(array, order="C")  # PyTorch takes no read-only or reversed array
+    plain = array.view(f"i{array.itemsize}") if is_added(array.dtype) else array
+    if package == "cupy":
+        return xp.asarray(plain).view(array.dtype)
+    return xp.from_numpy(plain).to(other.device).view(getattr(xp, array.dtype.name))
+
+
+def on_host(array: Any) -> Any:
+    return array if package_of(array) == "numpy" else to_numpy(array)
+
+
+def counting(length: int, like: Any) -> Any:
+    """0, 1, 2 and so on, where the other array lies."""
+    place = {"device": like.device} if package_of(like) == "torch" else {}
+    return namespace(like).arange(length, **place)
+
+
+def sorted_along(array: Any, axis: int) -> Any:
+    result = namespace(array).sort(array, axis)
+    return getattr(result, "values", result)  # PyTorch also gives the indexes
+
+
+def taken_along(array: Any, indexes: Any, axis: int) -> Any:
     xp = namespace(array)
-    dtype = getattr(xp, f"complex{2 * bits}" if dtype_of(array).kind == "c" else f"float{bits}")
-    if xp.__name__ == "jax.numpy":  # 64 bits may be switched off
-        dtype = xp.result_type(dtype)
-    return xp.asarray(array, dtype=dtype)
-
-
-def cast_like(array: Any, other: Any) -> Any:
-    """One library's array, or NumPy's, with the other's library, type and device."""
-    xp = namespace(other)
-    place = {"device": other.device} if xp.__name__ == "torch" else {}
-    return xp.asarray(array, dtype=other.dtype, **place)
-
-
-def sorted_rows(table: Any) -> Any:
-    rows = namespace(table).sort(table, 1)
-    return getattr(rows, "values", rows)  # PyTorch also gives the indexes
-
-
-def pieces(*arrays: Any) -> Iterator[list[Any]]:
-    """The same flat stretch of each array, widened to double precision."""
-    step = NUMPY_PIECE if namespace(arrays[0]) is np else LIBRARY_PIECE
-    flat = [array.reshape(-1) for array in arrays]
-    for start in range(0, size_of(arrays[0]), step):
-        yield [widened(array[start : start + step]) for array in flat]
+    take = xp.take_along_dim if package_of(array) == "torch" else xp.take_along_axis
+    return take(movable(array), indexes, axis).view(array.dtype)
 
 
 def finite(array: Any) -> Any:
     """The array with zero in place of each infinity and NaN."""
     xp = namespace(array)
+    if package_of(array) == "torch" and not array.is_complex():  # one kernel in place of five
+        return xp.nan_to_num(array, 0, 0, 0)
     return xp.where(xp.isfinite(array), array, 0)
 
 
+def uniform_draws(seed: int, like: Any) -> Callable[[int], Any]:
+    """A function that draws so many numbers between -1 and 1, where the array lies."""
+    package, xp = package_of(like), namespace(like)
+    if package == "numpy":
+        return functools.partial(np.random.default_rng(seed).uniform, -1, 1)
+    if package == "cupy":
+        random = xp.random.default_rng(seed)
+        return lambda count: 2 * random.random(count, dtype=xp.float32) - 1
+    if package == "torch":
+        generator = xp.Generator(like.device).manual_seed(seed)
+        place = {"dtype": xp.float32, "device": like.device}
+        return lambda count: xp.rand(count, generator=generator, **place).mul_(2).sub_(1)
+    seeds = np.random.default_rng(seed)
+    return lambda count: applied(
+        _jax_draws, placed_like(seeds.integers(1 << 31, dtype=np.int32), like), count=count
+    )
+
+
+def _jax_draws(seed: Any, *, count: int) -> Any:
+    random = sys.modules["jax"].random
+    return random.uniform(random.key(seed), (count,), np.float32, -1, 1)
+
+
+class Derived:
+    """An elementwise function of arrays and numbers, whose pieces are computed as they are read."""
+
+    def __init__(self, function: Callable[..., Any], *operands: Any, **constants: Any) -> None:
+        self._function, self._operands, self._constants = function, operands, constants
+        self.shape: tuple[int, ...] = tuple(operands[0].shape)
+        self.source: Any = getattr(operands[0], "source", operands[0])  # an array that exists
+
+    def piece(self, start: int, stop: int) -> Any:
+        parts = {id(operand): operand for operand in self._operands}  # one may be given twice
+        for key, operand in parts.items():
+            if hasattr(operand, "shape"):
+                parts[key] = piece_of(operand, start, stop)
+        operands = (parts[id(operand)] for operand in self._operands)
+        return applied(self._function, *operands, **self._constants)
+
+
+def piece_of(array: Any, start: int, stop: int) -> Any:
+    return array.piece(start, stop) if isinstance(array, Derived) else stretch(array, start, stop)
+
+
+def piece_size(array: Any) -> int:
+    array = array.source if isinstance(array, Derived) else array
+    if package_of(array) == "numpy":
+        return NUMPY_PIECE
+    return GPU_PIECE if is_on_gpu(array) else CPU_PIECE
+
+
+def spans(array: Any, step: int | None = None) -> list[tuple[int, int]]:
+    """The start and stop of each piece. The last one takes in a remainder of under a block."""
+    size = size_of(array)
+    starts = range(0, max(size - NEIGHBOURS + 1, min(size, 1)), step or piece_size(array))
+    return list(zip(starts, [*starts[1:], size], strict=False))
+
+
+def pieces(array: Any) -> Iterator[Any]:
+    return (piece_of(array, *span) for span in spans(array))
+
+
+def joined(parts: Iterable[Any], shape: tuple[int, ...], into: Any = None) -> Any:
+    """The array that has these flat pieces, of which there is at least one."""
+    start = 0
+    for part in parts:
+        into = stored(allocated(shape, part) if into is None else into, start, part)
+        start += len(part)
+    return into
+
+
+def built(array: Any) -> Any:
+    """A packed copy of an array, or the whole of a derived one."""
+    return joined(pieces(array) if size_of(array) else [piece_of(array, 0, 0)], tuple(array.shape))
+
+
+def summaries(
+    function: Callable[..., tuple[Any, ...]], *operands: Any, **constants: Any
+) -> Iterator[list[float]]:
+    """The single numbers that the function gives for each piece of the arrays among the operands.
+
+    A GPU is awaited twice: after the first piece, where a caller may stop, and after the last.
+    """
+    array = Derived(function, *operands, **constants)
+    return read(pieces(array), is_on_gpu(array.source))
+
+
+def read(rows: Iterable[tuple[Any, ...]], is_batched: bool) -> Iterator[list[float]]:
+    """Bring rows of single numbers to the host: one by one, or else the first and then the rest."""
+    rows = iter(rows)
+    for row in rows:
+        if not is_batched:
+            yield [float(number) for number in row]
+            continue
+        yield from _read_together([row])
+        yield from _read_together(list(rows))
+
+
+def _read_together(rows: list[tuple[Any, ...]]) -> list[list[float]]:
+    numbers = [number for row in rows for number in row]
+    if not numbers:
+        return []
+    if package_of(numbers[0]) == "jax":
+        table = np.array(sys.modules["jax"].device_get(numbers), float)
+    else:
+        table = to_numpy(namespace(numbers[0]).stack(numbers)).astype(float)
+    found: list[list[float]] = table.reshape(len(rows), -1).tolist()
+    return found
+
+
+def count_of(mask: Any) -> int:
+    return sum(int(count) for (count,) in summaries(_count, mask))
+
+
+def _count(mask: Any) -> tuple[Any]:
+    return (np.count_nonzero(mask) if package_of(mask) == "numpy" else mask.sum(),)
+
+
+def has_any(array: Any) -> bool:
+    """Whether any element is true, or is not zero."""
+    return any(found for (found,) in summaries(_any, array))
+
+
+def _any(values: Any) -> tuple[Any]:
+    dtype = dtype_of(values)
+    if package_of(values) == "numpy" or dtype.kind == "b":
+        return (bool(values.any()) if package_of(values) == "numpy" else values.any(),)
+    return ((widened(values, working_bits(values, dtype)) != 0).any(),)
+
+
 def root_mean_square(array: Any) -> float:
-    total = sum(float((abs(finite(piece)) ** 2).sum()) for (piece,) in pieces(array))
+    """Of all elements, with zero in place of each infinity and NaN."""
+    total = sum(squares for (squares,) in summaries(_sum_of_squares, array))
     return math.sqrt(total / max(size_of(array), 1))
+
+
+def _sum_of_squares(values: Any) -> tuple[Any]:
+    return ((abs(finite(widened(values))) ** 2).sum(),)
+
+
+def sampled(array: Any, places: Any) -> Any:
+    """The elements at a few flat places, as a NumPy array."""
+    if not array.ndim:
+        return on_host(stretch(array, 0, 1))[places]
+    indexes = np.unravel_index(places, tuple(array.shape))
+    if package_of(array) == "cupy":
+        indexes = tuple(placed_like(index, array) for index in indexes)
+    return on_host(applied(_at, array, *indexes))
+
+
+def _at(array: Any, *indexes: Any) -> Any:
+    if package_of(array) == "torch":  # which cannot index its unsigned types
+        indexes = tuple(placed_like(index, array) for index in indexes)
+        if dtype_of(array).kind == "u":
+            return bits_of(array)[indexes].view(array.dtype)
+    found = movable(array)[indexes]
+    return found if found.dtype == array.dtype else found.view(array.dtype)
+
+
+def bits_of(values: Any) -> Any:
+    """A view as signed integers of the elements' size, or with two for an element of 16 bytes."""
+    return values.view(getattr(namespace(values), f"int{8 * min(values.dtype.itemsize, 8)}"))
+
+
+def _words(piece: Any, size: int) -> Any:
+    """A flat piece's bytes as signed integers of this size, with zeros to fill the last."""
+    package, xp = package_of(piece), namespace(piece)
+    bits: Any = np.ascontiguousarray(piece).view(np.int8) if xp is np else bits_of(piece)
+    if missing := -len(bits) % max(size // bits.dtype.itemsize, 1):
+        bits = xp.concatenate([bits, *[xp.zeros_like(bits[:1])] * missing])
+    if package == "torch":  # a GPU reads only aligned words, and a lone element has any stride
+        is_aligned = bits.data_ptr() % size == bits.storage_offset() * bits.itemsize % size == 0
+        bits = (bits if is_aligned else bits.clone()).as_strided([len(bits)], [1])
+    elif package == "cupy" and bits.data.ptr % size:
+        bits = bits.copy()
+    return bits.view(getattr(xp, f"int{8 * size}"))
+
+
+def are_identical(one: Any, other: Any) -> bool:
+    """Whether two arrays of one library and device have the same type, shape and bits."""
+    if (dtype_of(one), tuple(one.shape)) != (dtype_of(other), tuple(other.shape)):
+        return False
+    if np.ma.is_masked(one) or np.ma.is_masked(other):  # such an array is more than its bits
+        return False
+    differs = Derived(_any_bit_differs, one, other)
+    rows = (differs.piece(*span) for span in spans(one, BIT_PIECES * piece_size(one)))
+    return not any(found for (found,) in read(rows, is_on_gpu(one)))
+
+
+def _any_bit_differs(one: Any, other: Any) -> tuple[Any]:
+    if package_of(one) == "jax":
+        return ((bits_of(one) != bits_of(other)).any(),)
+    return ((_words(one, 8) != _words(other, 8)).any(),)
+
+
+def fingerprint(array: Any) -> int:
+    """A checksum of 128 bits of the type, the shape and the elements' bits in C order.
+
+    Each 32-bit word is multiplied by an odd 64-bit weight for its place in its row, and the rows'
+    sums are hashed in order. The products keep a word's highest bit, so that flipped signs do not
+    cancel. A change to one word always shows, and any other is missed at most once in 2^32.
+    """
+    digest = hashlib.sha256(repr((dtype_of(array), tuple(map(int, array.shape)))).encode())
+    weights = _weights_for(array)
+    step = BIT_PIECES * max(piece_size(array), ROW_WORDS)  # whole rows, for any size of element
+    sums = [applied(_row_sums, stretch(array, *span), weights) for span in spans(array, step)]
+    if len(sums) > 1 and package_of(array) != "jax":
+        sums = [namespace(array).concatenate(sums)]
+    for part in sums:
+        digest.update(on_host(part).tobytes())
+    return int.from_bytes(digest.digest()[:16])
+
+
+_weights: dict[tuple[str, str], Any] = {}  # by library and device
+
+
+def _weights_for(array: Any) -> Any:
+    place = package_of(array), str(getattr(array, "device", ""))
+    if place not in _weights:
+        weights = np.frombuffer(hashlib.shake_128().digest(8 * ROW_WORDS), np.int64) | 1
+        _weights[place] = weights if place[0] == "jax" else placed_like(weights, array)
+    return _weights[place]
+
+
+def _row_sums(piece: Any, weights: Any) -> Any:
+    words, xp = _words(piece, 4), namespace(piece)
+    whole = len(words) - len(words) % ROW_WORDS
+    tables = [words[:whole].reshape(-1, ROW_WORDS), words[whole:].reshape(1, -1)]
+    sums = [
+        table @ weights[: table.shape[1]]
+        if xp is np
+        else (table * weights[: table.shape[1]]).sum(1)
+        for table in tables
+        if size_of(table)
+    ]
+    return xp.concatenate(sums) if len(sums) > 1 else sums[0]
+
+
+def cast_like(array: Any, other: Any) -> Any:
+    """One library's array, or NumPy's, with the other's library, type and device."""
+    return cast(placed_like(array, other), dtype=dtype_of(other))
+
+
+def wide_pieces(*arrays: Any) -> Iterator[list[Any]]:
+    """The same flat stretch of each array, widened to double precision."""
+    return ([widened(stretch(array, *span)) for array in arrays] for span in spans(arrays[0]))

@@ -16,11 +16,11 @@ from hetbench.verification.arrays import (
     dtype_of,
     finite,
     namespace,
-    pieces,
     root_mean_square,
     size_of,
-    sorted_rows,
+    sorted_along,
     unit_of,
+    wide_pieces,
     widened,
 )
 
@@ -191,7 +191,7 @@ class _Probes:
         random, moved = np.random.default_rng(seed), {}
         for name in self._movable:
             xp, parts = namespace(array := self._inputs[name]), []
-            for (piece,) in pieces(array):
+            for (piece,) in wide_pieces(array):
                 shares = cast_like(random.uniform(-1, 1, len(piece)), piece) if seed else None
                 shift = abs(piece) if shares is None else shares * piece
                 parts.append(cast_like(piece + step * finite(shift), array))
@@ -243,7 +243,7 @@ def _nearby_medians(values: Any) -> Any:
 
 def _blocks(values: Any) -> Iterator[Any]:
     """Tables with a block in each row. A short last block reaches back into the one before it."""
-    for (piece,) in pieces(values):
+    for (piece,) in wide_pieces(values):
         yield piece[: len(piece) - len(piece) % NEIGHBOURS].reshape(-1, NEIGHBOURS)
     if size_of(values) % NEIGHBOURS:
         yield values.reshape(1, -1)[:, -NEIGHBOURS:]
@@ -253,7 +253,7 @@ def _positive_medians(table: Any) -> Any:
     xp, width = namespace(table), table.shape[1]
     middle = width - ((table > 0).sum(1) + 1) // 2
     is_middle = cast_like(np.arange(width), middle) == middle.reshape(-1, 1)
-    return xp.where(is_middle, sorted_rows(table), 0).sum(1)
+    return xp.where(is_middle, sorted_along(table, 1), 0).sum(1)
 
 
 def _floats(arrays: Arrays) -> dict[str, Any]:
@@ -265,7 +265,7 @@ def _unit(array: Any) -> float:
 
 
 def _is_whole(array: Any) -> bool:
-    return all(bool((abs(finite(piece)) % 1 == 0).all()) for (piece,) in pieces(array))
+    return all(bool((abs(finite(piece)) % 1 == 0).all()) for (piece,) in wide_pieces(array))
 
 
 def _outline(answer: Arrays) -> dict[str, Any]:

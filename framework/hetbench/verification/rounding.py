@@ -16,10 +16,10 @@ from hetbench.verification.arrays import (
     dtype_of,
     finite,
     namespace,
-    pieces,
     root_mean_square,
     size_of,
     unit_of,
+    wide_pieces,
 )
 from hetbench.verification.calibration import Calibration
 from hetbench.verification.comparisons import Accuracy, describe, is_brief, record
@@ -114,7 +114,7 @@ class Rule:
     def scaled_errors(self, right: Any, given: Any, scales: Any) -> Iterator[tuple[Any, Any]]:
         """The absolute and the scaled errors, in flat pieces. A wrong NaN is an infinite error."""
         xp = namespace(given)
-        for truth, own, scale in pieces(right, given, scales):
+        for truth, own, scale in wide_pieces(right, given, scales):
             allowed = self.unit * xp.clip(abs(scale), self.least_scale, None) + self._least
             if self.is_byte:
                 truth = cast_like(cast_like(truth, given), truth)
@@ -194,7 +194,9 @@ def _is_widespread(rule: Rule, right: Any, given: Any, scales: Any) -> bool:
 def _has_stray_nan(expected: Any, given: Any) -> bool:
     """Whether `given` is not finite where `expected` is, which no tolerance excuses."""
     xp = namespace(given)
-    return any(bool((xp.isfinite(a) & ~xp.isfinite(b)).any()) for a, b in pieces(expected, given))
+    return any(
+        bool((xp.isfinite(a) & ~xp.isfinite(b)).any()) for a, b in wide_pieces(expected, given)
+    )
 
 
 def _description(name: str, rule: Rule, right: Any, given: Any, scales: Any) -> str:
