@@ -17,7 +17,7 @@ def row(variant, total, kind="cpu", spread=0.0, processes=5, seed=0, **fields):
     }
     described |= {"device": "cpu" if kind == "cpu" else "cuda:0", "device_kind": kind}
     if not total:
-        return Row(**described | fields, variant=variant, status="wrong", reason="it differs")
+        return Row(**described | {"reason": "it differs"} | fields, variant=variant, status="wrong")
     totals = total * np.exp(spread * np.random.default_rng(seed).normal(size=processes))
     seconds = dict.fromkeys(PHASES, 0.0) | dict.fromkeys(
         ("kernel", "total"), float(np.median(totals))

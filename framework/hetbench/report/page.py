@@ -1,82 +1,78 @@
 """Runs as one self-contained HTML page."""
 
+import math
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import matplotlib as mpl
-from markupsafe import Markup
-from matplotlib.figure import Figure
 from msgspec import structs
 
 from hetbench.plugin.declarations import Metric
-from hetbench.report import charts, units
+from hetbench.report import bars, charts, units
+from hetbench.report.figures import figure_html
 from hetbench.report.labels import Labels
 from hetbench.report.roofline import roofline
 from hetbench.report.sections import Grid, sections_of
-from hetbench.report.summary import Named, size_sweeps, summary_sentences, summary_table
+from hetbench.report.series import Hardware, named_rows
+from hetbench.report.summary import Named, standings, summary_sentences, summary_table
 from hetbench.results.grouping import grouped
 from hetbench.results.row import Row
 from hetbench.results.run import Results
 from hetbench.support.files import write_whole
 
-
-class _Hardware:
-    """Names the hardware of a row, with as much as tells it from the rest in these runs."""
-
-    def __init__(self, runs: Mapping[str, Results]) -> None:
-        rows = [row for run in runs.values() for row in run.results]
-        self._has_several_runs = len(runs) > 1
-        self._has_several_hosts = len({row.host for row in rows}) > 1
-        self._repeated_models = {
-            model
-            for model, own in grouped(rows, lambda row: row.device_name).items()
-            if len({row.device_id for row in own}) > 1
-        }
-
-    def name(self, row: Row) -> str:
-        # A cluster's rows name their host, since several hosts may have the same model of device.
-        host = f" in {row.host}" if row.device_class and self._has_several_hosts else ""
-        if row.device_kind == "cpu":
-            return f"CPU {row.device_name}{host}" if self._has_several_runs else f"CPU{host}"
-        identity = f" {row.device_id}" if row.device_name in self._repeated_models else ""
-        return f"{row.device_name}{identity}{host}"
+# Where a table has too little room, the page's style shows each of its rows as a block. These
+# widths are in characters.
+LONG_CELL = 24  # a longer cell wraps
+CELL_PADDING = 1
+TABLE_WIDTHS = range(30, 161, 10)  # the style has a rule for each; the page is never the widest
 
 
 def write_page(runs: Mapping[str, Results], path: str | Path) -> None:
-    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     runs = _with_one_metric_per_plugin(_encodable(dict(runs)))
     rows = [row for run in runs.values() for row in run.results]
-    labels, hardware = Labels(rows), _Hardware(runs)
-    named = _named(runs, hardware)
-    verified = [(name, row) for name, row in named if row.total]
+    labels, hardware = Labels(rows), Hardware(runs)
+    named = named_rows(runs, hardware)
+    by_plugin = grouped(named, lambda pair: pair[1].plugin)
     with mpl.rc_context(charts.STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
-        html = templates.get_template("page.html").render(
+        html = _template().render(
             runs=runs,
-            sections={label: list(sections_of(run)) for label, run in runs.items()},
-            labels={label: Labels(run.results) for label, run in runs.items()},
-            verified=sum(row.status == "verified" for _, row in named),
-            bad=sum(row.status in ("wrong", "failed") for row in rows),
-            skipped=sum(row.status == "skipped" for row in rows),
-            summaries=[
-                (plugin, summary_table(own), summary_sentences(own))
-                for plugin, own in _grouped(named, "plugin")
-            ],
-            plugins=[_plugin_charts(*group) for group in _grouped(verified, "plugin")],
-            workloads=[
-                (_title(own[0][1], labels), _svg(charts.phases(own)), _spread(own))
-                for _, own in _grouped(verified, "input_digest")
-            ],
+            tally=Counter(row.status for row in rows),
+            plugins=[_plugin(name, group) for name, group in by_plugin.items()],
+            faults=_faults(named, labels),
+            workloads=_workloads(runs, named, labels),
             gpus=_side_by_side(runs, labels, hardware),
-            memory=units.memory,
         )
     with write_whole(path) as stream:
         stream.write(html.encode(errors="backslashreplace"))
+
+
+def _template() -> jinja2.Template:
+    loader = jinja2.PackageLoader(__package__, ".")
+    templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    templates.globals.update(
+        long_cell=LONG_CELL,
+        table_width=_table_width,
+        table_widths=TABLE_WIDTHS,
+        spread_ticks={text: bars.spread_position(at) for text, at in bars.SPREAD_TICKS.items()},
+        memory=units.memory,
+    )
+    return templates.get_template("page.html")
+
+
+def _table_width(grid: Grid) -> int:
+    """The room that the grid needs as a table, rounded up to one of `TABLE_WIDTHS`."""
+    needed = 0
+    for heading, *cells in grid.columns():
+        unbroken = [heading] if len(heading) > LONG_CELL else heading.split()
+        needed += min(max(map(len, [*unbroken, *cells]), default=0), LONG_CELL) + CELL_PADDING
+    rounded = math.ceil(needed / TABLE_WIDTHS.step) * TABLE_WIDTHS.step
+    return min(rounded, TABLE_WIDTHS[-1])
 
 
 def _encodable(value: Any) -> Any:
@@ -85,7 +81,7 @@ def _encodable(value: Any) -> Any:
         case str():
             return value.encode(errors="backslashreplace").decode()
         case dict():
-            return {_encodable(key): _encodable(one) for key, one in value.items()}
+            return {_encodable(key): _encodable(inner) for key, inner in value.items()}
         case list() | tuple():
             return list(map(_encodable, value))
         case Row():
@@ -105,53 +101,73 @@ def _with_one_metric_per_plugin(runs: Mapping[str, Results]) -> dict[str, Result
         label: replace(
             run,
             results=[
-                structs.replace(r, metric=metrics.setdefault(r.plugin, r.metric))
-                for r in run.results
+                structs.replace(row, metric=metrics.setdefault(row.plugin, row.metric))
+                for row in run.results
             ],
         )
         for label, run in runs.items()
     }
 
 
-def _named(runs: Mapping[str, Results], hardware: _Hardware) -> Named:
-    """The rows with their series' names, which name the run only if they must."""
-    labelled = [(label, row) for label, run in runs.items() for row in run.results if row.device]
-    names = [f"{row.variant_label} on {hardware.name(row)}" for _, row in labelled]
-    points = Counter((n, row.input_digest) for n, (_, row) in zip(names, labelled, strict=True))
-    repeated = {name for (name, _), count in points.items() if count > 1}
-    return [
-        (f"{name}, {label}" if name in repeated else name, row)
-        for name, (label, row) in zip(names, labelled, strict=True)
-    ]
-
-
-def _plugin_charts(plugin: str, rows: Named) -> dict[str, Any]:
-    timed = [(name, row) for name, row in rows if row.time]
-    times = [charts.times_by_size(sweep) for sweep in size_sweeps(timed)]
-    if timed and not times:
-        times = [charts.times_by_workload(timed)]
+def _plugin(name: str, rows: Named) -> dict[str, Any]:
+    """What the page shows of a plugin as a whole."""
+    table, verified = summary_table(rows), [(name, row) for name, row in rows if row.total]
     return {
-        "name": plugin,
-        "times": list(map(_svg, times)),
-        "roofline": (figure := roofline(rows)) and _svg(figure),
-        "start_up": _svg(charts.start_up(rows)),
+        "name": name,
+        "metric": rows[0][1].metric,
+        "models": list(dict.fromkeys(row.device_name for _, row in rows if row.device_name)),
+        "sentences": summary_sentences(rows),
+        "ranking": bars.ranking(standings(rows), len(table.rows)),
+        "table": table,
+        "times": list(map(figure_html, charts.time_charts(verified))),
+        "roofline": (figure := roofline(verified)) and figure_html(figure),
+        "start_up": bars.start_up(verified),
     }
 
 
-def _spread(rows: Named) -> Markup:
-    timed = [(name, row) for name, row in rows if row.time]
-    return _svg(charts.spread(timed)) if timed else Markup()
+def _faults(named: Named, labels: Labels) -> dict[tuple[str, str], list[tuple[str, Row]]]:
+    """The wrong and failed rows with their workloads' titles, by series and verdict."""
+    faulty = [(name, row) for name, row in named if row.status in ("wrong", "failed")]
+    return {
+        key: [(_title(row, labels), row) for _, row in group]
+        for key, group in grouped(faulty, lambda pair: (pair[0], pair[1].status)).items()
+    }
 
 
-def _grouped(named: Named, field: str) -> Iterable[tuple[str, Named]]:
-    return grouped(named, lambda pair: getattr(pair[1], field)).items()
+def _workloads(runs: Mapping[str, Results], named: Named, labels: Labels) -> list[dict[str, Any]]:
+    """The tables, notes and bar charts of each workload in each run."""
+    names = {id(row): name for name, row in named}
+    workloads = []
+    for label, run in runs.items():
+        places = Labels(run.results)
+        for section in sections_of(run):
+            timed = [(names.get(id(row), row.variant), row) for row in section.rows if row.total]
+            workload = {
+                "title": _title(section.rows[0], labels),
+                "run": label,
+                "section": section,
+                "warnings": _warnings(section.rows, places),
+                "phases": bars.phases(timed),
+                "kernels": [(name, bars.kernels(row)) for name, row in timed if row.kernels],
+                "spread": bars.spread(timed),
+            }
+            workloads.append(workload)
+    return workloads
+
+
+def _warnings(rows: Sequence[Row], labels: Labels) -> list[str]:
+    return [
+        f"Warning for {row.variant_label} on {labels.place(row)}: {warning}"
+        for row in rows
+        for warning in row.warnings
+    ]
 
 
 def _title(row: Row, labels: Labels) -> str:
     return f"{row.plugin} {labels.workload(row)}"
 
 
-def _side_by_side(runs: Mapping[str, Results], labels: Labels, hardware: _Hardware) -> Grid | None:
+def _side_by_side(runs: Mapping[str, Results], labels: Labels, hardware: Hardware) -> Grid | None:
     """A table of times with a column per GPU. Of two runs on one GPU, the later is shown."""
     gpus: dict[str, dict[tuple[str, str], str]] = {}
     hosts = {_host(row, run) for run in runs.values() for row in run.results}
@@ -163,13 +179,11 @@ def _side_by_side(runs: Mapping[str, Results], labels: Labels, hardware: _Hardwa
             cell = time if row.total else row.status
             gpus.setdefault(gpu, {})[_title(row, labels), row.variant_label] = cell
     cases = dict.fromkeys(case for cells in gpus.values() for case in cells)
-    lines = [[*case, *(own.get(case, units.NOTHING) for own in gpus.values())] for case in cases]
+    lines = [
+        [*case, *(cells.get(case, units.NOTHING) for cells in gpus.values())] for case in cases
+    ]
     return Grid(["workload", "variant"], list(gpus), lines) if len(gpus) > 1 else None
 
 
 def _host(row: Row, run: Results) -> str:
     return row.host or str(run.environment.get("host"))
-
-
-def _svg(figure: Figure) -> Markup:
-    return Markup(charts.to_svg(figure))  # matplotlib has escaped the text in it

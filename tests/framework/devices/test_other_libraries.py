@@ -7,7 +7,7 @@ import pytest
 
 import hetbench
 from hetbench.devices.foreign_queues import ForeignQueues
-from hetbench.report import charts
+from hetbench.report import bars
 from hetbench.report.sections import sections_of
 from rows import row
 from support import TOYS, inventory, require
@@ -36,8 +36,7 @@ def test_the_clock_waits_for_a_foreign_queue_and_the_phases_are_unknown(library,
     run.save_csv(tmp_path / "run.csv")
     line = next(csv.DictReader((tmp_path / "run.csv").read_text().splitlines()))
     assert [line[phase] for phase in UNKNOWN] == [""] * 4
-    legend = charts.phases([("raw", raw)]).legends[0]
-    assert [text.get_text() for text in legend.get_texts()] == ["unknown"]
+    assert bars.phases([("raw", raw)])[0].parts == {"unknown": 1}
     slow = row(library, 1000.0, plugin="raw", input_digest=raw.input_digest, cache=raw.cache)
     assert hetbench.diff_runs(run, hetbench.Run([slow]))[0].moved == "unknown"
 

@@ -69,9 +69,10 @@ def lines_run(output, sweep, count, path):
 @pytest.mark.parametrize("output", OUTPUTS)
 def test_each_further_row_takes_the_same_work(tmp_path, monkeypatch, output, sweep):
     axes = MagicMock(get_xlim=lambda: (1, 2), get_ylim=lambda: (1, 2))
+    axes.plot.return_value = [axes]
     for module in (charts, roofline):  # drawing is slow, and its lines are not counted
         monkeypatch.setattr(module, "new_figure", lambda _: (axes, axes))
-    monkeypatch.setattr(charts, "to_svg", lambda _: "<svg/>")
+    monkeypatch.setattr(page, "figure_html", lambda _: "<svg/>")
     few, more, most = (lines_run(output, sweep, n, tmp_path / "out") for n in (10, 20, 30))
     assert 0 < most - more <= 1.01 * (more - few)
 

@@ -76,7 +76,7 @@ def test_each_value_of_another_parameter_is_a_sweep_of_its_own():
 def test_a_numeric_sweep_has_a_numeric_axis():
     (axes,) = charts.times_by_size(*size_sweeps(sweep([1, 2, 3]))).axes
     assert (axes.get_xlabel(), axes.get_xscale()) == ("n", "log")
-    assert list(axes.containers[0][0].get_xdata()) == [10, 100, 1000]
+    assert list(axes.lines[0].get_xdata()) == [10, 100, 1000]
 
 
 def test_the_terminal_ends_with_the_summary_only_after_several_workloads():
@@ -132,6 +132,6 @@ def test_different_inputs_under_one_name_are_not_compared():
 
 def test_a_report_can_use_the_other_metric(tmp_path):
     Run([split_row("a", 1.0, 0.9), split_row("b", 2.0, 0.1)]).save_json(tmp_path / "run.json")
-    for flags, sentence in (([], "By total, a on"), (["--metric=kernel"], "By kernel, b on")):
+    for flags, sentence in (([], "By total, a is"), (["--metric=kernel"], "By kernel, b is")):
         bench_in_process("report", tmp_path / "run.json", "-o", tmp_path / "page.html", *flags)
         assert sentence in (tmp_path / "page.html").read_text()

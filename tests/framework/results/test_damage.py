@@ -76,10 +76,8 @@ def use(run, tmp_path):
 @pytest.fixture
 def no_charts(monkeypatch):
     """They take a second for each page."""
-    monkeypatch.setattr(page, "_plugin_charts", lambda *_: {})
-    monkeypatch.setattr(page, "_spread", lambda _: "")
-    monkeypatch.setattr(page, "_svg", lambda _: "")
-    monkeypatch.setattr(page.charts, "phases", lambda _: None)
+    monkeypatch.setattr(page, "figure_html", lambda _: "")
+    monkeypatch.setattr(page, "roofline", lambda _: None)
 
 
 def test_an_odd_value_anywhere_is_refused_by_name_or_is_harmless(path, tmp_path, no_charts):
