@@ -77,7 +77,19 @@ def command(
     markdown: options.Markdown = None,
     strict: options.Strict = False,
 ) -> None:
-    """Verify a plugin's variants against its reference, and time them."""
+    """Verify a plugin's variants against its reference, and time them.
+
+    By default it runs every variant on the first workload that takes the given parameters, on every
+    GPU, or with OpenCL on the CPU if there is none. A variant with no device is skipped, but one
+    that --variant names must have its device and its library. With --variant, the reference is
+    timed only if it is named. With --device, CPU variants still run, as the baselines.
+
+    -p splits numbers and choices at commas into a sweep, and never splits paths or other text. An
+    unknown or repeated key is an error. A run takes up to 20,000 rows.
+
+    --threshold, --budget, --markdown and --strict need --against. --sanitize cannot be used with
+    --cluster.
+    """
     params = options.parse_params(param or [])
     if against is None and (markdown or strict):
         raise InputError("--markdown and --strict need --against")

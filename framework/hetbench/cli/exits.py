@@ -1,4 +1,17 @@
-"""How a command ends: its exit status and its last message, and never a traceback."""
+"""How a command ends: its exit status and its last message, and never a traceback.
+
+- 0: all that ran was right, and some variant besides the reference was verified, unless only the
+  reference was named.
+- 1: a wrong answer, a failed or unfinished row, or a regression; or too little ran.
+- 2: bad usage or input; an output or a cache that cannot be written; or too little memory for
+  `bench align` or `bench motif`.
+- 130: Ctrl-C, SIGTERM or SIGHUP. Temporary files are removed.
+- 141: the reader of standard output closed it.
+
+Data goes to standard output, and progress and warnings to standard error. Files are written whole
+or not at all. If a signal, a bad later workload or a plugin's bad `summarize` or `work` stops a
+run, the rows measured so far are still printed and saved.
+"""
 
 import errno
 import functools

@@ -2,6 +2,15 @@
 
 A task says when it begins, and is then sent its files and the cases that are still to do. So a task
 that Dask starts again, after its worker was lost, goes on from the finished rows.
+
+- If the last worker with a class of device is lost, and no other joins in 15 s, those cases fail.
+- If two workers are lost while each runs the same case, that case fails, as it may be the cause. If
+  it is the reference, so does its workload.
+- If someone else's signal ends a measuring process, its case is tried once more, and is then left
+  `unfinished`.
+- If the scheduler is lost, the run stops with status 1, and the finished rows are printed and
+  saved.
+- If the client is lost, the workers stop measuring within seconds.
 """
 
 import contextlib

@@ -1,4 +1,14 @@
-"""The usable workers of a cluster, grouped into hosts, as they join and leave."""
+"""The usable workers of a cluster, grouped into hosts, as they join and leave.
+
+A scheduler that does not answer in five seconds, or has no worker after five more, is an error. The
+classes of device are those present at the start, and a worker that joins later shares their cases.
+
+hetbench, the plugin and each extension are identified by a digest of their Python and kernel files.
+A worker whose source differs from the client's is refused with a warning, and the run goes on with
+the others. Libraries may differ, and the result file has each host's versions. The source of a
+plugin that is a `.py` file is the Python and kernel files in its folder, the packages there, and
+the kernels one folder down. They are sent to a worker that does not have the same at that path.
+"""
 
 import dataclasses
 import itertools

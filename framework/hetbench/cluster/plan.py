@@ -1,4 +1,11 @@
-"""The cases of a run on a cluster, each variant once on each class of device, and their batches."""
+"""The cases of a run on a cluster, each variant once on each class of device, and their batches.
+
+Devices are of one class if they have the same back end, model, compute units and driver and, for
+GPUs, the same memory. A case is one variant with one set of options on one workload. A workload's
+cases of one class are one Dask task, or several if there are fewer workloads than hosts. The cases
+of a task run in shuffled rounds, and all of a row's samples are of one device. Rows of different
+tasks share no rounds.
+"""
 
 import dataclasses
 import math

@@ -1,4 +1,10 @@
-"""Sends a prepared workload to a worker, and fetches the reference's answers from there."""
+"""Sends a prepared workload to a worker, and fetches the reference's answers from there.
+
+The client prepares the workload, so an index is built there alone. The arrays go to each worker
+once, through the scheduler, and stay while the next workload uses them too. The reference's answer
+comes from the client's cache, or one worker computes it for all. Workers keep these files under
+Dask's `--local-directory`, and remove them when the run or its client ends.
+"""
 
 from dataclasses import replace
 from pathlib import Path

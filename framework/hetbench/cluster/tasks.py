@@ -1,4 +1,14 @@
-"""What a Dask worker runs for a client. None of it imports a plugin or opens a device."""
+"""What a Dask worker runs for a client. None of it imports a plugin or opens a device.
+
+Within a host, one process is measured at a time, however many GPUs, workers and clients it has,
+since a GPU's `total` includes work on the CPU. Preparing and sending inputs, and computing the
+reference's answer, take the same host lock. That is a file beside the GPUs' locks; a run without
+`--cluster` takes only a GPU's lock.
+
+The variables that Dask's nanny sets, such as `MALLOC_TRIM_THRESHOLD_`, are kept from the measured
+process unless the user set them. On Python 3.11, Dask's profiler can deadlock a worker, so it is
+stopped until that worker restarts.
+"""
 
 import asyncio
 import contextlib

@@ -32,6 +32,13 @@ class Accelerator(Device, ABC):
     """A CUDA or OpenCL device. Work is queued in order on `queue`, its stream or command queue.
 
     Memory taken in `setup` stays resident. Memory taken in `run_kernel` lasts for one sample.
+
+    - `suffix` is `.cu` or `.cl`.
+    - `max_block`, `max_shared_bytes`, `max_dynamic_shared_bytes` and `max_buffer_bytes` are the
+      device's limits.
+    - `compute_capability` is an NVIDIA GPU's, such as 90, through either back end, and otherwise 0.
+    - `context` and `queue` are the PyCUDA or PyOpenCL objects. Between guard bands, a buffer's
+      `native` is an address or a sub-buffer.
     """
 
     suffix: str  # of this back end's kernel files
@@ -61,6 +68,7 @@ class Accelerator(Device, ABC):
         return Buffer(block, block.shape, block.dtype)
 
     def zeros(self, shape: Shape, dtype: npt.DTypeLike) -> Buffer:
+        """Device memory that is filled with zeros. The filling counts as `upload`."""
         buffer = self.empty(shape, dtype)
         if size := byte_count(shape, dtype):
             self._record("upload", self._clear(buffer.native, size))

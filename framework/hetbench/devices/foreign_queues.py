@@ -1,4 +1,15 @@
-"""The queues or contexts that a variant made for itself, which the clock must also wait for."""
+"""The queues or contexts that a variant made for itself, which the clock must also wait for.
+
+The clock waits for every stream of the current and the primary CUDA context, every context made
+with PyCUDA, and every queue made with PyOpenCL. CuPy, numba.cuda, `pycuda.autoinit` and
+`pyopencl.create_some_context()` get the row's device, and a context or a queue on another device
+fails the row.
+
+A phase that did not go through the device object is `unknown` in tables, null in JSON and empty in
+CSV. So are peak memory and, if the kernels did not go through it, `compile`. Such a library's
+device memory has no poison or guard bands. The second input shows output that an earlier call left
+there, and the sanitizers show a stray write.
+"""
 
 import weakref
 from typing import Any

@@ -4,6 +4,16 @@ On an idle queue, a launch's events also measure the host's work to queue it, wh
 than a short kernel. So each launch is queued behind a *hold*, a kernel that spins while the host
 does that work. A hold ends by itself, so a variant that waits for the device cannot deadlock. What
 remains is the events' own constant cost, which an empty kernel shows and which is subtracted.
+
+- A hold spins for 100 µs. If a launch is queued after its hold has ended, the call is repeated with
+  a longer hold. If 800 µs is not enough in half of the samples, a warning says that `kernel`
+  includes host time.
+- The events cost about 2 µs. The empty kernel's own duration is taken as 0.75 µs, as CUPTI reads
+  0.6 on an H200 and 0.9 on an H100.
+- If every launch takes 10 ms or more, the host's share is under 0.25%, and the held call is left
+  out.
+- A quarter of the samples, at random, repeat the undisturbed call, so that a kernel that is slow in
+  every second call shows in both `total` and `kernel`.
 """
 
 import time

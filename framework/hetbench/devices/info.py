@@ -1,4 +1,14 @@
-"""Plain descriptions of devices, which can pass between processes."""
+"""Plain descriptions of devices, which can pass between processes.
+
+A device's identity tells it apart in locks, ceilings, a cluster's workers and asv's machines:
+
+- An NVIDIA GPU has its PCI address, the same through CUDA and OpenCL.
+- A MIG slice has the card's address, a slash, and the slice's UUID.
+- An AMD or Intel GPU has its UUID, or else its PCI address. If the driver gives neither, it has the
+  platform and the index, which changes with the visible devices.
+- The CPU is `cpu`, also through OpenCL. Intel's FPGA emulator counts as the CPU, and is listed only
+  if no other OpenCL driver offers that.
+"""
 
 import platform
 import re

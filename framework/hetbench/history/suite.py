@@ -3,6 +3,21 @@
 There is one class per plugin, variant and workload, with those in its name. They are not asv
 parameters, since asv passes those by position, and a new variant would shift them. The name also
 has a digest of the workload's definition, so a commit that defines it differently is skipped.
+
+Each class tracks `total`, `kernel` and, on CUDA and OpenCL, the peak of device memory; or only
+`total`, where the phases are unknown. A variant with no device is skipped, and so is one that the
+commit lacks. asv's test takes samples to be independent, so it gets one from each process: the
+median. The processes run in three rounds, and `asv continuous` alternates between the commits by
+round.
+
+The site shows the benchmarks that asv discovered last. After a run on old commits, or with other
+workloads, run `asv run -b just-discover` at the tip, with all the workloads named, before
+publishing.
+
+A history that began with release `a0c9f01` has steps at the upgrade that are no change of speed. On
+a GPU, `track_kernel` falls, as the held clock leaves out the host's time, and a short call's
+`track_total` can rise by tens of microseconds. A CPU variant that uses BLAS or OpenMP can move
+either way, as its threads are now limited.
 """
 
 import hashlib

@@ -59,12 +59,36 @@ class Benchmark:
         self.implementations: dict[str, Implementation] = {}
 
     def inputs(self, function: _F) -> _F:
-        """Mark the function that makes the inputs, from `rng` or `seed` and the parameters."""
+        """Mark the function that makes the inputs, from `rng` or `seed` and the parameters.
+
+        It returns a dict, a tuple or one value. Each input is an array, a number or text. Inputs in
+        a tuple have no names: they fill, in order, a function's arguments that have no default and
+        no other meaning, and the function must take them all. Declarations call them `input 1`,
+        `input 2` and so on.
+
+        A NumPy scalar keeps its type, ready for a launch. A slice, a transpose or a channels-last
+        tensor reaches a NumPy or PyTorch variant with its strides, but `device.upload` and
+        `device.call` get a packed copy.
+        """
         self.functions["inputs"] = function
         return function
 
     def verify(self, function: _F) -> _F:
-        """Mark a function of `expected` and `actual` that replaces the default comparison."""
+        """Mark a function of `expected` and `actual` that replaces the default comparison.
+
+        It may also name the inputs and the parameters. It returns None, or the difference in words,
+        and a failed `assert` counts as a difference.
+
+        The default comparison lets a variant return a less precise type than the reference only if
+        no input is more precise than that type, or a 16-bit type if the largest input is an 8-bit
+        float or int8. For anything else, declare the type in `outputs`.
+
+        With `rtol` or `atol`, an element must be within `atol + rtol * abs(expected)`. If only
+        `atol` is given, `rtol` is 1e-10 in float64, 1e-4 in float32, 4e-3 in float16, 3e-2 in
+        bfloat16 and one unit in the last place in 8 bits. If only `rtol` is given, `atol` is `rtol`
+        times the median of the reference's distinct magnitudes; with no negative element, it is at
+        most `rtol` times the largest of each 64 consecutive elements.
+        """
         self.functions["verify"] = function
         return function
 

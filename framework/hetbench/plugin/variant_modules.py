@@ -20,6 +20,9 @@ def hooks_for_modules(
 
     Each module of `package` has a `setup(problem, device, **options)`, which returns the function
     of `(problem, device)` that is timed. A module is imported only when its variant runs.
+
+    For example, `hooks_for_modules("my_package", {Variant("reference", "cpu"): "plain",
+    Variant("cuda", "cuda"): "gpu"})`.
     """
 
     @hookimpl

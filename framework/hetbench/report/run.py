@@ -8,7 +8,11 @@ from hetbench.results.run import Results
 
 
 class Run(Results):
-    """What `compare` returns."""
+    """What `compare` returns.
+
+    It prints as the tables of `bench compare`, and displays as them in a notebook. `ok` is true
+    when the command would exit 0, a slowdown under `against` apart.
+    """
 
     def __str__(self) -> str:
         """The tables that `bench compare` prints."""

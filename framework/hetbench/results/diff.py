@@ -1,4 +1,20 @@
-"""Says of each pair of an old row and a new one whether it became faster or slower."""
+"""Says of each pair of an old row and a new one whether it became faster or slower.
+
+`total` and `kernel` are judged separately, since transfers can hide a slower kernel. On `cpu` they
+are the same, and only `total` is shown. If the two differ, a row counts as `slower` before
+`faster`, and as `inconclusive` before `same`.
+
+- A change in only some calls can leave the median alone. So the mean is judged too: either can make
+  a row `slower` or `faster`, `same` needs both, and a note says when the mean decided.
+- `slower` needs no interval if every new sample is over 4 times the old run's slowest process.
+- If the runs timed `kernel` by different clocks, only `total` is judged. A `total` that is under
+  100 µs higher with the held clock is then `inconclusive`, as the clocks alone can do that.
+- A row is `broken` if it is wrong or failed, whatever the old run has, or if it was verified and is
+  now skipped. It is `mended` if it is verified only in the new run, `unverified` if it is skipped
+  there and was not verified before, and `unpaired` if the other run lacks it or has other inputs.
+- Under `--strict`, a row that could not be compared is exit 1, unless its variant is new, its old
+  answer was wrong, or the plugin declares that it does not run.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,22 @@
-"""Why a case has no time: the kinds of failure, and the status that each gives its row."""
+"""Why a case has no time: the kinds of failure, and the status that each gives its row.
+
+A row's `failure` is one of these, by its `status`:
+
+- `wrong`: `wrong answer`; or `ignored input`, if the timed call's answer follows none of its
+  inputs.
+- `failed`, by touching memory that is not its own: `stray write`, `changed input` or `sanitizer
+  finding`.
+- `failed`, by raising: `compile error`, `out of memory`, `refused input` (an `InputError`) or
+  `exception`.
+- `failed`, with no answer: `crash`, or `timeout` if it gave none within `--timeout`.
+- `failed`, by its declarations: `broken contract`, if it returned no arrays or `verify` accepts
+  anything; or `bad option`, if an option is past its limits.
+- `failed`, since it could not be judged: `reference failed`, `sanitizer failed` or `lost worker`.
+- `skipped`: `no device` or `missing library`; `unsupported`, if it declines this input; or
+  `excluded`, if it is declared not to take these options or this workload.
+- `unfinished`: `killed`, if someone else's signal ended its process, as when the machine runs out
+  of memory.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +30,7 @@ Status = Literal["verified", "wrong", "failed", "skipped", "unfinished"]
 
 
 class Kind(StrEnum):
-    """The values of a row's `failure`. `docs/comparing.md` describes them."""
+    """The values of a row's `failure`. The module's docstring describes them."""
 
     WRONG_ANSWER = "wrong answer"
     IGNORED_INPUT = "ignored input"

@@ -1,4 +1,10 @@
-"""Finds each row's counterpart in another run, in time linear in the rows."""
+"""Finds each row's counterpart in another run, in time linear in the rows.
+
+Rows are paired by plugin, variant, state of the cache, input digest and each option that either run
+set with `-p`. The most similar devices pair first, and among those the same host. So the runs may
+be partial, or of different commits or GPUs. Rows still pair if an option's default changed, and a
+note says so.
+"""
 
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence

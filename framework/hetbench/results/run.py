@@ -95,7 +95,16 @@ class Results:
         return ratio_interval(baseline.samples.get(row.metric, ()), row.time_samples)
 
     def to_frame(self) -> "pd.DataFrame":
-        """The rows as a DataFrame, with times in seconds. Only verified rows have times."""
+        """The rows as a DataFrame, with times in seconds. Only verified rows have times.
+
+        Beside the fields that describe a row, the columns are:
+
+        - each phase, parameter (`param_l`) and option (`option_block`);
+        - `total_low`, `total_high`, `kernel_low` and `kernel_high`, the ends of the 95% intervals;
+        - `throughput`, `flops_per_second`, `bytes_per_second` and `ceiling_share`;
+        - `speedup_over_reference` and `speedup_over_cpu`, each also with `_low` and `_high`;
+        - `reference_host` and `best_cpu_host`, the hosts of those baselines.
+        """
         import pandas as pd
 
         options = list(dict.fromkeys(name for row in self.results for name in row.options))
@@ -114,10 +123,12 @@ class Results:
         }
 
     def save_json(self, path: str | Path) -> None:
+        """Write the result file, whole or not at all."""
         with write_whole(path) as stream:
             stream.write(json.dumps(self.to_dict(), indent=1, allow_nan=False).encode() + b"\n")
 
     def save_csv(self, path: str | Path) -> None:
+        """Write `to_frame()`. Text that a spreadsheet would run as a formula gets a leading `'`."""
         frame = self.to_frame()
         texts = {
             name: cells.map(_as_text) for name, cells in frame.items() if cells.dtype.kind == "O"

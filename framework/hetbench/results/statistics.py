@@ -2,6 +2,10 @@
 
 Samples from one process are correlated, so each process counts as one observation: its median. A
 time gets Student's t interval on the logarithms of those medians, and a ratio gets Welch's.
+
+A row's time is the median of its processes' medians. With one process, the interval is the pair of
+order statistics that encloses the median. That needs six samples, and does not cover the spread
+between processes. `init` and `compile` are the first process's.
 """
 
 import math

@@ -3,6 +3,10 @@
 The processes run in rounds, one for each trial in a newly shuffled order, so that drift in the
 machine's speed affects all trials alike. Only one variant is set up at a time, so the variants
 never need to fit in memory together.
+
+From the second round on, a round's GPU workers open the device side by side, and are stopped until
+their turn. That needs each variant to have left three quarters of the card free. No worker is
+starting or ending while another is timed.
 """
 
 import random

@@ -2,6 +2,13 @@
 
 A file that hetbench writes ends with its own checksum. For the files that a driver or a library
 writes, a list of checksums lies in their folder.
+
+Such a file is tested again when its size, times or inode change. Damaged ceilings wait for the next
+`bench devices --measure`.
+
+If the cache is full or read-only, the message names it. Where only time is lost, as for an answer,
+numba code, a cubin or an index, that is a warning. Where the run needs the file, as for C code or
+PoCL, it is exit 2.
 """
 
 import contextlib

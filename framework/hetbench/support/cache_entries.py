@@ -4,6 +4,32 @@ An entry is `KIND/NAME` with every `KIND/NAME.*`, or all of `KIND` if that was a
 `RECORDS` says that it is ours, since the cache's folder may also hold the user's own files, and
 when it was last asked for. A process that asks for it takes a shared lock on its bytes of one lock
 file, so thousands of entries cost one descriptor. Eviction needs the exclusive lock.
+
+Eviction happens when a run ends and between its workloads, so the cache can exceed its limit
+meanwhile. On a file system without locks, nothing is evicted. A folder that `HETBENCH_CACHE` names
+keeps its mode if it holds anything else. If the default folder cannot be written, the cache is
+`hetbench-cache-UID` in `TMPDIR`. These are the kinds, with what keys them:
+
+- `answers`: the reference's answers, if the plugin asks for that; by the prepared arrays, the
+  problem's parameters and what the reference depends on.
+- `numba`: compiled CPU code; by all Python source of the package, or beside a lone file and in the
+  subfolders that it names, and of the installed plugins that it imports. numba itself misses a
+  change to a callee in another file.
+- `cubin`, `opencl`, `c`: compiled kernels; by the source with its includes and definitions, the
+  options and the target.
+- `ceilings`: what `bench devices --measure` found; by the device, its driver and, for a CPU, the
+  threads.
+- `revisions`: the base's files while `--against` runs; by the repository and the commit.
+- `sent`: on a cluster's worker, the plugins that came as files; by their source.
+- `functions`: the pickled functions of a script or a notebook; by their content and the import
+  path.
+- `bytecode`: the workers' bytecode, if the libraries have none and `PYTHONDONTWRITEBYTECODE` is
+  set.
+- `align_bwamem`: the indexes of references that have none beside them, by the file's content; and
+  that an index passed its check, by its files' sizes, times and inodes.
+
+To share compiled code in a container image, end its build with `chmod a+x` on the cache and `chmod
+-R a+rX` on `numba` and `cubin`.
 """
 
 import atexit

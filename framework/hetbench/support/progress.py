@@ -39,6 +39,9 @@ class Progress:
 
 @contextmanager
 def show_progress(activity: str) -> Iterator[Progress]:
+    """Show progress on standard error during the block. Call what it yields with the work done and
+    the total, and perhaps a new activity.
+    """
     from rich import progress
     from rich.console import Console
 

@@ -2,6 +2,9 @@
 
 Each has a file that its owner keeps locked, and a forked child shares that lock. The next process
 that makes one in the same place deletes those whose lock is free.
+
+That includes the drafts of output files, `.hetbench-*.part`. Another host's are deleted once they
+are a day old.
 """
 
 import fnmatch

@@ -1,4 +1,28 @@
-"""`bench compare --against`: measures each case beside its base until there is a verdict."""
+"""`bench compare --against`: measures each case beside its base until there is a verdict.
+
+A row is sampled in pairs of fresh processes, one of each revision. The two set up side by side, and
+then take turns in the order A B B A, while the idle one is stopped. A turn is 5 ms of calls, whose
+mean is its sample; a call of over 0.1 s is a turn by itself. On a GPU, a turn's first call is
+discarded, and on a CPU both sides' turns start on the same core. A pair's turns last 0.1 s on a GPU
+and 1 s on a CPU. Every call is verified, and the first pair is audited. Two processes that do not
+fit on the device together run one after the other, and a note says so.
+
+One pair is one observation, so the variation between processes counts as noise. A pair's typical
+ratio is the median of its turns' ratios, or the same for the fastest of each 16 turns, which other
+work on the machine disturbs far less. The second is used if it varies less between the pairs, and
+is within three standard errors of the first. The ratio of the two sides' means can overrule it. So
+`new/old` need not be the quotient of the two medians beside it.
+
+The interval is Student's t interval on the logarithms, from the third pair on. The 1% chance that
+it errs is divided among the times of all rows, the three ratios, and the successive looks: look k
+gets 6 / ((k + 5)(k + 6)) of it. So the intervals of a whole run hold together at 99%, wherever it
+stops.
+
+A row is sampled until one time is `slower`, all have verdicts, or its budget is spent. The budget
+starts after the first pair, which may compile. It is 4 s on a GPU and 42 s on a CPU, or five pairs
+if those take longer. `--budget` sets a firm one, `--processes` limits the pairs instead, and
+`--quick` takes one pair.
+"""
 
 import warnings
 from collections.abc import Sequence

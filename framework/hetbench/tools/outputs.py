@@ -1,4 +1,9 @@
-"""Keeps a run from destroying the files of another: an earlier one, or one that is under way."""
+"""Keeps a run from destroying the files of another: an earlier one, or one that is under way.
+
+An unfinished run never replaces a file. If `run.json` exists, the rows go into the private file
+`run.unfinished.json` until the run is finished, and `--resume run.json` finds them there. The same
+holds for `--csv`, `--html` and `--markdown`. A second run on a file that one is writing is refused.
+"""
 
 import contextlib
 import glob

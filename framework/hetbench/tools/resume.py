@@ -1,4 +1,19 @@
-"""`--resume`: reuses the rows of an interrupted run, after checking that it is the same run."""
+"""`--resume`: reuses the rows of an interrupted run, after checking that it is the same run.
+
+The file of `--json` is saved after each process, or less often if it is over 4 MB. Finished rows
+stay as they are, wrong and failed ones too. An unfinished row keeps its processes if they ran on
+the same device. All rows go into the same file or, with `--json FILE`, into that one. New rows
+share no rounds with the old, so their intervals do not cover drift between the two runs.
+
+A resume is refused, with the difference named and the file untouched, if any of these has changed:
+
+- the workloads, parameters, variants, options or any setting but `--timeout` and `--metric`;
+- the input of a workload that has rows, which is prepared again to check this;
+- the source of hetbench, the plugin or an extension, or a library's version;
+- any file that a variant or the reference imported, loaded or compiled, or a kernel file below the
+  plugin's folder;
+- on one machine, the devices or their drivers. A cluster's hosts may come and go.
+"""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime

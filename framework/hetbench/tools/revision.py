@@ -1,4 +1,27 @@
-"""The plugin as it was at a git revision, the base of `bench compare --against`."""
+"""The plugin as it was at a git revision, the base of `bench compare --against`.
+
+The base's files are copied into the cache, and the checkout is not changed. A revision that the
+clone lacks is exit 2, and so is a run in which no variant could be measured.
+
+- The rows are the working tree's variants, with the reference only if it is named. `--json`,
+  `--csv` and `--html` get these rows, whose `init` and `compile` were measured beside other
+  processes. `--cluster` and `--resume` cannot be used.
+- A variant from another repository is left out with a warning, so to compare an extension, give its
+  name to `--plugin`. A variant that is gone gets a warning, or is exit 1 if an extension no longer
+  loads.
+- The base brings every module, kernel file and submodule that it has in the repository, its
+  options' defaults, and the environment variables that it sets when it is loaded. Its working
+  directory, and the paths in its environment variables, are in the copy.
+- Both sides use the working tree's input and reference answer, generated modules such as
+  `_version.py`, and the installed hetbench and libraries. A library that is built outside the
+  repository counts as installed, so both sides share it unnoticed.
+- A base that lacks a variant, does not load, fails or is wrong is not compared. The working tree's
+  variant is still verified, with a note and a warning. The base is not built, so this also happens
+  if it needs a compiled file that git lacks, or cannot take the new input.
+- A base that ran the working tree's code is not compared either, and its row is `inconclusive`.
+  That happens if it names a changed file by its absolute path, or loads a library or module that
+  git ignores.
+"""
 
 import contextlib
 import hashlib

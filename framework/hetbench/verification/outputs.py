@@ -55,6 +55,8 @@ class Indexes:
 
     `scores` is an input's name, or a function of the inputs, which get to it as float64. Computed
     scores tie if they are within rounding. Unless `ordered`, the indexes may come in any order.
+
+    `axis=None` is for flat indexes. The indexes must be distinct.
     """
 
     scores: str | Callable[..., Any]
@@ -64,7 +66,10 @@ class Indexes:
 
 @dataclass(frozen=True)
 class Quantised:
-    """An output of integers or 8-bit floats, of which some may be one step from the reference's."""
+    """An output of integers or 8-bit floats, of which some may be one step from the reference's.
+
+    At most about a third may differ, so truncating in place of rounding fails.
+    """
 
 
 Declared = Output | Indexes | Quantised
@@ -81,6 +86,8 @@ def verify_rounding(
     """Floating-point arrays must be within what rounding could do to them, and others exact.
 
     `inputs` is `problem.arrays`, and `outputs` declares more about any output, by its name.
+
+    Called outside a comparison, it has no reference to calibrate with, and is stricter.
     """
     declared = outputs or {}
     if unknown := sorted(declared.keys() - expected.keys()):

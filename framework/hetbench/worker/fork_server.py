@@ -3,6 +3,14 @@
 It also outlives a parent that is killed, and then ends all that the workers have started.
 `multiprocessing`'s fork server cannot do that. It also re-runs a script's `__main__`, and there is
 only one, while BLAS and OpenMP need one for each number of threads.
+
+There is a server for each array library and number of threads, and it also imports the well-known
+libraries that its first workers loaded. The plugin's own modules are imported anew in every worker.
+If a library starts a thread or the CUDA driver when it is imported, the workers import it
+themselves.
+
+Forked processes would all have the same addresses. So each worker shifts its stack, heap and
+mappings at random, and seeds NumPy's and PyTorch's generators anew.
 """
 
 import contextlib

@@ -2,6 +2,9 @@
 
 malloc gives every call of a process the same addresses, and their alignment can double a loop's
 time. A process would then keep its good or bad luck, however many samples it took.
+
+So between samples, at most every 10 ms, a worker allocates and frees small blocks at random. Arrays
+from `setup`, and very large ones, stay where they are.
 """
 
 import mmap

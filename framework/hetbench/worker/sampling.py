@@ -1,4 +1,22 @@
-"""The sampling loop, and the policy that says how many samples and processes a row gets."""
+"""The sampling loop, and the policy that says how many samples and processes a row gets.
+
+By default, a row gets 5 processes, or 3 or 4 once it has taken 12 s. Each process goes through
+these steps:
+
+- It makes a first call, which is never a sample, since a library may compile in it.
+- If the next call takes 3 s, that is the row's only sample.
+- It warms up until the times have settled, which is after two windows of 30 ms in a row whose
+  median `total` and `kernel` are not 1% below the best before. If they are still falling after 1.5
+  s, a warning says so.
+- It takes at least 20 samples and 0.1 s. It stops when the intervals of `total` and `kernel` within
+  the process are ±1%, or after 0.15 s or 2,000 samples.
+- If it has too few samples by then, it goes on until the timed calls add up to 1 s, or 3 s have
+  passed.
+
+With `--quick`, a row gets one process, with no warm-up after the first call. That takes six
+samples, or fewer once the timed calls add up to 2 s or 3 s have passed. A call that takes 1 s is
+the only sample.
+"""
 
 import math
 import time
@@ -26,7 +44,7 @@ TURN_SECONDS, LONG_TURN_SECONDS = 0.005, 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
-    """The limits of sampling. `docs/measurement.md` has the same table."""
+    """The limits of sampling. The module's docstring gives the same figures in words."""
 
     # Within one process:
     long_call_seconds: float  # a sample that takes this long is the only one

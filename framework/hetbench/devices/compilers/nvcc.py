@@ -1,4 +1,9 @@
-"""Compiles CUDA source to a cubin, and lays out a kernel's arguments. Neither needs a GPU."""
+"""Compiles CUDA source to a cubin, and lays out a kernel's arguments. Neither needs a GPU.
+
+The defaults are `-O3 -std=c++17` and the GPU's architecture. If nvcc does not support that, the
+target is the nearest lower minor version, such as `sm_86` for an RTX 40 card. Code for a Tegra, as
+in a Jetson, is used on that Tegra alone, which runs no other.
+"""
 
 import functools
 import re

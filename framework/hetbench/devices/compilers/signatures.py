@@ -2,6 +2,16 @@
 
 Only plain declarations can be read. If a macro makes the parameter list, positional arguments go
 unchecked, and arguments by name are refused.
+
+A kernel's first launch is checked. On CUDA, every argument's size is also checked against the
+compiled kernel. No check covers the types of a struct's fields.
+
+- By position, a scalar of another width, or a float for an integer, is an error. A buffer that
+  mixes up floating-point types gets a warning, also through a `typedef` or a macro that is defined
+  once. A `typedef struct` is not checked.
+- By name, scalars and buffers must have exactly the declared type, also through a `typedef` or a
+  macro that is defined once. A `typedef struct` must be a NumPy record with the same field names,
+  in order.
 """
 
 import functools

@@ -1,4 +1,13 @@
-"""Finds a C++ function or kernel by the name that its author wrote, among mangled symbols."""
+"""Finds a C++ function or kernel by the name that its author wrote, among mangled symbols.
+
+A namespace may be left out. A name takes one of these forms:
+
+- `reduce` is the function of that name, or the file's only instance of that template.
+- `reduce<float, 256>` is that instance. If the file has none, it is compiled into a second copy of
+  the file, which has its own global, `__device__` and `__constant__` variables. So is a `static`
+  function on the CPU.
+- `fill(int*, int)` is one of several overloads.
+"""
 
 import ctypes
 import functools

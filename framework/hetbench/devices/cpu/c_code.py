@@ -1,4 +1,13 @@
-"""Compiles C and C++ for this CPU, and calls its functions with checked arguments."""
+"""Compiles C and C++ for this CPU, and calls its functions with checked arguments.
+
+A `.c` file is C, and any other file or a string is C++. It may hold a `main`. The compiler is `$CC`
+or `$CXX`, by default `cc` or `c++`, with `-O3 -march=native -fopenmp`.
+
+A contiguous array is passed as a pointer, a strided input as a packed copy, and a NumPy scalar or
+record by value. Arguments are checked against the declaration after preprocessing. An array of
+another type than the pointer's is an error, unless that points to `void`. Containers such as
+`std::vector` are refused: call such a function from one that takes pointers.
+"""
 
 import ctypes
 import functools

@@ -1,4 +1,15 @@
-"""The cores and memory that this process may use, and how libraries are held to some threads."""
+"""The cores and memory that this process may use, and how libraries are held to some threads.
+
+A variant's threads bind `device.map`, PoCL, numba, OpenMP, BLAS, PyTorch and JAX, whatever
+`OMP_NUM_THREADS` and the like say. A CPU variant with one thread is also confined to one core,
+which covers the threads that it starts itself. An untimed reference, which only supplies the
+answer, has all the threads. A request for more than 1,024 threads, and more than the cores, is cut
+down with a warning.
+
+Free memory is the least of what the system has available and what each control group leaves, from
+the process's own up to the root, in version 1 or 2. A group leaves its limit less its use, and
+cached files do not count as use.
+"""
 
 import contextlib
 import math

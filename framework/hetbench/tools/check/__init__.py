@@ -1,4 +1,24 @@
-"""`check`, the function behind `bench check`: does a plugin keep the contract?"""
+"""`check`, the function behind `bench check`: does a plugin keep the contract?
+
+These are its checks, each with what it takes to pass:
+
+- `declarations`: the plugin loads under its own name, every hook has `@hookimpl`, and each default
+  fits its `Parameter`.
+- `prepare`: a second call, and another process, give the same problem.
+- `reference`: two processes give exactly the same answer, which `verify` accepts.
+- `verify`: it rejects, without raising, an answer in which one array has an element changed, has a
+  NaN, is zeroed or is cut short. These faults are large, so they do not show that a tolerance is
+  tight enough.
+- `variant`: it passes the gate on three seeds and on awkward sizes. A variant with no device is
+  skipped, and for an extension only its own variants are run.
+- `values`: it is right on other values. `--values` tries only those.
+- `sanitizer`: compute-sanitizer or Oclgrind finds nothing in a CUDA or OpenCL variant.
+
+`warning` and `not checked` are no failures. It is a failure if no variant but the reference could
+run, if a named variant lacks its library, or if a required one is skipped. `--json` writes `ok` and
+the `findings`, each with its `check`, `outcome`, `message`, `workload`, `variant` and kind of
+`failure`.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace

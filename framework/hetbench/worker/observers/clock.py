@@ -1,4 +1,14 @@
-"""The clock: times a variant's start-up and its samples, and counts compilation separately."""
+"""The clock: times a variant's start-up and its samples, and counts compilation separately.
+
+`init` is opening the device and the plugin's `setup`, with its resident uploads. `compile` is
+compiling kernels, C and numba code, or loading them from the cache, wherever that happens. `upload`
+includes `zeros`. CUDA's events around a transfer enclose the call that queues it, and OpenCL's do
+not, so CUDA's transfers read a few microseconds higher each.
+
+A warning is given if the events add up to more than the wall time, or to less than a quarter of it
+with over 10 ms unexplained. A `device.timed` block is wall time until the device is idle, and the
+launches inside it are not counted again.
+"""
 
 import math
 import random

@@ -1,4 +1,13 @@
-"""Watches a GPU through NVML while it is being timed."""
+"""Watches a GPU through NVML while it is being timed.
+
+A sample is left out, and counted, if NVML says before or after it that the GPU is throttled by
+power or heat. A process that has no other samples keeps them. A warning gives the counts and the
+clock, and another gives the number of other processes that had the GPU open.
+
+Energy is the whole GPU's during sampling, divided by the items processed. It includes the holds,
+and the pauses in which answers are checked, so it is an upper bound. It needs 0.5 s of sampling.
+NVML may give neither figure for a MIG slice.
+"""
 
 import contextlib
 import time
