@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from hetbench.devices.libraries.arrays import to_numpy
-from hetbench.support.dtypes import DType, dtype_named, finfo, is_added
+from hetbench.support.dtypes import DType, dtype_named, finfo, is_added, is_floating
 from hetbench.verification.layout import (
     allocated,
     applied,
@@ -29,7 +29,7 @@ from hetbench.verification.layout import namespace as namespace
 # Elements at a time: on a CPU few enough for the temporary arrays to stay in a cache, and on a GPU
 # enough to repay a launch. Counts within a piece are exact in float32.
 NUMPY_PIECE, CPU_PIECE, GPU_PIECE = 1 << 14, 1 << 18, 1 << 24
-BIT_PIECES = 4  # work on bits has few temporary arrays, and takes this many pieces at a time
+LEAST_LIGHT_PIECE = 1 << 18  # a multiple of a fingerprint's row, for elements of any size
 NEIGHBOURS = 64  # the elements of a block, which may share a tolerance; no piece splits one
 ROW_WORDS = 1 << 14  # a fingerprint has a weighted sum for each row of this many 32-bit words
 
@@ -122,7 +122,9 @@ def sorted_along(array: Any, axis: int) -> Any:
 def taken_along(array: Any, indexes: Any, axis: int) -> Any:
     xp = namespace(array)
     take = xp.take_along_dim if package_of(array) == "torch" else xp.take_along_axis
-    return take(movable(array), indexes, axis).view(array.dtype)
+    if package_of(array) in ("numpy", "jax"):
+        return take(array, indexes, axis)
+    return take(bits_of(array), indexes, axis).view(array.dtype)  # not all types can be indexed
 
 
 def finite(array: Any) -> Any:
@@ -180,7 +182,7 @@ def piece_of(array: Any, start: int, stop: int) -> Any:
 def piece_size(array: Any) -> int:
     array = array.source if isinstance(array, Derived) else array
     if package_of(array) == "numpy":
-        return NUMPY_PIECE
+        return LEAST_LIGHT_PIECE if array.dtype == bool else NUMPY_PIECE
     return GPU_PIECE if is_on_gpu(array) else CPU_PIECE
 
 
@@ -191,8 +193,26 @@ def spans(array: Any, step: int | None = None) -> list[tuple[int, int]]:
     return list(zip(starts, [*starts[1:], size], strict=False))
 
 
+def _light_spans(array: Any) -> list[tuple[int, int]]:
+    """Longer pieces, for work with few operations and few temporary arrays."""
+    return spans(array, max(4 * piece_size(array), LEAST_LIGHT_PIECE))
+
+
 def pieces(array: Any) -> Iterator[Any]:
     return (piece_of(array, *span) for span in spans(array))
+
+
+def in_blocks(piece: Any) -> list[Any]:
+    """Tables with a block in each row. A short last block reaches back into the one before it."""
+    whole = len(piece) - len(piece) % NEIGHBOURS
+    tables = [piece[:whole].reshape(-1, NEIGHBOURS)] if whole else []
+    return tables if whole == len(piece) else [*tables, piece[-NEIGHBOURS:].reshape(1, -1)]
+
+
+def spread_over_blocks(values: Any, length: int) -> Any:
+    """A piece of this length, in which each block's elements have that block's value."""
+    table = namespace(values).broadcast_to(values.reshape(-1, 1), (len(values), NEIGHBOURS))
+    return table.reshape(-1)[:length]
 
 
 def joined(parts: Iterable[Any], shape: tuple[int, ...], into: Any = None) -> Any:
@@ -217,11 +237,12 @@ def summaries(
     A GPU is awaited twice: after the first piece, where a caller may stop, and after the last.
     """
     array = Derived(function, *operands, **constants)
-    return read(pieces(array), is_on_gpu(array.source))
+    return read(pieces(array), array.source)
 
 
-def read(rows: Iterable[tuple[Any, ...]], is_batched: bool) -> Iterator[list[float]]:
-    """Bring rows of single numbers to the host: one by one, or else the first and then the rest."""
+def read(rows: Iterable[tuple[Any, ...]], source: Any) -> Iterator[list[float]]:
+    """Rows of single numbers that lie with `source`. From a GPU, the first and then all others."""
+    is_batched = is_on_gpu(source)
     rows = iter(rows)
     for row in rows:
         if not is_batched:
@@ -251,16 +272,73 @@ def _count(mask: Any) -> tuple[Any]:
     return (np.count_nonzero(mask) if package_of(mask) == "numpy" else mask.sum(),)
 
 
-def has_any(array: Any) -> bool:
-    """Whether any element is true, or is not zero."""
-    return any(found for (found,) in summaries(_any, array))
+def holds_anywhere(test: Callable[..., Any], *operands: Any, **constants: Any) -> bool:
+    """Whether a cheap elementwise test is true of any element."""
+    found = Derived(_any, *operands, test=test, **constants)
+    rows = (found.piece(*span) for span in _light_spans(found))
+    return any(is_found for (is_found,) in read(rows, found.source))
 
 
-def _any(values: Any) -> tuple[Any]:
+def _any(*operands: Any, test: Callable[..., Any], **constants: Any) -> tuple[Any]:
+    return (test(*operands, **constants).any(),)
+
+
+def computable(values: Any) -> Any:
+    """Values that the library can compare: PyTorch and CuPy lack that for some types."""
     dtype = dtype_of(values)
-    if package_of(values) == "numpy" or dtype.kind == "b":
-        return (bool(values.any()) if package_of(values) == "numpy" else values.any(),)
-    return ((widened(values, working_bits(values, dtype)) != 0).any(),)
+    if package_of(values) == "torch" and dtype.kind == "u" and dtype.itemsize > 1:
+        return cast(values, dtype=np.dtype(np.int64))
+    is_lacking = is_added(dtype) and dtype.itemsize == 1 and package_of(values) != "numpy"
+    return widened(values, 32) if is_lacking else values
+
+
+def is_nonzero(values: Any) -> Any:
+    return computable(values) != 0
+
+
+def is_nan(values: Any) -> Any:
+    return namespace(values).isnan(computable(values))
+
+
+def differ(one: Any, other: Any, *, equal_nan: bool = True) -> Any:
+    """Where two pieces have different values."""
+    one, other = computable(one), computable(other)
+    differs = one != other
+    if equal_nan and is_floating(dtype_of(one)):
+        differs = differs & ((one == one) | (other == other))
+    return np.asarray(differs) if package_of(differs) == "numpy" else differs  # with no mask
+
+
+def are_equal(one: Any, other: Any, *, equal_nan: bool = True) -> bool:
+    """Whether two arrays have the same type, shape and values. Zeros of either sign are equal."""
+    is_alike = (dtype_of(one), tuple(one.shape)) == (dtype_of(other), tuple(other.shape))
+    return is_alike and not holds_anywhere(differ, one, other, equal_nan=equal_nan)
+
+
+def is_constant(array: Any) -> bool:
+    """Whether all elements equal the first, which is then no NaN."""
+    return not holds_anywhere(differ_from, array, [stretch(array, 0, 1)])
+
+
+def differ_from(values: Any, single: list[Any]) -> Any:
+    """`single` holds an array of one element. The list keeps that from being cut into pieces."""
+    return differ(values, single[0], equal_nan=False)
+
+
+def repeated(value: Any, like: Any) -> Any:
+    """An array like another, with a NumPy array's one value. PyTorch's and CuPy's is a view."""
+    if package_of(like) == "numpy":  # whose users may take a pointer to it
+        return np.full_like(like, value[0])
+    return namespace(like).broadcast_to(placed_like(value, like).reshape(()), tuple(like.shape))
+
+
+def largest_magnitude(array: Any) -> float:
+    """Of the finite elements, or zero."""
+    return max((largest for (largest,) in summaries(_largest, array)), default=0.0)
+
+
+def _largest(values: Any) -> tuple[Any]:
+    return (abs(finite(widened(values, working_bits(values, dtype_of(values))))).max(),)
 
 
 def root_mean_square(array: Any) -> float:
@@ -278,18 +356,15 @@ def sampled(array: Any, places: Any) -> Any:
     if not array.ndim:
         return on_host(stretch(array, 0, 1))[places]
     indexes = np.unravel_index(places, tuple(array.shape))
-    if package_of(array) == "cupy":
-        indexes = tuple(placed_like(index, array) for index in indexes)
-    return on_host(applied(_at, array, *indexes))
+    return on_host(applied(elements_at, array, *indexes))
 
 
-def _at(array: Any, *indexes: Any) -> Any:
-    if package_of(array) == "torch":  # which cannot index its unsigned types
-        indexes = tuple(placed_like(index, array) for index in indexes)
-        if dtype_of(array).kind == "u":
-            return bits_of(array)[indexes].view(array.dtype)
-    found = movable(array)[indexes]
-    return found if found.dtype == array.dtype else found.view(array.dtype)
+def elements_at(array: Any, *indexes: Any) -> Any:
+    if package_of(array) in ("numpy", "jax"):
+        return array[indexes]
+    indexes = tuple(placed_like(index, array) for index in indexes)
+    plain = array if dtype_of(array).kind == "c" else bits_of(array)  # not all types can be indexed
+    return plain[indexes].view(array.dtype)
 
 
 def bits_of(values: Any) -> Any:
@@ -317,15 +392,13 @@ def are_identical(one: Any, other: Any) -> bool:
         return False
     if np.ma.is_masked(one) or np.ma.is_masked(other):  # such an array is more than its bits
         return False
-    differs = Derived(_any_bit_differs, one, other)
-    rows = (differs.piece(*span) for span in spans(one, BIT_PIECES * piece_size(one)))
-    return not any(found for (found,) in read(rows, is_on_gpu(one)))
+    return not holds_anywhere(_bits_differ, one, other)
 
 
-def _any_bit_differs(one: Any, other: Any) -> tuple[Any]:
+def _bits_differ(one: Any, other: Any) -> Any:
     if package_of(one) == "jax":
-        return ((bits_of(one) != bits_of(other)).any(),)
-    return ((_words(one, 8) != _words(other, 8)).any(),)
+        return bits_of(one) != bits_of(other)
+    return _words(one, 8) != _words(other, 8)
 
 
 def fingerprint(array: Any) -> int:
@@ -337,8 +410,7 @@ def fingerprint(array: Any) -> int:
     """
     digest = hashlib.sha256(repr((dtype_of(array), tuple(map(int, array.shape)))).encode())
     weights = _weights_for(array)
-    step = BIT_PIECES * max(piece_size(array), ROW_WORDS)  # whole rows, for any size of element
-    sums = [applied(_row_sums, stretch(array, *span), weights) for span in spans(array, step)]
+    sums = [applied(_row_sums, stretch(array, *span), weights) for span in _light_spans(array)]
     if len(sums) > 1 and package_of(array) != "jax":
         sums = [namespace(array).concatenate(sums)]
     for part in sums:
@@ -369,13 +441,3 @@ def _row_sums(piece: Any, weights: Any) -> Any:
         if size_of(table)
     ]
     return xp.concatenate(sums) if len(sums) > 1 else sums[0]
-
-
-def cast_like(array: Any, other: Any) -> Any:
-    """One library's array, or NumPy's, with the other's library, type and device."""
-    return cast(placed_like(array, other), dtype=dtype_of(other))
-
-
-def wide_pieces(*arrays: Any) -> Iterator[list[Any]]:
-    """The same flat stretch of each array, widened to double precision."""
-    return ([widened(stretch(array, *span)) for array in arrays] for span in spans(arrays[0]))

@@ -4,19 +4,43 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hetbench.devices.base import Array
 from hetbench.support.dtypes import finfo, is_added, is_floating
-from hetbench.verification.arrays import unit_of
+from hetbench.verification.arrays import (
+    Derived,
+    are_equal,
+    are_identical,
+    built,
+    computable,
+    count_of,
+    differ,
+    dtype_of,
+    finite,
+    holds_anywhere,
+    in_blocks,
+    is_nan,
+    is_nonzero,
+    namespace,
+    on_host,
+    piece_of,
+    sampled,
+    size_of,
+    spread_over_blocks,
+    summaries,
+    unit_of,
+    widened,
+    working_bits,
+)
+from hetbench.verification.places import first_marked, place_of
 
 Answer = Mapping[str, Array]
 Compare = Callable[[str, Array, Array], str | None]  # takes a name, the right array and another
 
-PIECE_SIZE = 1 << 14  # elements compared at a time, so that the temporary arrays stay in the cache
-NEIGHBOURS = 64
+SAMPLE_SIZE = 1 << 14  # elements from which a typical magnitude is found
 LEAST_LOCATED = 64  # in a smaller array, the first difference says enough about where they lie
 # For a plugin that gives only `atol`. The wide types have room for a long sum in another order.
 # The 16-bit types get about four units in the last place, and 8-bit ones one.
@@ -100,17 +124,21 @@ def difference_within(
     name: str, right: Array, given: Array, rtol: float | None, atol: float | None, equal_nan: bool
 ) -> str | None:
     """Compare floats for a plugin that gives `rtol` or `atol`. The other suits the arrays."""
-    lower = finfo(max(right.dtype, given.dtype, key=unit_of))
+    lower = finfo(max(dtype_of(right), dtype_of(given), key=unit_of))
     rtol = DEFAULT_RTOL.get(lower.dtype.name, float(lower.eps)) if rtol is None else rtol
     if atol is not None:
         return _close_difference(name, right, given, Tolerance(rtol, atol, equal_nan))
     least = float(lower.smallest_subnormal)
     # Without signs, a region of small values is not one where large terms cancelled. So there the
     # tolerance shrinks, or the start of a long prefix sum could hold anything.
-    has_signs = right.dtype.kind == "c" or bool((right < 0).any())
+    has_signs = dtype_of(right).kind == "c" or holds_anywhere(_is_negative, right)
     atol = max(rtol * _typical_magnitude(right), least)
     tolerance = Tolerance(rtol, atol, equal_nan, None if has_signs else least)
     return _close_difference(name, right, given, tolerance)
+
+
+def _is_negative(values: Any) -> Any:
+    return computable(values) < 0
 
 
 def check_tolerances(rtol: float, atol: float) -> None:
@@ -120,74 +148,109 @@ def check_tolerances(rtol: float, atol: float) -> None:
 
 def _typical_magnitude(array: Array) -> float:
     """The median of the distinct magnitudes, which no outlier or common sentinel can inflate."""
-    flat = array.ravel()
-    if len(flat) > PIECE_SIZE:
-        flat = flat[np.random.default_rng(0).integers(len(flat), size=PIECE_SIZE)]
+    if (size := size_of(array)) > SAMPLE_SIZE:
+        flat = sampled(array, np.random.default_rng(0).integers(size, size=SAMPLE_SIZE))
+    else:
+        flat = on_host(piece_of(array, 0, size))
     magnitudes = np.unique(np.abs(flat.astype(complex)))
     usable = magnitudes[np.isfinite(magnitudes) & (magnitudes > 0)]
     return float(usable[(len(usable) - 1) // 2]) if usable.size else 0.0
 
 
-def _nearby_maxima(values: Array) -> Array:
-    """For each element, the largest of its block of `NEIGHBOURS`. A short last block is merged."""
-    starts = np.arange(0, max(len(values) - NEIGHBOURS + 1, 1), NEIGHBOURS)
-    return np.repeat(np.fmax.reduceat(values, starts), np.diff(starts, append=len(values)))
-
-
 def are_comparable(right: Array, given: Array) -> bool:
-    is_complex = {array.dtype.kind == "c" for array in (right, given)}
-    return is_floating(right.dtype) and is_floating(given.dtype) and len(is_complex) == 1
+    types = dtype_of(right), dtype_of(given)
+    return all(map(is_floating, types)) and (types[0].kind == "c") == (types[1].kind == "c")
 
 
-def errors_of(right: Array, given: Array) -> Iterator[tuple[Array, Array]]:
-    """The reference's magnitudes and the absolute errors, in flat pieces."""
-    own_types = (array.dtype for array in (right, given) if not is_added(array.dtype))
-    precise = np.result_type(np.float64, *own_types)  # so that no difference overflows
-    flat_right, flat_given = right.ravel(), given.ravel()
-    for piece in (slice(n, n + PIECE_SIZE) for n in range(0, right.size, PIECE_SIZE)):
-        pair = flat_right[piece].astype(precise), flat_given[piece].astype(precise)
-        with np.errstate(all="ignore"):
-            errors = np.abs(pair[0] - pair[1])
-        errors[pair[0] == pair[1]] = 0
-        yield np.abs(pair[0]), errors
+def unmasked(array: Array) -> Array:
+    """A floating-point array with a NaN in place of each masked element."""
+    is_special = isinstance(array, np.ndarray) and type(array) is not np.ndarray
+    return np.asarray(np.ma.filled(array, np.nan)) if is_special else array
 
 
+def errors_of(right: Any, given: Any) -> tuple[Any, Any]:
+    """The reference's magnitudes and the absolute errors, of two pieces."""
+    types = dtype_of(right), dtype_of(given)
+    if (xp := namespace(right)) is not np:
+        bits = max(working_bits(right, dtype) for dtype in types)
+        right, given = widened(right, bits), widened(given, bits)
+        return abs(right), xp.where(right == given, 0, abs(right - given))
+    precise = np.result_type(np.float64, *(dtype for dtype in types if not is_added(dtype)))
+    right, given = right.astype(precise), given.astype(precise)
+    errors = abs(right - given)
+    errors[right == given] = 0
+    return abs(right), errors
+
+
+def _closeness(
+    right: Any, given: Any, rtol: float, atol: float, least: float | None, *, equal_nan: bool
+) -> tuple[Any, Any, Any]:
+    """Which elements of two pieces differ too much, their errors, and the errors allowed."""
+    xp, (magnitudes, errors) = namespace(right), errors_of(right, given)
+    if least is not None:
+        tables = in_blocks(xp.fmax(magnitudes, xp.zeros_like(magnitudes[:1])))  # with no NaN
+        maxima = xp.concatenate([xp.amax(table, 1) for table in tables])
+        atol = spread_over_blocks(xp.clip(rtol * maxima, least, atol), len(right))
+    allowed = atol + rtol * magnitudes
+    is_close = (errors == 0) | (errors <= allowed) & (errors < np.inf)
+    if equal_nan:
+        is_close = is_close | are_both_nan(right, given)
+    return ~is_close, errors, allowed
+
+
+def _are_far(*operands: Any, equal_nan: bool) -> Any:
+    return _closeness(*operands, equal_nan=equal_nan)[0]
+
+
+def _close_summary(*operands: Any, equal_nan: bool) -> tuple[Any, Any, Any]:
+    differs, errors, allowed = _closeness(*operands, equal_nan=equal_nan)
+    if namespace(errors) is np:  # which can skip a NaN with no further pass
+        largest = partial(np.fmax.reduce, initial=0)
+        return differs.any(), largest(errors), largest(errors / allowed)
+    return differs.any(), finite(errors).max(), finite(errors / allowed).max()
+
+
+def are_both_nan(right: Any, given: Any) -> Any:
+    return is_nan(right) & is_nan(given)
+
+
+@np.errstate(all="ignore")
 def _close_difference(name: str, right: Array, given: Array, tolerance: Tolerance) -> str | None:
     if not are_comparable(right, given):
         return exact_difference(name, right, given)
-    # Equal arrays need no errors computed. `array_equal` would ignore a masked array's mask.
-    are_plain = type(right) is type(given) is np.ndarray
-    if are_plain and right.dtype == given.dtype and np.array_equal(right, given):
+    (rtol, atol, equal_nan, least), given = tolerance, unmasked(given)
+    if are_equal(right, given, equal_nan=False):
         record(Accuracy(0.0, 0.0))
         return None
-    (rtol, atol, equal_nan, least), error, share = tolerance, 0.0, 0.0
-    closeness = [np.empty(0, bool)]
-    with np.errstate(all="ignore"):
-        for magnitudes, errors in errors_of(right, given):
-            own = atol if least is None else np.clip(rtol * _nearby_maxima(magnitudes), least, atol)
-            allowed = own + rtol * magnitudes
-            closeness.append((errors == 0) | (errors <= allowed) & (errors < np.inf))
-            if is_brief() and (errors > allowed).any():
-                return f"{name} differs by more than {rtol=:g}, {atol=:.3g}"
-            error = np.fmax.reduce(errors, initial=error)
-            share = np.fmax.reduce(errors / allowed, initial=share)
-    differs = ~np.concatenate(closeness).reshape(right.shape)
-    if equal_nan:
-        differs &= ~(np.isnan(right) & np.isnan(given))
-    how = f" by more than {rtol=:g}, {atol=:.3g}" + (" or less" if least else "")
-    found = describe(name, right, given, differs, how)
-    if right.any() and not given.any():
-        return f"{name} is all zeros; {found or describe(name, right, given, right != 0)}"
-    if found and (differs & np.isnan(right) & np.isnan(given)).any():
+    operands = right, given, float(rtol), float(atol), least
+    found, error, share = None, 0.0, 0.0
+    for is_far, own_error, own_share in summaries(_close_summary, *operands, equal_nan=equal_nan):
+        if is_far and is_brief():
+            return f"{name} differs by more than {rtol=:g}, {atol=:.3g}"
+        if is_far:
+            how = f" by more than {rtol=:g}, {atol=:.3g}" + (" or less" if least else "")
+            differs = Derived(_are_far, *operands, equal_nan=equal_nan)
+            found = describe(name, right, given, differs, how)
+            break
+        error, share = max(error, own_error), max(share, own_share)
+    if is_all_zeros(right, given):
+        found = found or describe(name, right, given, Derived(is_nonzero, right))
+        return f"{name} is all zeros; {found}"
+    if found and not equal_nan and holds_anywhere(are_both_nan, right, given):
         return f"{found}; if a NaN belongs there, give equal_nan=True"
     if not found:
-        record(Accuracy(float(error), float(share)))
+        record(Accuracy(error, share))
     return found
 
 
+def is_all_zeros(right: Array, given: Array) -> bool:
+    """Whether an answer holds only zeros, and should not."""
+    return not holds_anywhere(is_nonzero, given) and holds_anywhere(is_nonzero, right)
+
+
 def by_field(compare: Compare, name: str, right: Array, given: Array) -> str | None:
-    fields = right.dtype.names
-    if not fields or fields != given.dtype.names:
+    fields = dtype_of(right).names
+    if not fields or fields != dtype_of(given).names:
         return compare(name, right, given)
     pairs = ({f"{name}.{field}": one[field] for field in fields} for one in (right, given))
     return first_difference(next(pairs), next(pairs), partial(by_field, compare))
@@ -197,56 +260,38 @@ def first_difference(expected: Answer, actual: Answer, compare: Compare) -> str 
     if expected.keys() != actual.keys():
         return f"has the arrays {sorted(actual)}, expected {sorted(expected)}"
     for name, right in expected.items():
-        if actual[name].shape != right.shape:
-            return f"{name} has the shape {actual[name].shape}, expected {right.shape}"
+        if (shape := tuple(actual[name].shape)) != tuple(right.shape):
+            return f"{name} has the shape {shape}, expected {tuple(right.shape)}"
         if found := compare(name, right, actual[name]):
             return found
     return None
 
 
 def exact_difference(name: str, right: Array, given: Array) -> str | None:
-    if given.dtype != right.dtype:
-        return f"{name} has the type {given.dtype}, expected {right.dtype}"
-    if right.dtype.names:
+    dtype = dtype_of(right)
+    if dtype_of(given) != dtype:
+        return f"{name} has the type {dtype_of(given)}, expected {dtype}"
+    if dtype.names:
         return by_field(exact_difference, name, right, given)
-    differs = right != given
-    if is_floating(right.dtype):
-        differs &= ~(np.isnan(right) & np.isnan(given))
-    return describe(name, right, given, differs)
-
-
-def describe(name: str, right: Array, given: Array, differs: Array, how: str = "") -> str | None:
-    if not (count := np.count_nonzero(differs)):
+    if (not dtype.hasobject and are_identical(right, given)) or are_equal(right, given):
         return None
-    first = np.unravel_index(np.argmax(differs), right.shape)
-    return (
-        f"{count:,} of {right.size:,} elements of {name} differ{how}, first at "
-        f"[{', '.join(map(str, first))}]: expected {right[first]!s}, got {given[first]!s}"
-    ) + (f"; they lie {_place(differs)}" if count > 1 and right.size >= LEAST_LOCATED else "")
+    return describe(name, right, given, Derived(differ, right, given))
 
 
-def _place(differs: Array) -> str:
-    """Where the differences lie: in a row, a last tile or every nth column, say."""
-    spans, words = [], []
-    for axis, length in enumerate(differs.shape):
-        wrong = np.flatnonzero(differs.any(tuple(n for n in range(differs.ndim) if n != axis)))
-        first, last, gaps = wrong[0], wrong[-1], np.unique(np.diff(wrong))
-        noun = {1: ("element",), 2: ("row", "column")}.get(differs.ndim, ("slice",) * 64)[axis]
-        where = f" of axis {axis}" if differs.ndim > 2 else ""
-        is_regular = len(wrong) > 3 and len(gaps) == 1 and gaps[0] > 1
-        is_dense = 2 * len(wrong) > last - first
-        if length == 1 or not (is_regular or (is_dense and last + 1 - first <= 0.8 * length)):
-            spans.append(":")
-        elif first == last:
-            spans.append(str(first))
-            words.append(f"the last {noun}{where}" if last == length - 1 else f"one {noun}{where}")
-        elif is_regular:
-            spans.append(f"{first}:{last + 1}:{gaps[0]}")
-            words.append(f"one {noun} in {gaps[0]}{where}")
-        else:
-            spans.append(f"{first}:{last + 1}")
-            end = "the last " if last == length - 1 else "the first " if first == 0 else ""
-            words.append(f"{end}{last + 1 - first:,} {noun}s{where}")
-    if words:
-        return f"only in [{', '.join(spans)}], {' and '.join(words)}"
-    return "everywhere" if differs.mean() > 0.05 else "scattered"
+def describe(name: str, right: Array, given: Array, differs: Any, how: str = "") -> str | None:
+    """Words for the elements that `differs` marks, which is a mask or a `Derived` one."""
+    size, shape = size_of(right), tuple(right.shape)
+    if isinstance(differs, Derived) and namespace(right) is np:  # quicker than deriving it again
+        differs = built(differs)
+    if not (count := count_of(differs)):
+        return None
+    first = first_marked(differs)
+    expected, got = (on_host(piece_of(array, first, first + 1))[0] for array in (right, given))
+    found = (
+        f"{count:,} of {size:,} elements of {name} differ{how}, first at "
+        f"[{', '.join(map(str, np.unravel_index(first, shape)))}]: "
+        f"expected {expected!s}, got {got!s}"
+    )
+    if count == 1 or size < LEAST_LOCATED:
+        return found
+    return f"{found}; they lie {place_of(differs, count)}"

@@ -1,44 +1,79 @@
 """Wrong answers made from a right one, which `verify` must reject."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from hetbench.devices.base import Array
 from hetbench.support.dtypes import is_floating
+from hetbench.verification.arrays import (
+    Derived,
+    built,
+    differ_from,
+    dtype_of,
+    holds_anywhere,
+    is_nan,
+    largest_magnitude,
+    on_host,
+    placed_like,
+    repeated,
+    size_of,
+)
 from hetbench.verification.comparisons import Answer
+from hetbench.verification.layout import package_of, stored, stretch
+from hetbench.verification.places import first_marked
 
 
 def corruptions(answer: Answer) -> Iterator[tuple[str, Answer]]:
     """Yield a description and an answer for each way of corrupting one of the arrays."""
     for name, array in answer.items():
-        for what, corrupted in _corrupted(array) if array.size else ():
+        for what, corrupted in _corrupted(array) if size_of(array) else ():
             yield f"{name!r} {what}", {**answer, name: corrupted}
+            del corrupted  # before the next is made
 
 
 def _corrupted(array: Array) -> Iterator[tuple[str, Array]]:
-    places = {0: "first", array.size // 2: "middle", array.size - 1: "last"}
+    size, dtype = size_of(array), dtype_of(array)
+    places = {0: "first", size // 2: "middle", size - 1: "last"}
     for place, word in places.items():
-        yield f"with its {word} element changed", _changed(array, place)
-    if is_floating(array.dtype) and (numbers := np.flatnonzero(~np.isnan(array))).size:
-        with_nan = array.copy()
-        with_nan.flat[numbers[len(numbers) // 2]] = np.nan
-        yield "with a NaN in it", with_nan
-    if (array != np.zeros_like(array)).any():
-        yield "filled with zeros", np.zeros_like(array)
+        yield f"with its {word} element changed", _with(array, place, _changed(array, place))
+    if is_floating(dtype) and holds_anywhere(_is_number, array):
+        place = size // 2
+        if np.isnan(_element(array, place)[0]):
+            place = first_marked(Derived(_is_number, array))
+        yield "with a NaN in it", _with(array, place, np.full(1, np.nan, dtype))
+    zero = np.zeros(1, dtype)
+    if holds_anywhere(differ_from, array, [placed_like(zero, array)]):
+        yield "filled with zeros", repeated(zero, array)
     if array.ndim:
-        yield "without its last row", array[:-1].copy()
+        yield (
+            "without its last row",
+            array[:-1].copy() if package_of(array) == "numpy" else array[:-1],
+        )
+
+
+def _is_number(values: Any) -> Any:
+    return ~is_nan(values)
+
+
+def _element(array: Array, place: int) -> Array:
+    return np.array(on_host(stretch(array, place, place + 1)))
+
+
+def _with(array: Array, place: int, element: Array) -> Array:
+    copy: Array = stored(built(array), place, placed_like(element, array))
+    return copy
 
 
 def _changed(array: Array, place: int) -> Array:
-    """A copy with one element changed: an integer by one, and a float by far more than rounding."""
-    changed = array.copy()
-    element = changed.reshape(-1)[place : place + 1]
-    if not is_floating(array.dtype):
+    """One element changed: an integer by one, and a float by far more than rounding."""
+    element = _element(array, place)
+    if not is_floating(element.dtype):
         element.view(np.uint8)[0] ^= 1
     elif np.isfinite(element[0]):
-        largest = np.abs(array[np.isfinite(array)]).max() or 1
-        element += -largest if element[0].real > 0 else largest  # towards zero, so no overflow
+        largest = largest_magnitude(array) or 1
+        element[0] += -largest if element[0].real > 0 else largest  # towards zero, so no overflow
     else:
         element[0] = 0
-    return changed
+    return element

@@ -156,6 +156,8 @@ def _blocks(array: Any, start: int, stop: int) -> Iterator[Any]:
     if array.ndim <= 1 or _is_packed(array):
         yield (array if array.ndim == 1 else array.reshape(-1))[start:stop]
         return
+    if start == stop:
+        yield array[:0]
     row = math.prod(array.shape[1:])
     while start < stop:
         index, offset = divmod(start, row)

@@ -8,21 +8,36 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from hetbench.devices.libraries.arrays import to_numpy
 from hetbench.support.dtypes import DType, finfo
 from hetbench.support.errors import UnsupportedError
 from hetbench.verification.arrays import (
-    cast_like,
+    Derived,
+    are_equal,
+    cast,
+    count_of,
+    differ,
     dtype_of,
-    finite,
+    holds_anywhere,
+    is_nan,
+    is_nonzero,
     namespace,
     root_mean_square,
     size_of,
+    summaries,
     unit_of,
-    wide_pieces,
+    widened,
+    working_bits,
 )
-from hetbench.verification.calibration import Calibration
-from hetbench.verification.comparisons import Accuracy, describe, is_brief, record
+from hetbench.verification.calibration import Calibrated, Calibration, has_lost_finite
+from hetbench.verification.comparisons import (
+    Accuracy,
+    are_both_nan,
+    describe,
+    is_all_zeros,
+    is_brief,
+    record,
+)
+from hetbench.verification.scales import FEW_ELEMENTS
 
 Precision = Literal["float32", "tf32", "float16", "bfloat16", "float8"]
 # Unit roundoffs. TF32's is twice float16's, since tensor cores may truncate to it.
@@ -59,7 +74,6 @@ BYTE_BOUNDS = Figures(0.6, 3)  # most elements are rounded rightly, and the rest
 NARROW_BOUNDS = Figures(1.5, 32)
 SINGLE_BOUNDS = Figures(64, 2048)  # wider, since such sums are not taken in a wider type
 DOUBLE_BOUNDS = Figures(256, 8192)  # wider again, since the truth is no more precise
-FEW_ELEMENTS = 3  # the RMS of n elements may exceed its bound by this share, over sqrt(n)
 # A kernel may err twice as much as the reference does in its own types, unless that is over this
 # many times the bounds: such a reference has overflowed, or has summed in 16 bits.
 SOUND_REFERENCE = 4
@@ -93,12 +107,38 @@ def judging(setting: Setting) -> Iterator[None]:
         _setting.reset(token)
 
 
-class Rule:
-    """The rule for an answer of one type, from a kernel that may work in a lower `precision`."""
+class Measured(NamedTuple):
+    figures: Figures
+    error: float  # the largest absolute one
+    size: int  # the elements that the RMS is taken over
 
-    def __init__(self, dtype: DType, precision: Precision | None, size: int, equal_nan: bool):
-        self.is_byte, self._equal_nan = dtype.itemsize == 1, equal_nan
-        self._own_unit = unit_of(dtype)
+
+class _Allowance(NamedTuple):
+    """An element may err by `unit` times its scale, plus `own_unit` times itself, plus `least`."""
+
+    unit: float
+    least_scale: float
+    own_unit: float | None
+    least: float
+
+
+class Rule:
+    """The rule for an answer of one type, from a kernel that may work in a lower `precision`.
+
+    `before` is the input that the answer updates in place, if any. Only the elements that were
+    changed then count in the RMS, and `size` is their number.
+    """
+
+    def __init__(
+        self,
+        dtype: DType,
+        precision: Precision | None,
+        size: int,
+        equal_nan: bool,
+        before: Any = None,
+    ) -> None:
+        self.dtype, self.size, self.equal_nan, self.before = dtype, size, equal_nan, before
+        self.is_byte, self._own_unit = dtype.itemsize == 1, unit_of(dtype)
         # An 8-bit answer is rounded once, from a result of at least 16 bits.
         least_unit = UNITS["bfloat16"] if self.is_byte else max(self._own_unit, DOUBLE_UNIT)
         self.unit = max(least_unit, UNITS[precision] if precision else 0)
@@ -111,55 +151,126 @@ class Rule:
         self._least = max(self._own_unit * tiny, min(tiny, float(np.finfo(np.float32).tiny)))
         self.least_scale = 0.0
 
-    def scaled_errors(self, right: Any, given: Any, scales: Any) -> Iterator[tuple[Any, Any]]:
-        """The absolute and the scaled errors, in flat pieces. A wrong NaN is an infinite error."""
-        xp = namespace(given)
-        for truth, own, scale in wide_pieces(right, given, scales):
-            allowed = self.unit * xp.clip(abs(scale), self.least_scale, None) + self._least
-            if self.is_byte:
-                truth = cast_like(cast_like(truth, given), truth)
-                allowed = allowed + self._own_unit * abs(truth)
-            is_same = truth == own
-            if self._equal_nan:
-                is_same = is_same | (xp.isnan(truth) & xp.isnan(own))
-            errors = xp.where(is_same, 0, abs(truth - own))
-            scaled = xp.where(is_same, 0, errors / allowed)
-            yield errors, xp.where(xp.isnan(scaled), math.inf, scaled)
+    def _operands(self, right: Any, given: Any, scales: Any) -> tuple[Any, ...]:
+        if self.is_byte:
+            right = Derived(cast, right, dtype=dtype_of(given))
+        own_unit = self._own_unit if self.is_byte else None
+        allowance = _Allowance(self.unit, self.least_scale, own_unit, self._least)
+        return right, given, scales, self.before, allowance
 
-    def measure(self, right: Any, given: Any, scales: Any) -> tuple[Figures, float]:
-        """The figures, and the largest absolute error."""
-        squares = largest = error = 0.0
-        for errors, scaled in self.scaled_errors(right, given, scales):
-            squares += float((scaled * scaled).sum())
-            largest = max(largest, float(scaled.max()))
-            error = max(error, float(finite(errors).max()))
+    def _constants(self, given: Any) -> dict[str, Any]:
+        return {"bits": working_bits(given, self.dtype), "equal_nan": self.equal_nan}
+
+    def scaled_errors(self, right: Any, given: Any, scales: Any) -> Derived:
+        """A wrong NaN is an infinite error."""
+        operands = self._operands(right, given, scales)
+        return Derived(_scaled_errors, *operands, **self._constants(given))
+
+    def measure(self, right: Any, given: Any, scales: Any) -> Measured:
+        squares = largest = error = size = 0.0
+        rows = summaries(_summary, *self._operands(right, given, scales), **self._constants(given))
+        for own_squares, own_largest, own_error, *own_size in rows:
+            if math.isnan(own_squares):
+                own_squares = own_largest = math.inf
+            squares, size = squares + own_squares, size + sum(own_size)
+            largest, error = max(largest, own_largest), max(error, own_error)
             if is_brief() and largest > self.bounds.largest:
                 break
-        return Figures(math.sqrt(squares / (size_of(given) or 1)), largest), error
+        size = size_of(given) if self.before is None else int(size)
+        return Measured(Figures(math.sqrt(squares / (size or 1)), largest), error, size)
 
     def accepts(self, right: Any, given: Any, scales: Any) -> bool:
-        figures, error = self.measure(right, given, scales)
+        figures, error, _ = self.measure(right, given, scales)
         if (share := figures.share_of(self.bounds)) <= 1:
             record(Accuracy(error, share))
         return share <= 1
 
 
+def _errors(
+    right: Any,
+    given: Any,
+    scales: Any,
+    before: Any,
+    allowance: _Allowance,
+    *,
+    bits: int,
+    equal_nan: bool,
+) -> tuple[Any, Any]:
+    """A piece's absolute and scaled errors."""
+    xp, truth, own = namespace(given), widened(right, bits), widened(given, bits)
+    sizes = abs(truth if scales is right else widened(scales, bits))
+    sizes = xp.clip(sizes, allowance.least_scale, float(np.finfo(f"f{bits // 8}").max))
+    allowed = allowance.unit * sizes + allowance.least
+    if allowance.own_unit is not None:
+        allowed = allowed + allowance.own_unit * abs(truth)
+    is_same = truth == own
+    if not equal_nan and before is None:
+        errors = xp.where(is_same, 0, abs(truth - own))
+        return errors, errors / allowed
+    # Memory that is left alone may hold anything.
+    is_same = is_same | are_both_nan(truth, own) & (equal_nan or is_nan(before))
+    errors = xp.where(is_same, 0, abs(truth - own))
+    return errors, xp.where(is_same, 0, errors / allowed)
+
+
+def _scaled_errors(*operands: Any, **constants: Any) -> Any:
+    _, scaled = _errors(*operands, **constants)
+    return namespace(scaled).where(is_nan(scaled), math.inf, scaled)
+
+
+def _summary(
+    right: Any, given: Any, scales: Any, before: Any, allowance: _Allowance, **constants: Any
+) -> tuple[Any, ...]:
+    errors, scaled = _errors(right, given, scales, before, allowance, **constants)
+    found = (scaled * scaled).sum(), scaled.max(), errors.max()
+    return found if before is None else (*found, is_changed(right, given, before).sum())
+
+
+def is_changed(right: Any, given: Any, before: Any) -> Any:
+    return differ(right, before) | differ(given, before)
+
+
+def _is_disturbed(expected: Any, given: Any, before: Any, scales: Any = None) -> Any:
+    """Where an answer changes an element that the reference leaves as it was, or must leave so."""
+    is_disturbed = differ(given, before) & ~differ(expected, before)
+    return is_disturbed if scales is None else is_disturbed & (scales == 0)
+
+
 @np.errstate(all="ignore")
-def rounding_difference(name: str, expected: Any, given: Any, equal_nan: bool) -> str | None:
-    """Compare two floating-point arrays of one library, at the precision of the coarser."""
-    setting, dtype = current_setting(), max(map(dtype_of, (given, expected)), key=unit_of)
-    rule = Rule(dtype, setting.precision, size_of(given), equal_nan)
-    # No scale is below its element's magnitude, so what passes here needs no calibration.
-    if rule.accepts(expected, given, expected):
+def rounding_difference(
+    name: str, expected: Any, given: Any, equal_nan: bool, before: Any = None
+) -> str | None:
+    """Compare two floating-point arrays of one library, at the precision of the coarser.
+
+    `before` is the input that they update in place, if they do.
+    """
+    if not size_of(given) or are_equal(expected, given, equal_nan=False):
+        record(Accuracy(0.0, 0.0))
         return None
-    calibration = None if _has_stray_nan(expected, given) else setting.calibration()
-    if not calibration:
+    setting, dtype = current_setting(), max(map(dtype_of, (given, expected)), key=unit_of)
+    size, is_disturbed = size_of(given), False
+    if before is not None:
+        size = count_of(Derived(is_changed, expected, given, before))
+        is_disturbed = holds_anywhere(_is_disturbed, expected, given, before)
+    rule = Rule(dtype, setting.precision, size, equal_nan, before)
+    # No scale is below its element's magnitude, so what passes here needs no calibration.
+    if not is_disturbed and rule.accepts(expected, given, expected):
+        return None
+    has_stray_nan = holds_anywhere(has_lost_finite, expected, given)  # which nothing excuses
+    if not (calibration := None if has_stray_nan else setting.calibration()):
+        if is_disturbed and rule.accepts(expected, given, expected):
+            return None
         return _description(name, rule, expected, given, expected)
     truth, narrow, wide = calibration[name]
+    if is_disturbed:
+        strays = Derived(_is_disturbed, expected, given, before, wide)
+        if found := describe(name, expected, given, strays, " where the reference writes nothing"):
+            return found
     scales = narrow if rule.is_narrow else wide
     if setting.varied:  # such values saturate functions, and whole regions then cancel
-        rule.least_scale = root_mean_square(scales)
-    own, _ = rule.measure(truth, expected, scales)
+        live = size_of(scales) if before is None else count_of(Derived(is_nonzero, scales))
+        rule.least_scale = root_mean_square(scales) * math.sqrt(size_of(scales) / (live or 1))
+    own = rule.measure(truth, expected, scales).figures
     is_sound = own.share_of(rule.bounds) <= SOUND_REFERENCE
     if is_sound:
         rule.bounds = Figures(*(max(a, 2 * b) for a, b in zip(rule.bounds, own, strict=True)))
@@ -168,52 +279,66 @@ def rounding_difference(name: str, expected: Any, given: Any, equal_nan: bool) -
     if setting.varied and not is_sound:
         raise UnsupportedError("the reference loses its own precision on these values")
     found = _description(name, rule, truth, given, scales)
-    if is_brief() or setting.varied or not _is_widespread(rule, truth, given, scales):
+    if is_brief() or setting.varied:
         return found
+    return found + _resemblance(rule, given, calibration[name])
+
+
+def _resemblance(rule: Rule, given: Any, calibrated: Calibrated) -> str:
+    """The words to add if a lower precision would explain the errors."""
+    truth, narrow, wide = calibrated
+    scaled = rule.scaled_errors(truth, given, narrow if rule.is_narrow else wide)
+    if count_of(Derived(_exceeds, scaled, rule.bounds.rms)) < WIDESPREAD * rule.size:
+        return ""
     for precision, words in RESEMBLED.items():
-        lower = Rule(dtype, precision, size_of(given), equal_nan)
-        figures, _ = lower.measure(truth, given, narrow if lower.is_narrow else wide)
-        if lower.unit > rule.unit and figures.share_of(lower.bounds) <= 1:
-            if lower.is_narrow and figures.rms < LEAST_RESEMBLANCE / (
-                2 if precision == "tf32" else 1
-            ):
-                break
+        lower = Rule(rule.dtype, precision, rule.size, rule.equal_nan, rule.before)
+        if lower.unit <= rule.unit:
+            continue
+        figures = lower.measure(truth, given, narrow if lower.is_narrow else wide).figures
+        if figures.share_of(lower.bounds) <= 1:
+            least = LEAST_RESEMBLANCE / 2 if precision == "tf32" else LEAST_RESEMBLANCE
+            if lower.is_narrow and figures.rms < least:
+                return ""
             return (
-                f"{found}. The errors are as large as rounding to {words} makes them; if the "
+                f". The errors are as large as rounding to {words} makes them; if the "
                 f'variant does that on purpose, declare precision="{precision}"'
             )
-    return found
+    return ""
 
 
-def _is_widespread(rule: Rule, right: Any, given: Any, scales: Any) -> bool:
-    parts = rule.scaled_errors(right, given, scales)
-    count = sum(int((scaled > rule.bounds.rms).sum()) for _, scaled in parts)
-    return count >= WIDESPREAD * size_of(given)
+def _exceeds(values: Any, limit: float) -> Any:
+    return values > limit
 
 
-def _has_stray_nan(expected: Any, given: Any) -> bool:
-    """Whether `given` is not finite where `expected` is, which no tolerance excuses."""
-    xp = namespace(given)
-    return any(
-        bool((xp.isfinite(a) & ~xp.isfinite(b)).any()) for a, b in wide_pieces(expected, given)
-    )
+def _within(scaled: Any, limit: float) -> tuple[Any, Any]:
+    """The sum of the squares of the errors up to a limit, and the number of the others."""
+    small = namespace(scaled).where(scaled > limit, 0, scaled)
+    return (small * small).sum(), (scaled > limit).sum()
 
 
 def _description(name: str, rule: Rule, right: Any, given: Any, scales: Any) -> str:
     if is_brief():
         return f"{name} differs by more than rounding explains"
-    scaled = np.concatenate([to_numpy(own) for _, own in rule.scaled_errors(right, given, scales)])
-    right, given, bounds = to_numpy(right), to_numpy(given), rule.bounds
+    figures, _, size = rule.measure(right, given, scales)
+    scaled, bounds = rule.scaled_errors(right, given, scales), rule.bounds
     # Some right elements exceed the bound on the RMS, and would hide where the gross errors lie.
-    differs = scaled > bounds.largest
-    if np.isfinite(scaled).all() and root_mean_square(scaled[~differs]) > bounds.rms:
-        differs = scaled > bounds.rms
-    differs = differs if differs.any() else scaled >= scaled.max()
-    share = Figures(root_mean_square(scaled), scaled.max()).share_of(bounds)
-    how = " by more than rounding explains"
+    limit = bounds.largest
+    if figures.largest < math.inf:
+        squares, gross = np.sum(list(summaries(_within, scaled, limit)), axis=0)
+        if squares > bounds.rms**2 * (size - gross):
+            limit = bounds.rms
+    limit = min(limit, figures.largest * (1 - 1e-6))  # so that the worst one is always shown
+    share, how = figures.share_of(bounds), " by more than rounding explains"
     if share < 1e6:
         how += f" ({share:,.{2 if share < 10 else 0}f} times the tolerance)"
-    found = describe(name, right, given, differs.reshape(given.shape), how)
-    if (differs & np.isnan(right).ravel() & np.isnan(given).ravel()).any():
+    differs = Derived(_exceeds, scaled, limit)
+    found = describe(name, right, given, differs, how)
+    if holds_anywhere(are_both_nan, right, given) and count_of(
+        Derived(_is_wrong_nan, differs, right, given)
+    ):
         return f"{found}; if a NaN belongs there, give equal_nan=True"
-    return f"{name} is all zeros; {found}" if right.any() and not given.any() else str(found)
+    return f"{name} is all zeros; {found}" if is_all_zeros(right, given) else str(found)
+
+
+def _is_wrong_nan(differs: Any, right: Any, given: Any) -> Any:
+    return differs & are_both_nan(right, given)

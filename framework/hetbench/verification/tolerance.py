@@ -1,20 +1,45 @@
 """What a plugin's tolerance lets through: how much of it an answer uses, and what else passes."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hetbench.devices.base import Array
 from hetbench.support.dtypes import is_floating
-from hetbench.verification.arrays import root_mean_square, unit_of
+from hetbench.verification.arrays import (
+    GPU_PIECE,
+    Derived,
+    are_equal,
+    built,
+    cast,
+    differ,
+    dtype_of,
+    finite,
+    holds_anywhere,
+    is_constant,
+    namespace,
+    on_host,
+    piece_of,
+    placed_like,
+    repeated,
+    root_mean_square,
+    sampled,
+    size_of,
+    summaries,
+    unit_of,
+    widened,
+)
 from hetbench.verification.comparisons import Accuracy, Answer, errors_of
+from hetbench.verification.equal_terms import equal_terms
 from hetbench.verification.rounding import SINGLE_BOUNDS, UNITS, Precision
 
 Accepts = Callable[[Answer], bool]  # whether `verify` passes this in place of the right answer
 
 # The errors are magnified up to 2^32 times. Eight bisections find the factor to about 5%.
 MAX_EXPONENT, BISECTIONS = 32.0, 8
+SAMPLE_SIZE = 10_000  # elements whose mean is tried as a constant
+UNWRITTEN = "the values from before the call"
 LOOSE = "the tolerance is too loose: {}, so a wrong kernel can pass; tighten atol and rtol"
 
 
@@ -29,13 +54,27 @@ class Shortcut(NamedTuple):
 def largest_error(expected: Answer, actual: Answer) -> float | None:
     """The largest finite difference between numbers, or None if no two arrays can be compared."""
     pairs = [(right, actual[name]) for name, right in expected.items() if name in actual]
-    pieces = (
-        errors
+    found = [
+        _largest_error(right, given)
         for right, given in pairs
         if right.shape == given.shape and _is_numeric(right) and _is_numeric(given)
-        for _, errors in errors_of(right, given)
-    )
-    return max((float(np.max(e, where=np.isfinite(e), initial=0)) for e in pieces), default=None)
+        if size_of(right)
+    ]
+    return max(found, default=None)
+
+
+@np.errstate(all="ignore")
+def _largest_error(right: Array, given: Array) -> float:
+    if are_equal(right, given, equal_nan=False):
+        return 0.0
+    return max(error for (error,) in summaries(_largest_finite_error, right, given))
+
+
+def _largest_finite_error(right: Any, given: Any) -> tuple[Any]:
+    errors = errors_of(right, given)[1]
+    if namespace(errors) is np and np.isfinite(largest := errors.max()):  # which saves a pass
+        return (largest,)
+    return (finite(errors).max(),)
 
 
 def estimate_accuracy(expected: Answer, actual: Answer, accepts: Accepts | None) -> Accuracy | None:
@@ -54,6 +93,7 @@ def estimate_accuracy(expected: Answer, actual: Answer, accepts: Accepts | None)
         middle = (low + high) / 2
         grown = {name: _magnified(expected[name], actual[name], 2**middle) for name in names}
         low, high = (middle, high) if accepts({**actual, **grown}) else (low, middle)
+        del grown  # before the next is made
     return Accuracy(error, 2 ** -((low + high) / 2))
 
 
@@ -61,9 +101,11 @@ def precision_shown(expected: Answer, actual: Answer) -> Precision | None:
     """The lower precision that an accepted answer's errors suggest, if any."""
     unit = 0.0
     for name, right in expected.items():
-        if _are_floats(right, given := actual[name]) and (size := root_mean_square(right)):
-            error = (largest_error({name: right}, {name: given}) or 0) / size
-            if error > SINGLE_BOUNDS.largest / 8 * unit_of(given.dtype):
+        if not (_are_floats(right, given := actual[name]) and size_of(right)):
+            continue
+        if (error := _largest_error(right, given)) and (size := root_mean_square(right)):
+            error /= size
+            if error > SINGLE_BOUNDS.largest / 8 * unit_of(dtype_of(given)):
                 unit = max(unit, error / 8)
     lower: tuple[Precision, ...] = ("float32", "tf32")
     return next((name for name in lower if unit <= UNITS[name]), "bfloat16") if unit else None
@@ -72,15 +114,22 @@ def precision_shown(expected: Answer, actual: Answer) -> Precision | None:
 def passing_shortcuts(
     expected: Answer, inputs: Answer, other: Answer | None, accepts: Accepts
 ) -> list[Shortcut]:
-    """Which of a constant, an input and another input's answer, `other`, pass as the answer."""
-    return [own for own, answer in _shortcuts(expected, inputs, other or {}) if accepts(answer)]
+    """Which of a constant, an input and another input's answer, `other`, pass as the answer.
+
+    An output with an input's name is written in place, and that input stands for not writing it.
+    """
+    passing = []
+    for shortcut, answer in _shortcuts(expected, inputs, other or {}):
+        if accepts(answer):
+            passing.append(shortcut)
+        del answer  # before the next is made
+    return passing
 
 
 def _shortcuts(
     expected: Answer, inputs: Answer, other: Answer
 ) -> Iterator[tuple[Shortcut, Answer]]:
     cannot_tell = "it cannot tell one input's answer from another's"
-    warning: str | None
     if other:
         warning = LOOSE.format(cannot_tell)
         if all(_are_equal(array, other.get(name)) for name, array in expected.items()):
@@ -88,52 +137,89 @@ def _shortcuts(
                 "another input has exactly the same answer, so a kernel could ignore its input"
             )
         yield Shortcut(None, "another answer", warning), other
+    has_equal_terms = bool(equal_terms(inputs))
     for name, array in expected.items():
-        replacements = {
-            f"the input {source!r}": own
-            for source, own in inputs.items()
-            if own.shape == array.shape and is_floating(own.dtype) and is_floating(array.dtype)
-        }
-        if is_floating(array.dtype) and len(other) > 1 and name in other:
-            replacements["another answer"] = other[name]
-        if array.size > 1 and (is_floating(array.dtype) or len(expected) == 1):
-            replacements |= {"a constant": _constant_like(array)} if _is_numeric(array) else {}
-        for source, own in replacements.items() if array.size else ():
-            if (own.dtype.kind == "c") == (array.dtype.kind == "c"):
+        if not (size_of(array) and _is_numeric(array)):
+            continue
+        dtype = dtype_of(array)
+        for source, own in _replacements(name, expected, inputs, other):
+            if (dtype_of(own).kind == "c") == (dtype.kind == "c"):
                 with np.errstate(all="ignore"):
-                    own = own.astype(array.dtype, copy=False)
-                # An output may truly be a constant or a copy, and then no tolerance is to blame.
-                what = f"it accepts {source} for all of {name!r}"
-                warning = None if _are_equal(array, own) else LOOSE.format(what)
-                yield Shortcut(name, source, warning), {**expected, name: own}
+                    own = cast(placed_like(own, array), dtype=dtype)
+                yield (
+                    Shortcut(name, source, _warning(name, source, array, own)),
+                    {**expected, name: own},
+                )
+            del own
+        # Equal terms loosen the tolerance of a long sum, so a term that is left out could pass.
+        is_precise = is_floating(dtype) and unit_of(dtype) <= UNITS["float32"]
+        if has_equal_terms and is_precise and size_of(array) <= GPU_PIECE:
+            factor = 1 + SINGLE_BOUNDS.largest * unit_of(dtype)
+            if not are_equal(array, rough := built(Derived(_times, array, factor))):
+                yield Shortcut(name, "a rough answer", None), {**expected, name: rough}
+
+
+def _replacements(
+    name: str, expected: Answer, inputs: Answer, other: Answer
+) -> Iterator[tuple[str, Array]]:
+    array = expected[name]
+    is_float = is_floating(dtype_of(array))
+    for source, own in inputs.items():
+        if source == name and own.shape == array.shape and _is_numeric(own):
+            yield UNWRITTEN, own
+        elif _are_floats(array, own):
+            yield f"the input {source!r}", own
+    if is_float and len(other) > 1 and name in other:
+        yield "another answer", other[name]
+    if size_of(array) > 1 and (is_float or len(expected) == 1):
+        yield "a constant", _constant_like(array)
+
+
+def _warning(name: str, source: str, array: Array, replacement: Array) -> str | None:
+    if not _are_equal(array, replacement):
+        return LOOSE.format(f"it accepts {source} for all of {name!r}")
+    if source == UNWRITTEN:
+        return f"the reference leaves {name!r} as it was, so a kernel that never writes it passes"
+    return None  # an output may truly be a constant or a copy, and no tolerance is to blame
 
 
 def _constant_like(array: Array) -> Array:
-    if not is_floating(array.dtype) or (array == array.flat[0]).all():
-        return np.full_like(array, array.flat[0])
-    sample = array.ravel()[:: 1 + array.size // 10_000].astype(complex)
-    mean = sample[np.isfinite(sample)].sum() / max(np.isfinite(sample).sum(), 1)
-    return np.full_like(array, mean if array.dtype.kind == "c" else mean.real)
+    dtype, size = dtype_of(array), size_of(array)
+    value = on_host(piece_of(array, 0, 1))
+    if is_floating(dtype) and not is_constant(array):
+        sample = sampled(array, np.arange(0, size, 1 + size // SAMPLE_SIZE)).astype(complex)
+        mean = sample[np.isfinite(sample)].sum() / max(np.isfinite(sample).sum(), 1)
+        value = np.full(1, mean if dtype.kind == "c" else mean.real, dtype)
+    constant: Array = repeated(value, array)
+    return constant
 
 
 def _are_equal(array: Array, other: Array | None) -> bool:
-    """`np.array_equal` with `equal_nan`, but without the copies that it makes of both arrays."""
     if other is None or array.shape != other.shape:
         return False
-    both_nan = is_floating(array.dtype) and np.isnan(array) & np.isnan(other)
-    return bool(np.all((array == other) | both_nan))
+    return not holds_anywhere(differ, array, other)
 
 
 def _is_numeric(array: Array) -> bool:
-    return is_floating(array.dtype) or array.dtype.kind in "biu"
+    return is_floating(dtype_of(array)) or dtype_of(array).kind in "biu"
 
 
 def _are_floats(right: Array, given: Array) -> bool:
-    return right.shape == given.shape and is_floating(right.dtype) and is_floating(given.dtype)
+    are_floating = is_floating(dtype_of(right)) and is_floating(dtype_of(given))
+    return right.shape == given.shape and are_floating
 
 
+@np.errstate(all="ignore")
+def _times(values: Any, factor: float) -> Any:
+    return cast(widened(values) * factor, dtype=dtype_of(values))
+
+
+@np.errstate(all="ignore")
 def _magnified(right: Array, given: Array, factor: float) -> Array:
-    precise = complex if "c" in (right.dtype.kind, given.dtype.kind) else float
-    with np.errstate(all="ignore"):
-        errors = np.nan_to_num(given.astype(precise) - right.astype(precise))
-        return np.asarray(right.astype(precise) + factor * errors).astype(given.dtype)
+    magnified: Array = built(Derived(_magnified_piece, right, given, factor))
+    return magnified
+
+
+def _magnified_piece(right: Any, given: Any, factor: float) -> Any:
+    errors = finite(widened(given) - widened(right))
+    return cast(widened(right) + factor * errors, dtype=dtype_of(given))

@@ -7,6 +7,7 @@ import numpy as np
 
 from hetbench.devices.base import Array
 from hetbench.support.dtypes import is_floating
+from hetbench.verification.arrays import on_host
 from hetbench.verification.comparisons import Answer, check_tolerances, verify_close
 
 CANDIDATES = 16  # the nearest rows that are tried, for a row that sorting did not pair up
@@ -24,9 +25,10 @@ def verify_unordered(
     """`verify_close`, but the rows of `arrays` may come in any order, the same in all of them.
 
     By default those are the longest arrays, and any others are compared in order. A row must occur
-    as often as in the reference's answer.
+    as often as in the reference's answer. Arrays on a GPU are copied to the host.
     """
     check_tolerances(rtol, atol)
+    expected, actual = ({k: on_host(a) for k, a in own.items()} for own in (expected, actual))
     lengths = {name: len(array) for name, array in expected.items() if array.ndim}
     longest = [name for name in lengths if lengths[name] == max(lengths.values())]
     names = [arrays] if isinstance(arrays, str) else list(arrays) or longest

@@ -2,15 +2,40 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from hetbench.devices.base import Array
-from hetbench.support.dtypes import is_floating
+from hetbench.support.dtypes import finfo, is_floating
 from hetbench.support.errors import PluginError, unknown
-from hetbench.support.strides import laid_out, strides_of
-from hetbench.verification.arrays import finite, root_mean_square, unit_of, widened
+from hetbench.verification.arrays import (
+    bits_of,
+    cast,
+    computable,
+    counting,
+    dtype_of,
+    finite,
+    holds_anywhere,
+    is_constant,
+    is_nonzero,
+    namespace,
+    root_mean_square,
+    size_of,
+    spans,
+    summaries,
+    uniform_draws,
+    unit_of,
+    widened,
+)
+from hetbench.verification.layout import (
+    allocated_with_strides,
+    applied,
+    package_of,
+    stored,
+    stretch,
+    without_repeats,
+)
 
 ValueKind = Literal["random", "negated", "large", "small", "large_mean", "zero_rows", "ties", "nan"]
 KINDS: tuple[ValueKind, ...] = get_args(ValueKind)
@@ -55,61 +80,122 @@ def variations(
     for kind in KINDS if with_nan else (own for own in KINDS if own != "nan"):
         for name, array in arrays.items():
             domain = domains.get(name, Domain())
-            if (
-                is_floating(array.dtype)
-                and array.size
-                and not (domain.fixed or kind in domain.skip)
-            ):
+            is_left_out = domain.fixed or kind in domain.skip
+            if is_floating(dtype_of(array)) and size_of(array) and not is_left_out:
                 yield Variation(name, kind)
 
 
 @np.errstate(all="ignore")
 def vary(array: Array, kind: ValueKind, domain: Domain) -> Array | None:
     """The array with such values; or None if they are the same, or outside its type or domain."""
-    values, size = widened(array).copy(), root_mean_square(array) or 1
+    if kind == "random" and not is_constant(array):
+        return None
+    distinct, size = without_repeats(array), root_mean_square(array) or 1.0
+    count, row = size_of(distinct), distinct.shape[-1] if array.ndim > 1 else 1
+    amount: float = {  # what each kind's formula needs
+        "random": size,
+        "large": min(size, 1),
+        "large_mean": size * _large_mean(array),
+        "zero_rows": (1 + count // row // 4) * row,
+        "ties": float(2 ** np.round(np.log2(size) - 1)),
+        "nan": count // 2,
+    }.get(kind, 0)
+    draw = uniform_draws(0, array) if kind == "random" else None
+    new = allocated_with_strides(distinct)
+    for start, stop in spans(distinct):
+        shares = draw(stop - start) if draw else None
+        operands = stretch(distinct, start, stop), shares, start, amount
+        new = stored(
+            new, start, applied(_varied, *operands, kind=kind, is_signed=domain.minimum < 0)
+        )
+    limits = float(domain.minimum), float(domain.maximum)
+    lost, outside, changed = np.sum(list(summaries(_flaws, distinct, new, *limits)), axis=0)
+    is_usable = lost <= 1 if kind == "nan" else not lost and changed
+    return _with_repeats(new, array) if is_usable and not outside else None
+
+
+def _varied(
+    piece: Any, shares: Any, start: int, amount: float, *, kind: ValueKind, is_signed: bool
+) -> Any:
+    xp, old, dtype = namespace(piece), widened(piece), dtype_of(piece)
     match kind:
-        case "random" if (values == values.flat[0]).all():
-            draws = np.random.default_rng(0).uniform(-0.5, 0.5, array.shape)
-            values = values + size * (draws + 0.5 * (domain.minimum >= 0) * (values == 0))
+        case "random":
+            shares = widened(shares) / 2
+            values = old + amount * (
+                shares if is_signed else xp.where(old == 0, shares + 0.5, shares)
+            )
         case "negated":
-            values = -values
+            values = -old
         case "large":
-            values = values * LARGE / min(size, 1)
+            values = old * LARGE / amount
         case "small":
-            values = values * SMALL
+            values = old * SMALL
         case "large_mean":
-            values = values + size * _large_mean(array)
+            values = old + amount
         case "zero_rows":
-            rows = values.reshape(-1, array.shape[-1] if array.ndim > 1 else 1)
-            rows[: 1 + len(rows) // 4] = 0
+            values = xp.where(counting(len(old), old) + start < amount, 0, old)
         case "ties":
-            step = 2 ** np.round(np.log2(size) - 1)
-            values = np.round(values / step) * step
+            values = _rounded(old / amount) * amount
         case "nan":
-            values.flat[array.size // 2] = np.nan
-    # Infinities are a mask, and stay.
-    new = np.asarray(np.where(np.isfinite(array), values, widened(array))).astype(array.dtype)
-    numbers = widened(new)[np.isfinite(new)].real
-    fits = len(numbers) >= np.isfinite(array).sum() - (kind == "nan")
-    is_inside = ((domain.minimum <= numbers) & (numbers <= domain.maximum)).all()
-    is_new = not np.array_equal(finite(widened(new)), finite(widened(array))) or kind == "nan"
-    return laid_out(new, strides_of(array)) if fits and is_inside and is_new else None
+            values = xp.where(counting(len(old), old) + start == amount, np.nan, old)
+    if dtype.itemsize == 1:  # a library may saturate what does not fit, and so hide that
+        values = xp.where(
+            abs(values) > float(finfo(dtype).max) * (1 + unit_of(dtype)), np.nan, values
+        )
+    return cast(xp.where(xp.isfinite(old), values, old), dtype=dtype)  # infinities are a mask
+
+
+def _rounded(values: Any) -> Any:
+    xp = namespace(values)
+    if dtype_of(values).kind == "c":
+        return xp.round(values.real) + 1j * xp.round(values.imag)
+    return xp.round(values)
+
+
+def _flaws(old: Any, new: Any, minimum: float, maximum: float) -> tuple[Any, Any, Any]:
+    """How many numbers were lost, and whether any is outside the limits, and any has changed."""
+    xp, old, new = namespace(old), widened(old), widened(new)
+    is_number = xp.isfinite(new)
+    is_outside = is_number & ((new.real < minimum) | (new.real > maximum))
+    is_changed = finite(new) != finite(old)
+    return (xp.isfinite(old) & ~is_number).sum(), is_outside.any(), is_changed.any()
 
 
 def _large_mean(array: Array) -> float:
     """As large as leaves the spread visible in the array's type, and in a float32 sum of a row."""
-    unit = unit_of(array.dtype)
+    unit = unit_of(dtype_of(array))
     summing_unit = min(unit, unit_of(np.dtype(np.float32))) * max(array.shape, default=1)
     return max(min(LARGE_MEAN, 1 / (8 * unit), 1 / (2 * summing_unit)), LEAST_MEAN)
 
 
+def _with_repeats(new: Array, like: Array) -> Array:
+    """Undoes `without_repeats`."""
+    return new if new.shape == like.shape else namespace(new).broadcast_to(new, tuple(like.shape))
+
+
 def altered(array: Array) -> Array:
     """An array with other values and in another order. Indexes and probabilities stay in range."""
-    flat = array.reshape(-1)
-    if is_floating(array.dtype):
-        flat = (0.5 * flat + 0.125).astype(array.dtype)
-    elif array.dtype.kind == "b":
-        flat = ~flat
-    elif array.dtype.kind in "iu":
-        flat = flat // 2 if flat.any() else np.ones_like(flat)
-    return laid_out(np.roll(flat, 1).reshape(array.shape), strides_of(array))
+    distinct = without_repeats(array)
+    is_zero = dtype_of(array).kind in "iu" and not holds_anywhere(is_nonzero, distinct)
+    new, size = allocated_with_strides(distinct), size_of(distinct)
+    for start, stop in spans(distinct):  # each element moves up by one, and the last comes first
+        if (stop := min(stop, size - 1)) > start:
+            part = applied(_altered, stretch(distinct, start, stop), is_zero=is_zero)
+            new = stored(new, start + 1, part)
+    if size:
+        new = stored(new, 0, applied(_altered, stretch(distinct, size - 1, size), is_zero=is_zero))
+    return _with_repeats(new, array)
+
+
+def _altered(values: Any, *, is_zero: bool) -> Any:
+    dtype = dtype_of(values)
+    if is_floating(dtype):
+        return cast(0.5 * computable(values) + 0.125, dtype=dtype)
+    if dtype.kind == "b":
+        return ~values
+    if dtype.kind not in "iu":
+        return values
+    if package_of(values) == "torch" and dtype.kind == "u":  # which has arithmetic only with signs
+        halves = (bits_of(values) >> 1) & np.iinfo(dtype).max // 2
+        return (halves + int(is_zero)).view(values.dtype)
+    return values + 1 if is_zero else values // 2

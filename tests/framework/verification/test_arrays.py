@@ -39,13 +39,13 @@ def test_a_stretch_is_read_and_written_at_any_strides(move, dtype):
 @pytest.mark.parametrize("dtype", TYPES, ids=str)
 def test_bits_are_compared_and_fingerprinted_alike_in_every_library(move, small_pieces, dtype):
     random = np.random.default_rng(0)
-    for shape in ((), (0, 3), (3, 7), (7, 20_001)):
+    for shape in ((), (0, 3), (3, 7), (7, 40_001)):
         plain = values(random, shape, dtype)
         packed, strided = move(plain), move(scrambled(plain, random))
         assert are_identical(packed, strided)
         assert fingerprint(packed) == fingerprint(strided) == fingerprint(plain)
     assert fingerprint(packed[1:]) == fingerprint(plain[1:])  # which does not start at a word
-    for place in (0, 70_000, plain.size - 1):
+    for place in (0, 270_000, plain.size - 1):
         other = plain.copy()
         other.flat[place] = not other.flat[place]
         assert not are_identical(strided, move(other))

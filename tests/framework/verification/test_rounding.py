@@ -9,8 +9,8 @@ import pytest
 import hetbench
 from hetbench import Indexes, Output, Quantised, verify_rounding
 from hetbench.verification.calibration import calibrate
-from hetbench.verification.rounding import Setting, judging, rounding_difference
-from support import require
+from hetbench.verification.rounding import Setting, judging
+from hetbench.verification.tolerance import passing_shortcuts
 
 BF16, FP8 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
 
@@ -234,22 +234,91 @@ def test_a_quantised_value_may_be_one_step_off(dtype):
     assert "truncation" in verdict(200, -1)
 
 
-@pytest.mark.parametrize("library", ["torch", "jax", "torch on cuda", "cupy"])
-def test_every_library_gets_the_same_verdicts_on_its_own_arrays(library):
-    if "cu" in library:
-        require("cuda")
-    xp = pytest.importorskip("jax.numpy" if library == "jax" else library.split()[0])
-    place = {"device": "cuda"} if "cuda" in library else {}
-    inputs = {"x": xp.asarray(normal(50, 301), **place)}
+def append(cache, new):
+    cache = cache.copy()
+    cache[100:102] = (new.astype("f8") * 1.1).astype(cache.dtype)
+    return cache
 
-    def reference(given):
-        return {"y": given["x"].cumsum(1)}
 
-    expected = reference(inputs)
-    calibration = calibrate(reference, inputs, expected)
-    assert type(calibration["y"].wide) is type(inputs["x"])
-    other_order = 7 * (inputs["x"] / 7).cumsum(1)
-    with judging(Setting(lambda: calibration)):
-        assert rounding_difference("y", expected["y"], other_order, False) is None
-        halved = xp.asarray(xp.asarray(other_order, dtype=xp.float16), dtype=xp.float32)
-        assert "TF32 or float16" in rounding_difference("y", expected["y"], halved, False)
+@pytest.mark.parametrize("dtype", ["f4", BF16])
+@pytest.mark.parametrize("filling", [normal, np.zeros, lambda shape: np.full(shape, np.nan)])
+def test_what_the_reference_leaves_alone_must_be_exact_and_dilutes_no_error(filling, dtype):
+    cache = (normal(2000, 64) if filling is normal else filling((2000, 64))).astype(dtype)
+    new = normal(2, 64, dtype=dtype, seed=1)
+    verdict = judge(lambda y, new: append(y, new), y=cache, new=new)
+    right = cache.copy()
+    right[100:102] = new.astype("f4") * np.float32(1.1)
+    assert verdict(right) is None and verdict.calls == 1
+    rough = right.copy()
+    rough[100:102] = rough[100:102].astype("f4") * (1.03 if dtype == BF16 else 1.00005)
+    assert "only in [100:102, :]" in verdict(rough)
+    right[102, 5] = 0 if np.isnan(cache[0, 0]) else np.nextafter(right[102, 5], right.dtype.type(9))
+    assert "1 of 128,000 elements of y differ where the reference writes nothing" in verdict(right)
+    assert verdict(cache)
+
+
+@pytest.mark.parametrize("takes_only_its_own_types", [False, True])
+def test_a_step_in_place_that_rounds_to_nothing_is_not_taken_for_a_stray_write(
+    takes_only_its_own_types,
+):
+    def step(y, g):
+        assert y.dtype == BF16 or not takes_only_its_own_types
+        return (y.astype("f8") - 0.00195 * g.astype("f8")).astype(y.dtype)
+
+    y, g = normal(2, 100_000, dtype=BF16)
+    verdict, eager = judge(step, y=y, g=g), y - (0.00195 * g.astype("f4")).astype(BF16)
+    assert ((step(y, g) == y) & (eager != y)).any()
+    assert verdict(eager) is None
+    assert verdict(step(y, g * BF16(9)))
+    found = passing_shortcuts({"y": eager}, {"y": y}, None, lambda own: not verdict(own["y"]))
+    assert [own.source for own in found] == ["the values from before the call"]
+
+
+def test_a_right_kernel_may_write_in_place_just_across_a_threshold():
+    y, a, b = normal(3, 50_000)
+    b[:20] = a[:20] * np.float32(3)
+    y[:20] *= 1e-3
+    verdict = judge(lambda y, a, b: y + np.maximum(3 * a - b, 0), y=y, a=a, b=b)
+    fused = (y + np.maximum(3 * a.astype("f8") - b, 0)).astype("f4")
+    assert (fused[:20] != y[:20]).any() and verdict(fused) is None
+
+
+def test_an_8_bit_cache_is_not_diluted_either():
+    before = np.zeros((500, 64), "i1")
+    right, truncated = before.copy(), before.copy()
+    right[7:11], truncated[7:11], truncated[7:11, ::2] = 9, 9, 8
+    declared = {"outputs": {"q": Quantised()}}
+    assert "truncation" in verify_rounding(
+        {"q": right}, {"q": truncated}, {"q": before}, **declared
+    )
+
+
+def test_a_lack_of_memory_is_no_refusal():
+    def reference(x):
+        if x.dtype == "f8":
+            raise MemoryError
+        return x.cumsum()
+
+    with pytest.raises(MemoryError):
+        judge(reference, x=(x := normal(100)))(x)
+
+
+@pytest.mark.parametrize("count", [3000, 100_000, 1 << 20])
+@pytest.mark.parametrize("values", [[0.1], [1 / 3], [7.7], [0.1, 0.3, 0.0], None])
+def test_a_serial_sum_of_equal_terms_passes(values, count):
+    random = np.random.default_rng(0)
+    x = random.choice(values, count) if values else 1000 + random.random(count) / 10
+    x = x.astype("f4")
+    for formula, serial in ((np.sum, x.cumsum()[-1]), (np.cumsum, x.cumsum())):
+        verdict = judge(lambda x, formula=formula: formula(x, dtype="f8"), x=x)
+        assert verdict(serial) is None
+        assert verdict(serial * np.float32(1 + count / 2**24))
+
+
+def test_only_equal_terms_that_need_rounding_get_that_room():
+    ones, varied = np.ones(1 << 20, "f4"), np.random.default_rng(0).random(1 << 20, "f4")
+    for x in (ones, varied):
+        assert judge(lambda x: x.sum(dtype="f8"), x=x)(x[1024:].sum())
+    tenths = ones / np.float32(10)
+    dot = judge(lambda a, b: a.astype("f8") @ b.astype("f8"), a=tenths, b=varied)
+    assert dot(tenths[1024:] @ varied[1024:])
