@@ -1,24 +1,58 @@
+"""The manual's examples run, and its links lead somewhere. CI also builds it as a site."""
+
+import os
 import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from support import ROOT, require
+import hetbench
+from support import ROOT, git, require
+
+# .ci/check-install follows the tutorial, which installs packages.
+GUIDES = [
+    "cluster",
+    "comparing",
+    "continuous",
+    "functions",
+    "kernels",
+    "libraries",
+    "plugins",
+    "sessions",
+]
+GENERATED = {"api.md", "commands.md"}  # only the site has their headings, and checks links to them
 
 
-def test_the_python_example_runs(tmp_path):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/comparing.md").read_text(), re.S)
-    output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
-    assert output.count("verified") == 2
-    assert (tmp_path / "run.json").exists()
+def follow(page, folder):
+    variables = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    command = [sys.executable, ROOT / ".ci/follow_guide.py", page]
+    options = {"cwd": folder, "env": os.environ | variables, "capture_output": True, "text": True}
+    return subprocess.run(command, check=False, **options)
 
 
-def test_the_session_example_runs():
-    pytest.importorskip("torch")
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/sessions.md").read_text(), re.S)
-    right, wrong = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
-    assert right.startswith("verified None 0.0 ") and wrong.startswith("wrong wrong answer ")
+@pytest.mark.parametrize("guide", GUIDES)
+def test_a_guide_can_be_followed(guide, tmp_path):
+    require("opencl")
+    if guide in ("libraries", "sessions"):
+        pytest.importorskip("torch")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "Add the examples"]):
+        git(tmp_path, *arguments)
+    done = follow(ROOT / f"docs/{guide}.md", tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "complaint"),
+    [("false", "exited with status 1"), ("true  # exits 1", "exited"), ("echo no", "not printed")],
+)
+def test_a_guide_that_is_untrue_fails(command, complaint, tmp_path):
+    (tmp_path / "guide.md").write_text(f"```sh\n{command}\n```\n\n```text\nyes\n```\n")
+    done = follow(tmp_path / "guide.md", tmp_path)
+    assert done.returncode == 1 and complaint in done.stderr
 
 
 def test_ci_runs_the_readmes_test_command():
@@ -26,24 +60,25 @@ def test_ci_runs_the_readmes_test_command():
     assert command in (ROOT / ".ci/run").read_text()
 
 
-def test_the_triton_example_is_at_most_15_lines_and_is_verified(tmp_path):
-    code = re.findall(r"```python\n(.*?)```", (ROOT / "docs/functions.md").read_text(), re.S)[0]
+def test_the_readmes_example_is_at_most_15_lines_and_gives_its_verdicts(tmp_path):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
     assert len(code.splitlines()) <= 15
     require("cuda")
     pytest.importorskip("triton")
-    kernel = (ROOT / "examples/softmax_triton.py").read_text()
-    (script := tmp_path / "softmax.py").write_text(
-        f"{kernel}{code}print(hetbench.compare(softmax, quick=True))"
-    )
-    assert subprocess.check_output([sys.executable, script], text=True).count("verified") == 2
+    shutil.copy(ROOT / "examples/softmax_triton.py", tmp_path)
+    (tmp_path / "mine.py").write_text(code)
+    run = hetbench.compare(tmp_path / "mine.py", params={"block": [512, 1024]}, quick=True)
+    assert [row.status for row in run.results] == ["verified", "verified", "wrong", "verified"]
 
 
 def test_every_link_within_the_docs_leads_somewhere():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
         prose = re.sub(r"(?s)```.*?```", "", page.read_text())
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / name if name else page
             assert target.exists(), (page.name, name)
+            if target.name in GENERATED:
+                continue
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]
             slugs = [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]
             assert anchor in slugs, (page.name, name, anchor)

@@ -1,6 +1,7 @@
 """The built-in plugins and the examples use only the public API."""
 
 import ast
+import inspect
 import re
 
 import pytest
@@ -54,6 +55,12 @@ def test_a_private_import_is_found(source):
     assert private_uses(source)
 
 
-def test_the_reference_page_has_every_public_name():
-    code = " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs/plugins.md").read_text()))
-    assert {*hetbench.__all__, *hetbench.hookspecs.HOOKS} - set(re.findall(r"\w+", code)) == set()
+def test_the_generated_reference_has_words_for_every_public_class_and_function():
+    public = [getattr(hetbench, name) for name in hetbench.__all__]
+    public += [getattr(hetbench.hookspecs, name) for name in hetbench.hookspecs.HOOKS]
+    defined = [item for item in public if inspect.isclass(item) or inspect.isfunction(item)]
+    # A dataclass or a named tuple with no docstring gets its signature as one.
+    bare = [
+        item for item in defined if not item.__doc__ or item.__doc__.startswith(f"{item.__name__}(")
+    ]
+    assert bare == []

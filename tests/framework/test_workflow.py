@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from hetbench.scaffold import write_plugin
-from support import ROOT, git, require_program
+from support import git, require_program
 
 # In place of the scaffold's kernel, so that a commit can choose its time and its answer.
 HOOKS = """
@@ -83,9 +83,7 @@ def runner(tmp_path):
     return Runner(tmp_path)
 
 
-def test_the_steps_are_the_documented_recipe(runner):
-    recipe = (ROOT / "docs/continuous.md").read_text()
-    assert [script for script in runner.scripts if script not in recipe] == []
+def test_the_steps_are_plain_bash(runner):
     assert not any("${{" in script for script in runner.scripts)  # which would let text in as code
 
 

@@ -1,8 +1,12 @@
-"""Does what docs/tutorial.md says, in the current folder, and checks that it prints what it shows.
+"""Does what a page of the manual says, in the current folder, and checks the output that it shows.
 
-An `sh` block is run, and must succeed, except for a line that ends in `# exits 1`. A block with a
-title is written to that file. A `text` block is part of the last commands' output, where any
-number may differ and `...` stands for anything.
+Usage: follow_guide.py PAGE.md
+
+- An `sh` block is run, and must succeed, except for a line that ends in `# exits 1`.
+- A block with a title is written to that file.
+- A `text` block is part of the last commands' output, where any number may differ and `...` stands
+  for anything.
+- A block is skipped if the line before it is a comment such as `<!-- needs a GPU -->`.
 """
 
 import os
@@ -12,10 +16,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-TUTORIAL = Path(__file__).resolve().parent.parent / "docs/tutorial.md"
-BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r'(?ms)^(<!-- needs [^\n]*\n)?```(\w+)(?: title="([^"]+)")?\n(.*?)^```')
 NUMBER = re.compile(r"[-+±]?\d+(,\d{3})*(\.\d+)?(e[-+]\d+)?( (s|ms|µs|k|M|G)\b)?")
-END_OF_STEP = "=== shown in the tutorial ==="
+END_OF_STEP = "=== shown in the guide ==="
 IDENTITY = {"NAME": "test", "EMAIL": "test@example.org"}
 
 
@@ -23,9 +26,11 @@ def plain(text: str) -> str:
     return " ".join(NUMBER.sub("0", text).split())
 
 
-def main() -> None:
+def main(page: Path) -> None:
     script, shown = ["set -euo pipefail"], []
-    for language, title, body in BLOCK.findall(TUTORIAL.read_text()):
+    for unmet_need, language, title, body in BLOCK.findall(page.read_text()):
+        if unmet_need:
+            continue
         if title:
             script.append(f"printf %s {shlex.quote(body)} > {shlex.quote(title)}")
         elif language == "sh":
@@ -33,8 +38,6 @@ def main() -> None:
         elif language == "text":
             script.append(f"echo {END_OF_STEP}")
             shown.append(body)
-        else:
-            sys.exit(f"a {language} block of the tutorial is neither run nor written")
     git = {f"GIT_{who}_{k}": v for who in ("AUTHOR", "COMMITTER") for k, v in IDENTITY.items()}
     done = subprocess.run(
         ["bash", "-c", "\n".join(script)],
@@ -46,12 +49,12 @@ def main() -> None:
     )
     print(done.stdout)
     if done.returncode:
-        sys.exit(f"a step of the tutorial exited with status {done.returncode}")
+        sys.exit(f"a step of {page.name} exited with status {done.returncode}")
     for text, output in zip(shown, done.stdout.split(END_OF_STEP), strict=False):
         for line in text.splitlines():
             if not re.search(".*".join(map(re.escape, plain(line).split("..."))), plain(output)):
-                sys.exit(f"the tutorial shows a line that was not printed: {line}")
+                sys.exit(f"{page.name} shows a line that was not printed: {line}")
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1]))
