@@ -1,7 +1,8 @@
 """Lists what the installed hetbench offers to programs and to stored files, one fact per line.
 
-Only what a release's user docs show is promised. To record that, install the release, run this with
-the path of its checkout, and keep the output as `COMMIT/surface.txt`.
+Only what a release's user docs show is promised. To record that, install the release, run
+`mkdocs build` in its checkout, run this with that path, and keep the output as
+`COMMIT/surface.txt`.
 """
 
 import dataclasses
@@ -166,6 +167,7 @@ if __name__ == "__main__":
     pages = [
         checkout / "README.md",
         *checkout.glob("docs/*.md"),
+        *(checkout / f"site/{page}.html" for page in ("api", "commands", "methods")),
         *checkout.glob("examples/**/*.py"),
     ]
     code = (

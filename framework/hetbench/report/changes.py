@@ -9,6 +9,7 @@ from rich.text import Text
 
 from hetbench.report import units
 from hetbench.report.labels import Labels
+from hetbench.report.sections import Grid
 from hetbench.report.terminal import plain_table, print_table
 from hetbench.results.diff import CONFIDENCE, Change, TimeChange
 from hetbench.results.grouping import grouped
@@ -19,8 +20,10 @@ STYLES = {"faster": "green", "mended": "green", "slower": "bold red", "broken": 
 
 
 def print_changes(console: Console, changes: Sequence[Change]) -> None:
-    table, names = plain_table(TEXT_COLUMNS, NUMBER_COLUMNS), _names(changes)
-    for cells in _lines(changes, names):
+    names = _names(changes)
+    grid = _grid(changes, names)
+    table = plain_table(grid.text_columns, grid.number_columns)
+    for cells in grid.rows:
         table.add_row(*cells, style=STYLES.get(cells[TEXT_COLUMNS.index("verdict")]))
     print_table(console, table)
     console.print()
@@ -31,14 +34,30 @@ def print_changes(console: Console, changes: Sequence[Change]) -> None:
 
 def changes_markdown(changes: Sequence[Change]) -> str:
     names = _names(changes)
+    grid = _grid(changes, names)
     lines = [
-        (*TEXT_COLUMNS, *NUMBER_COLUMNS),
-        ("---",) * len(TEXT_COLUMNS) + ("--:",) * len(NUMBER_COLUMNS),
-        *(tuple(map(_escape, cells)) for cells in _lines(changes, names)),
+        (*grid.text_columns, *grid.number_columns),
+        ("---",) * len(grid.text_columns) + ("--:",) * len(grid.number_columns),
+        *(tuple(map(_escape, cells)) for cells in grid.rows),
     ]
     table = "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
     notes = "".join(f"- {_escape(note)}\n" for note in _notes(changes, names))
     return f"**{_tally(changes)}**\n\n{table}\n{notes}"
+
+
+def _grid(changes: Sequence[Change], names: Sequence[tuple[str, str]]) -> Grid:
+    """The table, without the columns that are empty in every line."""
+    whole = Grid(TEXT_COLUMNS, NUMBER_COLUMNS, list(_lines(changes, names)))
+    kept = {
+        heading: cells
+        for heading, *cells in whole.columns()
+        if not cells or set(cells) - {"", units.NOTHING}
+    }
+    return Grid(
+        [heading for heading in TEXT_COLUMNS if heading in kept],
+        [heading for heading in NUMBER_COLUMNS if heading in kept],
+        list(zip(*kept.values(), strict=True)),
+    )
 
 
 def _names(changes: Sequence[Change]) -> list[tuple[str, str]]:
@@ -71,7 +90,7 @@ def _lines(changes: Sequence[Change], names: Sequence[tuple[str, str]]) -> Itera
             yield [
                 *name,
                 verdict,
-                (moved or "") * is_deciding,
+                moved if moved and is_deciding else "",
                 metric,
                 *map(units.duration, seconds),
                 f"{ratio:.3f}" if ratio else units.NOTHING,

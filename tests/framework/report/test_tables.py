@@ -5,7 +5,8 @@ import io
 import pytest
 from rich.console import Console
 
-from hetbench import Run
+from hetbench import Run, diff_runs
+from hetbench.report.changes import changes_markdown
 from hetbench.report.sections import sections_of
 from hetbench.report.terminal import print_run
 from rows import row, split_row
@@ -34,6 +35,15 @@ def test_a_column_that_says_nothing_for_the_run_is_left_out(rows, columns):
 def test_a_phase_that_no_row_has_is_left_out():
     phases = next(sections_of(Run([REFERENCE, CPU]))).grids[1]
     assert phases.number_columns == ["kernel", "samples", "processes"]
+
+
+def test_a_diff_has_no_empty_column_either():
+    def headings(new):
+        table = changes_markdown(diff_runs(Run([CPU]), Run([new]))).splitlines()[2]
+        return table.strip("| ").split(" | ")[3:]
+
+    assert headings(CPU) == ["time", "old", "new", "new/old", "99% interval"]
+    assert headings(row("cpu", None)) == ["time", "old"]
 
 
 @pytest.mark.parametrize("width", [50, 60, 80, 120])
