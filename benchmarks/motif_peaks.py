@@ -69,7 +69,9 @@ def window_sets(folder: Path) -> Iterator[Path]:
     for seed in range(WINDOW_SETS):
         starts = np.random.default_rng(seed).integers(len(bases) - WINDOW_BASES, size=2 * WINDOWS)
         windows = [bases[start : start + WINDOW_BASES] for start in starts]
-        yield save(folder / "in.fa", [own for own in windows if AMBIGUOUS not in own][:WINDOWS])
+        yield save(
+            folder / "in.fa", [window for window in windows if AMBIGUOUS not in window][:WINDOWS]
+        )
 
 
 def windows_genome(find: Find, folder: Path) -> Iterator[tuple[str, bool]]:

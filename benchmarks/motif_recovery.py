@@ -202,7 +202,7 @@ def backgrounds(find: Find, folder: Path) -> Iterator[tuple[str, bool]]:
             random = np.random.default_rng(seed)
             sequences, motif = make(random), decode(random.integers(4, size=10))
             alarms += bool(find(save(folder / "in.fa", sequences), 10).stands_out)
-            plant(random, [one for n, one in enumerate(sequences) if n % 4], motif, 1)
+            plant(random, [bases for n, bases in enumerate(sequences) if n % 4], motif, 1)
             first = find(save(folder / "in.fa", sequences), 10).motifs[0]
             matched += is_match(first.consensus, motif)
         line = f"{name}: {matched} of 10 match; with nothing planted, {alarms} of 10 stand out"

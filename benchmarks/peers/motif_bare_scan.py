@@ -23,9 +23,9 @@ REPEATS = 15
 def bare_scan(low: hetbench.Array, high: hetbench.Array, least: hetbench.Array) -> None:
     for start in range(len(low)):
         smallest = np.uint32(32)
-        own_low, own_high = ~low[start], high[start]  # unlike any window, so no early zero
+        start_low, start_high = ~low[start], high[start]  # unlike any window, so no early zero
         for window in range(len(low)):
-            unequal = np.uint32((own_low ^ low[window]) | (own_high ^ high[window]))
+            unequal = np.uint32((start_low ^ low[window]) | (start_high ^ high[window]))
             smallest = min(smallest, popcount(unequal))
         least[start] = smallest
 
@@ -59,11 +59,11 @@ def cpu_rate(workload: str, threads: int) -> float:
 
 def main() -> None:
     workload = sys.argv[1] if sys.argv[1:] else "table5"
-    before, one, two = bare_rate(), cpu_rate(workload, 1), cpu_rate(workload, 2)
+    before, single, double = bare_rate(), cpu_rate(workload, 1), cpu_rate(workload, 2)
     bare = max(before, bare_rate())
     print(f"bare scan, one thread  {bare / 1e9:6.2f} G pairs/s")
-    print(f"cpu, one thread        {one / 1e9:6.2f} G pairs/s  {one / bare:.2f} of the bare scan")
-    print(f"cpu, two threads       {two / 1e9:6.2f} G pairs/s  {two / one:.2f} times one thread")
+    print(f"cpu, one thread        {single / 1e9:6.2f} G pairs/s  {single / bare:.2f} of the scan")
+    print(f"cpu, two threads       {double / 1e9:6.2f} G pairs/s  {double / single:.2f} times that")
 
 
 if __name__ == "__main__":

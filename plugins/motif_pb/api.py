@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import hetbench
-from motif_pb.discovery import formats, logo, naming, page, peaks
+from motif_pb.discovery import formats, loci, logo, naming, page, peaks, table
 from motif_pb.discovery.findings import Findings
 from motif_pb.discovery.inputs import Reading, read_inputs
 from motif_pb.discovery.known import full_name, read_known
@@ -62,7 +62,7 @@ def find_motifs(
     findings = Pipeline(inputs, settings, runner or hetbench.Runner("motif_pb")).run(progress)
     if known:
         findings = naming.with_names(findings, known_motifs, full_name(known))
-    return peaks.in_genome(findings, inputs.loci) if inputs.loci else findings
+    return loci.in_genome(findings, inputs.loci) if inputs.loci else findings
 
 
 def format_motifs(
@@ -80,7 +80,7 @@ def format_motifs(
     BED has every sequence's closest window, whether or not that is a site.
     """
     writers: dict[str, Callable[[], str]] = {
-        "table": lambda: formats.table(findings, sites),
+        "table": lambda: table.table(findings, sites),
         "meme": lambda: formats.meme(findings, all_motifs),
         "jaspar": lambda: formats.jaspar(findings, all_motifs),
         "bed": lambda: formats.bed(findings, all_motifs, closest_windows),

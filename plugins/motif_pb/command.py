@@ -1,19 +1,18 @@
 """The `bench motif` command."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated
 
-import numpy as np
 from typer import Argument, Option
 
 import hetbench
 from hetbench import InputError
 from hetbench.sequences import read_fasta
-from motif_pb import api, patterns
-from motif_pb.discovery import formats, peaks
+from motif_pb import api
+from motif_pb.discovery import formats, peaks, summary
 from motif_pb.discovery.known import is_database
 from motif_pb.discovery.logo import require_logomaker
 from motif_pb.discovery.settings import (
@@ -23,9 +22,9 @@ from motif_pb.discovery.settings import (
     default_mutations,
     parse_lengths,
 )
-from motif_pb.problem import Fasta, check_length_and_mutations, locate_start, warn
-
-LINES_PER_WRITE = 1 << 16
+from motif_pb.fasta import Fasta
+from motif_pb.problem import check_length_and_mutations, warn
+from motif_pb.starts import write_starts
 
 
 class Format(StrEnum):
@@ -157,10 +156,10 @@ def motif(
             progress=progress,
         )
     if output or output_format != Format.table:  # else the table says these
-        for note in formats.notes(findings):
+        for note in summary.notes(findings):
             warn(note)
         if findings.stands_out is False:
-            warn(formats.significance_summary(findings))
+            warn(summary.significance(findings))
     text = api.format_motifs(
         findings, output_format, sites=sites, all_motifs=all_motifs, closest_windows=closest_windows
     )
@@ -201,25 +200,3 @@ def _is_fasta(path: Path) -> bool:
         return path.is_file() and any(record.letters for record in read_fasta(path))
     except InputError:
         return False
-
-
-def write_starts(
-    stream: BinaryIO,
-    problem: hetbench.Problem,
-    answer: hetbench.Answer,
-    trimmed: Sequence[int] = (),
-) -> None:
-    """Write `--format starts`: a line for each start, with its record, offset, pattern and score.
-
-    `trimmed` has the bases that were cut from the left of each record, if any were.
-    """
-    shifts = np.array(trimmed, np.uint32)
-    for first in range(0, problem.items, LINES_PER_WRITE):
-        chunk = slice(first, first + LINES_PER_WRITE)
-        decoded = patterns.decode_all(answer["patterns"][chunk], problem.params["l"])
-        records, offsets = locate_start(problem, chunk)
-        if trimmed:
-            offsets = offsets + shifts[records]
-        columns = (records, offsets, decoded, answer["scores"][chunk])
-        lines = zip(*(column.tolist() for column in columns), strict=True)
-        stream.write(b"".join(b"%d\t%d\t%s\t%d\n" % line for line in lines))

@@ -328,10 +328,12 @@ def add_gains(sequence_count: int, scratch: Scratch) -> None:
     pattern_ac, pattern_gt = scratch.current[0], scratch.current[1]
     gains_ac = gains_gt = lanes.splat(np.uint8(0), LANES)
     for sequence in range(np.uint64(sequence_count)):
-        own = merged[8 * sequence : 8 * sequence + 8]
-        near_ac, near_gt = own[0] & low | own[1] << half, own[2] & low | own[3] << half
-        nearest_ac, nearest_gt = own[4] & low | own[5] << half, own[6] & low | own[7] << half
-        lanes.store(own, 0, lanes.splat(np.uint64(0), 8))
+        words = merged[8 * sequence : 8 * sequence + 8]
+        near_ac = words[0] & low | words[1] << half
+        near_gt = words[2] & low | words[3] << half
+        nearest_ac = words[4] & low | words[5] << half
+        nearest_gt = words[6] & low | words[7] << half
+        lanes.store(words, 0, lanes.splat(np.uint64(0), 8))
         # Where a nearest window already mismatches the pattern, no substitution raises the minimum.
         mismatches = (nearest_ac & ~pattern_ac) | (nearest_gt & ~pattern_gt)
         mismatches |= (mismatches << half) | (mismatches >> half)

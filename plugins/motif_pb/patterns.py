@@ -30,6 +30,12 @@ def pack(bases: Array) -> Array:
     return packed
 
 
+def count_matrix(bases: Array) -> Array:
+    """How many rows have A, C, G and T at each position. Ambiguous bases are not counted."""
+    counts: Array = (bases[:, :, None] == np.arange(4)).sum(axis=0)
+    return counts
+
+
 def best_result(answer: Answer, length: int) -> tuple[str, int]:
     """The pattern with the lowest score, and that score. Ties are broken alphabetically."""
     score = answer["scores"].min()

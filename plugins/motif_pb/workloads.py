@@ -7,6 +7,7 @@ import numpy as np
 from hetbench import InputError, Parameter, Problem, Workload
 from hetbench.sequences import decode, encode
 from motif_pb import problem
+from motif_pb.fasta import from_fasta
 from motif_pb.tally import problem as tally
 
 # The sizes (l, k) and motifs of Nguyen Tan An, Tran Van Lang and Nguyen Gia Khoa, FAIR 2015.
@@ -64,7 +65,7 @@ PARAMETERS = [
 def prepare(workload: Workload) -> Problem:
     params = workload.params
     if "fasta" in params:
-        return problem.from_fasta(params["fasta"], params["l"], params["k"], params["strands"])
+        return from_fasta(params["fasta"], params["l"], params["k"], params["strands"])
     length, shape = params["l"], (params["sequences"], params["bases"])
     if shape[0] * shape[1] > problem.MAX_BASES:
         raise InputError(f"sequences × bases is past the limit of {problem.MAX_BASES:,} bases")

@@ -1,7 +1,7 @@
 """Finds the patterns worth testing at each length: the search, then ranking and hill climbing.
 
-For a large input, both run on samples, and only some lengths are searched. docs/motif_ranking.md
-describes the method.
+For a large input, both run on samples, and only some lengths are searched. A sample does not
+weaken the test that follows, because that allows for every pattern. It only costs sensitivity.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -76,24 +76,26 @@ class CandidateFinder:
     ) -> Iterator[tuple[int, Array]]:
         """Each length and its locally optimal patterns, with the sites of those motifs masked."""
         settings, device = self._settings, self._runner.device
-        unmasked = {id(one): one for samples in self._samples.values() for one in samples}
+        unmasked = {id(sample): sample for pair in self._samples.values() for sample in pair}
         datasets = {key: self._mask(dataset, masked) for key, dataset in unmasked.items()}
         found: dict[int, Array] = {}
-        for length in sorted(settings.lengths, key=lambda one: one not in self.searched_lengths):
-            searched, ranked = (datasets[id(one)] for one in self._samples[length])
-            if not all(one.sequences.window_counts(length).any() for one in (searched, ranked)):
+        between = [length for length in settings.lengths if length not in self.searched_lengths]
+        for length in (*self.searched_lengths, *between):
+            searched, ranked = (datasets[id(sample)] for sample in self._samples[length])
+            if not all(sample.has_windows(length) for sample in (searched, ranked)):
                 continue
             scorer = ranking.Scorer(
                 device, ranked.scoring_set(length), length, settings.strands, on_batch
             )
             if length in self.searched_lengths:
-                own = scorer if searched is ranked else scorer.on(searched.scoring_set(length))
-                shortlist = ranking.shortlist(self._results[length], own)
+                screener = scorer if searched is ranked else scorer.on(searched.scoring_set(length))
+                shortlist = ranking.shortlist(self._results[length], screener)
                 count = max(MIN_REFINED, REFINED_PER_MOTIF * settings.top)
             else:
-                nearby = [one for one in self.searched_lengths if abs(one - length) < LENGTH_STEP]
                 seeds = [
-                    patterns.resized(found[one], one, length) for one in nearby if one in found
+                    patterns.resized(found[nearby], nearby, length)
+                    for nearby in self.searched_lengths
+                    if abs(nearby - length) < LENGTH_STEP and nearby in found
                 ]
                 if not seeds:
                     continue

@@ -11,7 +11,7 @@ from motif_pb.discovery.control import control_replicates
 from motif_pb.discovery.gc_background import GenomePool
 from motif_pb.discovery.sequence_sets import ScoringSet, SequenceSet
 from motif_pb.discovery.shuffle import shuffled_replicates
-from motif_pb.problem import Fasta
+from motif_pb.fasta import Fasta
 
 REPLICATES = 64
 # The background's size limits how small a p-value can be, so a small input gets more replicates.
@@ -36,6 +36,9 @@ class Dataset:
         if sequences is self.sequences:
             return self
         return replace(self, sequences=sequences, max_background_bases=max_background_bases)
+
+    def has_windows(self, length: int) -> bool:
+        return bool(self.sequences.window_counts(length).any())
 
     def replicates(self, length: int) -> Sequence[SequenceSet]:
         """The background of the sequences that have a window of this length."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from hetbench import Array
 from hetbench.sequences import encode
+from motif_pb import patterns
 from motif_pb.discovery import simple_repeats
 
 IUPAC_CODES = "-ACMGRSVTWYHKDBN"  # by a bit mask of the bases, with A as 1 and T as 8
@@ -81,8 +82,7 @@ class Motif:
     def counts(self) -> Array:
         """The position frequency matrix of `aligned_sites`: a row of A, C, G and T per position."""
         bases = encode("".join(site.bases for site in self.aligned_sites).encode())
-        counts: Array = (bases.reshape(-1, len(self.consensus), 1) == np.arange(4)).sum(axis=0)
-        return counts
+        return patterns.count_matrix(bases.reshape(-1, len(self.consensus)))
 
     @property
     def repeat_unit(self) -> str | None:
@@ -101,8 +101,10 @@ def _iupac_code(frequencies: Array) -> str:
     first, second, _, last = frequencies[order]
     if first > 1 / 2 and first >= 2 * second:
         count = 1
+    elif first + second > 3 / 4:
+        count = 2
     else:
-        count = 2 if first + second > 3 / 4 else 3 if last < RARE_FREQUENCY else 4
+        count = 3 if last < RARE_FREQUENCY else 4
     return IUPAC_CODES[(1 << order[:count]).sum()]
 
 

@@ -1,4 +1,4 @@
-"""The text formats of `bench motif`: a table for people, and MEME, JASPAR, BED and JSON."""
+"""The formats that other programs read: MEME, JASPAR, BED and JSON."""
 
 import json
 import re
@@ -9,44 +9,13 @@ from typing import Any
 import numpy as np
 
 from hetbench.sequences import BASES
-from motif_pb.discovery.enrichment import SIGNIFICANCE_LEVEL, SIGNIFICANT_BITS
-from motif_pb.discovery.findings import Findings, Motif, Sample
+from motif_pb.discovery.findings import Findings, Motif
 from motif_pb.problem import warn
 
 MILLION = 10**6  # probabilities have six decimals
 # Names that cannot begin a BED line. An empty name would shift the other fields, and bedtools
 # silently skips a line that begins like a comment or a header, in any case.
 _INVALID_BED_NAME = re.compile(r"$|[#!>]|track|browser|visibility|chrom", re.IGNORECASE)
-_BACKGROUNDS = {
-    "shuffle": "shuffled copies of the input",
-    "genome": "other parts of the genome with the same GC content",
-    "control": "the control",
-}
-
-
-def significance_summary(findings: Findings) -> str:
-    """A sentence on how many motifs are significant, and against which background."""
-    if findings.stands_out is None:
-        return "With no background, motifs are ranked by score and not tested against chance."
-    against = _BACKGROUNDS[findings.background]
-    count = sum(bool(motif.stands_out) for motif in findings.motifs)
-    found = {0: "No motif stands", 1: "1 motif stands"}.get(count, f"{count} motifs stand")
-    summary = f"{found} out from chance, against {against}."
-    if count or findings.background != "shuffle":
-        return summary
-    return f"{summary} Repeats of up to three bases show only against a --control or --genome."
-
-
-def notes(findings: Findings) -> Iterator[str]:
-    """Sentences on what the search left out."""
-    if count := findings.shared_stretches:
-        stretches = "1 shared stretch was" if count == 1 else f"{count:,} shared stretches were"
-        yield (
-            f"{stretches} set aside, so that what several sequences have, such as overlapping "
-            "peaks or copies of a repeat, counts once."
-        )
-    if findings.sample:
-        yield sample_summary(findings.sample)
 
 
 def exported(findings: Findings, all_motifs: bool) -> Iterator[tuple[int, Motif, str]]:
@@ -56,52 +25,6 @@ def exported(findings: Findings, all_motifs: bool) -> Iterator[tuple[int, Motif,
             yield rank, motif, ""
         elif all_motifs:
             yield rank, motif, "_not_significant"
-
-
-def sample_summary(sample: Sample) -> str:
-    return (
-        f"The search ran on a sample of {sample.bases:,} bases in {sample.sequences:,} "
-        f"sequence{'s' * (sample.sequences > 1)}; every figure is of the whole input. "
-        "--search-all searches everything."
-    )
-
-
-def table(findings: Findings, sites: bool = False) -> str:
-    tested = findings.stands_out is not None
-    headings = ["rank", "motif", "IUPAC", "l", "k", "score", "within k"]
-    headings += ["margin", "bits", "stands out"] if tested else []
-    rows = [[*headings, "nearest known"] if findings.known else headings]
-    for rank, motif in enumerate(findings.motifs, 1):
-        numbers = map(str, (len(motif.consensus), motif.mutations, motif.score))
-        within = f"{motif.matches}/{len(motif.sites)}"
-        rows.append([str(rank), motif.consensus, motif.iupac, *numbers, within])
-        if tested:
-            stands_out = "yes" if motif.stands_out else "no"
-            rows[-1] += [f"{motif.margin:.1f}", f"{motif.bits:.1f}", stands_out]
-        if findings.known:
-            rows[-1].append(", ".join(dict.fromkeys(match.name for match in motif.known)) or "-")
-    lines = [*_align_columns(rows, left=("motif", "IUPAC", "stands out", "nearest known")), ""]
-    for rank, motif in enumerate(findings.motifs, 1):
-        if motif.repeat_unit and motif.stands_out is not False:
-            lines.append(f"Motif {rank} is a simple repeat, of {motif.repeat_unit}.")
-    lines.append(significance_summary(findings))
-    if tested:
-        lines.append(
-            f"Standing out takes {SIGNIFICANT_BITS:.2f} bits (p <= {SIGNIFICANCE_LEVEL}), "
-            "after allowing for every pattern and length searched."
-        )
-    lines += notes(findings)
-    if findings.known:
-        lines.append(f"The known motifs are from {findings.known}.")
-    if not sites:
-        return _join_lines([*lines, "Add --sites for each sequence's best site."])
-    for rank, motif in enumerate(findings.motifs, 1):
-        lines += ["", f"Sites of motif {rank}, {motif.consensus}, counted from 0:"]
-        rows = [["record", "start", "end", "strand", "distance", "site", "name"]]
-        for record, name, *location, bases in motif.sites:
-            rows.append([str(record), *map(str, location), bases, name])
-        lines += _align_columns(rows, left=("site", "name"))
-    return _join_lines(lines)
 
 
 def meme(findings: Findings, all_motifs: bool = False) -> str:
@@ -119,7 +42,7 @@ def meme(findings: Findings, all_motifs: bool = False) -> str:
             *(" ".join(_probabilities(row)) for row in counts.tolist()),
             "",
         ]
-    return _join_lines(lines)
+    return join_lines(lines)
 
 
 def jaspar(findings: Findings, all_motifs: bool = False) -> str:
@@ -131,7 +54,7 @@ def jaspar(findings: Findings, all_motifs: bool = False) -> str:
         lines.append(f">{_matrix_name(rank, motif)}{suffix} {motif.consensus}")
         for base, row in zip(BASES, counts.T.tolist(), strict=True):
             lines.append(f"{base} [ {' '.join(f'{count:{width}}' for count in row)} ]")
-    return _join_lines(lines)
+    return join_lines(lines)
 
 
 def _matrix_name(rank: int, motif: Motif) -> str:
@@ -155,7 +78,7 @@ def bed(findings: Findings, all_motifs: bool = False, closest_windows: bool = Fa
             name += f";record={site.record}" if uses[label] > 1 else ""
             fields = (label, site.start, site.end, name, site.distance, site.strand)
             lines.append("\t".join(map(str, fields)))
-    return _join_lines(lines)
+    return join_lines(lines)
 
 
 def _bed_labels(findings: Findings) -> list[str]:
@@ -238,14 +161,5 @@ def _probabilities(counts: Sequence[int]) -> list[str]:
     return [f"{value / MILLION:.6f}" for value in millionths]
 
 
-def _align_columns(rows: Sequence[Sequence[str]], left: Sequence[str]) -> Iterator[str]:
-    """The lines of a table. A column is right-aligned, unless its heading is in `left`."""
-    format_specs = [
-        f"{'<' if column[0] in left else '>'}{max(map(len, column))}"
-        for column in zip(*rows, strict=True)
-    ]
-    return ("  ".join(map(format, row, format_specs)).rstrip() for row in rows)
-
-
-def _join_lines(lines: Iterable[str]) -> str:
+def join_lines(lines: Iterable[str]) -> str:
     return "".join(f"{line}\n" for line in lines)

@@ -77,11 +77,12 @@ class GenomePool(NamedTuple):
 
     def warn_if_unmatched(self, foreground: SequenceSet, replicate: SequenceSet) -> None:
         compositions = map(_composition, (foreground, replicate))
-        own, other = (np.average(gc, weights=bases) for gc, bases in compositions)
-        if abs(own - other) > WARNING_GC_ERROR:
+        peak_gc, pool_gc = (np.average(gc, weights=bases) for gc, bases in compositions)
+        if abs(peak_gc - pool_gc) > WARNING_GC_ERROR:
             warn(
-                f"{self.path}: has too little sequence like the peaks, which have {own:.0%} G and "
-                f"C; the background has {other:.0%}, so motifs may stand out by their composition"
+                f"{self.path}: has too little sequence like the peaks, which have {peak_gc:.0%} G "
+                f"and C; the background has {pool_gc:.0%}, so motifs may stand out by their "
+                "composition"
             )
 
 

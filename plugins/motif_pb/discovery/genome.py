@@ -15,7 +15,7 @@ import numpy as np
 from hetbench import Array, InputError
 from hetbench.sequences import AMBIGUOUS, read_fasta, reverse_complement
 from motif_pb.discovery.intervals import Peak
-from motif_pb.problem import Fasta, encode_masked
+from motif_pb.fasta import Fasta, encode_masked
 
 MAX_NAMES_IN_ERROR = 3
 
@@ -52,11 +52,11 @@ class Genome:
             if name in names and name in wanted:
                 raise InputError(f"{self.path}: has two sequences named {name!r}")
             names[name] = None
-            own = [files[file].peaks[index] for file, index in wanted.get(name, [])]
-            for key, peak in zip(wanted.get(name, []), own, strict=True):
+            peaks_here = [files[file].peaks[index] for file, index in wanted.get(name, [])]
+            for key, peak in zip(wanted.get(name, []), peaks_here, strict=True):
                 found[key] = self._cut(files[key[0]].path, peak, bases)
             if tile_size:
-                shares.append(_tile_gc(bases, tile_size, own))
+                shares.append(_tile_gc(bases, tile_size, peaks_here))
         fastas = []
         for file, (path, peaks) in enumerate(files):
             self._check_chromosomes(path, peaks, names)

@@ -107,9 +107,9 @@ def fill_table(table: Array, patterns: Array, length: int) -> None:
 def fill_offsets(offsets: Array, text: Array) -> None:
     for position in range(min(len(text), 2)):
         offsets[position] = ((text[0] & 3) << 2 | text[position] & 3) * LANES
-    earlier, middle, own = text, text[1:], offsets[2:]
+    earlier, middle, later = text, text[1:], offsets[2:]
     for position, last in enumerate(text[2:]):
-        own[position] = (
+        later[position] = (
             (earlier[position] & 3) << 4 | (middle[position] & 3) << 2 | last & 3
         ) * LANES
 
@@ -126,12 +126,12 @@ def scan_sequences(
             position, end = begin + length - 1, text.ambiguous[run]
             while position < end:
                 if end - begin - length < 3:
-                    own = least_distances(table, text.offsets, position, 0)
+                    distances = least_distances(table, text.offsets, position, 0)
                     position += 1
                 else:  # the last four windows may overlap those before
-                    own = least_distances(table, text.offsets, min(position, end - 4), 1)
+                    distances = least_distances(table, text.offsets, min(position, end - 4), 1)
                     position += 4
-                minimum = lanes.minimum(minimum, own)
+                minimum = lanes.minimum(minimum, distances)
             run, begin = run + 1, end + 1
         lanes.store(minima, 0, minimum)
         group = np.uint64(text.groups[sequence])

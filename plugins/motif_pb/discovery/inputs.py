@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from hetbench import InputError
 from hetbench.sequences import open_unpacked, parse_fasta
-from motif_pb import problem
 from motif_pb.discovery import intervals, peaks
 from motif_pb.discovery.genome import Genome, PeakFile, Tiles
-from motif_pb.discovery.peaks import Locus
+from motif_pb.discovery.loci import Locus, read_loci
 from motif_pb.discovery.settings import Background, Settings
-from motif_pb.problem import Fasta
+from motif_pb.fasta import Fasta
+from motif_pb.problem import MAX_BASES
 
 TILE_SIZES = (50, 1000)  # a tile of the genome has the input's median length, within these limits
 
@@ -32,13 +32,13 @@ class Inputs(NamedTuple):
 
 
 def read_inputs(path: Path, reading: Reading, settings: Settings) -> Inputs:
-    files = [_read(own, reading, settings.genome) for own in (path, settings.control) if own]
+    files = [_read(file, reading, settings.genome) for file in (path, settings.control) if file]
     first, genome, loci = files[0], None, None
     if isinstance(first, PeakFile):
         loci = [peak.locus for peak in first.peaks]
         sizes = [locus.end - locus.start for locus in loci]
     else:
-        loci = peaks.read_loci(first) if reading.genome_coordinates else None
+        loci = read_loci(first) if reading.genome_coordinates else None
         sizes = list(map(len, peaks.trim_to_centre(first, reading.centre).sequences))
     peak_files = [file for file in files if isinstance(file, PeakFile)]
     needs_tiles = settings.background == Background.genome
@@ -61,7 +61,7 @@ def read_inputs(path: Path, reading: Reading, settings: Settings) -> Inputs:
 def _read(path: Path, reading: Reading, genome: Path | None) -> Fasta | PeakFile:
     with open_unpacked(path) as stream:
         if not intervals.is_bed(stream.peek(), is_expected=bool(genome)):
-            records = parse_fasta(path, stream, max_bases=problem.MAX_BASES)
+            records = parse_fasta(path, stream, max_bases=MAX_BASES)
             return Fasta.of(path, records, reading.mask_lower_case, remove_gaps=True)
         if not genome:
             raise InputError(f"{path}: holds intervals, not sequences; name their --genome")

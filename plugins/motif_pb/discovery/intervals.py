@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from hetbench import InputError
-from motif_pb.discovery.peaks import Locus
+from motif_pb.discovery.loci import Locus
 from motif_pb.problem import MAX_BASES, MAX_SEQUENCES
 
 SUMMIT_WINDOW = 200  # bases around a summit, which hold most of the sites of a bound factor

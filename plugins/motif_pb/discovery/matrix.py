@@ -57,11 +57,9 @@ class Matrix(NamedTuple):
             positions = self.sites(subset).positions
             if not positions.size:
                 break
-            within = subset.sequence_at(positions)
-            indexes = np.flatnonzero(active)[within]
-            begins = positions - subset.bounds[within] + masked.bounds[indexes]
+            begins = subset.positions_in(masked, positions)
             masked.text[begins[:, None] + np.arange(len(self.weights))] = AMBIGUOUS
-            active = np.bincount(indexes, minlength=len(active)) > 0
+            active = np.bincount(masked.sequence_at(begins), minlength=len(active)) > 0
         return masked
 
 
@@ -100,8 +98,9 @@ def refine(
         # that once became a site would stay one.
         stays = is_site & (hits.positions == previous.positions)
         stays &= hits.is_forward == previous.is_forward
-        scores, own = hits.scores.copy(), hits.select(stays).bases(sequences, length)
-        scores[stays] = _log_odds(counts, composition, less=1)[np.arange(length), own].sum(axis=1)
+        scores, bases = hits.scores.copy(), hits.select(stays).bases(sequences, length)
+        weights_without = _log_odds(counts, composition, less=1)
+        scores[stays] = weights_without[np.arange(length), bases].sum(axis=1)
         others = _background_scores(weights, strands, replicates)
         threshold, separation = _best_threshold(scores, others)
         is_site = scores >= threshold
@@ -130,12 +129,15 @@ def _best_threshold(scores: Array, background_scores: Array) -> tuple[int, float
     """The threshold that best tells the input from the background, and the G statistic of that."""
     thresholds = np.unique(scores)
     sizes = np.array([[len(scores)], [len(background_scores)]])
-    below = np.stack([np.sort(own).searchsorted(thresholds) for own in (scores, background_scores)])
+    below = np.stack(
+        [np.sort(side).searchsorted(thresholds) for side in (scores, background_scores)]
+    )
     observed = np.stack([sizes - below, below])  # [above or below, input or background, threshold]
     expected = observed.sum(axis=1, keepdims=True) * sizes / sizes.sum()
     ratios = np.divide(observed, expected, out=np.ones_like(expected), where=observed > 0)
-    statistics = 2 * (observed * np.log(ratios)).sum(axis=(0, 1)) * (ratios[0, 0] > 1)
-    strict = statistics * (ratios[0, 0] >= MIN_ENRICHMENT * ratios[0, 1])
+    input_ratios, background_ratios = ratios[0]  # of observed to expected sites
+    statistics = np.where(input_ratios > 1, 2 * (observed * np.log(ratios)).sum(axis=(0, 1)), 0)
+    strict = np.where(input_ratios >= MIN_ENRICHMENT * background_ratios, statistics, 0)
     if strict.max() >= MIN_STATISTIC_SHARE * statistics.max():
         statistics = strict
     best = np.argmax(statistics >= PLATEAU * statistics.max())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hetbench.sequences import BASES
-from motif_pb.discovery import formats
+from motif_pb.discovery import formats, summary
 from motif_pb.discovery.findings import Findings, Motif
 from motif_pb.discovery.logo import letter_heights
 
@@ -39,7 +39,7 @@ def html(findings: Findings) -> str:
     reach = max(abs(offset) for motif in findings.motifs for offset in (1, *motif.offsets))
     page = templates.get_template("page.html").render(
         findings=findings,
-        sentences=[formats.significance_summary(findings), *formats.notes(findings)],
+        sentences=[summary.significance(findings), *summary.notes(findings)],
         letters=_letters,
         histogram=lambda motif: _histogram(motif, reach),
     )
@@ -57,7 +57,7 @@ def _letters(motif: Motif, is_reversed: bool) -> Iterator[Letter]:
 
 def _histogram(motif: Motif, reach: int) -> Histogram:
     # Every bin has the same whole number of bases, or some would be higher for that alone.
-    half_width = reach // MAX_BINS + (reach % MAX_BINS > MAX_BINS // 2)
+    half_width = round(reach / MAX_BINS)
     width = 2 * half_width + 1
     side = (reach + half_width) // width
     edges = width * np.arange(-side, side + 2) - half_width

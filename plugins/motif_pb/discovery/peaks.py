@@ -1,75 +1,11 @@
-"""Prepares peaks as people save them: trims them, drops repeats, and reads genome coordinates."""
+"""Prepares peaks as people save them: trims them, and drops repeated ones."""
 
-import re
 from dataclasses import replace
-from typing import NamedTuple
 
 from hetbench import Array, InputError
 from hetbench.sequences import reverse_complement
-from motif_pb.discovery.findings import Findings, Site
-from motif_pb.problem import Fasta, longest_run, warn
-
-# The names that `bedtools getfasta` writes, also with -s and -name, and those of `samtools faidx`.
-_LOCUS = re.compile(
-    r"(?:.*::)?(?P<chromosome>.+):(?P<start>\d[\d,]{0,20})-(?P<end>\d[\d,]{0,20})"
-    r"(?P<strand>\([-+.]?\)|/rc)?",
-    re.ASCII,
-)
-
-
-class Locus(NamedTuple):
-    """Where a record lies in the genome. `start` and `end` are as in BED."""
-
-    chromosome: str
-    start: int
-    end: int
-    is_reverse: bool  # the record is the reverse complement of that interval
-
-    def place(self, site: Site) -> Site:
-        """A site of this record, in the genome's coordinates."""
-        if not self.is_reverse:
-            start, end, strand = self.start + site.start, self.start + site.end, site.strand
-        else:
-            start, end = self.end - site.end, self.end - site.start
-            strand = "+" if site.strand == "-" else "-"
-        return site._replace(name=self.chromosome, start=start, end=end, strand=strand)
-
-
-def read_loci(fasta: Fasta) -> list[Locus]:
-    """Each record's locus, from its name. Its length shows whether the name counts from 0 or 1."""
-    loci = []
-    for name, line, sequence in zip(fasta.names, fasta.lines, fasta.sequences, strict=True):
-        if not (match := _LOCUS.fullmatch(name)):
-            raise InputError(
-                f"{fasta.path}, line {line}: genome coordinates need names such as "
-                f"chr1:1000-1200, not {name!r}"
-            )
-        start, end = (int(match[part].replace(",", "")) for part in ("start", "end"))
-        if end - len(sequence) not in (start, max(start - 1, 0)):
-            raise InputError(
-                f"{fasta.path}, line {line}: {name!r} spans {end - start:,} bases, but the record "
-                f"has {len(sequence):,}, so its place in the genome is unknown"
-            )
-        is_reverse = match["strand"] in ("(-)", "/rc")
-        loci.append(Locus(match["chromosome"], end - len(sequence), end, is_reverse))
-    return loci
-
-
-def in_genome(findings: Findings, loci: list[Locus]) -> Findings:
-    """The findings with every site in genome coordinates."""
-
-    def placed(sites: tuple[Site, ...]) -> tuple[Site, ...]:
-        return tuple(loci[site.record].place(site) for site in sites)
-
-    motifs = tuple(
-        replace(
-            motif,
-            sites=placed(motif.sites),
-            refined_sites=motif.refined_sites and placed(motif.refined_sites),
-        )
-        for motif in findings.motifs
-    )
-    return replace(findings, motifs=motifs, genome_coordinates=True)
+from motif_pb.fasta import Fasta
+from motif_pb.problem import longest_run, warn
 
 
 def check_centre(size: int | None, length: int) -> None:
@@ -102,9 +38,9 @@ def without_repeats(whole: Fasta, trimmed: Fasta, strands: str, length: int) -> 
             repeats.append(record)
         seen |= keys
     if repeats:
-        count, first = len(repeats), repeats[0]
+        noun, first = "sequence" if len(repeats) == 1 else "sequences", repeats[0]
         warn(
-            f"{whole.path}: left out {count:,} repeated sequence{'s' * (count > 1)}, so that each "
+            f"{whole.path}: left out {len(repeats):,} repeated {noun}, so that each "
             f"counts once; the first is {whole.names[first]!r} (line {whole.lines[first]})"
         )
     return replace(trimmed, sequences=sequences, repeats=repeats)

@@ -1,6 +1,15 @@
 """The steps of `find_motifs`, from the sequences to the list of motifs.
 
-docs/motif_ranking.md describes the method.
+1. `shared_stretches` masks what several sequences share. The search, the test and the refinement of
+   matrices see only what is left. A motif's score and sites are of the whole input.
+2. `candidates` searches at each length, ranks the results and climbs to local optima. `words` adds
+   patterns from counts over the whole input.
+3. `significance` tests these on all sequences, against all background replicates.
+4. `selection` lists the best, refines its matrix and masks its sites. Steps 2 and 3 are repeated on
+   what is left, and step 4 until the list is full. A motif's own matrix has no part in its test.
+
+Patterns are scored on the chosen device, in integers, so every device gives the same list. The
+backgrounds, the statistics and the sites are computed on the host.
 """
 
 from collections.abc import Callable
@@ -145,11 +154,11 @@ class Pipeline:
 
     def _add_words(self) -> None:
         tester, lengths = self._selection.tester, self.settings.lengths
-        if tester.has_windows(lengths[0]):
+        if tester.dataset.has_windows(lengths[0]):
             sets = (tester.dataset.sequences, tester.dataset.replicates(lengths[0]))
             found = words.enriched_patterns(*sets, lengths, self.settings.strands)
-            for length, own in found.items():
-                self._selection.add_candidates(tester.test(own, length))
+            for length, patterns in found.items():
+                self._selection.add_candidates(tester.test(patterns, length))
 
     def _to_motif(self, entry: Listed) -> Motif:
         candidate, consensus = entry.candidate, entry.candidate.consensus

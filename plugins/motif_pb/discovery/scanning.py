@@ -11,6 +11,7 @@ import numpy as np
 from hetbench import Array
 from hetbench.jit import bare, inline
 from hetbench.sequences import AMBIGUOUS
+from motif_pb import patterns
 from motif_pb.discovery.sequence_sets import SequenceSet
 
 CHUNK = 4  # bases per lookup
@@ -33,8 +34,7 @@ class Hits(NamedTuple):
 
     def counts(self, sequences: SequenceSet, length: int) -> Array:
         """The windows' count matrix, by position and base."""
-        counts: Array = (self.bases(sequences, length)[:, :, None] == np.arange(4)).sum(axis=0)
-        return counts
+        return patterns.count_matrix(self.bases(sequences, length))
 
 
 def best_windows(weights: Array, strands: str, sequences: SequenceSet) -> Hits:

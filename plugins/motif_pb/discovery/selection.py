@@ -12,9 +12,9 @@ import numpy as np
 
 from hetbench import Array
 from motif_pb import patterns
-from motif_pb.discovery import matrix, similarity, sites
+from motif_pb.discovery import similarity, sites
 from motif_pb.discovery.dataset import Dataset
-from motif_pb.discovery.matrix import Matrix
+from motif_pb.discovery.matrix import Matrix, near_consensus, refine
 from motif_pb.discovery.scanning import Hits
 from motif_pb.discovery.sequence_sets import SequenceSet
 from motif_pb.discovery.settings import Settings
@@ -81,7 +81,8 @@ class Selection:
             elif is_outdated:
                 self._test_again(first.length)
             elif self._is_sampled and first not in self._refined:
-                self._refined |= {first, refined := self.tester.refine(first)}
+                refined = self.tester.refine(first)
+                self._refined |= {first, refined}
                 self.add_candidates([refined])
             else:
                 return first
@@ -106,58 +107,58 @@ class Selection:
         consensus, length, strands = candidate.consensus, candidate.length, self._settings.strands
         dataset, mutations = self.tester.dataset, self._settings.mutations_at(length)
         usable = dataset.sequences.with_windows(length)
-        own = matrix.near_consensus(consensus, mutations, strands, usable)
+        matrix = near_consensus(consensus, mutations, strands, usable)
         if candidate.stands_out is False:
-            weak = Listed(candidate, own.sites(self._unclaimed))
+            weak = Listed(candidate, matrix.sites(self._unclaimed))
             if not any(self._mostly_overlap(weak, other) for other in self.listed):
                 self.listed.append(weak)
             return
         replicates = dataset.replicates(length)
-        own, hits = matrix.refine(own, consensus, usable, replicates, self._base_counts)
+        matrix, hits = refine(matrix, consensus, usable, replicates, self._base_counts)
         counts = hits.counts(usable, length)
-        if not self._is_form(own, counts):
-            self.listed.append(Listed(candidate, self._with_shared_sites(own, hits, usable)))
+        if not self._is_form(matrix, counts):
+            self.listed.append(Listed(candidate, self._with_shared_sites(matrix, hits, usable)))
         elif len(self.masked) >= len(self.listed) + MAX_MASKED_FORMS:
             return
         if candidate.stands_out and not self.is_full:
-            self._mask(own, counts)
+            self._mask(matrix, counts)
 
     def _mostly_overlap(self, first: Listed, second: Listed) -> bool:
         """Whether half of either motif's sites overlap a site of the other."""
         positions = (first.sites.positions, second.sites.positions)
         sequences, other_sequences = map(self._all.sequence_at, positions)
-        _, own, other = np.intersect1d(sequences, other_sequences, return_indices=True)
-        offsets = positions[1][other] - positions[0][own]
+        _, in_first, in_second = np.intersect1d(sequences, other_sequences, return_indices=True)
+        offsets = second.sites.positions[in_second] - first.sites.positions[in_first]
         overlaps = (-second.candidate.length < offsets) & (offsets < first.candidate.length)
         return bool(2 * overlaps.sum() >= min(map(len, positions)))
 
-    def _mask(self, own: Matrix, counts: Array) -> None:
-        self.masked.append(own)
+    def _mask(self, matrix: Matrix, counts: Array) -> None:
+        self.masked.append(matrix)
         self._masked_counts.append(counts)
-        self._unclaimed, dataset = own.mask(self._unclaimed), self.tester.dataset
-        dataset = dataset.with_sequences(own.mask(dataset.sequences), dataset.max_background_bases)
+        self._unclaimed, dataset = matrix.mask(self._unclaimed), self.tester.dataset
+        dataset = dataset.with_sequences(
+            matrix.mask(dataset.sequences), dataset.max_background_bases
+        )
         self.tester = Tester(dataset, self._settings)
         self._outdated, self._refined = set(self._candidates), set()
 
-    def _is_form(self, own: Matrix, counts: Array) -> bool:
+    def _is_form(self, matrix: Matrix, counts: Array) -> bool:
         """Whether a matrix is like a masked one, or has most of its sites on the masked sites."""
         if not self.masked:
             return False
-        earlier, strands = self._masked_counts, own.strands
+        earlier, strands = self._masked_counts, matrix.strands
         if any(similarity.are_similar_matrices(counts, other, strands) for other in earlier):
             return True
-        windows = own.sites(self._all).positions[:, None] + np.arange(len(own.weights))
+        windows = matrix.sites(self._all).positions[:, None] + np.arange(len(matrix.weights))
         is_claimed = self._unclaimed.text[windows] != self._all.text[windows]
         is_on_site = is_claimed.mean(axis=1) >= MIN_OVERLAP
         return bool(2 * is_on_site.sum() > len(is_on_site))
 
-    def _with_shared_sites(self, own: Matrix, hits: Hits, usable: SequenceSet) -> Hits:
+    def _with_shared_sites(self, matrix: Matrix, hits: Hits, usable: SequenceSet) -> Hits:
         """The sites that a matrix was refined from, and its sites in the shared stretches."""
-        within = usable.sequence_at(hits.positions)
-        indexes = np.searchsorted(self._all.records, usable.records[within])
-        positions = hits.positions - usable.bounds[within] + self._all.bounds[indexes]
-        others = own.sites(self._unclaimed)
-        windows = others.positions[:, None] + np.arange(len(own.weights))
+        positions = usable.positions_in(self._all, hits.positions)
+        others = matrix.sites(self._unclaimed)
+        windows = others.positions[:, None] + np.arange(len(matrix.weights))
         is_shared = self.tester.dataset.sequences.text[windows] != self._all.text[windows]
         others = others.select(is_shared.any(axis=1))
         both = Hits(
@@ -167,10 +168,14 @@ class Selection:
 
     def _test_again(self, length: int) -> None:
         outdated = [
-            one for one in self._candidates if one.length == length and one in self._outdated
+            candidate
+            for candidate in self._candidates
+            if candidate.length == length and candidate in self._outdated
         ]
-        self._candidates = [one for one in self._candidates if one not in outdated]
-        found = np.array([one.pattern for one in outdated if not self._is_similar(one)])
+        self._candidates = [other for other in self._candidates if other not in outdated]
+        found = np.array(
+            [candidate.pattern for candidate in outdated if not self._is_similar(candidate)]
+        )
         self.add_candidates(self.tester.test(np.unique(found), length))
 
     def _resembles_listed(self, candidate: Candidate) -> bool:

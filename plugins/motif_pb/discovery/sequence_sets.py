@@ -52,6 +52,13 @@ class SequenceSet(NamedTuple):
         """The index of the sequence that each of these positions of the text lies in."""
         return np.searchsorted(self.bounds, positions, "right") - 1
 
+    def positions_in(self, whole: "SequenceSet", positions: Array) -> Array:
+        """Where these positions of the text are in that of a set that this was selected from."""
+        indexes = self.sequence_at(positions)
+        indexes_in_whole = np.searchsorted(whole.records, self.records[indexes])
+        moved: Array = positions - self.bounds[indexes] + whole.bounds[indexes_in_whole]
+        return moved
+
     def window_counts(self, length: int) -> Array:
         ends = np.flatnonzero(self.text == AMBIGUOUS)  # of the runs of unambiguous bases
         windows_before = np.append(0, (np.diff(ends, prepend=-1) - length).clip(0).cumsum())
@@ -85,7 +92,8 @@ class ScoringSet(NamedTuple):
         classes[foreground.records] = length_classes(foreground.window_counts(length))
         parts = [foreground, *replicates]
         sizes = np.concatenate([[0], *(np.diff(part.bounds) for part in parts)])
-        groups = [2 * classes[part.records] + (part is not foreground) for part in parts]
+        groups = [2 * classes[foreground.records]]
+        groups += [2 * classes[replicate.records] + 1 for replicate in replicates]
         return cls(
             text=np.concatenate([part.text for part in parts]),
             bounds=sizes.cumsum().astype(np.uint32),

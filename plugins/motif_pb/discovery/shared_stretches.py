@@ -122,21 +122,23 @@ def _compare(search: Search, begin: int, end: int, last: int, other: int, is_rev
 
 
 @inline
-def _extend(search: Search, own: int, step: int, other: int, other_step: int) -> tuple[int, int]:
+def _extend(
+    search: Search, position: int, step: int, other: int, other_step: int
+) -> tuple[int, int]:
     """The best score of an extension from these positions, and its number of bases."""
     complement = 0 if step == other_step else 3
     score = best = length = 0
     for count in range(1, MAX_EXTENSION + 1):
         # Position -1 is the text's last, which is ambiguous.
-        if search.text[own] == AMBIGUOUS or search.text[other] == AMBIGUOUS:
+        if search.text[position] == AMBIGUOUS or search.text[other] == AMBIGUOUS:
             break
-        if search.text[own] != search.text[other] ^ complement:
+        if search.text[position] != search.text[other] ^ complement:
             score -= 1
-        elif not search.is_simple[own]:
+        elif not search.is_simple[position]:
             score += 1
         if score > best:
             best, length = score, count
         elif score < best - MAX_DROP:
             break
-        own, other = own + step, other + other_step
+        position, other = position + step, other + other_step
     return best, length

@@ -7,6 +7,9 @@ as a random tree rooted at the final base, and each vertex's other edges are tak
 Ambiguous letters and simple repeats of up to three bases stay in place, and each stretch between
 them is shuffled separately. Genomes have far more of those than their dinucleotide counts predict,
 so otherwise a run of A or of CA would be significant in almost any input.
+
+Shuffles are drawn from the input itself, so they meet the null hypothesis of `enrichment` only
+approximately. The trials in benchmarks/motif_recovery.py check the outcome.
 """
 
 from typing import NamedTuple

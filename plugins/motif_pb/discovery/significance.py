@@ -50,7 +50,7 @@ class Tester:
 
     def test(self, found: Array, length: int) -> list[Candidate]:
         """The patterns as candidates, or none if no sequence has a window of this length."""
-        return self._test(found, self._scorer(length)) if self.has_windows(length) else []
+        return self._test(found, self._scorer(length)) if self.dataset.has_windows(length) else []
 
     def refine(self, candidate: Candidate) -> Candidate:
         """Climb to a local optimum. Then add or drop bases while that gains."""
@@ -59,9 +59,10 @@ class Tester:
         tried, best = best_first([candidate, *self._test(optimum, scorer)]), None
         while tried[0] != best and tried[0].stands_out:
             pattern, length, *_ = best = tried[0]
-            for other in (one for one in (length - 1, length + 1) if one in self._settings.lengths):
-                resized = patterns.resized(np.array([pattern]), length, other)
-                tried = best_first([*tried, *self.test(resized, other)])
+            for new_length in (length - 1, length + 1):
+                if new_length in self._settings.lengths:
+                    resized = patterns.resized(np.array([pattern]), length, new_length)
+                    tried = best_first([*tried, *self.test(resized, new_length)])
         return tried[0]
 
     def extend(self, candidate: Candidate) -> Candidate:
@@ -102,9 +103,6 @@ class Tester:
                 f"{control.path}: too small to match input sequences of every length; the "
                 f"ranking leaves out {left_out:,} of the input's sequences"
             )
-
-    def has_windows(self, length: int) -> bool:
-        return bool(self.dataset.sequences.window_counts(length).any())
 
     def _scorer(self, length: int) -> ranking.Scorer:
         sequences = self.dataset.scoring_set(length)

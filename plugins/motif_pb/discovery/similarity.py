@@ -33,13 +33,13 @@ def dissimilar(orientations: Array, length: int, others: Array, others_length: i
 
 def are_similar_matrices(counts: Array, other_counts: Array, strands: str) -> bool:
     """Whether two count matrices are alike at some shift. A position outside one counts as free."""
-    own, other = (matrix / matrix[0].sum() - 1 / 4 for matrix in (counts, other_counts))
-    forms = (other, other[::-1, ::-1]) if strands == "both" else (other,)
+    first, second = (matrix / matrix[0].sum() - 1 / 4 for matrix in (counts, other_counts))
+    forms = (second, second[::-1, ::-1]) if strands == "both" else (second,)
     products = (
-        sum(np.correlate(own[:, base], form[:, base], "full") for base in range(4))
+        sum(np.correlate(first[:, base], form[:, base], "full") for base in range(4))
         for form in forms
     )
-    scale = np.linalg.norm(own) * np.linalg.norm(other)
+    scale = np.linalg.norm(first) * np.linalg.norm(second)
     return bool(max(map(np.max, products)) >= MIN_COSINE * scale)
 
 

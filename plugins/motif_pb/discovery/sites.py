@@ -9,7 +9,7 @@ from hetbench.sequences import decode, encode
 from motif_pb.discovery.findings import Site
 from motif_pb.discovery.scanning import Hits, best_windows
 from motif_pb.discovery.sequence_sets import SequenceSet
-from motif_pb.problem import Fasta
+from motif_pb.fasta import Fasta
 
 # Two motifs count as one if this fraction of the lower-ranked motif's matching sites, and at least
 # this number, overlap the other motif's sites at the same offset and relative orientation.
@@ -54,8 +54,8 @@ def to_sites(hits: Hits, consensus: str, sequences: SequenceSet, fasta: Fasta) -
     columns = (records, starts, np.where(hits.is_forward, "+", "-"), distances)
     spelt = (letters[first : first + length] for first in range(0, len(letters), length))
     return tuple(
-        Site(record, fasta.names[record], start, start + length, strand, distance, own)
-        for record, start, strand, distance, own in zip(
+        Site(record, fasta.names[record], start, start + length, strand, distance, site_bases)
+        for record, start, strand, distance, site_bases in zip(
             *(column.tolist() for column in columns), spelt, strict=True
         )
     )
@@ -74,11 +74,16 @@ def share_sites(earlier: Placement, later: Placement, mutations: int) -> bool:
     This catches patterns that overlap too little for `similarity` to relate them. Only the later
     motif's sites within `mutations` count.
     """
-    _, own, other = np.intersect1d(later.records, earlier.records, True, return_indices=True)
-    offsets, is_forward = later.starts[own] - earlier.starts[other], earlier.is_forward[other]
+    _, in_later, in_earlier = np.intersect1d(
+        later.records, earlier.records, assume_unique=True, return_indices=True
+    )
+    offsets = later.starts[in_later] - earlier.starts[in_earlier]
+    is_forward = earlier.is_forward[in_earlier]
     shifts = np.where(is_forward, offsets, earlier.length - later.length - offsets)
     overlaps = (-later.length < offsets) & (offsets < earlier.length)
-    alignments = 2 * shifts + (later.is_forward[own] == is_forward)
+    # One number stands for a shift and a relative orientation.
+    alignments = 2 * shifts + np.where(later.is_forward[in_later] == is_forward, 1, 0)
     matches = later.distances <= mutations
-    shared = np.unique(alignments[overlaps & matches[own]], return_counts=True)[1].max(initial=0)
+    _, counts = np.unique(alignments[overlaps & matches[in_later]], return_counts=True)
+    shared = counts.max(initial=0)
     return bool(shared >= max(MIN_SHARED_SITES, MIN_SHARED_FRACTION * matches.sum()))

@@ -40,15 +40,15 @@ def enriched_patterns(
         counts, background, last_seen = np.zeros((3, 4**size + 1), np.int32)
         seen = _count(words, sequences.bounds, counts, last_seen, 0)
         for replicate in replicates:
-            own = _words(replicate.text, size, strands)
-            seen = _count(own, replicate.bounds, background, last_seen, seen)
+            replicate_words = _words(replicate.text, size, strands)
+            seen = _count(replicate_words, replicate.bounds, background, last_seen, seen)
         ranked = _enriched_words(counts[:-1], background[:-1])
         for word in representatives(ranked, size, strands, WORDS_PER_LENGTH):
             ends = np.flatnonzero(words == word)
             ends = ends[:: -(-len(ends) // MAX_OCCURRENCES)]
             length, pattern = _extended(sequences, ends, int(word), size, lengths)
             found[length].append(pattern)
-    return {length: np.unique(own) for length, own in found.items()}
+    return {length: np.unique(extended) for length, extended in found.items()}
 
 
 def _words(text: Array, size: int, strands: str) -> Array:
@@ -87,11 +87,11 @@ def _enriched_words(counts: Array, background: Array) -> Array:
     """The words that are commoner in the input than chance explains, by falling G statistic."""
     share = counts.sum() / max(counts.sum() + background.sum(), 1)
     words = np.flatnonzero(counts > 2)
-    own, other = counts[words], background[words]
-    excess = own / (share * (own + other))
-    words, own, other, excess = (column[excess > 1] for column in (words, own, other, excess))
-    deficit = np.maximum(other, 1) / ((1 - share) * (own + other))
-    statistics = 2 * (own * np.log(excess) + other * np.log(deficit))
+    words = words[counts[words] / (share * (counts[words] + background[words])) > 1]
+    in_input, in_background = counts[words], background[words]
+    excess = in_input / (share * (in_input + in_background))
+    deficit = np.maximum(in_background, 1) / ((1 - share) * (in_input + in_background))
+    statistics = 2 * (in_input * np.log(excess) + in_background * np.log(deficit))
     order = np.argsort(-statistics, kind="stable")
     is_enriched = statistics[order] > 2 * np.log(len(counts)) + MIN_EXCESS_G
     enriched: Array = words[order[is_enriched]].astype(np.uint64)
@@ -107,7 +107,7 @@ def _extended(
     bases = text[positions.clip(0, len(text) - 1)]
     is_forward = patterns.pack(bases[:, flank : flank + size]) == word
     bases = np.where(is_forward[:, None], bases, bases[:, ::-1] ^ 3)  # an ambiguous base becomes 7
-    counts = (bases[:, :, None] == np.arange(4)).sum(axis=0)
+    counts = patterns.count_matrix(bases)
     gains = np.append(0, (counts.max(axis=1) / len(ends) - MIN_CONSERVATION).cumsum())
     _, length, first = max(
         (gain, length, first)

@@ -8,7 +8,7 @@ import pytest
 
 from hetbench import InputError
 from in_process import bench_in_process
-from motif_pb import problem
+from motif_pb import fasta
 from support import BENCH, assert_refused
 
 INPUTS = Path(__file__).parent / "inputs"
@@ -92,9 +92,9 @@ def test_the_input_is_never_overwritten(tmp_path):
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_BASES", 100), ("MAX_SEQUENCES", 1)])
 def test_reading_stops_at_a_limit(monkeypatch, limit, value):
-    monkeypatch.setattr(problem, limit, value)
+    monkeypatch.setattr(fasta, limit, value)
     with pytest.raises(InputError, match=f"line [34]: past the limit of {value} "):
-        problem.from_fasta(INPUTS / "clean.fa", 10, 1, "both")
+        fasta.from_fasta(INPUTS / "clean.fa", 10, 1, "both")
 
 
 def test_a_closed_pipe_ends_quietly():

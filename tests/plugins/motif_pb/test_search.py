@@ -9,8 +9,9 @@ import pytest
 
 from hetbench.sequences import decode, encode
 from motif_pb import cpu, gpu, gpu_paper, hooks, patterns
-from motif_pb.command import write_starts
-from motif_pb.problem import from_fasta, from_sequences
+from motif_pb.fasta import from_fasta
+from motif_pb.problem import from_sequences
+from motif_pb.starts import write_starts
 from support import runner, shared
 
 TUNED = ["cpu", "cuda", "opencl"]

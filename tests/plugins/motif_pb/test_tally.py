@@ -72,9 +72,9 @@ def test_check_includes_it_and_skips_an_extension():
     assert TALLY in hooks.describe().workloads_named("check")
     extension = ROOT / "examples/motif_challenger/motif_challenger/hooks.py"
     report = hetbench.check(extension, workloads=["tally"], variants=["my_opencl"])
-    own, overall = (one for one in report.findings if one.check == "variant")
-    assert (own.variant, own.outcome) == ("my_opencl", "skipped")
-    assert [one for one in report.findings if one.outcome == "failed"] == [overall]
+    extension, overall = (finding for finding in report.findings if finding.check == "variant")
+    assert (extension.variant, extension.outcome) == ("my_opencl", "skipped")
+    assert [finding for finding in report.findings if finding.outcome == "failed"] == [overall]
     assert "no variant but the reference" in overall.message
 
 

@@ -71,7 +71,7 @@ def test_the_margin_is_in_units_of_the_score_and_skips_a_class_with_no_backgroun
 @pytest.mark.parametrize("length", [1, 2, 5, 6])
 def test_the_bonferroni_correction_counts_every_pattern_and_length(length):
     patterns = list(itertools.product(range(4), repeat=length))
-    pairs = {min(one, tuple(3 - base for base in reversed(one))) for one in patterns}
+    pairs = {min(bases, tuple(3 - base for base in reversed(bases))) for bases in patterns}
     assert 2 ** enrichment.bonferroni_bits(length, 1, "forward") == pytest.approx(len(patterns))
     assert 2 ** enrichment.bonferroni_bits(length, 13, "both") == pytest.approx(13 * len(pairs))
 
@@ -80,7 +80,7 @@ def test_capping_the_distances_shows_a_rare_motif_and_costs_a_common_one_little(
     chance = np.array([0, 0, 0, 0, 0, 0, 100, 2000, 9000, 8000, 900])
     rare = chance + np.array([100, 0, 0, 0, 0, 0, 0, -10, -45, -40, -5])
     common = np.array([0, 0, 0, 0, 0, 0, 200, 3000, 9000, 7200, 600])
-    counts = np.array([[[own, 3 * chance]] for own in (rare, common, chance)])
+    counts = np.array([[[histogram, 3 * chance]] for histogram in (rare, common, chance)])
     plain, combined = enrichment.significance_bits(counts), enrichment.combined_bits(counts, 3)
     assert combined[0] > plain[0] + 100
     assert combined[1] == pytest.approx(plain[1] + np.log2(15 / 16))

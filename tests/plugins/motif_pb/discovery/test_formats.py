@@ -94,9 +94,9 @@ def test_each_bed_interval_is_the_reported_site_and_no_window_is_closer(find, in
         mark = "" if motif["stands_out"] else "_not_significant"
         for site in motif["sites"]:
             label, start, end, feature, score, strand = next(lines).split("\t")
-            record, (own_name, letters) = site["record"], written[site["record"]]
+            record, (written_name, letters) = site["record"], written[site["record"]]
             suffix = f";record={record}" if name == "same_names" else ""
-            assert (site["name"], label) == (own_name, own_name or f"record_{record}")
+            assert (site["name"], label) == (written_name, written_name or f"record_{record}")
             assert feature == motif["consensus"] + mark + suffix
             assert (int(start), int(end), strand) == (site["start"], site["end"], site["strand"])
             cut = letters[int(start) : int(end)]

@@ -157,8 +157,10 @@ def test_replicates_match_length_and_gc_and_use_no_base_twice(trials, tmp_path, 
     assert all(((text == AMBIGUOUS) == (foreground.text == AMBIGUOUS)).all() for text in texts)
     windows = re.findall("(?=([ACGT]{24}))", decode(np.concatenate(texts)))
     assert len(windows) == len(set(windows))
-    own, other = (np.isin(t[t < 4], [1, 2]).mean() for t in (foreground.text, np.array(texts)))
-    assert other == pytest.approx(own, abs=0.015)
+    peak_gc, pool_gc = (
+        np.isin(t[t < 4], [1, 2]).mean() for t in (foreground.text, np.array(texts))
+    )
+    assert pool_gc == pytest.approx(peak_gc, abs=0.015)
 
 
 def test_a_genome_without_the_peaks_gc_content_is_said(trials, find_in, genome):

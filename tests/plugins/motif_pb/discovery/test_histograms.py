@@ -26,7 +26,9 @@ def assert_counts_are_right(variant, length, strands, count):
         sequence[length:][random.random(len(sequence) - length) < 0.02] = 4
     patterns = random.integers(4, size=(count, length), dtype=np.uint8)
     patterns[0], patterns[-1] = 3, reverse_complement(real[0])
-    foreground, background = (SequenceSet.from_sequences(one, length) for one in (real, other))
+    foreground, background = (
+        SequenceSet.from_sequences(sequences, length) for sequences in (real, other)
+    )
     scored = ScoringSet.combine(foreground, [background], length)
     expected = np.zeros((count, 2 * scored.class_count, length + 1), int)
     for sequence, group in zip(real + other, scored.groups, strict=True):

@@ -7,7 +7,7 @@ from hetbench.sequences import decode, encode, reverse_complement
 from motif_pb import Motif, Site
 from motif_pb.discovery.scanning import best_windows
 from motif_pb.discovery.sequence_sets import SequenceSet
-from motif_pb.problem import Fasta
+from motif_pb.fasta import Fasta
 from support import shared
 
 
@@ -62,8 +62,10 @@ def test_iupac_codes(column, code):
 def test_the_best_window_by_definition(length, strands):
     random = np.random.default_rng(length)
     weights = random.integers(-2, 2, (length, 4)) * 9000
-    own = [random.choice(5, n, p=[0.245] * 4 + [0.02]).astype(np.uint8) for n in range(1, 90, 4)]
-    sequences = SequenceSet.from_sequences(own, length)
+    originals = [
+        random.choice(5, n, p=[0.245] * 4 + [0.02]).astype(np.uint8) for n in range(1, 90, 4)
+    ]
+    sequences = SequenceSet.from_sequences(originals, length)
     hits = best_windows(weights, strands, sequences)
     for index, bases in enumerate(sequences.split()):
         windows = enumerate(np.lib.stride_tricks.sliding_window_view(bases, length))

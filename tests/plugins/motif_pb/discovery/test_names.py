@@ -95,7 +95,9 @@ def test_jaspar_itself():
 
 def test_a_motif_is_named_on_either_strand_and_an_unlike_one_is_not(inputs, tmp_path):
     def entry(name, consensus):
-        rows = [" ".join("17" if base == own else "1" for own in consensus) for base in "ACGT"]
+        rows = [
+            " ".join("17" if base == letter else "1" for letter in consensus) for base in "ACGT"
+        ]
         return "\n".join([f">id_{name} {name}", *rows, ""])
 
     path, others = tmp_path / "known", entry("GATA", "AGATAAGG") + entry("KLF", "CCACACCC")

@@ -12,7 +12,7 @@ from hetbench import InputError, InputWarning
 from hetbench.sequences import decode
 from in_process import bench_in_process
 from motif_pb import format_motifs
-from motif_pb.problem import Fasta
+from motif_pb.fasta import Fasta
 from support import BENCH, assert_refused, bench
 
 MOTIF = "GATGACGTCA"
@@ -51,16 +51,20 @@ def test_repeated_sequences_make_no_motif(motif, name, repeats):
 
 @pytest.mark.filterwarnings("ignore:.*too few sequences")
 def test_a_repeat_may_differ_in_case_strand_or_flanks(find, inputs, tmp_path):
-    own = letters_of(inputs / "clean.fa")
-    copies = [own[0].lower(), reverse_complement(own[1]), own[2].replace("T", "U")]
-    path = write(tmp_path / "in.fa", enumerate([*own, *copies]))
+    originals = letters_of(inputs / "clean.fa")
+    copies = [
+        originals[0].lower(),
+        reverse_complement(originals[1]),
+        originals[2].replace("T", "U"),
+    ]
+    path = write(tmp_path / "in.fa", enumerate([*originals, *copies]))
     with pytest.warns(InputWarning, match=r"3 repeated sequences.* '8' \(line 17\)"):
         assert [site.record for site in find(path, 10, 1).motifs[0].sites] == list(range(8))
     with pytest.warns(InputWarning, match="2 repeated sequences"):
         find(path, 10, 1, strands="forward")
     with pytest.warns(InputWarning, match=r"in\.fa: left out 3 repeated"):
         find(inputs / "iupac.fa", 10, 1, control=path)
-    write(path, enumerate([*own, f"AC{own[0]}GG", reverse_complement(own[1])]))
+    write(path, enumerate([*originals, f"AC{originals[0]}GG", reverse_complement(originals[1])]))
     with pytest.warns(InputWarning, match="2 repeated sequences"):
         find(path, 10, 1, centre=51)
 
@@ -78,14 +82,14 @@ def test_masking_everything_is_refused(find, tmp_path):
 
 
 def test_trimming_keeps_the_records_coordinates(find, inputs, tmp_path):
-    random, own = np.random.default_rng(0), letters_of(inputs / "clean.fa")
+    random, originals = np.random.default_rng(0), letters_of(inputs / "clean.fa")
     flanks = [decode(random.integers(4, size=size)) for size in range(8)]
-    wide = [f"{flank}{letters}{flank}T" for flank, letters in zip(flanks, own, strict=True)]
+    wide = [f"{flank}{letters}{flank}T" for flank, letters in zip(flanks, originals, strict=True)]
     path = write(tmp_path / "in.fa", enumerate(wide))
     trimmed, clean = find(path, 10, 1, centre=60), find(inputs / "clean.fa", 10, 1)
     assert format_motifs(trimmed) == format_motifs(clean)
     for sites in ("sites", "aligned_sites"):
-        pairs = zip(*(getattr(one.motifs[0], sites) for one in (trimmed, clean)), strict=True)
+        pairs = zip(*(getattr(found.motifs[0], sites) for found in (trimmed, clean)), strict=True)
         assert [site.start - other.start for site, other in pairs] == list(range(8))
     arguments = ("-l10", "-k1", "--strands=forward", "--format=starts", "--variant=cpu")
     lines = bench_in_process("motif", path, *arguments, "--center=60").stdout.splitlines()
@@ -113,10 +117,12 @@ def test_sites_in_genome_coordinates(motif, inputs):
     ],
 )
 def test_the_names_that_tools_write(find, inputs, tmp_path, name, first, is_reverse):
-    own = letters_of(inputs / "clean.fa")
-    genome, starts = "N" * 1000 + "".join(own), range(1000, 1480, 60)
+    originals = letters_of(inputs / "clean.fa")
+    genome, starts = "N" * 1000 + "".join(originals), range(1000, 1480, 60)
     names = [name.format(start + first, start + 60) for start in starts]
-    records = zip(names, map(reverse_complement, own) if is_reverse else own, strict=True)
+    records = zip(
+        names, map(reverse_complement, originals) if is_reverse else originals, strict=True
+    )
     found = find(write(tmp_path / "in.fa", records), 10, 1, centre=59, genome_coordinates=True)
     best = json.loads(format_motifs(found, "json"))["motifs"][0]
     assert best["consensus"] == MOTIF

@@ -9,7 +9,8 @@ from hetbench import InputError, InputWarning
 from hetbench.sequences import decode
 from motif_pb import patterns
 from motif_pb.discovery.settings import default_mutations
-from motif_pb.problem import Fasta, from_sequences
+from motif_pb.fasta import Fasta
+from motif_pb.problem import from_sequences
 from support import runner, shared
 
 
@@ -35,7 +36,7 @@ def test_a_planted_15_4_motif_is_found(trials, find_in):
     sequences, motif = trials.planted_15_4(0)
     found = find_in(sequences, 15, 4)
     assert trials.is_match(found.motifs[0].consensus, motif)
-    assert [one.stands_out for one in found.motifs] == [True, False, False, False, False]
+    assert [listed.stands_out for listed in found.motifs] == [True, False, False, False, False]
 
 
 @pytest.mark.parametrize("name", ["80% A/T", "simple repeats", "runs of N", "30 to 1,000 bases"])
@@ -54,7 +55,7 @@ def test_a_range_finds_the_length_and_pays_for_the_choice(trials, find_in):
     assert find_in(sequences, "9-12").stands_out is False
     trials.plant(random, sequences, "ACGGTCATGCA", 1)
     found = find_in(sequences, range(9, 13), progress=lambda *report: reports.append(report))
-    assert [one.consensus for one in found.motifs if one.stands_out] == ["ACGGTCATGCA"]
+    assert [listed.consensus for listed in found.motifs if listed.stands_out] == ["ACGGTCATGCA"]
     assert found.motifs[0].mutations == 3
     alone = find_in(sequences, 11).motifs[0]
     assert found.motifs[0].bits == pytest.approx(alone.bits - math.log2(4), abs=0.02)
@@ -68,7 +69,7 @@ def test_forms_of_a_strong_motif_do_not_crowd_out_a_weak_one(trials, find_in):
     trials.plant(random, lefts, strong, 2)
     trials.plant(random, rights[:30], weak, 0)
     found = find_in([np.concatenate(pair) for pair in zip(lefts, rights, strict=True)], 14, top=2)
-    assert [one.consensus for one in found.motifs if one.stands_out] == [strong, weak]
+    assert [listed.consensus for listed in found.motifs if listed.stands_out] == [strong, weak]
 
 
 @pytest.mark.parametrize("count", [20, 200])
@@ -81,12 +82,12 @@ def test_a_control_cancels_what_it_shares_with_the_input(trials, find_in, count)
     assert find_in(real, 10, control=control).stands_out is False
     trials.plant(random, real, motif, 1)
     found = find_in(real, 10, control=control)
-    assert [one.consensus for one in found.motifs if one.stands_out] == [motif]
+    assert [listed.consensus for listed in found.motifs if listed.stands_out] == [motif]
 
 
 def test_the_input_as_its_own_control_has_no_margin(trials, find_in):
     sequences = trials.random_dna(np.random.default_rng(4), range(12, 100, 4))
-    assert {one.margin for one in find_in(sequences, 8, control=sequences).motifs} == {0}
+    assert {listed.margin for listed in find_in(sequences, 8, control=sequences).motifs} == {0}
 
 
 def test_too_little_to_test_is_said(trials, find_in):
@@ -108,10 +109,12 @@ def test_no_background_gives_the_papers_ranking(trials, find_in, strands):
     best = patterns.best_result(answer, 9)
     motifs = find_in(sequences, 9, 2, strands=strands, background="none", top=8).motifs
     assert (motifs[0].consensus, motifs[0].score) == best
-    ranks = [(one.score, one.consensus) for one in motifs]
+    ranks = [(listed.score, listed.consensus) for listed in motifs]
     assert ranks == sorted(set(ranks))
     assert len(ranks) == 8
-    assert {(one.margin, one.bits, one.stands_out) for one in motifs} == {(None, None, None)}
+    assert {(listed.margin, listed.bits, listed.stands_out) for listed in motifs} == {
+        (None, None, None)
+    }
 
 
 @pytest.mark.parametrize("variant", ["reference", "cuda", "opencl", "cuda_paper", "opencl_paper"])
@@ -121,9 +124,9 @@ def test_every_variant_finds_the_same(find, inputs, variant):
 
 
 def test_the_seed_changes_the_background_alone(find, inputs):
-    one, other = (find(inputs / "clean.fa", 10, 1, seed=seed).motifs[0] for seed in (0, 1))
-    assert (one.consensus, one.sites) == (other.consensus, other.sites)
-    assert one.margin != other.margin
+    first, other = (find(inputs / "clean.fa", 10, 1, seed=seed).motifs[0] for seed in (0, 1))
+    assert (first.consensus, first.sites) == (other.consensus, other.sites)
+    assert first.margin != other.margin
 
 
 @pytest.mark.filterwarnings("ignore::hetbench.InputWarning")

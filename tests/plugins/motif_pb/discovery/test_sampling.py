@@ -25,16 +25,17 @@ def small_samples(monkeypatch):
 @pytest.fixture
 def sequences(trials):
     random = np.random.default_rng(0)
-    own = trials.random_dna(random, [50] * 200)
-    trials.plant(random, own[120:], MOTIF, 1)  # a sample from the file's start would miss them
-    return own
+    originals = trials.random_dna(random, [50] * 200)
+    # A sample from the file's start would miss these.
+    trials.plant(random, originals[120:], MOTIF, 1)
+    return originals
 
 
 def test_the_length_is_found_between_those_searched_and_figures_are_of_all(find_in, sequences):
     reports = []
     found = find_in(sequences, progress=lambda *report: reports.append(report))
     assert (found.lengths, found.sample) == (range(8, 21), Sample(40, 2000))
-    assert [one.consensus for one in found.motifs if one.stands_out] == [MOTIF]
+    assert [listed.consensus for listed in found.motifs if listed.stands_out] == [MOTIF]
     assert reports == sorted(reports)
     assert reports[-1] == (13, 13)
     sampled, whole = (find_in(sequences, 12, search_all=is_all) for is_all in (False, True))
@@ -54,7 +55,9 @@ def test_a_control_and_no_background(trials, find_in, sequences):
     assert trials.is_match(first.consensus, MOTIF) and first.stands_out
     found = find_in(sequences, 12, background="none", strands="forward")
     assert trials.is_match(found.motifs[0].consensus, MOTIF)
-    assert found.sample and sorted(found.motifs, key=lambda one: one.score) == list(found.motifs)
+    assert found.sample and sorted(found.motifs, key=lambda listed: listed.score) == list(
+        found.motifs
+    )
 
 
 @pytest.mark.parametrize("variant", ["cuda", "opencl"])
@@ -84,8 +87,8 @@ def test_one_long_sequence_is_cut(trials, find_in):
 def test_a_sample_has_pieces_with_windows_within_its_limits(seed):
     random, size = np.random.default_rng(seed), SampleSize(700, 30)
     sizes = random.geometric(random.choice([0.002, 0.03, 0.1]), random.integers(1, 99))
-    own = [random.choice(5, n, p=[0.22] * 4 + [0.12]).astype(np.uint8) for n in sizes]
-    whole = SequenceSet.from_sequences([*own, np.zeros(900, np.uint8)], 12)
+    originals = [random.choice(5, n, p=[0.22] * 4 + [0.12]).astype(np.uint8) for n in sizes]
+    whole = SequenceSet.from_sequences([*originals, np.zeros(900, np.uint8)], 12)
     drawn, again = (sampling.sample(whole, 12, size, seed) for _ in range(2))
     assert size.holds(drawn) and drawn.records.size >= min(20, whole.records.size)
     assert drawn.window_counts(12).all() and (np.diff(drawn.records) > 0).all()

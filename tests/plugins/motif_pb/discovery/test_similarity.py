@@ -9,17 +9,17 @@ from motif_pb.discovery.similarity import dissimilar
 from motif_pb.discovery.sites import Placement, share_sites
 
 
-def are_similar(one, other, strands="both"):
+def are_similar(pattern, other, strands="both"):
     first, second = (
         np.array([int(text.translate(str.maketrans("ACGT", "0123")), 4)], np.uint64)
-        for text in (one, other)
+        for text in (pattern, other)
     )
-    (forms,) = patterns.orientations(first, len(one), strands)
-    return not dissimilar(forms, len(one), second, len(other))[0]
+    (forms,) = patterns.orientations(first, len(pattern), strands)
+    return not dissimilar(forms, len(pattern), second, len(other))[0]
 
 
 @pytest.mark.parametrize(
-    ("one", "other", "expected"),
+    ("pattern", "other", "expected"),
     [
         ("CCACACCC", "CACACCCA", True),
         ("CCACACCC", "GGGTGTGG", True),
@@ -32,8 +32,8 @@ def are_similar(one, other, strands="both"):
         ("A", "C", False),
     ],
 )
-def test_examples(one, other, expected):
-    assert are_similar(one, other) == are_similar(other, one) == expected
+def test_examples(pattern, other, expected):
+    assert are_similar(pattern, other) == are_similar(other, pattern) == expected
 
 
 def test_on_one_strand_a_reverse_complement_is_another_motif():
