@@ -6,6 +6,7 @@ Usage: follow_guide.py PAGE.md
 - A block with a title is written to that file.
 - A `text` block is part of the last commands' output, where any number may differ and `...` stands
   for anything.
+- A `console` block has both: a command after each `$ `, and then their output.
 - A block is skipped if the line before it is a comment such as `<!-- needs a GPU -->`.
 """
 
@@ -18,12 +19,17 @@ from pathlib import Path
 
 BLOCK = re.compile(r'(?ms)^(<!-- needs [^\n]*\n)?```(\w+)(?: title="([^"]+)")?\n(.*?)^```')
 NUMBER = re.compile(r"[-+±]?\d+(,\d{3})*(\.\d+)?(e[-+]\d+)?( (s|ms|µs|k|M|G)\b)?")
+PROMPTED = re.compile(r"(?m)^\$ (.*)")
 END_OF_STEP = "=== shown in the guide ==="
 IDENTITY = {"NAME": "test", "EMAIL": "test@example.org"}
 
 
 def plain(text: str) -> str:
     return " ".join(NUMBER.sub("0", text).split())
+
+
+def as_script(commands: str) -> str:
+    return re.sub(r"(?m)# exits 1$", "&& exit 9 || [ $? = 1 ]", commands)
 
 
 def main(page: Path) -> None:
@@ -34,10 +40,11 @@ def main(page: Path) -> None:
         if title:
             script.append(f"printf %s {shlex.quote(body)} > {shlex.quote(title)}")
         elif language == "sh":
-            script.append(re.sub(r"# exits 1$", "&& exit 9 || [ $? = 1 ]", body, flags=re.M))
-        elif language == "text":
-            script.append(f"echo {END_OF_STEP}")
-            shown.append(body)
+            script.append(as_script(body))
+        elif language in ("text", "console"):
+            commands = "\n".join(PROMPTED.findall(body))
+            script += [as_script(commands), f"echo {END_OF_STEP}"]
+            shown.append(PROMPTED.sub("", body))
     git = {f"GIT_{who}_{k}": v for who in ("AUTHOR", "COMMITTER") for k, v in IDENTITY.items()}
     done = subprocess.run(
         ["bash", "-c", "\n".join(script)],

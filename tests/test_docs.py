@@ -46,11 +46,14 @@ def test_a_guide_can_be_followed(guide, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "form", ["```sh\n{}\n```\n```text\nyes\n```", "```console\n$ {}\nyes\n```"]
+)
+@pytest.mark.parametrize(
     ("command", "complaint"),
     [("false", "exited with status 1"), ("true  # exits 1", "exited"), ("echo no", "not printed")],
 )
-def test_a_guide_that_is_untrue_fails(command, complaint, tmp_path):
-    (tmp_path / "guide.md").write_text(f"```sh\n{command}\n```\n\n```text\nyes\n```\n")
+def test_a_guide_that_is_untrue_fails(form, command, complaint, tmp_path):
+    (tmp_path / "guide.md").write_text(form.format(command))
     done = follow(tmp_path / "guide.md", tmp_path)
     assert done.returncode == 1 and complaint in done.stderr
 

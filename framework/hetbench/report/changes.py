@@ -65,9 +65,9 @@ def _names(changes: Sequence[Change]) -> list[tuple[str, str]]:
     rows = [change.row for change in changes]
     labels = Labels(rows)
     in_several_places = {
-        variant: Labels(own)
-        for variant, own in grouped(rows, lambda row: row.variant).items()
-        if len({(row.host, row.device_label) for row in own}) > 1
+        variant: Labels(group)
+        for variant, group in grouped(rows, lambda row: row.variant).items()
+        if len({(row.host, row.device_label) for row in group}) > 1
     }
     names = []
     for row in rows:

@@ -10,7 +10,7 @@ from hetbench.results.row import Row
 class Labels:
     def __init__(self, rows: Iterable[Row]) -> None:
         workloads = grouped(rows := list(rows), lambda row: (row.plugin, row.workload))
-        self._differing = {key: differing_settings(own) for key, own in workloads.items()}
+        self._differing = {key: differing_settings(group) for key, group in workloads.items()}
         self._has_several_hosts = len({row.host for row in rows if row.device and row.host}) > 1
 
     def workload(self, row: Row) -> str:

@@ -25,15 +25,21 @@ def energy(joules: float | None) -> str:
 def share(fraction: float | None) -> str:
     if fraction is None:
         return NOTHING
-    return f"{fraction:.{(fraction < 0.0995) + (fraction < 0.00095)}%}"
+    if fraction < 0.00095:
+        return f"{fraction:.2%}"
+    return f"{fraction:.1%}" if fraction < 0.0995 else f"{fraction:.0%}"
 
 
 def small_share(fraction: float | None) -> str:
-    return "<0.01%" if fraction and fraction < 1e-4 else "0%" if fraction == 0 else share(fraction)
+    if fraction == 0:
+        return "0%"
+    return "<0.01%" if fraction and fraction < 1e-4 else share(fraction)
 
 
 def error(size: float | None) -> str:
-    return NOTHING if size is None else f"{size:.1e}" if size else "0"
+    if size is None:
+        return NOTHING
+    return f"{size:.1e}" if size else "0"
 
 
 def memory(size: float | None) -> str:
