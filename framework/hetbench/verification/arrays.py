@@ -229,6 +229,11 @@ def built(array: Any) -> Any:
     return joined(pieces(array) if size_of(array) else [piece_of(array, 0, 0)], tuple(array.shape))
 
 
+def with_element(array: Any, place: int, element: Any) -> Any:
+    """A packed copy, with a NumPy array's one element at this flat place."""
+    return stored(built(array), place, placed_like(element, array))
+
+
 def summaries(
     function: Callable[..., tuple[Any, ...]], *operands: Any, **constants: Any
 ) -> Iterator[list[float]]:

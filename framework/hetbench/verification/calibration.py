@@ -33,13 +33,12 @@ from hetbench.verification.arrays import (
     widened,
     working_bits,
 )
-from hetbench.verification.equal_terms import equal_terms
+from hetbench.verification.equal_terms import drifts
 from hetbench.verification.layout import applied, package_of
 from hetbench.verification.scales import (
     SMALL_ANSWER,
     VISIBLE_UNITS,
     Pieces,
-    Sources,
     Tally,
     gather_differences,
     whole,
@@ -55,6 +54,9 @@ WIDTHS = (64, 32, None)  # the bits that the inputs get, in the order tried; Non
 # above float64's own rounding, and yet linear.
 STEP_UNITS, LEAST_STEP, LARGEST_STEP = 8, 2.0**-40, 2.0**-7
 SMALL_ANSWER_ROUNDS = 2  # few neighbours need more probes for a steady estimate
+# Where large terms cancel, what is left is a few of their last places, and as often as not a probe
+# changes none. This many more probes then find the size of those terms.
+CANCELLED_PROBES = 15
 # Rounding what is computed from smaller whole numbers, such as labels, is within the bounds.
 LEAST_POSITION, POSITION_STEP = 64, 2.0**-20
 USUAL_CONDITION = 1000  # few answers move more than this many times as far as their inputs
@@ -159,13 +161,24 @@ class _Probes:
             self._probe(Tally.add_probe, self._step, self._draw())
         for _ in range(2 * rounds - 2):
             self._probe(Tally.add_noise, self._least_step, self._draw())
-        upward = self._answer_with(self._moved(self._step, None))
         largest_input = max(map(size_of, self._inputs.values()), default=1)
-        sources = Sources(largest_input, equal_terms(self._given), self._vanishing_scale)
+        is_tiny = largest_input < SMALL_ANSWER  # so a call is quick, and may show no noise by luck
+        if is_tiny or any(tally.cancels(largest_input) for tally in self._tallies.values()):
+            for _ in range(CANCELLED_PROBES):
+                self._probe(Tally.add_noise, self._least_step, self._draw())
+        drift = drifts(_floats(self._inputs), _floats(self.truth), self._answer_with)
+        upward = self._answer_with(self._moved(self._step, None))
         found = {}
         for name, truth in self.truth.items():
             if tally := self._tallies.get(name):
-                found[name] = tally.calibrated(upward[name], self._step, sources, written[name])
+                found[name] = tally.calibrated(
+                    upward[name],
+                    self._step,
+                    largest_input,
+                    drift.get(name, 0.0),
+                    written[name],
+                    self._vanishing_scale,
+                )
             else:
                 is_moved = whole(self._is_moved[name], truth) if size_of(truth) else truth
                 found[name] = Calibrated(truth, is_moved, is_moved)
@@ -282,7 +295,8 @@ class _Probes:
         size = root_mean_square(expected)
         if root_mean_square(Derived(_minus, truth, expected)) <= size / 2:
             return False
-        usual = size / 100 / self._least_step + USUAL_CONDITION * root_mean_square(truth)
+        true_size = root_mean_square(truth)  # the first answer may have cancelled to zero
+        usual = (size or true_size) / 100 / self._least_step + USUAL_CONDITION * true_size
         return not self._tallies[name].noise_level() <= usual
 
 

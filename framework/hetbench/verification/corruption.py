@@ -9,7 +9,6 @@ from hetbench.devices.base import Array
 from hetbench.support.dtypes import is_floating
 from hetbench.verification.arrays import (
     Derived,
-    built,
     differ_from,
     dtype_of,
     holds_anywhere,
@@ -19,9 +18,10 @@ from hetbench.verification.arrays import (
     placed_like,
     repeated,
     size_of,
+    with_element,
 )
 from hetbench.verification.comparisons import Answer
-from hetbench.verification.layout import package_of, stored, stretch
+from hetbench.verification.layout import package_of, stretch
 from hetbench.verification.places import first_marked
 
 
@@ -37,12 +37,12 @@ def _corrupted(array: Array) -> Iterator[tuple[str, Array]]:
     size, dtype = size_of(array), dtype_of(array)
     places = {0: "first", size // 2: "middle", size - 1: "last"}
     for place, word in places.items():
-        yield f"with its {word} element changed", _with(array, place, _changed(array, place))
+        yield f"with its {word} element changed", with_element(array, place, _changed(array, place))
     if is_floating(dtype) and holds_anywhere(_is_number, array):
         place = size // 2
         if np.isnan(_element(array, place)[0]):
             place = first_marked(Derived(_is_number, array))
-        yield "with a NaN in it", _with(array, place, np.full(1, np.nan, dtype))
+        yield "with a NaN in it", with_element(array, place, np.full(1, np.nan, dtype))
     zero = np.zeros(1, dtype)
     if holds_anywhere(differ_from, array, [placed_like(zero, array)]):
         yield "filled with zeros", repeated(zero, array)
@@ -59,11 +59,6 @@ def _is_number(values: Any) -> Any:
 
 def _element(array: Array, place: int) -> Array:
     return np.array(on_host(stretch(array, place, place + 1)))
-
-
-def _with(array: Array, place: int, element: Array) -> Array:
-    copy: Array = stored(built(array), place, placed_like(element, array))
-    return copy
 
 
 def _changed(array: Array, place: int) -> Array:

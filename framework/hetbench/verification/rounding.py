@@ -37,7 +37,7 @@ from hetbench.verification.comparisons import (
     is_brief,
     record,
 )
-from hetbench.verification.scales import FEW_ELEMENTS
+from hetbench.verification.scales import FEW_ELEMENTS, NARROW_RMS, SINGLE_RMS
 
 Precision = Literal["float32", "tf32", "float16", "bfloat16", "float8"]
 # Unit roundoffs. TF32's is twice float16's, since tensor cores may truncate to it.
@@ -71,8 +71,8 @@ class Figures(NamedTuple):
 
 # `benchmarks/peers/tolerances.py` tries these bounds on right and faulty kernels.
 BYTE_BOUNDS = Figures(0.6, 3)  # most elements are rounded rightly, and the rest are one step off
-NARROW_BOUNDS = Figures(1.5, 32)
-SINGLE_BOUNDS = Figures(64, 2048)  # wider, since such sums are not taken in a wider type
+NARROW_BOUNDS = Figures(NARROW_RMS, 32)
+SINGLE_BOUNDS = Figures(SINGLE_RMS, 2048)  # wider, since such sums are not taken in a wider type
 DOUBLE_BOUNDS = Figures(256, 8192)  # wider again, since the truth is no more precise
 # A kernel may err twice as much as the reference does in its own types, unless that is over this
 # many times the bounds: such a reference has overflowed, or has summed in 16 bits.

@@ -26,7 +26,6 @@ from hetbench.verification.arrays import (
     taken_along,
     widened,
 )
-from hetbench.verification.equal_terms import EqualTerms
 from hetbench.verification.layout import applied
 
 Pieces = list[Any]
@@ -36,14 +35,13 @@ FEW_ELEMENTS = 3  # the RMS of n elements may exceed its bound by this share, ov
 VISIBLE_UNITS = 4  # the least step of a probe, in units of the types that the reference works in
 LEAST_LIVE_SHARE = 0.01  # if fewer elements follow the inputs smoothly, the probes tell nothing
 ORDINARY_TERMS = 4096  # the bounds for float32 and float64 cover a serial sum of this length
-# A serial sum of n equal terms errs by at most about n / 3 units, and float32's bound is 64.
-ORDINARY_EQUAL_TERMS = 3 * 64
-MOST_EQUAL_TERMS = 1 << 23  # a longer one stops growing in float32, which is a fault
-NARROW_EQUAL_SHARE = 64 / 1.5 * 2.0**-13  # the same error, in float16's unit and bound
+SINGLE_RMS, NARROW_RMS = 64, 1.5  # the bounds on the RMS of the scaled errors
+SINGLE_IN_HALF = 2.0**-13  # float32's unit roundoff, over float16's
 NOISE_WEIGHT = 1 / 8  # with float32's bounds, a kernel may have eight times the formula's noise
 NARROW_SHARE = 2.0**-12  # of a float32 computation's scale, that counts in a 16-bit kernel's
 CANCELLED_WEIGHT = 6  # the same room in 16 bits, whose bounds are tighter
 MOSTLY_CANCELLED = 0.25  # if this share of the elements cancel, the rest may have escaped by chance
+SOME_CANCELLED = 0.05  # a share that is worth more probes
 LEAST_CANCELLATION = 4  # less noise than this many scales is that of the probe itself
 
 
@@ -56,14 +54,6 @@ class Calibrated(NamedTuple):
     truth: Any
     narrow: Any  # for a kernel of 16 bits or fewer, which takes its sums in float32
     wide: Any  # for one that takes its sums in its own precision
-
-
-class Sources(NamedTuple):
-    """What the inputs say of the sums that an output may hold."""
-
-    largest_input: int
-    equal_terms: EqualTerms | None
-    vanishing_scale: Callable[[], float]  # for an output that is zero for any input
 
 
 class Tally:
@@ -107,34 +97,51 @@ class Tally:
         changes = zip(self._changes(up, step), self._changes(down, -step), strict=True)
         gather(self._added, _add_magnitude, (applied(_linear_change, *pair) for pair in changes))
 
+    def cancels(self, largest_input: int) -> bool:
+        """Whether the formula cancels in a good share of the elements, by the probes so far."""
+        # A probe's noise is often zero, so far fewer elements show it than have it.
+        limit = _most_noise(largest_input) * self._noise_probes / VISIBLE_UNITS
+        return self._count_cancelling(limit, self._probes**-0.5) > SOME_CANCELLED * size_of(
+            self._truth
+        )
+
+    def _count_cancelling(self, limit: float, weight: float = 1.0) -> int:
+        columns = zip(pieces(self._truth), self._carried, self._noise, strict=True)
+        return self.count(applied(_cancels, *parts, limit, weight) for parts in columns)
+
     def calibrated(
-        self, upward: Any, step: float, sources: Sources, written: Pieces | None
+        self,
+        upward: Any,
+        step: float,
+        largest_input: int,
+        drift: float,
+        written: Pieces | None,
+        vanishing_scale: Callable[[], float],
     ) -> Calibrated:
-        """`upward` is the answer to inputs that all moved up. `written` marks what may change."""
+        """The scales, which use up what was gathered.
+
+        `upward` is the answer to inputs that all moved up by `step`, `drift` is the error that a
+        sum of equal terms may gather, and `written` marks the elements that may change in place.
+        `vanishing_scale` is for an output that is zero for any input.
+        """
         truth, carried, noise = self._truth, self._carried, self._noise
         size = size_of(truth)
         if not size:
             return Calibrated(truth, truth, truth)
         live_size = self.count(written) if written else size
         self._share_with_neighbours(live_size)
-        # No sum is so long as to explain more noise than this, so the formula itself cancels there.
-        limit = max(math.sqrt(sources.largest_input), LEAST_CANCELLATION)
-        columns = zip(pieces(truth), carried, noise, strict=True)
-        cancelling = self.count(applied(_cancels, *parts, limit) for parts in columns)
-        if cancelling > MOSTLY_CANCELLED * live_size:
+        limit = _most_noise(largest_input)
+        if self._count_cancelling(limit) > MOSTLY_CANCELLED * live_size:
             limit = 0.0
-        most_terms = float(sources.largest_input)
-        lengths = min(most_terms / size, most_terms), most_terms
-        equal = sources.equal_terms
-        if equal:  # the bounds of a few elements have room already
-            equal = equal._replace(chance=equal.chance / (1 + FEW_ELEMENTS / math.sqrt(size)) ** 2)
+        lengths = largest_input / size, float(largest_input)
+        drift /= 1 + FEW_ELEMENTS / math.sqrt(size)  # which the bounds of a few elements have
         changes = zip(pieces(truth), self._changes(upward, step), strict=True)
         for number, (values, change) in enumerate(changes):
             parts = values, carried[number], noise[number], change
-            carried[number], noise[number] = applied(_scales, *parts, limit, lengths, equal)
+            carried[number], noise[number] = applied(_scales, *parts, limit, lengths, drift)
         narrow, wide = carried, noise
         is_vanishing = not self.count(applied(_is_positive, part) for part in wide)
-        least = sources.vanishing_scale() if is_vanishing else 0.0
+        least = vanishing_scale() if is_vanishing else 0.0
         for number in range(len(wide)) if least or self._added or written else ():
             more = (own[number] if own else None for own in (self._added, written))
             narrow[number], wide[number] = applied(
@@ -162,6 +169,11 @@ class Tally:
     def count(self, masks: Iterable[Any]) -> int:
         rows = read((applied(_sum, mask) for mask in masks), self._truth)
         return sum(int(count) for (count,) in rows)
+
+
+def _most_noise(largest_input: int) -> float:
+    """No sum is so long as to explain more scales of noise, so beyond this the formula cancels."""
+    return max(math.sqrt(largest_input), LEAST_CANCELLATION)
 
 
 def gather(totals: Pieces, add: Callable[[Any, Any], Any], parts: Iterable[Any]) -> None:
@@ -236,8 +248,8 @@ def _squares(values: Any) -> tuple[Any]:
     return ((widened(values) ** 2).sum(),)
 
 
-def _cancels(truth: Any, carried: Any, noise: Any, limit: float) -> Any:
-    return noise > limit * (carried + _magnitude(truth, bits=8 * carried.dtype.itemsize))
+def _cancels(truth: Any, carried: Any, noise: Any, limit: float, weight: float) -> Any:
+    return noise > limit * (weight * carried + _magnitude(truth, bits=8 * carried.dtype.itemsize))
 
 
 def _scales(
@@ -247,20 +259,16 @@ def _scales(
     upward: Any,
     limit: float,
     lengths: tuple[float, float],
-    equal: EqualTerms | None,
+    drift: float,
 ) -> tuple[Any, Any]:
     """A piece's narrow and wide scales. A sum's length lies between the two `lengths`."""
     xp = namespace(truth)
     scale = carried + _magnitude(truth, bits=8 * carried.dtype.itemsize)
     # In a sum of n terms, steps that all go upward add up n times, and random ones sqrt(n).
     terms = xp.clip(finite(abs(upward) / carried) ** 2 / 3, *lengths)
-    growth = xp.clip(terms / ORDINARY_TERMS, 1, None) ** 0.5
-    narrow = scale + CANCELLED_WEIGHT * xp.where(noise > limit * scale, noise, 0)
-    if equal is not None:
-        is_exact = (terms <= equal.exact_length) & (widened(widened(truth, 32)) == widened(truth))
-        drift = xp.clip(terms, None, MOST_EQUAL_TERMS) * equal.chance**0.5 / ORDINARY_EQUAL_TERMS
-        drift = xp.where(is_exact, 0, drift)
-        narrow, growth = narrow + NARROW_EQUAL_SHARE * drift * scale, xp.maximum(growth, drift)
+    growth = xp.clip(xp.clip(terms / ORDINARY_TERMS, 1, None) ** 0.5, drift / SINGLE_RMS, None)
+    cancelled = xp.where(noise > limit * scale, noise, 0)
+    narrow = scale * (1 + drift * SINGLE_IN_HALF / NARROW_RMS) + CANCELLED_WEIGHT * cancelled
     return narrow, growth * scale + NOISE_WEIGHT * noise
 
 

@@ -31,7 +31,7 @@ from hetbench.verification.arrays import (
     widened,
 )
 from hetbench.verification.comparisons import Accuracy, Answer, errors_of
-from hetbench.verification.equal_terms import equal_terms
+from hetbench.verification.equal_terms import LEAST_TERMS
 from hetbench.verification.rounding import SINGLE_BOUNDS, UNITS, Precision
 
 Accepts = Callable[[Answer], bool]  # whether `verify` passes this in place of the right answer
@@ -97,8 +97,15 @@ def estimate_accuracy(expected: Answer, actual: Answer, accepts: Accepts | None)
     return Accuracy(error, 2 ** -((low + high) / 2))
 
 
-def precision_shown(expected: Answer, actual: Answer) -> Precision | None:
-    """The lower precision that an accepted answer's errors suggest, if any."""
+def precision_shown(
+    expected: Answer, actual: Answer, inputs: Answer | None = None
+) -> Precision | None:
+    """The lower precision that an accepted answer's errors suggest, if any.
+
+    Errors on constant `inputs` suggest nothing, since a sum of equal terms makes as large ones.
+    """
+    if _constant_input(inputs or {}) is not None:
+        return None
     unit = 0.0
     for name, right in expected.items():
         if not (_are_floats(right, given := actual[name]) and size_of(right)):
@@ -137,7 +144,7 @@ def _shortcuts(
                 "another input has exactly the same answer, so a kernel could ignore its input"
             )
         yield Shortcut(None, "another answer", warning), other
-    has_equal_terms = bool(equal_terms(inputs))
+    constant = _constant_input(inputs)
     for name, array in expected.items():
         if not (size_of(array) and _is_numeric(array)):
             continue
@@ -152,11 +159,18 @@ def _shortcuts(
                 )
             del own
         # Equal terms loosen the tolerance of a long sum, so a term that is left out could pass.
-        is_precise = is_floating(dtype) and unit_of(dtype) <= UNITS["float32"]
-        if has_equal_terms and is_precise and size_of(array) <= GPU_PIECE:
-            factor = 1 + SINGLE_BOUNDS.largest * unit_of(dtype)
-            if not are_equal(array, rough := built(Derived(_times, array, factor))):
+        if constant is not None and is_floating(dtype) and size_of(array) <= GPU_PIECE:
+            unit = unit_of(dtype if dtype.itemsize <= 4 else dtype_of(constant))  # the variant's
+            rough = built(Derived(_times, array, 1 + SINGLE_BOUNDS.largest * unit))
+            if unit <= UNITS["float32"] and not are_equal(array, rough):
                 yield Shortcut(name, "a rough answer", None), {**expected, name: rough}
+
+
+def _constant_input(inputs: Answer) -> Array | None:
+    """The largest floating-point input, if it is constant and long enough for a sum to drift."""
+    floats = (array for array in inputs.values() if is_floating(dtype_of(array)))
+    largest = max(floats, key=size_of, default=np.empty(0))
+    return largest if size_of(largest) >= LEAST_TERMS and is_constant(largest) else None
 
 
 def _replacements(

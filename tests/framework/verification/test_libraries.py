@@ -120,6 +120,13 @@ def test_narrow_inputs_are_widened_only_to_float32_and_huge_values_open_no_hole(
     assert seen == {dtype, np.dtype("f4")}
 
 
+def test_a_serial_sum_of_equal_terms_passes(move):
+    x = np.full((2, 30_000), 0.1, "f4")
+    verdict = functools.partial(calibrated_verdict, lambda x: x.sum(1), {"x": move(x)})
+    assert verdict(move(x.cumsum(1)[:, -1].copy())) is None
+    assert verdict(move(x[:, 100:].sum(1)))
+
+
 def test_a_stray_write_beside_what_is_written_in_place_is_found(move):
     def append(y, new):
         return namespace(y).concatenate([y[:1], new, y[2:]])

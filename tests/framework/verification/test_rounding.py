@@ -10,7 +10,7 @@ import hetbench
 from hetbench import Indexes, Output, Quantised, verify_rounding
 from hetbench.verification.calibration import calibrate
 from hetbench.verification.rounding import Setting, judging
-from hetbench.verification.tolerance import passing_shortcuts
+from hetbench.verification.tolerance import passing_shortcuts, precision_shown
 
 BF16, FP8 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
 
@@ -123,7 +123,8 @@ def test_long_sums_get_room_and_large_values_elsewhere_hide_no_small_error():
     assert "the last 296 elements" in judge(lambda: masked)(np.where(masked < 0, masked, -12345))
 
 
-def test_pytorchs_16_bit_layer_norm_gradient_passes_at_two_columns():
+@pytest.mark.parametrize("rows", [1, 2, 48, 300])
+def test_pytorchs_16_bit_layer_norm_gradient_passes_at_two_columns(rows):
     torch = pytest.importorskip("torch")
 
     def gradient(x, g, is_fused=False):
@@ -132,8 +133,8 @@ def test_pytorchs_16_bit_layer_norm_gradient_passes_at_two_columns():
         y = torch.nn.functional.layer_norm(x, [2]) if is_fused else plain
         return torch.autograd.grad(y, x, torch.tensor(g))[0].numpy()
 
-    for seed in range(10):
-        x, g = normal(2, 48, 2, dtype="f2", seed=seed)
+    for seed in range(15):
+        x, g = normal(2, rows, 2, dtype="f2", seed=seed)
         verdict = judge(lambda x, g: gradient(x.astype("f8"), g.astype("f8")), x=x, g=g)
         assert verdict(gradient(x, g, is_fused=True)) is None
         assert verdict(g)
@@ -315,10 +316,29 @@ def test_a_serial_sum_of_equal_terms_passes(values, count):
         assert verdict(serial * np.float32(1 + count / 2**24))
 
 
+def test_equal_terms_may_be_summed_inside_a_formula():
+    def softmax(x, w, total=np.sum):
+        return np.exp(x) / total(np.exp(x), 1)[:, None] * w
+
+    for x in (np.full((4, 30_000), 0.3, "f4"), np.round(normal(4, 30_000))):
+        w = normal(30_000)
+        verdict = judge(lambda x, w: softmax(x.astype("f8"), w), x=x, w=w)
+        assert verdict(softmax(x, w, lambda terms, axis: terms.cumsum(axis)[:, -1])) is None
+        assert verdict(softmax(x, w, lambda terms, axis: terms[:, 100:].sum(axis)))
+
+
+def test_the_drift_of_a_constant_is_not_taken_for_a_lower_precision():
+    x = np.full(200_000, 0.1, "f4")
+    answers = {"y": np.asarray(x.sum(dtype="f8"))}, {"y": np.asarray(x.cumsum()[-1])}
+    assert precision_shown(*answers, {"x": x}) is None
+    assert precision_shown(*answers, {"x": normal(200_000)}) == "tf32"
+
+
 def test_only_equal_terms_that_need_rounding_get_that_room():
     ones, varied = np.ones(1 << 20, "f4"), np.random.default_rng(0).random(1 << 20, "f4")
     for x in (ones, varied):
         assert judge(lambda x: x.sum(dtype="f8"), x=x)(x[1024:].sum())
     tenths = ones / np.float32(10)
+    assert judge(lambda x: np.exp(x), x=tenths)(np.exp(tenths) * np.float32(1.00003))
     dot = judge(lambda a, b: a.astype("f8") @ b.astype("f8"), a=tenths, b=varied)
     assert dot(tenths[1024:] @ varied[1024:])

@@ -224,3 +224,17 @@ def test_strides_reach_numpy_and_pytorch_and_others_get_a_packed_copy(session, b
             task.add(lambda x, device: device.download(device.upload(x))[0], "opencl"),
         ]
         assert [candidate.verify().reason for candidate in candidates] == [None] * 5
+
+
+def test_a_serial_sum_of_a_constant_passes_and_is_then_tried_on_random_values(session):
+    def only_for_a_constant(x):
+        return np.full_like(x, x[0]).cumsum()[-1]
+
+    bench = Benchmark("total")
+    bench.inputs(lambda: np.full(200_000, 0.1, "f4"))
+    bench.reference(lambda x: x.sum(dtype="f8"))
+    with session.load(bench) as task:
+        right = task.add(lambda x: x.cumsum()[-1], "cpu").verify()
+        faulty = task.add(only_for_a_constant, "cpu").verify()
+    assert (right.status, right.warnings, faulty.status) == ("verified", (), "wrong")
+    assert "=random" in faulty.reason
