@@ -3,6 +3,31 @@
     python benchmarks/mutation_trial.py trial.jsonl [--backend cuda] [--target matmul] [--jobs 4]
 
 Each mutant is checked in a temporary copy and appended to the file, from which a trial resumes.
+`--only N` runs one again. An edit to a kernel changes the draw, so these numbers are of commit
+9bc0aef, where the trial took 41 minutes on two cores, with the tensor cores emulated. It caught 133
+of 135 mutants of the examples and the scaffold, 68 of 82 of motif_pb and 19 of 25 of align_bwamem.
+
+These survivors compute the same answer as the original:
+
+    2000          `>=` in softmax's maximum
+    3014          one more tile in matmul, which holds only zeros
+    6005          one more step of the search, which is not recorded
+    6012          the first neighbour is compared with itself
+    7004          a copy to the higher bit planes, which their own first terms overwrite
+    7013          another element in the compiler hint KEEP, which is empty on PoCL
+    9004          a substitution past the motif's end, which never beats a true neighbour
+    10002, 10006  a shift register starts at 1, which is shifted out or masked before its use
+    13006         a maximum starts at 1, and every seed's window ends at 1 or later
+
+These show limits of `bench check`. The plugins' own tests catch all but the first four.
+
+    6000, 6018, 10000, 14004  overrun a private array, which the compiler can hide from Oclgrind
+    6001, 6016    matter only for a sequence of over 1,024 windows
+    11007         runs only for an index with rows past 2^32
+    12001         differs only in a prefix sum of over 8,192 counts
+    12004, 13000  matter only with -N, or with other scoring options
+    12006         is in the comb sort, which runs only when the introsort goes too deep
+    14008         differs only with an odd `tile_rows`, and the trial sets 2
 """
 
 import argparse
@@ -138,7 +163,7 @@ def print_report(records: list[Record]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("output", type=Path, help="a file of JSON lines")
     parser.add_argument("--backend", choices=["opencl", "cuda"], default="opencl")
     parser.add_argument("--seed", type=int, default=0)

@@ -105,6 +105,8 @@ def placed_like(array: Any, other: Any) -> Any:
 
 
 def on_host(array: Any) -> Any:
+    if package_of(array) == "cupy":
+        return movable(array).get().view(array.dtype)
     return array if package_of(array) == "numpy" else to_numpy(array)
 
 

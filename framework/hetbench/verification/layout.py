@@ -99,11 +99,15 @@ def stored(array: Any, start: int, values: Any) -> Any:
 
 def allocated(shape: tuple[int, ...], like: Any) -> Any:
     """A packed array, not yet written, with another's library, type and device."""
-    place = {"device": like.device} if package_of(like) in ("torch", "jax") else {}
-    if package_of(like) == "jax":
+    package, xp = package_of(like), namespace(like)
+    if package == "jax":
         with _jax_with_64_bits():
-            return namespace(like).empty(shape, like.dtype, **place)
-    return namespace(like).empty(shape, dtype=like.dtype, **place)
+            return xp.empty(shape, like.dtype, device=like.device)
+    if package == "torch":
+        return xp.empty(shape, dtype=like.dtype, device=like.device)
+    if package == "cupy":
+        return xp.empty(shape, movable(like).dtype).view(like.dtype)
+    return np.empty(shape, like.dtype)
 
 
 def allocated_with_strides(like: Any) -> Any:
@@ -120,7 +124,7 @@ def allocated_with_strides(like: Any) -> Any:
         storage = xp.full((span,), GAP_BYTE, dtype=xp.uint8, device=like.device)
         return storage.view(like.dtype).as_strided(shape, like.stride())
     start = xp.full(span, GAP_BYTE, xp.uint8).data - sum(min(reach, 0) for reach in reaches)
-    return xp.ndarray(shape, like.dtype, start, strides)
+    return xp.ndarray(shape, movable(like).dtype, start, strides).view(like.dtype)
 
 
 def without_repeats(array: Any) -> Any:
@@ -131,7 +135,7 @@ def without_repeats(array: Any) -> Any:
 
 
 def movable(array: Any) -> Any:
-    """A view that the library can copy and index. CuPy and PyTorch lack that for 8-bit floats."""
+    """A view that the library can copy: CuPy and PyTorch can do little with 8-bit floats."""
     is_lacking = array.itemsize == 1 and package_of(array) in ("cupy", "torch")
     return array.view(namespace(array).uint8) if is_lacking else array
 

@@ -148,6 +148,8 @@ def _advice_on_ties(name: str, right: Array, given: Array, inputs: Answer) -> st
         '. They differ only at ties; to accept any of those, declare outputs={{"{}": hetbench.{}}}'
     )
     for source, scores in inputs.items():
+        if dtype_of(scores).kind == "c" or dtype_of(scores).names:  # which have no order
+            continue
         for axis in (*range(-1, -scores.ndim - 1, -1), None):
             own = Indexes(source, axis)
             if fits(scores, right, axis) and not index_difference(name, right, given, own, inputs):

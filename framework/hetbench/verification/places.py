@@ -97,7 +97,9 @@ def _flags_along(mask: Any, axis: int) -> Iterator[tuple[int, Any]]:
 
 
 def _flags(piece: Any, *, width: int, inner: int) -> Any:
-    return piece.reshape(-1, width, inner).any(2).any(0)
+    # CuPy is very slow to reduce an axis of one element.
+    table = (piece.reshape(-1, inner).any(1) if inner > 1 else piece).reshape(-1, width)
+    return table.any(0) if len(table) > 1 else table[0]
 
 
 def _extent(flags: Any) -> tuple[Any, ...]:
