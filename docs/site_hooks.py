@@ -17,6 +17,7 @@ from mkdocs.structure.pages import Page
 DOCS = Path(__file__).resolve().parent
 ROOT = DOCS.parent
 OUTSIDE = "source"  # the site's folder for the files outside docs/
+NOT_SEARCHED = "---\nsearch: {exclude: true}\n---"  # code would crowd out the guides
 COMMANDS_MARK = "<!-- each command's help -->"
 # A block of code is matched too, so that what looks like a link inside it is left alone.
 CODE_OR_LINK = re.compile(r"(?s)```.*?```|\]\((?P<path>[^)#:]+)(?P<anchor>#[^)]*)?\)")
@@ -75,7 +76,7 @@ def _as_page(path: Path) -> str:
     if path.suffix == ".md":
         return path.read_text()
     listing = subprocess.check_output(["git", "ls-files", path], cwd=ROOT, text=True)
-    sections = [f"# `{path.relative_to(ROOT)}`"]
+    sections = [NOT_SEARCHED, f"# `{path.relative_to(ROOT)}`"]
     for name in listing.splitlines() if path.is_dir() else [str(path.relative_to(ROOT))]:
         language = Path(name.removesuffix(".in")).suffix.lstrip(".")
         sections.append(f'````{language} title="{name}"\n{(ROOT / name).read_text()}\n````')
