@@ -88,5 +88,6 @@ def _ceilings(
     labels = [_qualified(host, device.label) for device in devices]
     table = plain_table(["ceiling", "per second"], labels)
     for name, unit in UNITS.items():
-        table.add_row(name, unit, *(units.count(own.get(name)) for own in rates))
+        if any(name in own for own in rates):
+            table.add_row(name, unit, *(units.count(own.get(name)) for own in rates))
     return table

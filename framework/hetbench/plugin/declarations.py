@@ -1,5 +1,6 @@
 """What a plugin says about itself in `describe`."""
 
+import functools
 import inspect
 import math
 from collections import Counter
@@ -17,7 +18,10 @@ from hetbench.verification.values import Domain
 
 REFERENCE = "reference"
 Metric = Literal["total", "kernel"]
-Ceiling = Literal["float32", "float64", "memory", "copy", "random_read", "cached_read", "popcount"]
+TensorCeiling = Literal["tf32", "float16", "bfloat16", "float8", "int8"]
+Ceiling = Literal[
+    "float32", "float64", "memory", "copy", "random_read", "cached_read", "popcount", TensorCeiling
+]
 _T = TypeVar("_T")
 
 
@@ -121,7 +125,7 @@ class Variant:
         if self.valid is None:
             return True
         try:
-            names = inspect.signature(self.valid).parameters.values()
+            names = self._arguments_of_valid
             takes_all = any(one.kind is one.VAR_KEYWORD for one in names)
             known = {one.name for one in names}
             return bool(self.valid(**{k: v for k, v in options.items() if takes_all or k in known}))
@@ -130,6 +134,11 @@ class Variant:
                 f"valid of variant {self.name} raised {error!r}; it takes only its options, "
                 f"{dict(options)}. To decline an input, raise UnsupportedError in the variant"
             ) from error
+
+    @functools.cached_property
+    def _arguments_of_valid(self) -> list[inspect.Parameter]:
+        """Kept, since a tuner asks about thousands of combinations."""
+        return list(inspect.signature(self.valid).parameters.values()) if self.valid else []
 
     def fault_in(self, options: Mapping[str, object]) -> str | None:
         """The reason why these option values are not allowed, or None if they are."""
@@ -168,8 +177,9 @@ class Workload:
 class Work:
     """One kind of work that a problem needs, in the unit of a ceiling of the device.
 
-    `float32` and `float64` count operations, two per multiply-add. `memory`, or `copy`, counts
-    bytes read plus written. `bench devices --measure` describes the others.
+    `float32` and `float64` count operations, two per multiply-add; and so do `tf32`, `float16`,
+    `bfloat16`, `float8` and `int8`, which are the tensor cores'. `memory`, or `copy`, counts bytes
+    read plus written. `bench devices --measure` describes the others.
     """
 
     ceiling: Ceiling

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from hetbench.devices.info import device_label
-from hetbench.plugin.declarations import Metric
+from hetbench.plugin.declarations import Metric, TensorCeiling
 from hetbench.results.failures import Failure, Status
 from hetbench.results.statistics import Interval, time_interval
 from hetbench.support.errors import unknown
@@ -17,7 +17,7 @@ from hetbench.support.errors import unknown
 SAMPLED = ("upload", "kernel", "download", "total")  # the phases that each sample has
 PHASES = ("init", "compile", *SAMPLED)
 HELD_EVENTS = "held events"  # the `clock` of a GPU's row
-PRECISIONS = ("float32", "float64")  # the ceilings that count floating-point operations
+PRECISIONS = ("float32", "float64", *get_args(TensorCeiling))  # the ceilings of arithmetic
 # The result file also holds these properties, for programs that read it without hetbench.
 STORED_PROPERTIES = ("ceiling", "work", "ceiling_rate", "interval", "kernel_interval")
 

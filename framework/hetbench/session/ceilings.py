@@ -23,13 +23,18 @@ UNITS = {
     "popcount": "32-bit population counts",
     "float32": "operations, in multiply-adds",
     "float64": "the same in double precision",
+    "tf32": "the same on the tensor cores, summed in float32",
+    "float16": "the same",
+    "bfloat16": "the same",
+    "float8": "the same",
+    "int8": "the same, summed in int32",
     "upload": "bytes from pinned memory",
     "download": "bytes to pinned memory",
 }
 
 
 def measure_ceilings(info: DeviceInfo, report: Callable[[str], None]) -> Mapping[str, float]:
-    """Measure and cache the rates named in `UNITS`. A CPU has no upload or download."""
+    """Measure and cache the rates named in `UNITS`. A device lacks those that do not apply."""
     threads = usable_cores()
     try:
         with lock_gpu(info, report):

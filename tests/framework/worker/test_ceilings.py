@@ -5,9 +5,12 @@ import json
 import numpy as np
 import pytest
 
+from hetbench.devices.compilers.kernel_source import KernelSource
+from hetbench.devices.compilers.nvcc import compile_cubin
+from hetbench.worker.ceilings import tensor_cores
 from hetbench.worker.ceilings.on_accelerator import KERNELS
 from in_process import bench_in_process
-from support import ROOT, require
+from support import ROOT, require, require_program
 
 
 def hash32(words):
@@ -65,3 +68,23 @@ def test_the_floating_point_probes_do_every_multiply_add(accelerator, precision)
     for _ in range(4):
         sums = sums * 0.75 + 1
     assert np.array_equal(accelerator.download(sinks), 1024 * sums.sum(axis=1))
+
+
+def test_the_tensor_cores_probes_do_every_multiply_add(accelerator):
+    if accelerator.info.backend != "cuda":
+        pytest.skip("only CUDA reaches the tensor cores")
+    sinks = accelerator.empty(512, np.float32)
+    portable = accelerator.compile(tensor_cores.KERNELS, {"SUMS": tensor_cores.SUMS})
+    for program in (tensor_cores.compile_probes(accelerator), portable):
+        for name in tensor_cores.types_of(accelerator.compute_capability):
+            operations = tensor_cores.multiply(accelerator, program, name, sinks, steps=16)
+            assert operations == 2 * accelerator.download(sinks).sum(dtype=float)
+
+
+@pytest.mark.parametrize("capability", [80, 89, 90])
+def test_nvcc_compiles_a_probe_for_each_type_of_the_tensor_cores(capability):
+    require_program("nvcc")
+    options = [tensor_cores.HOPPER_OPTIONS] if capability == tensor_cores.HOPPER else []
+    source = KernelSource(tensor_cores.KERNELS, {"SUMS": tensor_cores.SUMS}, options=options)
+    wanted = {f"multiply_{name}" for name in tensor_cores.types_of(capability)}
+    assert set(compile_cubin(source, f"sm_{capability}").kernels) == wanted

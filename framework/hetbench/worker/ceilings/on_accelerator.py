@@ -8,6 +8,7 @@ import numpy as np
 
 from hetbench.devices.accelerator import Accelerator
 from hetbench.devices.arguments import Argument
+from hetbench.worker.ceilings import tensor_cores
 
 KERNELS = Path(__file__).with_name("probes.h")
 BLOCK_THREADS = 256
@@ -59,4 +60,6 @@ def make_probes(device: Accelerator) -> dict[str, Callable[[], float]]:
         data = device.download(source, words).copy()
         probes["upload"] = lambda: 4 * device.upload(data).shape[0]
         probes["download"] = lambda: device.download(source, words).nbytes
+    if device.info.backend == "cuda":
+        probes |= tensor_cores.make_probes(device)
     return probes
