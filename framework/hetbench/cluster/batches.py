@@ -37,7 +37,7 @@ from hetbench.session.candidate import Candidate
 from hetbench.session.checkpoint import Checkpoint
 from hetbench.session.plan import Case, DeviceSlot, Request
 from hetbench.session.session import Session
-from hetbench.session.trial import Trial
+from hetbench.session.trial import Rule, Trial
 from hetbench.session.workers.locks import lock_host
 
 # How long cases wait for a device of their class: enough for Dask's nanny to restart a worker.
@@ -74,26 +74,38 @@ class Batch:
 
 
 class ClusterRun:
-    def __init__(
-        self,
-        session: Session,
-        hosts: Hosts,
-        request: Request,
-        checkpoint: Checkpoint,
-        on_workload_done: Callable[[Workload], None],
-    ) -> None:
+    """A workload stays prepared, with the reference's answers, until it is released."""
+
+    def __init__(self, session: Session, hosts: Hosts, request: Request) -> None:
         self._session, self._hosts, self._request = session, hosts, request
-        self._checkpoint, self._on_workload_done = checkpoint, on_workload_done
         self._staged: dict[int, StagedTask] = {}
         self._events: queue.Queue[tuple[float, dict[str, Any]]] = queue.Queue()
         self._beginning: list[tuple[Member, Batch, str]] = []
-        pending = [list(checkpoint.pending(workload)) for workload in checkpoint.workloads]
-        classes = Counter(name for _, name in {(s.host, s.device_class) for s in self._slots()})
-        self._batches = [Batch(*batch) for batch in split_cases(pending, classes)]
+        self._batches: list[Batch] = []  # a task knows its batch by the index, so none is removed
+        hosts.client.subscribe_topic(tasks.TOPIC, self._events.put)
 
-    def run(self) -> None:
-        client, left = self._hosts.client, list(range(len(self._checkpoint.workloads)))
-        client.subscribe_topic(tasks.TOPIC, self._events.put)
+    def host_counts(self) -> Counter[str | None]:
+        """How many hosts have each class of device."""
+        return Counter(name for _, name in {(s.host, s.device_class) for s in self._slots()})
+
+    def release(self, workload: Workload) -> None:
+        if staged := self._staged.pop(self._request.workloads.index(workload), None):
+            staged.task.close()
+
+    def run(
+        self,
+        checkpoint: Checkpoint,
+        rule: Rule,
+        on_workload_done: Callable[[Workload], None] = lambda _: None,
+        *,
+        splits: bool = True,
+    ) -> None:
+        """Measure the pending cases. Unless it `splits` them, those of a class share a host."""
+        self._checkpoint, self._rule = checkpoint, rule
+        left = list(map(self._request.workloads.index, checkpoint.workloads))
+        pending = [list(checkpoint.pending(workload)) for workload in checkpoint.workloads]
+        for index, name, cases in split_cases(pending, self.host_counts() if splits else {}):
+            self._batches.append(Batch(left[index], name, cases))
         while left:
             self._receive()
             while self._beginning:
@@ -110,9 +122,7 @@ class ClusterRun:
                     busy.add(batch.workload)
             for workload in [workload for workload in left if workload not in busy]:
                 left.remove(workload)
-                if staged := self._staged.pop(workload, None):
-                    staged.task.close()
-                self._on_workload_done(self._checkpoint.workloads[workload])
+                on_workload_done(self._request.workloads[workload])
 
     def _submit(self, number: int, batch: Batch) -> None:
         """Give Dask the batch, unless it has it already for all the workers that can run it."""
@@ -151,7 +161,7 @@ class ClusterRun:
         for batch in running:
             if batch.member and batch.member.fault:
                 self._count_loss(batch)
-        names = [self._checkpoint.workloads[batch.workload].name for batch in running]
+        names = [self._request.workloads[batch.workload].name for batch in running]
         texts = [f"{name}: {batch.activity}" for name, batch in zip(names, running, strict=True)]
         self._session.pool.report("; ".join(texts) or "waiting")
 
@@ -184,7 +194,7 @@ class ClusterRun:
         with lock_host(self._receive):  # a worker may be measuring on this machine
             staged = self._stage(batch.workload)
             inputs = staged.send(by_class[None])
-        unfinished = self._checkpoint.pending(self._checkpoint.workloads[batch.workload])
+        unfinished = self._checkpoint.pending(self._request.workloads[batch.workload])
         batch.member, batch.current, batch.candidates = member, None, []
         for case in batch.cases:
             candidate = staged.task.add_case(case, slot := by_class[class_of(case)])
@@ -193,12 +203,12 @@ class ClusterRun:
             batch.candidates.append(candidate)
         request, sources = self._request, list(member.sources.values())
         trials = [candidate.trial for candidate in batch.candidates]
-        order = tasks.Order(trials, inputs, request.rule, request.timeout, sources)
+        order = tasks.Order(trials, inputs, self._rule, request.timeout, sources)
         return member.call(tasks.deliver, mailbox, order)
 
     def _stage(self, number: int) -> StagedTask:
         if number not in self._staged:
-            request, workload = self._request, self._checkpoint.workloads[number]
+            request, workload = self._request, self._request.workloads[number]
             task = self._session.prepare(request.plugin, workload, request.inputs)
             self._staged[number] = StagedTask(task)
         return self._staged[number]

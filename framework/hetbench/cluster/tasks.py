@@ -39,6 +39,7 @@ from hetbench.results.environment import describe_machine
 from hetbench.session import ceilings
 from hetbench.session.inputs import Inputs
 from hetbench.session.scheduler import Scheduler
+from hetbench.session.screening import Screener, Screening
 from hetbench.session.trial import Rule, Trial
 from hetbench.session.workers.locks import lock_host
 from hetbench.session.workers.pool import Pool
@@ -185,8 +186,13 @@ class _BatchTask:
 
         inputs.on_answer = lambda folder, files: self.tell("answer", folder, files)
         with contextlib.closing(Pool(order.timeout, report, self._lock_host)) as pool:
-            scheduler = Scheduler(pool, inputs, order.rule, on_change)
-            scheduler.run(trials)
+            scheduler: Scheduler | Screener
+            if isinstance(order.rule, Screening):
+                scheduler = Screener(pool, inputs, order.rule, lambda done: on_change(done, True))
+                scheduler.run(iter(trials))
+            else:
+                scheduler = Scheduler(pool, inputs, order.rule, on_change)
+                scheduler.run(trials)
 
     @contextlib.contextmanager
     def _lock_host(self) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import json
 import time
 import warnings
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,8 @@ SAVING_RATE = 4 << 20
 class Checkpoint:
     """A run's rows: one per workload and case, in the plan's order.
 
-    If `path` is given, that result file is rewritten whenever a row is recorded.
+    If `path` is given, that result file is rewritten whenever a row is recorded. `adapt` gives a
+    case its options for one workload.
     """
 
     def __init__(
@@ -33,14 +34,18 @@ class Checkpoint:
         environment: Mapping[str, Any],
         resumed_rows: Sequence[Row] = (),
         path: Path | None = None,
+        adapt: Callable[[Case, Workload], Case] | None = None,
     ) -> None:
         self.workloads, self.cases = workloads, cases
         self.environment: dict[str, Any] = {"files": {}, **environment}
         self.rows_done = 0.0  # an unfinished row counts as a half
         self._path, self._next_save = path, 0.0
+        self._cases = {
+            workload_key(own.name, own.params): [adapt(c, own) if adapt else c for c in cases]
+            for own in workloads
+        }
         self._rows: dict[str, dict[str, Row | None]] = {
-            workload_key(workload.name, workload.params): dict.fromkeys(map(_case_key, cases))
-            for workload in workloads
+            key: dict.fromkeys(map(_case_key, own)) for key, own in self._cases.items()
         }
         self._row_json: dict[tuple[str, str], str] = {}  # so that a long run encodes each row once
         self._unverifiable: dict[str, Failure] = {}  # by workload
@@ -50,8 +55,8 @@ class Checkpoint:
 
     def pending(self, workload: Workload) -> dict[Case, Row | None]:
         """The cases that have no finished row, each with its unfinished one."""
-        rows = self._rows[workload_key(workload.name, workload.params)]
-        known = {case: rows[_case_key(case)] for case in self.cases}
+        key = workload_key(workload.name, workload.params)
+        known = {case: self._rows[key][_case_key(case)] for case in self._cases[key]}
         return {case: row for case, row in known.items() if not (row and row.finished)}
 
     def record(self, row: Row, files: Collection[Path] = ()) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import platform
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from hetbench.devices.cpu.cores import usable_threads
@@ -19,6 +19,7 @@ from hetbench.session.candidate import Candidate
 from hetbench.session.ceilings import cached_ceilings
 from hetbench.session.prepared import PreparedWorkload
 from hetbench.session.scheduler import Scheduler
+from hetbench.session.screening import Screener, Screening
 from hetbench.session.trial import Rule, Trial
 from hetbench.session.workers.pool import Pool
 from hetbench.support.errors import InputError
@@ -164,6 +165,24 @@ class Task(contextlib.AbstractContextManager["Task"]):
 
         pool, inputs = self._session.pool, self.prepared.inputs
         Scheduler(pool, inputs, rule, announce, sanitizes=sanitize).run(list(by_trial))
+
+    def screen(
+        self,
+        candidates: Iterator[Candidate],
+        rule: Screening,
+        on_done: Callable[[Candidate], None],
+        is_over: Callable[[], bool],
+    ) -> None:
+        """Verify and briefly time many options of one variant. `Screener` has the details."""
+        by_trial: dict[Trial, Candidate] = {}
+
+        def trials() -> Iterator[Trial]:
+            for candidate in candidates:
+                by_trial[candidate.trial] = candidate
+                yield candidate.trial
+
+        pool, inputs = self._session.pool, self.prepared.inputs
+        Screener(pool, inputs, rule, lambda trial: on_done(by_trial[trial])).run(trials(), is_over)
 
     def close(self) -> None:
         """Delete the task's files now, and not only at the session's end."""

@@ -51,6 +51,8 @@ class Measurement:
                 self._call()
 
     def take_samples(self, policy: Policy, neighbours: int) -> None:
+        if not policy.watches_gpu:
+            self._monitor = GpuMonitor(replace(self._device.info, is_gpu=False))
         monitor, gate = self._watch_gpu(neighbours), self._caller.first.gate
         start, calls_before = time.monotonic(), gate.calls
         with self._auditor.diagnosing():

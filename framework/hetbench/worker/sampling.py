@@ -40,6 +40,7 @@ RETEST_GROWTH = 1.1
 WINDOW_SECONDS, QUIET_WINDOWS, IMPROVEMENT = 0.03, 2, 0.01
 # A turn samples for TURN_SECONDS. A call that takes LONG_TURN_SECONDS is a turn by itself.
 TURN_SECONDS, LONG_TURN_SECONDS = 0.005, 0.1
+HOPELESS_SAMPLES = 2  # one alone may have been disturbed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +61,9 @@ class Policy:
     extended_call_seconds: float
     extended_seconds: float
     tolerance: float = 0.01  # stop once the interval's half-width is this share of the median
+    # A tuner stops once `HOPELESS_SAMPLES` samples have all taken longer than this, in this phase.
+    hopeless: tuple[str, float] = ("total", math.inf)
+    watches_gpu: bool = True  # through NVML, whose answers take longer than a tuner's samples
     # For a row:
     processes: int
     min_processes: int = 3  # the count once the row has taken `row_budget_seconds`
@@ -120,6 +124,8 @@ def collect_samples(
         may_extend = (
             call_seconds < policy.extended_call_seconds and len(samples) < policy.min_samples
         )
+        if _is_hopeless(samples, *policy.hopeless):
+            return Sampled(warm_up, samples)
         limit = policy.extended_seconds if may_extend else policy.max_seconds
         if elapsed >= limit or len(samples) >= policy.max_samples:
             break
@@ -172,6 +178,10 @@ def _medians(samples: Sequence[Sample]) -> list[float]:
 
 def _series(samples: Sequence[Sample]) -> list[list[float]]:
     return [[sample.total for sample in samples], [sample.kernel for sample in samples]]
+
+
+def _is_hopeless(samples: Sequence[Sample], phase: str, limit: float) -> bool:
+    return len(samples) == HOPELESS_SAMPLES and all(getattr(s, phase) > limit for s in samples)
 
 
 def _is_precise(samples: Sequence[Sample], tolerance: float) -> bool:

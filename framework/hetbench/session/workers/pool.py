@@ -11,7 +11,7 @@ from hetbench.session.workers.locks import lock_gpu
 from hetbench.session.workers.process import WorkerProcess
 from hetbench.session.workers.server import ForkServer, Report
 from hetbench.verification.calibration import WIDTHS
-from hetbench.worker.commands import Calibrate, ListUsage, Open
+from hetbench.worker.commands import CALIBRATION, Calibrate, ListUsage, Open
 from hetbench.worker.usage import is_fork_safe
 
 # How a device refuses a second process: it is full, or in exclusive use.
@@ -52,11 +52,25 @@ class Pool:
 
     def open_spares(self, openings: Sequence[Open]) -> None:
         if self._keeps_spares:
-            self._spares += [self._start(one) for one in openings[: MAX_SPARES - len(self._spares)]]
+            self._spares += [self.start(one) for one in openings[: MAX_SPARES - len(self._spares)]]
 
     def drop_spares(self) -> None:
         for spare in list(self._spares):
             self.retire(spare)
+
+    def start(self, opening: Open, launcher: Sequence[str] | None = None) -> WorkerProcess:
+        """A worker that has begun to open its device. `take` also waits for that."""
+        while not (server := self._server(opening)).wait():
+            if not server.was_interrupted:
+                self._spoiled[_key(opening)] += 1
+            del self._servers[_key(opening)]
+            if self._spoiled[_key(opening)] > 3:
+                raise Failure(Kind.KILLED, "the process that starts the workers keeps dying")
+        worker = WorkerProcess(
+            server, opening, launcher, self.timeout, self.report, self._calibrate
+        )
+        self._live.append(worker)
+        return worker
 
     def take(self, opening: Open, launcher: Sequence[str] | None = None) -> WorkerProcess:
         """A worker with its device open. `launcher` is as in `ForkServer.fork`."""
@@ -64,7 +78,7 @@ class Pool:
         if worker := next((spare for spare in self._spares if spare.opening == opening), None):
             self._spares.remove(worker)
         else:
-            worker = self._start(opening, launcher)
+            worker = self.start(opening, launcher)
             self._reap()  # the new worker may need the old ones' memory
         try:
             self.report(worker.activity)
@@ -140,21 +154,10 @@ class Pool:
         self._reap()
         self._servers.clear()
 
-    def _start(self, opening: Open, launcher: Sequence[str] | None = None) -> WorkerProcess:
-        while not (server := self._server(opening)).wait():
-            if not server.was_interrupted:
-                self._spoiled[_key(opening)] += 1
-            del self._servers[_key(opening)]
-            if self._spoiled[_key(opening)] > 3:
-                raise Failure(Kind.KILLED, "the process that starts the workers keeps dying")
-        worker = WorkerProcess(
-            server, opening, launcher, self.timeout, self.report, self._calibrate
-        )
-        self._live.append(worker)
-        return worker
-
     def _calibrate(self, folder: Path) -> None:
         """A reference may crash on wider inputs, or on any others. It is then given fewer."""
+        if (folder / CALIBRATION).exists():  # several workers asked at once
+            return
         reference = self.references.get(folder) or self.references[folder.parent]
         for widths in (WIDTHS, (None,), ()):
             try:

@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -21,6 +21,7 @@ from hetbench.worker.commands import HEARTBEAT, Command, NeedsCalibration, Open,
 # What a process brings on itself: by a fault, a timer, a closed pipe or a limit of its resources.
 OWN_SIGNALS = {"SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGSYS", "SIGTRAP"}
 OWN_SIGNALS |= {"SIGALRM", "SIGPROF", "SIGVTALRM", "SIGPIPE", "SIGXCPU", "SIGXFSZ"}
+EXIT_POLL_SECONDS = 0.05
 CRASH_HINTS = {
     "SIGABRT": "; if malloc reported corruption, look for a write outside an array",
     "SIGSEGV": "; look for an index past a buffer's end, or an argument of the wrong type",
@@ -73,18 +74,7 @@ class WorkerProcess:
         last_message = last_report = time.monotonic()
         while time.monotonic() - last_message < timeout or self._connection.poll():
             if self._connection.poll(min(REPORT_SECONDS, timeout)):
-                try:
-                    reply = self._connection.recv()
-                except (EOFError, ConnectionError):
-                    raise _failure_at_exit(self.close()) from None
-                if isinstance(reply, NeedsCalibration):
-                    self._calibrate(reply.folder)
-                    with contextlib.suppress(ConnectionError):
-                        self._connection.send(None)
-                    reply = HEARTBEAT
-                self.is_idle, last_message = reply != HEARTBEAT, time.monotonic()
-                if isinstance(reply, Exception):
-                    raise reply
+                reply, last_message = self._take_message(), time.monotonic()
                 if self.is_idle:
                     return reply
             elif self._has_died():  # while a child of its own keeps the connection open
@@ -93,13 +83,49 @@ class WorkerProcess:
                 self._report(self.activity)
                 last_report = time.monotonic()
         self.kill()
-        advice = "if it is slow and not hung, raise --timeout"
-        raise Failure(Kind.TIMEOUT, f"timed out: no answer in {timeout:g} s; {advice}")
+        raise timed_out(timeout)
+
+    def has_replied(self) -> bool:
+        """`receive` without the wait, for a reply that is not needed. Wait on `fileno` instead."""
+        while not self.is_idle and self._connection.poll():
+            self._take_message()
+        if not self.is_idle and self._has_died():
+            raise _failure_at_exit(self.close())
+        return self.is_idle
+
+    def fileno(self) -> int:
+        return self._connection.fileno()
 
     def pause(self) -> None:
         """Stop the process until its next command, so that no thread of it disturbs another's."""
         self._signal(signal.SIGSTOP)
         self._server.await_stop(self._pid)
+
+    @contextlib.contextmanager
+    def suspended(self) -> Iterator[None]:
+        """Stop a busy process, and its compiler, for this block.
+
+        The stop is not awaited: a process in `vfork` cannot stop while its child is stopped.
+        """
+        self._signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._signal(signal.SIGCONT)
+
+    def own_bytes(self) -> int:
+        """The host memory that it shares with no other process."""
+        with contextlib.suppress(psutil.Error):
+            return int(psutil.Process(self._pid).memory_full_info().uss)
+        return 0
+
+    def dismiss(self) -> None:
+        """Let the process end by itself, so that its launcher can finish a report."""
+        self._connection.close()
+        deadline = time.monotonic() + self._timeout
+        while not self._has_died() and time.monotonic() < deadline:
+            self._report(self.activity)
+            time.sleep(EXIT_POLL_SECONDS)
 
     def kill(self) -> None:
         """Kill the process and its children, without waiting."""
@@ -114,6 +140,21 @@ class WorkerProcess:
             self._cleanup.close()
         return self._exit_status
 
+    def _take_message(self) -> object:
+        try:
+            reply = self._connection.recv()
+        except (EOFError, ConnectionError):
+            raise _failure_at_exit(self.close()) from None
+        if isinstance(reply, NeedsCalibration):
+            self._calibrate(reply.folder)
+            with contextlib.suppress(ConnectionError):
+                self._connection.send(None)
+            reply = HEARTBEAT
+        self.is_idle = reply != HEARTBEAT
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
     def _signal(self, number: int) -> None:
         # Just after its start, the process has no group yet.
         for send in (os.kill, os.killpg) if self._exit_status is None else ():
@@ -124,6 +165,11 @@ class WorkerProcess:
         with contextlib.suppress(psutil.NoSuchProcess):
             return bool(psutil.Process(self._pid).status() == psutil.STATUS_ZOMBIE)
         return True
+
+
+def timed_out(seconds: float) -> Failure:
+    advice = "if it is slow and not hung, raise --timeout"
+    return Failure(Kind.TIMEOUT, f"timed out: no answer in {seconds:g} s; {advice}")
 
 
 def _failure_at_exit(status: int) -> Failure:
