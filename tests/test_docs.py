@@ -21,7 +21,9 @@ GUIDES = [
     "kernels",
     "libraries",
     "plugins",
+    "profiling",
     "sessions",
+    "tuning",
 ]
 GENERATED = {"api.md", "commands.md"}  # only the site has their headings, and checks links to them
 

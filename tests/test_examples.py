@@ -58,6 +58,7 @@ def test_nvcc_compiles_the_examples():
             CHALLENGER / "motif_challenger/neighbours.h", {"LENGTH": 32, "BLOCK": 64}
         ),
         "softmax": KernelSource(EXAMPLES / "kernels/softmax.h", {"BLOCK": 64}),
+        "recur": KernelSource(EXAMPLES / "kernels/limits.h", {"CHAINS": 8, "UNIT_THREADS": 512}),
         "matmul": KernelSource(EXAMPLES / "kernels/matmul.cu", {"TILE": 128, "ROWS": 16}),
     }.items():
         assert find_symbol(compile_cubin(source, "sm_90").kernels, kernel)

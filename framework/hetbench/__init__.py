@@ -27,6 +27,7 @@ from hetbench.plugin.registry import installed_plugins
 from hetbench.plugin.variant_modules import hooks_for_modules
 from hetbench.report import save_report
 from hetbench.report.run import Run, load_run
+from hetbench.report.tuning import Tuning
 from hetbench.results.diff import Change, TimeChange
 from hetbench.results.pairing import diff_runs
 from hetbench.results.row import Row
@@ -50,7 +51,10 @@ from hetbench.support.scratch import scratch_folder
 from hetbench.tools.check import check
 from hetbench.tools.check.findings import Conformance, Finding
 from hetbench.tools.compare import Interrupted, compare
+from hetbench.tools.profile import profile
+from hetbench.tools.profile.findings import Profile
 from hetbench.tools.runner import Runner
+from hetbench.tools.tune import tune
 from hetbench.verification.comparisons import Answer, verify_close, verify_exact
 from hetbench.verification.outputs import Indexes, Output, Quantised, verify_rounding
 from hetbench.verification.unordered import verify_unordered
@@ -84,6 +88,7 @@ __all__ = [
     "Plugin",
     "PluginError",
     "Problem",
+    "Profile",
     "Program",
     "Quantised",
     "Row",
@@ -94,6 +99,7 @@ __all__ = [
     "Sweep",
     "Task",
     "TimeChange",
+    "Tuning",
     "UnsupportedError",
     "Variant",
     "Work",
@@ -112,9 +118,11 @@ __all__ = [
     "installed_plugins",
     "load_run",
     "open_output",
+    "profile",
     "save_report",
     "scratch_folder",
     "show_progress",
+    "tune",
     "usable_cores",
     "usable_threads",
     "verify_close",

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from hetbench.cli import authoring, cache, compare, devices, listing, result_files
+from hetbench.cli import authoring, cache, compare, devices, listing, profile, result_files, tune
 from hetbench.cli.exits import interrupt_on_signals, with_exit_status
 from hetbench.plugin.declarations import Plugin
 from hetbench.plugin.registry import installed_plugins
@@ -45,6 +45,8 @@ def _run() -> None:
         "list": listing.command,
         "devices": devices.command,
         "compare": compare.command,
+        "tune": tune.command,
+        "profile": profile.command,
         "diff": result_files.diff,
         "report": result_files.report,
         "new-plugin": authoring.new_plugin,

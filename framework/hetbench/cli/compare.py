@@ -29,13 +29,8 @@ def command(
     param: options.Params = None,
     variant: options.Variants = None,
     require: options.Required = None,
-    device: Annotated[
-        list[str] | None,
-        Option(metavar="D", help="Use only this accelerator from `bench devices`. Repeatable."),
-    ] = None,
-    threads: Annotated[
-        int | None, Option(metavar="N", help="CPU threads. By default, all usable cores.")
-    ] = None,
+    device: options.Devices = None,
+    threads: options.Threads = None,
     seed: Annotated[int, Option(metavar="N", help="The seed of generated workloads.")] = 0,
     timeout: options.Timeout = DEFAULT_TIMEOUT_SECONDS,
     quick: Annotated[
@@ -76,6 +71,7 @@ def command(
     ] = None,
     markdown: options.Markdown = None,
     strict: options.Strict = False,
+    tuned: options.Tuned = None,
 ) -> None:
     """Verify a plugin's variants against its reference, and time them.
 
@@ -95,7 +91,9 @@ def command(
         raise InputError("--markdown and --strict need --against")
     files = list(filter(None, (json or resume, csv, html, markdown)))
     for path in files:
-        check_writable(path, Path(plugin), Path(cluster or ""), *map(Path, params.values()))
+        check_writable(
+            path, Path(plugin), Path(cluster or ""), tuned or Path(), *map(Path, params.values())
+        )
     for path in filter(None, (csv, html)):
         check_writable(path, resume or Path())
     if len({path.resolve() for path in files}) < len(files):
@@ -130,6 +128,7 @@ def command(
                     against=against,
                     threshold=threshold / 100,
                     budget=budget,
+                    tuned=tuned,
                 )
         except (Interrupted, HetbenchError) as stop:
             if stop.run and stop.run.results:

@@ -25,7 +25,7 @@ Params = Annotated[
         "-p",
         "--param",
         metavar="KEY=VALUE",
-        help="A workload's parameter or a variant's option. Repeatable. Numbers as 1,2,3 sweep.",
+        help="A workload's parameter or a variant's option. Repeatable. 1,2,3 or 1..3 sweeps.",
     ),
 ]
 Variants = Annotated[
@@ -54,6 +54,17 @@ Markdown = Annotated[
     Path | None, Option(metavar="FILE", help="Write the changes as Markdown, for a pull request.")
 ]
 Strict = Annotated[bool, Option("--strict", help="Also exit 1 if a row has no verdict.")]
+Devices = Annotated[
+    list[str] | None,
+    Option(metavar="D", help="Use only this accelerator from `bench devices`. Repeatable."),
+]
+Threads = Annotated[
+    int | None, Option(metavar="N", help="CPU threads. By default, all usable cores.")
+]
+Cache = Annotated[str, Option(metavar="warm|cold", help="cold: empty a GPU's cache for each call.")]
+Tuned = Annotated[
+    Path | None, Option(metavar="FILE", help="Take the options from this file of `bench tune`.")
+]
 ClusterAddress = Annotated[
     str | None,
     Option(

@@ -17,6 +17,7 @@ from hetbench.devices.foreign_queues import ForeignQueues
 from hetbench.devices.hold import KERNELS as HOLD_KERNELS
 from hetbench.devices.hold import Hold, QueueAccess
 from hetbench.devices.info import SIMULATED, DeviceInfo
+from hetbench.devices.launches import Launch
 from hetbench.devices.memory.guards import MemoryAccess
 from hetbench.devices.memory.poison import Unit
 from hetbench.devices.memory.pool import Block, Pool, Usage
@@ -59,6 +60,7 @@ class Accelerator(Device, ABC):
         self._flushed: Any = None
         # Each step's phase, its kernel's name, and the function that gives its seconds.
         self._events: list[tuple[Phase, str, Callable[[], float]]] = []
+        self.launches: list[Launch] | None = None  # if it is a list, each launch is added
         self.hold: Hold | None = None  # made for the first held launch
         self._is_holding = self._flush_before_launch = False
 
@@ -131,6 +133,8 @@ class Accelerator(Device, ABC):
                     guard.uses[program.source, name, index] = None
         if not self._is_holding:
             self._record("kernel", self._launch(program, name, values, geometry), name)
+            if self.launches is not None:
+                self.launches.append(self._describe(program, name, values, geometry))
             return
         hold = self._prepare_hold()
         event = hold.launch(lambda: self._launch(program, name, values, geometry))
@@ -289,6 +293,13 @@ class Accelerator(Device, ABC):
 
     @abstractmethod
     def _is_complete(self, event: Any) -> bool: ...
+
+    def _describe(
+        self, program: Program, name: str, arguments: Sequence[Argument], geometry: Geometry
+    ) -> Launch:
+        """A launch that has just been made, with as much as the driver tells of its kernel."""
+        blocks, threads = math.prod(geometry.blocks), math.prod(geometry.block)
+        return Launch(name, name, blocks, threads, geometry.shared_bytes)
 
     def _submit(self) -> None:
         """Send what is queued to the device, if the driver does not do so at once."""

@@ -20,9 +20,12 @@ from hetbench.report.roofline import roofline
 from hetbench.report.sections import Grid, sections_of
 from hetbench.report.series import Hardware, named_rows
 from hetbench.report.summary import Named, standings, summary_sentences, summary_table
+from hetbench.report.tuning import section_of
+from hetbench.report.tuning.charts import charts_of
 from hetbench.results.grouping import grouped
 from hetbench.results.row import Row
 from hetbench.results.run import Results
+from hetbench.results.tuning import searches_in
 from hetbench.support.files import write_whole
 
 # Where a table has too little room, the page's style shows each of its rows as a block. These
@@ -46,6 +49,11 @@ def write_page(runs: Mapping[str, Results], path: str | Path) -> None:
             plugins=[_plugin(name, group) for name, group in by_plugin.items()],
             faults=_faults(named, labels),
             workloads=_workloads(runs, named, labels),
+            tunings=[
+                (section_of(search), list(map(figure_html, charts_of(search))))
+                for run in runs.values()
+                for search in searches_in(run.environment)
+            ],
             gpus=_side_by_side(runs, labels, hardware),
         )
     with write_whole(path) as stream:

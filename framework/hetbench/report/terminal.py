@@ -57,13 +57,7 @@ def print_table(console: Console, table: Table) -> None:
 
 def print_run(console: Console, run: Results) -> None:
     """Print each workload's verdicts, speed-ups and phases; and after several, a summary."""
-    for section in (shown := list(sections.sections_of(run))):
-        console.print(section.title, style="bold", end="  ")
-        console.print(*section.lines, "", sep="\n", soft_wrap=True)
-        for grid in section.grids:
-            _print_grid(console, grid)
-        if section.notes:
-            console.print(*section.notes, "", sep="\n")
+    print_sections(console, shown := list(sections.sections_of(run)))
     named, labels = (row for row in run.results if row.device_name), Labels(run.results)
     for line in dict.fromkeys(_legend(row, labels) for row in named):
         console.print(line)
@@ -72,6 +66,16 @@ def print_run(console: Console, run: Results) -> None:
         console.print(f"\n{rows[0][1].plugin} summary\n", style="bold")
         _print_grid(console, summary_table(rows))
         console.print(*summary_sentences(rows), sep="\n")
+
+
+def print_sections(console: Console, shown: Sequence[sections.Section]) -> None:
+    for section in shown:
+        console.print(section.title, style="bold", end="  ")
+        console.print(*section.lines, "", sep="\n", soft_wrap=True)
+        for grid in section.grids:
+            _print_grid(console, grid)
+        if section.notes:
+            console.print(*section.notes, "", sep="\n")
 
 
 def summary_rows(run: Results) -> list[tuple[str, Row]]:

@@ -10,7 +10,7 @@ samples gets a warning. The file has these keys:
   commit that it ran `against`, library versions, devices and drivers, the variants that were
   `named` and `required`, the `request` and the `files` that a resume must repeat, the
   `plugin_folder`, and the times at which it was `resumed`. A cluster adds its `hosts`, and the
-  workers that were `refused`.
+  workers that were `refused`. `bench tune` adds `tuning`, a list of `tuning.Search`.
 - `results`: a list of rows.
 
 Every row has these fields:

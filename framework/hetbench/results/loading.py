@@ -14,6 +14,7 @@ from hetbench.devices.info import DeviceInfo
 from hetbench.results.row import SAMPLED, Amount, Count, Row, Time
 from hetbench.results.run import FORMAT
 from hetbench.results.statistics import median_of_medians
+from hetbench.results.tuning import Search
 from hetbench.support.errors import InputError, InputWarning
 
 _Value = TypeVar("_Value")
@@ -75,6 +76,7 @@ class _Environment(TypedDict, total=False):
     required: list[str]
     refused: list[str]
     resumed: list[str]
+    tuning: list[Search]
 
 
 class _Head(msgspec.Struct):

@@ -1,6 +1,7 @@
 """A `Candidate`: one case on one prepared workload, from its trial to its row."""
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from hetbench.session.trial import Evidence, Rule, Trial, UntilSampled, UntilVer
 from hetbench.session.workers.pool import Pool
 from hetbench.support.cache_entries import cache_session
 from hetbench.support.errors import InputError
-from hetbench.worker.commands import Open
+from hetbench.worker.commands import Command, Open, Reply
 from hetbench.worker.sampling import QUICK, THOROUGH
 
 
@@ -60,6 +61,19 @@ class Candidate:
             raise InputError(f"processes must be at least 1, not {processes}")
         total = len(self.trial.evidence.results) + processes
         return self._run(UntilSampled(QUICK if quick else THOROUGH, total))
+
+    def observe(self, command: Command[Reply], launcher: Sequence[str] | None = None) -> Reply:
+        """Set a verified variant up in a new process, and return its reply or raise its `Failure`.
+
+        `launcher` is a profiler's command, which starts that process.
+        """
+        pool, trial = self._pool, self.trial
+        with pool.exclusive([self.slot.device]), pool.worker(trial.opening, launcher) as worker:
+            worker.ask(trial.set_up(self._prepared.inputs.folder))
+            reply = worker.ask(command)
+            if launcher:
+                worker.dismiss()
+            return reply
 
     def resume(self, row: Row | None) -> None:
         """Keep the processes of an unfinished row, if they ran on the same device."""

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -26,6 +27,9 @@ CACHES = ("warm", "cold")
 DEFAULT_TIMEOUT_SECONDS = 3600.0
 DEFAULT_INPUTS = 2
 MAX_ROWS = 20_000  # which take hours even with `--quick`
+_RANGE = re.compile(
+    r"(?P<first>-?\d{1,18})\.\.(?P<last>-?\d{1,18})(?::(?P<times>x?)(?P<step>\d{1,18}))?"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -226,7 +230,21 @@ def with_options(cases: Sequence[Case], options: Mapping[str, object]) -> list[C
     return swept
 
 
+def option_axis(option: Option, value: object) -> Sequence[Any]:
+    """The values of an option that a tuner was given. A range stays one, and may be any size."""
+    values = _split(option.choices, value)
+    if isinstance(value, str) and not option.choices and "," not in value:
+        values = _range(option.parameter, value) or value
+    if not (isinstance(values, range) and values and not option.choices):
+        return _values(option.parameter, value)
+    for end in (values[0], values[-1]):
+        option.parameter.parse(end)
+    return values
+
+
 def _option_values(option: Option, value: object) -> list[Any]:
+    if option.choices and isinstance(value, str) and _RANGE.search(value):
+        return _values(option.parameter, value)
     return _values(Parameter(option.name, type(option.default)), _split(option.choices, value))
 
 
@@ -243,10 +261,38 @@ def _values(parameter: Parameter, value: object) -> list[Any]:
         values = list(itertools.islice(value, MAX_ROWS + 1))
     elif parameter.is_numeric and isinstance(value, str):
         values = value.split(",")
+    ranges = (_range(parameter, one) if isinstance(one, str) else None for one in values)
+    parts: list[Sequence[object]] = [own or [one] for own, one in zip(ranges, values, strict=True)]
+    values = list(itertools.islice(itertools.chain.from_iterable(parts), MAX_ROWS + 1))
     check_size(len(values))
     if not values:
         raise InputError(f"{parameter.name} has no value")
     return list(dict.fromkeys(parameter.parse(one) for one in values))
+
+
+def _range(parameter: Parameter, text: str) -> Sequence[int] | None:
+    """The numbers that `1..8`, `32..256:32` or `16..256:x2` stand for, or None for other text.
+
+    If the parameter has choices, these are the choices among those numbers.
+    """
+    if parameter.type is not int or not (match := _RANGE.fullmatch(text.strip())):
+        return None
+    first, last, step = int(match["first"]), int(match["last"]), int(match["step"] or 1)
+    values: Sequence[int] = range(0)
+    if match["times"] and step > 1 and first > 0:
+        powers = (first * step**power for power in itertools.count())
+        values = list(itertools.takewhile(lambda number: number <= last, powers))
+    elif step and not match["times"]:
+        values = range(first, last + 1, step)
+    if parameter.choices:
+        values = [choice for choice in parameter.choices if choice in values]
+    if not values:
+        among = f" among {', '.join(map(str, parameter.choices))}" if parameter.choices else ""
+        raise InputError(
+            f"{parameter.name}={text} has no value{among}; write a range as 1..8, as 32..256:32 "
+            "with a step, or as 16..256:x2 with a factor"
+        )
+    return values
 
 
 def _default_workload(plugin: Plugin, given: Sequence[str]) -> Workload:

@@ -5,7 +5,7 @@ import dataclasses
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hetbench.cluster.connection import Cluster, open_hosts
 from hetbench.devices.cpu.cores import usable_threads
@@ -32,7 +32,11 @@ from hetbench.tools import outputs
 from hetbench.tools.against import Against, Limits
 from hetbench.tools.resume import ResumedRun, describe_request
 from hetbench.tools.revision import open_revision
+from hetbench.tools.winners import Winners
 from hetbench.worker.sampling import QUICK, THOROUGH
+
+if TYPE_CHECKING:
+    from hetbench.cluster.hosts import Hosts
 
 
 class Interrupted(KeyboardInterrupt):
@@ -70,6 +74,7 @@ def compare(
     against: str | None = None,
     threshold: float = DEFAULT_THRESHOLD,
     budget: float | None = None,
+    tuned: str | Path | None = None,
 ) -> Run:
     """Verify and time a plugin's variants. The arguments are those of `bench compare`.
 
@@ -81,6 +86,8 @@ def compare(
 
     With `against`, a git revision, the run's `changes` say which times moved by more than the share
     `threshold`. `budget` limits the seconds that each row spends on reaching a verdict.
+
+    `tuned` is a file of `bench tune`'s winners, whose options take the place of the defaults.
     """
     plan.check_numbers(seed, timeout, threads=threads, processes=processes, inputs=inputs)
     if sanitize and cluster is not None:
@@ -122,6 +129,7 @@ def compare(
         if output:
             stack.enter_context(outputs.reserving(output))
         comparison = stack.enter_context(_Comparison(request, progress, on_row))
+        comparison.winners = Winners(Path(tuned), description.name) if tuned else None
         if against is not None:
             judge = Judge(threshold, None if metric is None else parse_metric(metric))
             limits = Limits(budget, processes or (1 if quick else None))
@@ -141,6 +149,7 @@ class _Comparison(contextlib.ExitStack):
     ) -> None:
         super().__init__()
         self.against: Against | None = None
+        self.winners: Winners | None = None
         self._request, self._progress, self._on_row = request, progress, on_row
         self._checkpoint = Checkpoint([], [], {})
         self._activity_prefix = ""
@@ -175,9 +184,7 @@ class _Comparison(contextlib.ExitStack):
         is_complete = False
         try:
             if hosts:
-                from hetbench.cluster.batches import ClusterRun  # imports Dask, which is optional
-
-                ClusterRun(self._session, hosts, request, self._checkpoint, self._tell_rows).run()
+                self._measure_on(hosts)
             else:
                 self._measure_here()
             is_complete = True
@@ -189,7 +196,7 @@ class _Comparison(contextlib.ExitStack):
         finally:
             run = self._to_run(interrupted=not is_complete)
             if output and draft and run.results:
-                _save(run, output, draft)
+                outputs.save_run(run, output, draft)
             for workload in list(self._untold):
                 self._tell_rows(workload)
         return run
@@ -222,6 +229,8 @@ class _Comparison(contextlib.ExitStack):
         environment = {**describe_environment(plugin_file), **machines}
         environment |= {"named": request.named, "required": request.required}
         environment["request"] = describe_request(request, cases, environment)
+        if self.winners:
+            environment["request"]["the options"] += [self.winners.label]
         # A library, or the plugin itself, may read a kernel's file and compile its text.
         environment["files"] = versions_of(code_below(plugin_file, KERNEL_SUFFIXES))
         environment["plugin_folder"] = str(plugin_file.parent)
@@ -229,7 +238,18 @@ class _Comparison(contextlib.ExitStack):
         if resumed:
             rows = resumed.reusable_rows(environment["request"], self.report)
             environment = resumed.continued(environment)
-        self._checkpoint = Checkpoint(request.workloads, cases, environment, rows, draft)
+        adapt = self.winners.applied if self.winners else None
+        self._checkpoint = Checkpoint(request.workloads, cases, environment, rows, draft, adapt)
+
+    def _measure_on(self, hosts: "Hosts") -> None:
+        from hetbench.cluster.batches import ClusterRun  # imports Dask, which is optional
+
+        def end_workload(workload: Workload) -> None:
+            cluster.release(workload)
+            self._tell_rows(workload)
+
+        cluster = ClusterRun(self._session, hosts, self._request)
+        cluster.run(self._checkpoint, self._request.rule, end_workload)
 
     def _measure_here(self) -> None:
         request, checkpoint, against = self._request, self._checkpoint, self.against
@@ -265,16 +285,3 @@ class _Comparison(contextlib.ExitStack):
     def _to_run(self, *, interrupted: bool) -> Run:
         run = self._checkpoint.to_run(interrupted=interrupted)
         return dataclasses.replace(run, changes=self.against.changes()) if self.against else run
-
-
-def _save(run: Run, output: Path, draft: Path) -> None:
-    try:
-        run.save_json(output if run.is_finished else draft)
-    except (OSError, InputError) as error:
-        failure = InputError(f"{output}: {error.strerror}" if isinstance(error, OSError) else error)
-        failure.run = run
-        raise failure from None
-    if not run.is_finished:
-        outputs.tell_where(output, draft)
-    elif draft != output:
-        draft.unlink(missing_ok=True)

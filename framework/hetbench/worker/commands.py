@@ -12,6 +12,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import msgspec
 
 from hetbench.devices.info import DeviceInfo
+from hetbench.devices.launches import Launches
 from hetbench.plugin.old_tree import OldTree
 from hetbench.plugin.registry import Code
 from hetbench.verification.comparisons import Accuracy
@@ -130,6 +131,16 @@ class Summarize(Command[ProcessResult]):
     """End the sampling. With `names_kernels`, CUPTI finds the names of a library's kernels."""
 
     names_kernels: bool
+
+
+@dataclass(frozen=True)
+class DescribeLaunches(Command[Launches]):
+    """Make one call, and say what it launched."""
+
+
+@dataclass(frozen=True)
+class CallForProfiler(Command[None]):
+    """Make one call, with the profiler that started this process switched on."""
 
 
 @dataclass(frozen=True)

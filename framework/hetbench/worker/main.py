@@ -26,6 +26,7 @@ from hetbench.worker.device_arrays import open_library
 from hetbench.worker.exceptions import failure_of
 from hetbench.worker.measuring import Measurement
 from hetbench.worker.observers.gpu_monitor import start_nvml
+from hetbench.worker.observers.tracing import call_for_profiler, describe_launches
 from hetbench.worker.restart import Restart
 from hetbench.worker.usage import list_usage
 
@@ -65,6 +66,10 @@ class Worker:
                 self._measurement.take_turn(neighbours)
             case commands.Summarize(names_kernels):
                 return self._measurement.summarize(names_kernels)
+            case commands.DescribeLaunches():
+                return describe_launches(self._caller)
+            case commands.CallForProfiler():
+                call_for_profiler(self._caller)
             case commands.ListUsage():
                 return list_usage(self._device.files)
             case commands.Audit(other):

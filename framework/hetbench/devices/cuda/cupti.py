@@ -7,11 +7,12 @@ process traces only after its last undisturbed call.
 import importlib.metadata
 import importlib.util
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from hetbench.devices.compilers.symbols import base_name
+from hetbench.devices.launches import Launch
 
 BUFFER_BYTES = 1 << 20
 # This release accepts any CUPTI and any cuda-bindings of CUDA 13, so pip keeps those that PyTorch
@@ -48,13 +49,17 @@ def advice(driver: str) -> str:
 
 
 class Tracer:
-    """`traces` gets an entry for each `tracing` block in which the device did any work."""
+    """`traces` gets an entry for each `tracing` block in which the device did any work.
 
-    def __init__(self) -> None:
+    If it `describes`, `launches` has the kernels of the latest block, under their symbols.
+    """
+
+    def __init__(self, *, describes: bool = False) -> None:
         from cupti import cupti
 
         self.traces: list[Trace] = []
-        self._cupti = cupti
+        self.launches: list[Launch] = []
+        self._cupti, self._describes = cupti, describes
         self._activities: list[Activity] = []
         kinds = cupti.ActivityKind
         self._names = {kinds.CONCURRENT_KERNEL: "", kinds.MEMCPY: "memcpy", kinds.MEMSET: "memset"}
@@ -65,7 +70,7 @@ class Tracer:
     @contextmanager
     def tracing(self) -> Iterator[None]:
         """The device must be idle at both ends of the block."""
-        self._activities.clear()
+        self._activities, self.launches = [], []
         for kind in self._names:
             self._cupti.activity_enable(kind)
         try:
@@ -83,17 +88,37 @@ class Tracer:
             for one in records
             if one.kind in self._names
         ]
+        if self._describes:
+            kernels = (one for one in records if self._names.get(one.kind) == "")
+            self.launches += map(_describe, sorted(kernels, key=lambda one: one.start))
+
+
+def _describe(kernel: Any) -> Launch:
+    return Launch(
+        kernel.name,
+        kernel.name,
+        blocks=kernel.grid_x * kernel.grid_y * kernel.grid_z,
+        threads=kernel.block_x * kernel.block_y * kernel.block_z,
+        shared_bytes=kernel.static_shared_memory + kernel.dynamic_shared_memory,
+        registers=kernel.registers_per_thread,
+        local_bytes=kernel.local_memory_per_thread or None,  # CUPTI 13 always gives 0
+    )
 
 
 def summarize(activities: Sequence[Activity]) -> Trace:
-    """Kernels go by their names without template arguments, numbered if two then have the same."""
     busy, reached, by_symbol = 0, 0, defaultdict[str, int](int)
     for start, end, symbol in sorted(activities):
         busy += max(end - max(start, reached), 0)
         reached = max(reached, end)
         by_symbol[symbol] += end - start
-    kernels, seen = {}, Counter[str]()
-    for symbol, nanoseconds in by_symbol.items():
+    names = kernel_names(by_symbol)
+    return Trace(busy / 1e9, {names[symbol]: own / 1e9 for symbol, own in by_symbol.items()})
+
+
+def kernel_names(symbols: Iterable[str]) -> dict[str, str]:
+    """Kernels go by their names without template arguments, numbered if two then have the same."""
+    names, seen = {}, Counter[str]()
+    for symbol in dict.fromkeys(symbols):
         seen[name := base_name(symbol)] += 1
-        kernels[f"{name} #{seen[name]}" if seen[name] > 1 else name] = nanoseconds / 1e9
-    return Trace(busy / 1e9, kernels)
+        names[symbol] = f"{name} #{seen[name]}" if seen[name] > 1 else name
+    return names

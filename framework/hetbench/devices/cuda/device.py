@@ -25,6 +25,7 @@ from hetbench.devices.compilers.nvcc import (
 from hetbench.devices.compilers.symbols import find_symbol, plain_name, qualified
 from hetbench.devices.cuda import driver as cuda_driver
 from hetbench.devices.info import DeviceInfo, pci_address
+from hetbench.devices.launches import Launch
 from hetbench.devices.memory.poison import Unit
 from hetbench.devices.memory.pool import Block, Usage
 from hetbench.devices.program import Program
@@ -242,6 +243,20 @@ class CudaDevice(Accelerator):
                 f"{kernel.max_threads_per_block:,} threads, and declares "
                 f"{kernel.shared_size_bytes:,} bytes of shared memory itself"
             ) from None
+
+    def _describe(
+        self, program: Program, name: str, arguments: Sequence[Argument], geometry: Geometry
+    ) -> Launch:
+        kernel = program.kernels[name, *map(type, arguments)]
+        return (
+            super()
+            ._describe(program, name, arguments, geometry)
+            ._replace(
+                shared_bytes=kernel.shared_size_bytes + geometry.shared_bytes,
+                registers=kernel.num_regs,
+                local_bytes=kernel.local_size_bytes,
+            )
+        )
 
     def _between_events(self, action: Callable[..., Any], *arguments: Any) -> tuple[Any, Any]:
         events = (

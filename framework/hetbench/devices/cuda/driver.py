@@ -6,10 +6,12 @@ import uuid
 from typing import Any
 
 from hetbench.devices.info import DeviceInfo, pci_address
+from hetbench.devices.launches import Multiprocessor
 from hetbench.support.errors import DeviceError, DeviceMemoryError, does_not_open
 
 # Values of CUdevice_attribute.
 MULTIPROCESSORS, PCI_BUS, PCI_SLOT, L2_BYTES, PCI_DOMAIN = 16, 33, 34, 38, 50
+SM_LIMITS = (39, 106, 82, 81, 111)  # in the order of the fields of `Multiprocessor`
 MIG = " MIG "  # in the name of a slice, as in "NVIDIA A100-SXM4-40GB MIG 1g.5gb"
 OUT_OF_MEMORY = 2  # a CUresult
 
@@ -60,6 +62,12 @@ def primary_context(info: DeviceInfo) -> Any:
 def list_devices() -> list[DeviceInfo]:
     call("cuInit", 0)
     return list(map(_describe, range(get("cuDeviceGetCount", kind=ctypes.c_int).value)))
+
+
+def multiprocessor(info: DeviceInfo) -> Multiprocessor:
+    number = int(info.name.partition(":")[2])
+    values = (get("cuDeviceGetAttribute", key, number, kind=ctypes.c_int) for key in SM_LIMITS)
+    return Multiprocessor(*(value.value for value in values))
 
 
 def slice_identity(number: int, address: str) -> str:

@@ -25,6 +25,7 @@ from hetbench.devices.compilers.build import opencl_cache_folders
 from hetbench.devices.compilers.kernel_source import KernelSource, restore_locations
 from hetbench.devices.foreign_queues import ForeignQueues
 from hetbench.devices.info import DeviceInfo
+from hetbench.devices.launches import Launch
 from hetbench.devices.memory.poison import Unit
 from hetbench.devices.opencl.identity import (
     NVIDIA_QUERIES,
@@ -312,6 +313,19 @@ class OpenClDevice(Accelerator):
             event.wait()
             self.compile_seconds += max(time.perf_counter() - start - self._seconds(event), 0)
         return event
+
+    def _describe(
+        self, program: Program, name: str, arguments: Sequence[Argument], geometry: Geometry
+    ) -> Launch:
+        kernel, facts = program.kernels[name, geometry.block], cl.kernel_work_group_info
+        return (
+            super()
+            ._describe(program, name, arguments, geometry)
+            ._replace(
+                shared_bytes=kernel.get_work_group_info(facts.LOCAL_MEM_SIZE, self.queue.device),
+                local_bytes=kernel.get_work_group_info(facts.PRIVATE_MEM_SIZE, self.queue.device),
+            )
+        )
 
     def _seconds(self, event: Any) -> float:
         event.wait()

@@ -1,9 +1,15 @@
-"""Has CUPTI name a library's kernels, and time them where events cannot."""
+"""Looks into a call: CUPTI names and times a library's kernels, and a profile describes them."""
 
-from collections.abc import Sequence
+import contextlib
+import gc
+import sys
+from collections.abc import Iterator, Sequence
 from statistics import median
+from typing import Any, cast
 
-from hetbench.devices.cuda import cupti
+from hetbench.devices.accelerator import Accelerator
+from hetbench.devices.cuda import cupti, driver
+from hetbench.devices.launches import Launches
 from hetbench.devices.libraries.gpu import LibraryGpu
 from hetbench.worker.caller import Caller
 from hetbench.worker.commands import ProcessResult
@@ -45,3 +51,62 @@ def trace_library(
         result.kernels[name] = median(trace.kernels.get(name, 0.0) for trace in traces)
     if needs_times and len(traces) == len(samples):
         result.samples["kernel"], result.clock = [trace.seconds for trace in traces], "CUPTI"
+
+
+def describe_launches(caller: Caller) -> Launches:
+    device = caller.device
+    if not isinstance(device, Accelerator):
+        return Launches([])
+    limits = driver.multiprocessor(device.info) if device.info.backend == "cuda" else None
+    if not isinstance(device, LibraryGpu):
+        device.launches = []
+        caller.call(caller.first)
+        return Launches(device.launches, limits)
+    if not cupti.is_installed():
+        return Launches([], limits, cupti.advice(device.info.driver))
+    try:
+        tracer = cupti.Tracer(describes=True)
+    except Exception as error:  # as in `trace_library`
+        return Launches([], limits, f"CUPTI failed: {error}")
+    _call_within(caller, tracer)
+    names = cupti.kernel_names(launch.symbol for launch in tracer.launches)
+    spills = _triton_spills()
+    launches = [
+        own._replace(
+            kernel=names[own.symbol],
+            local_bytes=spills.get((own.symbol, own.registers), own.local_bytes),
+        )
+        for own in tracer.launches
+    ]
+    return Launches(launches, limits)
+
+
+def _triton_spills() -> dict[tuple[str, int | None], int]:
+    """The local bytes of each kernel that Triton has loaded, by its name and its registers."""
+    kind = getattr(sys.modules.get("triton.compiler"), "CompiledKernel", None)
+    loaded = (own for own in gc.get_objects() if type(own) is kind and "n_spills" in vars(own))
+    return {(kernel.name, kernel.n_regs): 4 * kernel.n_spills for kernel in loaded}
+
+
+def call_for_profiler(caller: Caller) -> None:
+    _call_within(caller, _ProfilerSwitch())
+
+
+class _ProfilerSwitch:
+    @contextlib.contextmanager
+    def tracing(self) -> Iterator[None]:
+        driver.call("cuProfilerStart")
+        try:
+            yield
+        finally:
+            driver.call("cuProfilerStop")
+
+
+def _call_within(caller: Caller, observer: cupti.Tracer | _ProfilerSwitch) -> None:
+    """The observer sees the variant's own work, and none of the gate's."""
+    if arrays := caller.first.arrays:
+        arrays.tracer = cast(Any, observer)
+        caller.call(caller.first)
+        arrays.tracer = None
+    else:
+        caller.call(caller.first, observer.tracing())
