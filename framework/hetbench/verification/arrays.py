@@ -50,14 +50,15 @@ def unit_of(dtype: DType) -> float:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Whether this error, or one that it was raised from, is any library's lack of memory."""
-    is_named = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    is_named = isinstance(error, MemoryError) or type(error).__name__.endswith("MemoryError")
     signs = (
-        "RESOURCE_EXHAUSTED",  # JAX
+        "RESOURCE_EXHAUSTED",  # JAX, which may raise a ValueError
         "can't allocate memory",  # PyTorch on the CPU
         "out of memory",  # the CUDA runtime and driver
         "_ALLOC_FAILED",  # cuBLAS, cuDNN, cuFFT and cuSOLVER
     )
-    if is_named or (isinstance(error, RuntimeError) and any(s in str(error) for s in signs)):
+    text = str(error) if isinstance(error, RuntimeError | ValueError) else ""
+    if is_named or any(sign in text for sign in signs):
         return True
     return error.__cause__ is not None and is_out_of_memory(error.__cause__)
 
@@ -217,13 +218,13 @@ def spread_over_blocks(values: Any, length: int) -> Any:
     return table.reshape(-1)[:length]
 
 
-def joined(parts: Iterable[Any], shape: tuple[int, ...], into: Any = None) -> Any:
+def joined(parts: Iterable[Any], shape: tuple[int, ...]) -> Any:
     """The array that has these flat pieces, of which there is at least one."""
-    start = 0
+    array, start = None, 0
     for part in parts:
-        into = stored(allocated(shape, part) if into is None else into, start, part)
+        array = stored(allocated(shape, part) if array is None else array, start, part)
         start += len(part)
-    return into
+    return array
 
 
 def built(array: Any) -> Any:

@@ -4,7 +4,7 @@ The *truth* is the reference's answer to inputs that are widened. Each *probe* c
 the inputs moved a little, and `scales` turns the changes into a scale for each element.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ from hetbench.verification.arrays import (
     working_bits,
 )
 from hetbench.verification.equal_terms import drifts
+from hetbench.verification.large_means import magnified_errors
 from hetbench.verification.layout import applied, package_of
 from hetbench.verification.scales import (
     SMALL_ANSWER,
@@ -166,7 +167,7 @@ class _Probes:
         if is_tiny or any(tally.cancels(largest_input) for tally in self._tallies.values()):
             for _ in range(CANCELLED_PROBES):
                 self._probe(Tally.add_noise, self._least_step, self._draw())
-        drift = drifts(_floats(self._inputs), _floats(self.truth), self._answer_with)
+        room = self._room()
         upward = self._answer_with(self._moved(self._step, None))
         found = {}
         for name, truth in self.truth.items():
@@ -175,7 +176,7 @@ class _Probes:
                     upward[name],
                     self._step,
                     largest_input,
-                    drift.get(name, 0.0),
+                    room[name],
                     written[name],
                     self._vanishing_scale,
                 )
@@ -183,6 +184,20 @@ class _Probes:
                 is_moved = whole(self._is_moved[name], truth) if size_of(truth) else truth
                 found[name] = Calibrated(truth, is_moved, is_moved)
         return found
+
+    def _room(self) -> dict[str, float]:
+        """The error that equal terms or a large mean allow each output, in unit roundoffs."""
+        assert self.truth
+
+        def answer_moving(names: Sequence[str], step: float) -> Arrays:
+            return self._answer_with(self._moved(step, self._draw(), names))
+
+        truth, movable = _floats(self.truth), {name: self._inputs[name] for name in self._movable}
+        found = (
+            drifts(_floats(self._inputs), truth, self._answer_with),
+            magnified_errors(movable, truth, self._least_step, answer_moving),
+        )
+        return {name: max(errors.get(name, 0.0) for errors in found) for name in truth}
 
     def move_whole_numbers(self) -> None:
         """Add the scales of inputs such as positions, where the answer follows them smoothly.
@@ -221,10 +236,11 @@ class _Probes:
         limits = finfo(dtype_of(self._given[name]))
         tiny = max(TINY_FILLING, 2 * float(limits.tiny))
         large = min(LARGE_FILLING, float(limits.max) / 2)
+        sources = [source for source in self._movable if source != name]
         for size, is_redrawn in ((tiny, False), (-large, False), (tiny, True)):
             if (count := tally.count(written)) == size_of(truth):
                 return None
-            others = self._moved(1 / 2, self._draw(), but=name) if is_redrawn else {}
+            others = self._moved(1 / 2, self._draw(), sources) if is_redrawn else {}
             filling = self._filling(name, size)
             if not (answer := self._answer({**self._inputs, **others, name: filling})):
                 return None
@@ -255,8 +271,8 @@ class _Probes:
         for name, masks in self._is_moved.items() if add is not Tally.add_noise else ():
             gather_differences(masks, answer[name], self.truth[name])
 
-    def _moved(self, step: float, seed: int | None, but: str | None = None) -> Arrays:
-        """The inputs that can move: by up to a step at random or, with no seed, all upward."""
+    def _moved(self, step: float, seed: int | None, names: Sequence[str] | None = None) -> Arrays:
+        """The inputs, or some of them, moved by up to a step at random or, with no seed, upward."""
         draws: dict[str, Callable[[int], Any]] = {}  # one stream for each library
 
         def moved_pieces(array: Any) -> Iterator[Any]:
@@ -266,7 +282,7 @@ class _Probes:
                 shares = draws[package_of(array)](len(part)) if seed else None
                 yield applied(_shifted, part, shares, step)
 
-        arrays = {name: self._inputs[name] for name in self._movable if name != but}
+        arrays = {name: self._inputs[name] for name in (self._movable if names is None else names)}
         return {name: joined(moved_pieces(a), tuple(a.shape)) for name, a in arrays.items()}
 
     def _answer_with(self, moved: Arrays) -> Arrays:

@@ -24,7 +24,6 @@ from hetbench.verification.arrays import (
     size_of,
     unit_of,
 )
-from hetbench.verification.calibration import written_input
 from hetbench.verification.comparisons import (
     Answer,
     are_comparable,
@@ -123,8 +122,7 @@ def _difference(
         return f"{exact_difference(name, right, given)}; {advice}"
     if own.rtol is not None or own.atol is not None:
         return difference_within(name, right, given, own.rtol, own.atol, equal_nan)
-    before = written_input(name, right, inputs)
-    return rounding_difference(name, right, unmasked(given), equal_nan, before)
+    return rounding_difference(name, right, unmasked(given), equal_nan, inputs)
 
 
 def _coarsest(inputs: Answer) -> float:

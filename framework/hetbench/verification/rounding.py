@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from hetbench.support.dtypes import DType, finfo
+from hetbench.support.dtypes import DType, finfo, is_floating
 from hetbench.support.errors import UnsupportedError
 from hetbench.verification.arrays import (
     Derived,
@@ -28,16 +28,22 @@ from hetbench.verification.arrays import (
     widened,
     working_bits,
 )
-from hetbench.verification.calibration import Calibrated, Calibration, has_lost_finite
+from hetbench.verification.calibration import (
+    Calibrated,
+    Calibration,
+    has_lost_finite,
+    written_input,
+)
 from hetbench.verification.comparisons import (
     Accuracy,
+    Answer,
     are_both_nan,
     describe,
     is_all_zeros,
     is_brief,
     record,
 )
-from hetbench.verification.scales import FEW_ELEMENTS, NARROW_RMS, SINGLE_RMS
+from hetbench.verification.scales import FEW_ELEMENTS, NARROW_RMS, NARROW_SHARE, SINGLE_RMS
 
 Precision = Literal["float32", "tf32", "float16", "bfloat16", "float8"]
 # Unit roundoffs. TF32's is twice float16's, since tensor cores may truncate to it.
@@ -57,6 +63,7 @@ RESEMBLED: dict[Precision, str] = {
 }
 LEAST_RESEMBLANCE = 0.15  # rounding to a narrow type leaves scaled errors of at least this RMS
 WIDESPREAD = 0.2  # and it spoils at least this share of the elements
+SATURATED = 16  # an exponential's far tail has a scale of at least this many times its value
 
 
 class Figures(NamedTuple):
@@ -230,6 +237,14 @@ def is_changed(right: Any, given: Any, before: Any) -> Any:
     return differ(right, before) | differ(given, before)
 
 
+def _is_stray_nan(expected: Any, given: Any, before: Any, *, equal_nan: bool) -> Any:
+    """Where an answer has a NaN or an infinity that no tolerance excuses."""
+    is_lost = has_lost_finite(expected, given)
+    if equal_nan:
+        return is_lost
+    return is_lost | (is_nan(given) if before is None else is_nan(given) & ~is_nan(before))
+
+
 def _is_disturbed(expected: Any, given: Any, before: Any, scales: Any = None) -> Any:
     """Where an answer changes an element that the reference leaves as it was, or must leave so."""
     is_disturbed = differ(given, before) & ~differ(expected, before)
@@ -238,25 +253,25 @@ def _is_disturbed(expected: Any, given: Any, before: Any, scales: Any = None) ->
 
 @np.errstate(all="ignore")
 def rounding_difference(
-    name: str, expected: Any, given: Any, equal_nan: bool, before: Any = None
+    name: str, expected: Any, given: Any, equal_nan: bool, inputs: Answer | None = None
 ) -> str | None:
     """Compare two floating-point arrays of one library, at the precision of the coarser.
 
-    `before` is the input that they update in place, if they do.
+    If one of the `inputs` has their name, they are that input, updated in place.
     """
     if not size_of(given) or are_equal(expected, given, equal_nan=False):
         record(Accuracy(0.0, 0.0))
         return None
     setting, dtype = current_setting(), max(map(dtype_of, (given, expected)), key=unit_of)
     size, is_disturbed = size_of(given), False
-    if before is not None:
+    if (before := written_input(name, expected, inputs or {})) is not None:
         size = count_of(Derived(is_changed, expected, given, before))
         is_disturbed = holds_anywhere(_is_disturbed, expected, given, before)
     rule = Rule(dtype, setting.precision, size, equal_nan, before)
     # No scale is below its element's magnitude, so what passes here needs no calibration.
     if not is_disturbed and rule.accepts(expected, given, expected):
         return None
-    has_stray_nan = holds_anywhere(has_lost_finite, expected, given)  # which nothing excuses
+    has_stray_nan = holds_anywhere(_is_stray_nan, expected, given, before, equal_nan=equal_nan)
     if not (calibration := None if has_stray_nan else setting.calibration()):
         if is_disturbed and rule.accepts(expected, given, expected):
             return None
@@ -267,9 +282,8 @@ def rounding_difference(
         if found := describe(name, expected, given, strays, " where the reference writes nothing"):
             return found
     scales = narrow if rule.is_narrow else wide
-    if setting.varied:  # such values saturate functions, and whole regions then cancel
-        live = size_of(scales) if before is None else count_of(Derived(is_nonzero, scales))
-        rule.least_scale = root_mean_square(scales) * math.sqrt(size_of(scales) / (live or 1))
+    if setting.varied:
+        rule.least_scale = _least_scale(rule, truth, scales, inputs or {})
     own = rule.measure(truth, expected, scales).figures
     is_sound = own.share_of(rule.bounds) <= SOUND_REFERENCE
     if is_sound:
@@ -282,6 +296,24 @@ def rounding_difference(
     if is_brief() or setting.varied:
         return found
     return found + _resemblance(rule, given, calibration[name])
+
+
+def _least_scale(rule: Rule, truth: Any, scales: Any, inputs: Answer) -> float:
+    """A floor for other values, which saturate functions, so that whole regions cancel."""
+    size = size_of(scales)
+    live = size if rule.before is None else count_of(Derived(is_nonzero, scales))
+    typical = root_mean_square(scales) * math.sqrt(size / (live or 1))
+    if 2 * count_of(Derived(_is_saturated, truth, scales)) < size:
+        return typical
+    # No region is left to show how large the terms were, as in the gradient of a softmax whose
+    # every row has one winner. Only the inputs can tell that.
+    sizes = (root_mean_square(a) for a in inputs.values() if is_floating(dtype_of(a)))
+    terms = min(filter(None, sizes), default=0.0)
+    return max(typical, NARROW_SHARE * terms if rule.is_narrow else terms)
+
+
+def _is_saturated(truth: Any, scales: Any) -> Any:
+    return SATURATED * abs(widened(truth)) <= scales
 
 
 def _resemblance(rule: Rule, given: Any, calibrated: Calibrated) -> str:

@@ -42,6 +42,9 @@ NARROW_SHARE = 2.0**-12  # of a float32 computation's scale, that counts in a 16
 CANCELLED_WEIGHT = 6  # the same room in 16 bits, whose bounds are tighter
 MOSTLY_CANCELLED = 0.25  # if this share of the elements cancel, the rest may have escaped by chance
 SOME_CANCELLED = 0.05  # a share that is worth more probes
+# An element whose scale is over this many times its size may hide a cancellation behind it. In a
+# tiny problem no other rows would reveal that, so the element counts as cancelling.
+ILL_CONDITIONED = 32
 LEAST_CANCELLATION = 4  # less noise than this many scales is that of the probe itself
 
 
@@ -83,7 +86,7 @@ class Tally:
         self._carried = list(self._changes(answer, step))
 
     def add_mirrored(self, answer: Any, step: float) -> None:
-        """The first probe's mirror image shows whether each change is a jump."""
+        """The mirror image of the first probe shows whether each change is a jump."""
         for number, change in enumerate(self._changes(answer, step)):
             self._carried[number], is_smooth = applied(_mirror, self._carried[number], change)
             self._is_smooth.append(is_smooth)
@@ -101,27 +104,27 @@ class Tally:
         """Whether the formula cancels in a good share of the elements, by the probes so far."""
         # A probe's noise is often zero, so far fewer elements show it than have it.
         limit = _most_noise(largest_input) * self._noise_probes / VISIBLE_UNITS
-        return self._count_cancelling(limit, self._probes**-0.5) > SOME_CANCELLED * size_of(
-            self._truth
-        )
+        count = self._count_cancelling(limit, self._probes**-0.5)
+        return count > SOME_CANCELLED * size_of(self._truth)
 
-    def _count_cancelling(self, limit: float, weight: float = 1.0) -> int:
+    def _count_cancelling(self, limit: float, weight: float = 1.0, is_tiny: bool = False) -> int:
         columns = zip(pieces(self._truth), self._carried, self._noise, strict=True)
-        return self.count(applied(_cancels, *parts, limit, weight) for parts in columns)
+        masks = (applied(_cancels, *parts, limit, weight, is_tiny=is_tiny) for parts in columns)
+        return self.count(masks)
 
     def calibrated(
         self,
         upward: Any,
         step: float,
         largest_input: int,
-        drift: float,
+        room: float,
         written: Pieces | None,
         vanishing_scale: Callable[[], float],
     ) -> Calibrated:
         """The scales, which use up what was gathered.
 
-        `upward` is the answer to inputs that all moved up by `step`, `drift` is the error that a
-        sum of equal terms may gather, and `written` marks the elements that may change in place.
+        `upward` is the answer to inputs that all moved up by `step`, `room` is a float32 error that
+        any element may have, in units, and `written` marks those that may change in place.
         `vanishing_scale` is for an output that is zero for any input.
         """
         truth, carried, noise = self._truth, self._carried, self._noise
@@ -131,14 +134,15 @@ class Tally:
         live_size = self.count(written) if written else size
         self._share_with_neighbours(live_size)
         limit = _most_noise(largest_input)
-        if self._count_cancelling(limit) > MOSTLY_CANCELLED * live_size:
+        is_tiny = largest_input < SMALL_ANSWER
+        if self._count_cancelling(limit, is_tiny=is_tiny) > MOSTLY_CANCELLED * live_size:
             limit = 0.0
         lengths = largest_input / size, float(largest_input)
-        drift /= 1 + FEW_ELEMENTS / math.sqrt(size)  # which the bounds of a few elements have
+        room /= 1 + FEW_ELEMENTS / math.sqrt(size)  # which the bounds of a few elements have
         changes = zip(pieces(truth), self._changes(upward, step), strict=True)
         for number, (values, change) in enumerate(changes):
             parts = values, carried[number], noise[number], change
-            carried[number], noise[number] = applied(_scales, *parts, limit, lengths, drift)
+            carried[number], noise[number] = applied(_scales, *parts, limit, lengths, room)
         narrow, wide = carried, noise
         is_vanishing = not self.count(applied(_is_positive, part) for part in wide)
         least = vanishing_scale() if is_vanishing else 0.0
@@ -248,8 +252,14 @@ def _squares(values: Any) -> tuple[Any]:
     return ((widened(values) ** 2).sum(),)
 
 
-def _cancels(truth: Any, carried: Any, noise: Any, limit: float, weight: float) -> Any:
-    return noise > limit * (weight * carried + _magnitude(truth, bits=8 * carried.dtype.itemsize))
+def _cancels(
+    truth: Any, carried: Any, noise: Any, limit: float, weight: float, *, is_tiny: bool
+) -> Any:
+    xp, magnitude = namespace(truth), _magnitude(truth, bits=8 * carried.dtype.itemsize)
+    scale = weight * carried + magnitude
+    if is_tiny:
+        scale = xp.where(magnitude > 0, xp.minimum(scale, ILL_CONDITIONED * magnitude), scale)
+    return noise > limit * scale
 
 
 def _scales(
@@ -259,16 +269,16 @@ def _scales(
     upward: Any,
     limit: float,
     lengths: tuple[float, float],
-    drift: float,
+    room: float,
 ) -> tuple[Any, Any]:
     """A piece's narrow and wide scales. A sum's length lies between the two `lengths`."""
     xp = namespace(truth)
     scale = carried + _magnitude(truth, bits=8 * carried.dtype.itemsize)
     # In a sum of n terms, steps that all go upward add up n times, and random ones sqrt(n).
     terms = xp.clip(finite(abs(upward) / carried) ** 2 / 3, *lengths)
-    growth = xp.clip(xp.clip(terms / ORDINARY_TERMS, 1, None) ** 0.5, drift / SINGLE_RMS, None)
+    growth = xp.clip(xp.clip(terms / ORDINARY_TERMS, 1, None) ** 0.5, room / SINGLE_RMS, None)
     cancelled = xp.where(noise > limit * scale, noise, 0)
-    narrow = scale * (1 + drift * SINGLE_IN_HALF / NARROW_RMS) + CANCELLED_WEIGHT * cancelled
+    narrow = scale * (1 + room * SINGLE_IN_HALF / NARROW_RMS) + CANCELLED_WEIGHT * cancelled
     return narrow, growth * scale + NOISE_WEIGHT * noise
 
 

@@ -127,6 +127,17 @@ def test_a_serial_sum_of_equal_terms_passes(move):
     assert verdict(move(x[:, 100:].sum(1)))
 
 
+def test_a_formula_that_magnifies_its_own_errors_by_a_large_mean_gets_room(move):
+    def weighted(x, w):
+        return ((w - w.sum(2)[..., None] / 300) * x).sum(2)
+
+    x, w = 1000 + normal(), normal(seed=1)
+    verdict = functools.partial(calibrated_verdict, weighted, {"x": move(x), "w": move(w)})
+    right = weighted(x.astype("f8"), w.astype("f8"))
+    assert verdict(move((right * 1.03).astype("f4"))) is None
+    assert verdict(move((right + 1000).astype("f4")))
+
+
 def test_a_stray_write_beside_what_is_written_in_place_is_found(move):
     def append(y, new):
         return namespace(y).concatenate([y[:1], new, y[2:]])

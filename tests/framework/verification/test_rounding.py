@@ -9,7 +9,7 @@ import pytest
 import hetbench
 from hetbench import Indexes, Output, Quantised, verify_rounding
 from hetbench.verification.calibration import calibrate
-from hetbench.verification.rounding import Setting, judging
+from hetbench.verification.rounding import Setting, Varied, judging
 from hetbench.verification.tolerance import passing_shortcuts, precision_shown
 
 BF16, FP8 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
@@ -26,8 +26,8 @@ def judge(formula, **inputs):
         verdict.calls += 1
         return {"y": np.asarray(formula(**given))}
 
-    def verdict(answer, precision=None, **declared):
-        with judging(Setting(calibration, precision)):
+    def verdict(answer, precision=None, varied=None, **declared):
+        with judging(Setting(calibration, precision, varied)):
             return verify_rounding(expected, {"y": np.asarray(answer)}, inputs, **declared)
 
     verdict.calls = 0
@@ -70,6 +70,12 @@ def test_the_reference_is_called_again_only_when_an_answer_needs_it():
     assert verdict.calls == 1
     assert verdict(np.exp(x) * 1.001) and verdict(np.exp(x) * 1.002)
     assert 1 < verdict.calls <= 8
+
+
+def test_a_nan_in_both_answers_needs_no_calibration_to_be_refused():
+    verdict = judge(lambda x: np.where(x > 0, x, np.nan), x=(x := normal(100)))
+    assert "give equal_nan=True" in verdict(np.where(x > 0, x, np.nan))
+    assert verdict.calls == 1
 
 
 def test_complex_answers():
@@ -133,11 +139,46 @@ def test_pytorchs_16_bit_layer_norm_gradient_passes_at_two_columns(rows):
         y = torch.nn.functional.layer_norm(x, [2]) if is_fused else plain
         return torch.autograd.grad(y, x, torch.tensor(g))[0].numpy()
 
-    for seed in range(15):
-        x, g = normal(2, rows, 2, dtype="f2", seed=seed)
+    def is_caught(x, g):
         verdict = judge(lambda x, g: gradient(x.astype("f8"), g.astype("f8")), x=x, g=g)
         assert verdict(gradient(x, g, is_fused=True)) is None
-        assert verdict(g)
+        return bool(verdict(g))
+
+    caught = [is_caught(*normal(2, rows, 2, dtype="f2", seed=seed)) for seed in range(15)]
+    # If the only rows have nearly equal columns, float16 leaves no digit of their gradient.
+    assert all(caught) if rows >= 48 else sum(caught) >= 14
+    x, g = normal(2, rows, 2, dtype="f2")
+    x[0], g[0] = (-1.004, -1.028), (-1.066, 0.0636)
+    is_caught(x, g)
+
+
+@pytest.mark.parametrize("shifted", ["q", "k"])
+def test_pytorchs_attention_gradient_passes_with_a_large_mean(shifted):
+    torch = pytest.importorskip("torch")
+
+    def gradient(q, k, v, g, is_fused=False):
+        q, k, v = torch.tensor(q, requires_grad=True), torch.tensor(k), torch.tensor(v)
+        plain = (q @ k.mT / 96**0.5).softmax(-1) @ v
+        y = torch.nn.functional.scaled_dot_product_attention(q, k, v) if is_fused else plain
+        return torch.autograd.grad(y, q, torch.tensor(g))[0].numpy()
+
+    for seed in range(5):
+        inputs = dict(zip("qkvg", normal(4, 1, 1, 24, 96, seed=seed), strict=True))
+        inputs[shifted] += 1000
+        verdict = functools.partial(judge(gradient, **inputs), varied=Varied(None))
+        assert verdict(gradient(**inputs, is_fused=True)) is None
+        assert verdict(inputs["g"])
+
+
+def test_a_variance_in_one_pass_gets_no_such_room():
+    def norm(x, w, b, in_one_pass=False):
+        x = x + b
+        mean = x.mean(1, keepdims=True)
+        variance = (x * x).mean(1) - mean[:, 0] ** 2 if in_one_pass else x.var(1)
+        return (x - mean) / np.sqrt(variance)[:, None] * w
+
+    inputs = {"x": 1000 + normal(24, 96), "w": normal(96, seed=1), "b": normal(96, seed=2)}
+    assert judge(norm, **inputs)(norm(**inputs, in_one_pass=True), varied=Varied(None))
 
 
 @pytest.mark.parametrize("work", ["f4", "f8"])
