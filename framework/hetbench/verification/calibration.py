@@ -1,7 +1,7 @@
 """Finds what rounding alone can do to each element of an answer, with the reference as a black box.
 
 The *truth* is the reference's answer to inputs that are widened. Each *probe* calls it again with
-the inputs moved a little, and `scales` turns the changes into a scale for each element.
+the inputs moved a little, and `probes.scales` turns the changes into each element's scale.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -33,10 +33,10 @@ from hetbench.verification.arrays import (
     widened,
     working_bits,
 )
-from hetbench.verification.equal_terms import drifts
-from hetbench.verification.large_means import magnified_errors
 from hetbench.verification.layout import applied, package_of
-from hetbench.verification.scales import (
+from hetbench.verification.probes.equal_terms import drifts
+from hetbench.verification.probes.large_means import magnified_errors
+from hetbench.verification.probes.scales import (
     SMALL_ANSWER,
     VISIBLE_UNITS,
     Pieces,
@@ -44,7 +44,7 @@ from hetbench.verification.scales import (
     gather_differences,
     whole,
 )
-from hetbench.verification.scales import Calibrated as Calibrated
+from hetbench.verification.probes.scales import Calibrated as Calibrated
 
 Arrays = Mapping[str, Any]
 Reference = Callable[[Arrays], Arrays]

@@ -43,7 +43,7 @@ from hetbench.verification.comparisons import (
     is_brief,
     record,
 )
-from hetbench.verification.scales import FEW_ELEMENTS, NARROW_RMS, NARROW_SHARE, SINGLE_RMS
+from hetbench.verification.probes.scales import FEW_ELEMENTS, NARROW_RMS, NARROW_SHARE, SINGLE_RMS
 
 Precision = Literal["float32", "tf32", "float16", "bfloat16", "float8"]
 # Unit roundoffs. TF32's is twice float16's, since tensor cores may truncate to it.

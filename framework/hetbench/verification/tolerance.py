@@ -31,7 +31,7 @@ from hetbench.verification.arrays import (
     widened,
 )
 from hetbench.verification.comparisons import Accuracy, Answer, errors_of
-from hetbench.verification.equal_terms import LEAST_TERMS
+from hetbench.verification.probes.equal_terms import LEAST_TERMS
 from hetbench.verification.rounding import SINGLE_BOUNDS, UNITS, Precision
 
 Accepts = Callable[[Answer], bool]  # whether `verify` passes this in place of the right answer

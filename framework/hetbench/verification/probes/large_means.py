@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from hetbench.verification.arrays import finite, sampled, size_of, summaries, widened
-from hetbench.verification.scales import SINGLE_RMS, VISIBLE_UNITS
+from hetbench.verification.probes.scales import SINGLE_RMS, VISIBLE_UNITS
 
 Arrays = Mapping[str, Any]
 
