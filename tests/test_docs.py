@@ -18,8 +18,10 @@ GUIDES = [
     "comparing",
     "continuous",
     "functions",
+    "gate",
     "kernels",
     "libraries",
+    "motif_pb",
     "plugins",
     "profiling",
     "sessions",
@@ -43,6 +45,8 @@ def test_a_guide_can_be_followed(guide, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     for arguments in (["init"], ["add", "."], ["commit", "-m", "Add the examples"]):
         git(tmp_path, *arguments)
+    for inputs in ROOT.glob("tests/plugins/*/inputs"):
+        shutil.copytree(inputs, tmp_path / inputs.relative_to(ROOT))
     done = follow(ROOT / f"docs/{guide}.md", tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
 
