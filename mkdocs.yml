@@ -45,8 +45,9 @@ plugins:
             filters:
               - "!^_"
               # What only hetbench itself calls on a public class:
-              - "!^(allocating_seconds|begin_sample|end_setup|flush_.*|guard_memory|guarded_blocks)$"
+              - "!^(allocating_seconds|begin_sample|end_setup|flush_.*|guard_memory|guard_limit|guarded_blocks)$"
               - "!^(holding_launches|inspecting|keep_spare_memory|map_pieces|reset|stray_write)$"
               - "!^(take_spans|watch_other_libraries|add_case|measure|screen|observe|to_row|as_failed|resume)$"
               - "!^(part_digests|with_arrays|fault_in|why_no_device|checked|trial|pool|prepared)$"
+              - "!^(anticipate|input_digest|domain_of|guard_limit)$"
               - "!^(compile_seconds|on_progress|memory_access|hold|files|origin|symbols)$"

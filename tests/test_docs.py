@@ -24,6 +24,7 @@ GUIDES = [
     "motif_pb",
     "plugins",
     "profiling",
+    "real_size",
     "sessions",
     "tuning",
 ]
@@ -40,7 +41,7 @@ def follow(page, folder):
 @pytest.mark.parametrize("guide", GUIDES)
 def test_a_guide_can_be_followed(guide, tmp_path):
     require("opencl")
-    if guide in ("libraries", "sessions"):
+    if guide in ("libraries", "real_size", "sessions"):
         pytest.importorskip("torch")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     for arguments in (["init"], ["add", "."], ["commit", "-m", "Add the examples"]):

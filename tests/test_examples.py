@@ -8,7 +8,7 @@ from hetbench.devices.compilers.nvcc import compile_cubin
 from hetbench.devices.compilers.symbols import find_symbol
 from hetbench.plugin.registry import load_plugin
 from in_process import bench_in_process
-from support import ROOT, bench, install, require, require_program, shared, with_path
+from support import ROOT, bench, install, inventory, require, require_program, shared, with_path
 
 EXAMPLES = ROOT / "examples"
 NBODY = EXAMPLES / "nbody.py"
@@ -59,6 +59,7 @@ def test_nvcc_compiles_the_examples():
         ),
         "softmax": KernelSource(EXAMPLES / "kernels/softmax.h", {"BLOCK": 64}),
         "recur": KernelSource(EXAMPLES / "kernels/limits.h", {"CHAINS": 8, "UNIT_THREADS": 512}),
+        "append": KernelSource(EXAMPLES / "kernels/kv_append.h", {}),
         "matmul": KernelSource(EXAMPLES / "kernels/matmul.cu", {"TILE": 128, "ROWS": 16}),
     }.items():
         assert find_symbol(compile_cubin(source, "sm_90").kernels, kernel)
@@ -102,6 +103,19 @@ def test_polybench_is_verified_and_timed_from_its_unedited_files(backend):
     run = hetbench.compare(EXAMPLES / "polybench.py", params=params, variants=[backend], quick=True)
     assert [(row.status, row.reason) for row in run.results] == [("verified", None)] * 3
     assert [len(row.kernels) for row in run.results] == [1, 1, 2]
+
+
+def test_attention_is_verified_forward_and_backward():
+    run = hetbench.compare(EXAMPLES / "attention.py", workloads=["check"], verify_only=True)
+    triton = "skipped" if "cuda" in inventory().missing else "verified"
+    assert [row.status for row in run.results] == ["verified", "verified", triton] * 2, run
+
+
+def test_the_cache_is_appended_to_in_place():
+    require("opencl")
+    run = hetbench.compare(EXAMPLES / "kv_cache.py", workloads=["check"], verify_only=True)
+    cuda = "skipped" if "cuda" in inventory().missing else "verified"
+    assert [row.status for row in run.results] == ["verified", "verified", cuda, "verified"], run
 
 
 def test_nvcc_finds_a_polybench_kernel_beside_its_main():

@@ -53,6 +53,9 @@ def command(
         bool, Option("--sanitize", help="Also run under compute-sanitizer or Oclgrind.")
     ] = False,
     metric: options.MetricName = None,
+    baseline: Annotated[
+        str | None, Option(metavar="V", help="Also run this variant, and give speed-ups over it.")
+    ] = None,
     json: options.Json = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write the rows as CSV.")] = None,
     html: Annotated[Path | None, Option(metavar="FILE", help="Write a report page.")] = None,
@@ -123,6 +126,7 @@ def command(
                     json=None if json == options.STANDARD_OUTPUT else json,
                     resume=resume,
                     metric=metric,
+                    baseline=baseline,
                     inputs=inputs,
                     sanitize=sanitize,
                     against=against,

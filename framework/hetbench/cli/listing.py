@@ -59,7 +59,8 @@ def _tables(plugin: Plugin) -> Iterator[Table]:
 
 def _settings(workload: Workload) -> str:
     needed = [f"{key}=?" for key in workload.needs]
-    return " ".join([*needed, *(f"{key}={value}" for key, value in workload.params.items())])
+    defaults = {**workload.optional, **workload.params}
+    return " ".join([*needed, *(f"{key}={value}" for key, value in defaults.items())])
 
 
 def _values(parameter: Parameter) -> str:

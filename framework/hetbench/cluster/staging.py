@@ -12,6 +12,7 @@ from pathlib import Path
 from hetbench.cluster.hosts import RemoteSlot
 from hetbench.cluster.member import Member
 from hetbench.cluster.store import PIECE_BYTES, file_digest
+from hetbench.devices.info import cpu_info
 from hetbench.plugin.sources import code_files
 from hetbench.session.inputs import Inputs
 from hetbench.session.session import Task
@@ -42,14 +43,15 @@ class StagedTask:
         def moved(folder: Path) -> Path:
             return store.problem_folder / folder.relative_to(inputs.folder)
 
-        return Inputs(
-            store.problem_folder,
-            {seed: moved(folder) for seed, folder in inputs.others.items()},
-            on_worker(replace(inputs.reference, threads=cpu.threads), cpu),
-            answered=set(map(moved, inputs.answered)),
-            shortfall=inputs.shortfall,
-            variations=inputs.variations,
-            domains=inputs.domains,
+        # If the workers make the inputs, each variant's process has the reference answer.
+        answered = {inputs.folder} if inputs.reference.home else inputs.answered
+        return replace(
+            inputs,
+            folder=store.problem_folder,
+            others={seed: moved(folder) for seed, folder in inputs.others.items()},
+            reference=on_worker(replace(inputs.reference, threads=cpu.threads), cpu),
+            on_answer=None,
+            answered=set(map(moved, answered)),
         )
 
     def fetch_answer(self, member: Member, folder: Path, files: set[Path]) -> None:
@@ -70,4 +72,6 @@ def on_worker(opening: Open, slot: RemoteSlot) -> Open:
     code = code._replace(
         plugin_origin=plugin.origin, variant_origin=provider.origin, variant_file=provider.file
     )
-    return replace(opening, code=code, device=slot.worker_device)
+    device = slot.worker_device
+    home = opening.home and (device if device.backend == "cuda" else cpu_info())
+    return replace(opening, code=code, device=device, home=home)

@@ -76,8 +76,15 @@ class Accelerator(Device, ABC):
             self._record("upload", self._clear(buffer.native, size))
         return buffer
 
-    def upload(self, array: Array, into: Buffer | None = None) -> Buffer:
-        """Copy an array to a new buffer, or to the start of the buffer `into`."""
+    def upload(self, array: Array | Buffer, into: Buffer | None = None) -> Buffer:
+        """Copy an array to a new buffer, or to the start of the buffer `into`.
+
+        An input that is on the device already is a `Buffer`, and is returned as it is.
+        """
+        if isinstance(array, Buffer):
+            if into:
+                raise DeviceError("this input is on the device already; give it to the launch")
+            return array
         if into and array.nbytes > byte_count(into.shape, into.dtype):
             raise DeviceError(f"{array.nbytes:,} bytes do not fit in {into.shape} of {into.dtype}")
         buffer = into or self.empty(array.shape, array.dtype)

@@ -1,5 +1,6 @@
 """What a launch is given: its buffers and scalars, and its grid."""
 
+import math
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -27,6 +28,24 @@ class Buffer:
     @property
     def native(self) -> Any:
         return self._block.memory
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True)

@@ -179,6 +179,11 @@ class Device:
         """Put guard bands around all memory that is allocated from now on."""
         self._host_pool.guard_limit = math.inf
 
+    @property
+    def guard_limit(self) -> float:
+        """The largest block of the device's memory that gets guard bands."""
+        return self._pools[-1].guard_limit
+
     @contextmanager
     def inspecting(self) -> Iterator[None]:
         """For a block that is not a sample: also guard temporary memory, and note what uses it."""

@@ -10,7 +10,7 @@ import platform
 import subprocess
 import sys
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from hetbench.devices.base import Device
 from hetbench.devices.cpu.cores import usable_threads
@@ -39,20 +39,37 @@ def find_devices(
 
     `for_libraries` adds the GPUs that only PyTorch, CuPy or JAX can use, without PyCUDA or nvcc.
     """
-    wanted = sorted(set(backends) - {"cpu"})
-    devices, missing = [cpu_info()], {}
-    with ThreadPoolExecutor() as executor:
-        for backend, found in zip(wanted, executor.map(_probe, wanted), strict=True):
-            if not isinstance(found, str):
+    return DeviceFinder().find(backends, for_libraries=for_libraries)
+
+
+class DeviceFinder:
+    """Probes each back end once, side by side."""
+
+    def __init__(self) -> None:
+        self._probes: dict[str, Future[list[DeviceInfo] | str]] = {}
+
+    def start(self, backends: Iterable[str]) -> None:
+        executor = ThreadPoolExecutor()
+        for backend in set(backends) - {"cpu", *self._probes}:
+            self._probes[backend] = executor.submit(_probe, backend)
+        executor.shutdown(wait=False)
+
+    def find(self, backends: Iterable[str], *, for_libraries: bool = False) -> Inventory:
+        """As `find_devices`."""
+        self.start(wanted := sorted(set(backends) - {"cpu"}))
+        devices, missing = [cpu_info()], {}
+        for backend in wanted:
+            if not isinstance(found := self._probes[backend].result(), str):
                 devices += found
                 if all(device.obstacle for device in found):
                     missing[backend] = found[0].obstacle
                 continue
             missing[backend] = found
             if backend == "cuda" and for_libraries and cuda_driver.is_installed():
-                reached = _probe("cuda_driver")
+                self.start(["cuda_driver"])
+                reached = self._probes["cuda_driver"].result()
                 devices += [] if isinstance(reached, str) else reached
-    return Inventory(devices, missing)
+        return Inventory(devices, missing)
 
 
 def cuda_devices_here() -> list[DeviceInfo]:

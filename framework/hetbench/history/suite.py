@@ -24,6 +24,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import Any, NoReturn
@@ -32,7 +33,7 @@ from asv_runner.benchmarks.mark import SkipNotImplemented
 
 from hetbench.devices.discovery import find_devices
 from hetbench.history.card import chosen_card
-from hetbench.plugin.declarations import Parameter, Plugin, Variant, Workload
+from hetbench.plugin.declarations import PASS, PASSES, Parameter, Plugin, Variant, Workload
 from hetbench.plugin.registry import installed_plugins, load_plugin
 from hetbench.report.run import load_run
 from hetbench.results.row import Row
@@ -124,7 +125,10 @@ def _tracked_workloads(plugin: Plugin) -> Iterator[Workload]:
     wanted.update(*(members for group, members in plugin.groups.items() if group in wanted))
     for number, workload in enumerate(plugin.workloads):
         if not workload.needs and (number == 0 or wanted & {workload.name, "all"}):
-            yield workload
+            for which in PASSES if plugin.gradients else ():
+                yield replace(workload, params={**workload.params, PASS: which})
+            if not plugin.gradients:
+                yield workload
 
 
 def _benchmarks(
@@ -135,7 +139,8 @@ def _benchmarks(
             path = _next_file(Path(folder), title, metric)
             return read(_verified_row(path, plugin, variant, workload))
 
-        pretty_name = f"{name} {workload.name} {variant.name}: {metric}"
+        words = (name, workload.name, workload.params.get(PASS), variant.name)
+        pretty_name = f"{' '.join(map(str, filter(None, words)))}: {metric}"
         rounds = _rounds() if unit == "seconds" else 1
         track.__dict__.update(unit=unit, version=version, pretty_name=pretty_name, rounds=rounds)
         return track
@@ -181,6 +186,7 @@ def _verified_row(path: Path, plugin: str, variant: Variant, workload: Workload)
         compare(
             plugin,
             workloads=[workload.name],
+            params={PASS: workload.params[PASS]} if PASS in workload.params else None,
             variants=[variant.name],
             devices=_devices(variant),
             processes=_processes() // _rounds(),
@@ -199,13 +205,14 @@ def _devices(variant: Variant) -> list[str]:
         return []
     inventory = find_devices(for_libraries=bool(variant.arrays))
     gpu = chosen_card(inventory)
+    backend = variant.backends[0] if gpu else variant.backends[-1]
     for device in inventory.devices:
-        if device.backend == variant.backend and (not gpu or device.identity == gpu.identity):
+        if device.backend == backend and (not gpu or device.identity == gpu.identity):
             return [device.name]
-    reason = inventory.missing.get(variant.backend, "it does not reach the chosen device")
-    if variant.backend in _names_in(REQUIRE_VARIABLE):
-        raise HetbenchError(f"{REQUIRE_VARIABLE} asks for {variant.backend}, but {reason}")
-    raise SkipNotImplemented(f"{variant.backend}: {reason}")
+    reason = inventory.missing.get(backend, "it does not reach the chosen device")
+    if backend in _names_in(REQUIRE_VARIABLE):
+        raise HetbenchError(f"{REQUIRE_VARIABLE} asks for {backend}, but {reason}")
+    raise SkipNotImplemented(f"{backend}: {reason}")
 
 
 def _names_in(variable: str) -> list[str]:

@@ -1,20 +1,29 @@
-"""`Benchmark`, a plugin that is written as plain functions. `function_hooks` runs them."""
+"""`Benchmark`, a plugin that is written as plain functions. `functions/` runs them."""
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import Any, Literal, NamedTuple, TypeVar, overload
 
-from hetbench.devices.info import Backend
 from hetbench.devices.libraries.arrays import LibraryName
-from hetbench.plugin.declarations import REFERENCE, Metric, Option, Parameter, Variant
+from hetbench.plugin.declarations import (
+    LIBRARIES_ON,
+    REFERENCE,
+    Metric,
+    Option,
+    Parameter,
+    Placement,
+    Randomness,
+    Variant,
+)
 from hetbench.support.errors import PluginError
 from hetbench.verification.outputs import Declared
 from hetbench.verification.rounding import Precision
 from hetbench.verification.values import Domain
 
 Function = Callable[..., Any]
+Arrays = LibraryName | Literal["numpy", "buffers"] | None  # None is the library of the benchmark
 _F = TypeVar("_F", bound=Function)
 
 
@@ -32,8 +41,9 @@ class Benchmark:
     values. `parameters` adds limits to any of them. `items` is a function that counts the `unit`;
     by default that is the elements of the largest input. `rtol` and `atol` replace the tolerance
     that comes from the problem, and `equal_nan` accepts a NaN where the reference has one.
-    `outputs` declares more about any output, by its name. `Plugin` describes `cache_answers`,
-    `reference_files` and `domains`.
+    `outputs` declares more about any output, by its name. With `arrays`, the inputs are made
+    with that library on a GPU, if there is one, and stay there; the reference and the variants then
+    take that library's arrays too. `Plugin` describes the other fields.
     """
 
     name: str
@@ -50,6 +60,11 @@ class Benchmark:
     reference_files: Sequence[str | Path] = ()
     outputs: Mapping[str, Declared] = field(default_factory=dict)
     domains: Mapping[str, Domain] = field(default_factory=dict)
+    arrays: LibraryName | None = None
+    gradients: Sequence[str] = ()
+    buffers: Sequence[str] = ()
+    random: Randomness | None = None
+    baseline: str | None = None
 
     def __post_init__(self) -> None:
         home = sys._getframe(2).f_globals
@@ -61,14 +76,18 @@ class Benchmark:
     def inputs(self, function: _F) -> _F:
         """Mark the function that makes the inputs, from `rng` or `seed` and the parameters.
 
-        It returns a dict, a tuple or one value. Each input is an array, a number or text. Inputs in
-        a tuple have no names: they fill, in order, a function's arguments that have no default and
-        no other meaning, and the function must take them all. Declarations call them `input 1`,
+        It returns a dict, a tuple or one value. Each input is an array, a number, text, None, or a
+        list, tuple or dict of those, whose members are named as in `weights['bias']`. Inputs in a
+        tuple have no names: they fill, in order, a function's arguments that have no default and no
+        other meaning, and the function must take them all. Declarations call them `input 1`,
         `input 2` and so on.
 
         A NumPy scalar keeps its type, ready for a launch. A slice, a transpose or a channels-last
         tensor reaches a NumPy or PyTorch variant with its strides, but `device.upload` and
         `device.call` get a packed copy.
+
+        With `arrays`, the library's own generators are seeded too, and `device` is the name of its
+        default device.
         """
         self.functions["inputs"] = function
         return function
@@ -101,31 +120,74 @@ class Benchmark:
     def reference(self, function: _F) -> _F: ...
 
     @overload
-    def reference(self, *, arrays: LibraryName | None = None) -> Callable[[_F], _F]: ...
+    def reference(
+        self,
+        function: Placement | None = None,
+        *,
+        arrays: Arrays = None,
+        setup: bool = False,
+        writes: Sequence[str] = (),
+    ) -> Callable[[_F], _F]: ...
 
     def reference(
-        self, function: Function | None = None, *, arrays: LibraryName | None = None
+        self,
+        function: Any = None,
+        *,
+        arrays: Arrays = None,
+        setup: bool = False,
+        writes: Sequence[str] = (),
     ) -> Any:
-        """Mark the function that defines the right answer, on the CPU."""
-        mark = self.variant("cpu", name=REFERENCE, arrays=arrays)
-        return mark(function) if function else mark
+        """Mark the function that defines the right answer. The arguments are as for `variant`.
 
+        It runs on the CPU or, if the benchmark has `arrays`, where the inputs are. A back end in
+        place of the function, as in `reference("cuda", arrays="torch")`, says otherwise.
+        """
+        backend: Any = function if isinstance(function, str) else None
+        if not self.arrays or arrays == "numpy":
+            backend = backend or "cpu"
+        mark = self.variant(backend, name=REFERENCE, arrays=arrays, setup=setup, writes=writes)
+        return mark(function) if callable(function) else mark
+
+    @overload
+    def variant(self, backend: _F) -> _F: ...
+
+    @overload
     def variant(
         self,
-        backend: Backend,
+        backend: Placement | None = None,
         *,
         name: str | None = None,
-        arrays: LibraryName | None = None,
+        arrays: Arrays = None,
         options: Sequence[Option] = (),
         valid: Function | None = None,
         setup: bool = False,
         precision: Precision | None = None,
-    ) -> Callable[[_F], _F]:
+        writes: Sequence[str] = (),
+    ) -> Callable[[_F], _F]: ...
+
+    def variant(
+        self,
+        backend: Any = None,
+        *,
+        name: str | None = None,
+        arrays: Arrays = None,
+        setup: bool = False,
+        options: Sequence[Option] = (),
+        valid: Function | None = None,
+        precision: Precision | None = None,
+        writes: Sequence[str] = (),
+    ) -> Any:
         """Mark a variant's function. `Variant` describes the other arguments.
 
-        With `setup`, the function is called once, untimed, and returns the function to time.
+        With `setup`, the function is called once, untimed, and returns the function to time. If
+        the benchmark has `arrays`, the variant takes those and needs no back end. For a
+        kernel of your own, `arrays="buffers"` gives it a `Buffer` for each input, and on the CPU
+        `arrays="numpy"` gives it NumPy's.
         """
-        if not isinstance(backend, str):
+        if self.arrays and callable(backend):
+            return self.variant()(backend)
+        backend, library = placed(backend, arrays, self.arrays)
+        if not backend or callable(backend):
             raise PluginError(f'{self.name}: variant needs a back end, as in variant("cuda")')
 
         def mark(function: _F) -> _F:
@@ -139,9 +201,29 @@ class Benchmark:
                 )
             summary = (function.__doc__ or "").strip().partition("\n")[0]
             variant = Variant(
-                own_name, backend, summary, options, arrays=arrays, valid=valid, precision=precision
+                own_name,
+                backend,
+                summary,
+                options,
+                arrays=library,
+                valid=valid,
+                precision=precision,
+                writes=writes,
             )
             self.implementations[own_name] = Implementation(variant, function, setup)
             return function
 
         return mark
+
+
+def placed(
+    backend: Placement | None, arrays: Arrays, inputs: LibraryName | None
+) -> tuple[Any, LibraryName | None]:
+    """A function's back end and library, with the defaults that the library of the inputs gives."""
+    if arrays == "numpy" or arrays == "buffers":
+        return backend or ("cpu" if arrays == "numpy" else "cuda"), None
+    library = arrays or inputs
+    if backend is None and library:
+        backend = "auto" if library in LIBRARIES_ON["auto"] else "cuda"
+    is_there = isinstance(backend, str) and library in LIBRARIES_ON.get(backend, ())
+    return backend, library if arrays or is_there else None

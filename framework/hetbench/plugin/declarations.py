@@ -5,29 +5,44 @@ import inspect
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args
 
 from hetbench.devices.info import Backend, DeviceInfo, Inventory
 from hetbench.devices.libraries.arrays import PACKAGES, LibraryName
+from hetbench.plugin.setting_values import parse_bool, parse_tuple
 from hetbench.support.errors import InputError, PluginError, unknown
 from hetbench.verification.rounding import Precision
 from hetbench.verification.values import Domain
 
 REFERENCE = "reference"
+PASS, PASSES = "pass", ("forward", "backward")  # the parameter of a plugin with `gradients`
 Metric = Literal["total", "kernel"]
 TensorCeiling = Literal["tf32", "float16", "bfloat16", "float8", "int8"]
 Ceiling = Literal[
     "float32", "float64", "memory", "copy", "random_read", "cached_read", "popcount", TensorCeiling
 ]
+Placement = Backend | Literal["auto"]  # `auto` is a CUDA GPU if there is one, and else the CPU
+Randomness = Literal["seed", "statistics"]
+LIBRARIES_ON: dict[Placement, tuple[str, ...]] = {
+    "cuda": get_args(LibraryName),
+    "cpu": ("torch", "jax"),
+    "auto": ("torch", "jax"),
+    "opencl": (),
+}
 _T = TypeVar("_T")
+_PARSERS: dict[type, Callable[[str], Any]] = {bool: parse_bool, tuple: parse_tuple}
+_FORMS = {int: "a whole number", bool: "true or false", tuple: "a tuple, such as 4x32 or (4, 32)"}
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """A setting of a workload, given as `-p name=value`. `type` is int, float, str or Path."""
+    """A setting of a workload, given as `-p name=value`.
+
+    `type` is int, float, str, bool, tuple or Path.
+    """
 
     name: str
     type: type
@@ -44,9 +59,9 @@ class Parameter:
         """Return `value` in this parameter's type, or raise `InputError`."""
         text = str(value)
         try:
-            parsed = self.type(text)
+            parsed = _PARSERS.get(self.type, self.type)(text)
         except ValueError:
-            kind = "a whole number" if self.type is int else "a number"
+            kind = _FORMS.get(self.type, "a number")
             raise InputError(f"{self.name} must be {kind}, not {text!r}") from None
         if self.choices and parsed not in self.choices:
             raise unknown(f"value of {self.name}", text, map(str, self.choices))
@@ -90,12 +105,16 @@ class Variant:
     With `arrays`, it takes and returns that library's arrays, on its device. `valid` is a function
     of some of its options, by name: a combination for which that is false is skipped. `traits` is
     what its plugin's own commands need to know of it. `precision` declares a lower one than its
-    answer's type, in which it works on purpose. hetbench fills in `provider`, the name of the
-    extension that added the variant.
+    answer's type, in which it works on purpose. `writes` names the inputs that it changes in
+    place: they are restored before each call, and verified as outputs. hetbench fills in
+    `provider`, the name of the extension that added the variant.
+
+    The back end `auto`, for a variant with `arrays`, is a CUDA GPU if there is one, and otherwise
+    the CPU.
     """
 
     name: str
-    backend: Backend
+    backend: Placement
     summary: str = ""
     options: Sequence[Option] = field(default=(), compare=False)
     provider: str | None = field(default=None, compare=False, kw_only=True)
@@ -103,6 +122,15 @@ class Variant:
     valid: Callable[..., object] | None = field(default=None, compare=False, kw_only=True)
     traits: Mapping[str, object] = field(default_factory=dict, compare=False, kw_only=True)
     precision: Precision | None = field(default=None, compare=False, kw_only=True)
+    writes: Sequence[str] = field(default=(), compare=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "writes", _as_names(self.writes))
+
+    @property
+    def backends(self) -> tuple[Backend, ...]:
+        """The back ends on which it may run, the preferred one first."""
+        return ("cuda", "cpu") if self.backend == "auto" else (self.backend,)
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -112,7 +140,7 @@ class Variant:
         return _look_up(f"option of {self.name}", name, {one.name: one for one in self.options})
 
     def runs_on(self, device: DeviceInfo) -> bool:
-        return device.backend == self.backend and bool(self.arrays or not device.is_library_only)
+        return device.backend in self.backends and bool(self.arrays or not device.is_library_only)
 
     def why_no_device(self, inventory: Inventory) -> str | None:
         if self.arrays and self.backend == "cuda":  # it needs neither PyCUDA nor nvcc
@@ -155,8 +183,10 @@ class Workload:
     """A named input.
 
     A workload accepts the parameters in `params`, which holds their defaults, and those in `needs`,
-    which the user must give. `prepare` receives it with `params` and `seed` filled in. If
-    `variants` names any, the others, such as an extension's, do not take it and are skipped.
+    which the user must give. It also accepts those in `optional`, which are in `params` only if the
+    user changes them, so adding one keeps asv's names and the pairing of old rows. `prepare`
+    receives it with `params` and `seed` filled in. If `variants` names any, the others, such as an
+    extension's, do not take it and are skipped.
     """
 
     name: str
@@ -165,9 +195,10 @@ class Workload:
     needs: Sequence[str] = ()
     seed: int = 0
     variants: Sequence[str] = field(default=(), kw_only=True)
+    optional: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
 
     def accepts(self, parameter: str) -> bool:
-        return parameter in self.params or parameter in self.needs
+        return parameter in (*self.params, *self.needs, *self.optional)
 
     def is_for(self, variant: str) -> bool:
         return not self.variants or variant in (REFERENCE, *self.variants)
@@ -201,6 +232,16 @@ class Plugin:
 
     `domains` limits the other values that are tried in an input, by its name. `equal_nan` declares
     that `verify` accepts a NaN where the reference has one, so NaN is among those values.
+
+    With `arrays`, `prepare` makes that library's arrays. It then runs in each worker, with the
+    library's generators seeded and a GPU, if there is one, as its default device. The inputs and
+    the answers stay there, and `verify` gets them as they are. `gradients` names the inputs whose
+    gradients are verified too; each workload then has a forward and a backward pass. `buffers`
+    names the inputs that only receive output, and are poisoned before each call.
+
+    `random` declares a random answer. With `seed`, the libraries' generators are seeded alike
+    before each call. With `statistics`, answers may differ, and `verify` judges their statistics.
+    `baseline` names the variant that speed-ups are also given over.
     """
 
     name: str
@@ -217,6 +258,11 @@ class Plugin:
     reference_files: Sequence[str | Path] = ()
     domains: Mapping[str, Domain] = field(default_factory=dict)
     equal_nan: bool = False
+    arrays: LibraryName | None = field(default=None, kw_only=True)
+    gradients: Sequence[str] = field(default=(), kw_only=True)
+    buffers: Sequence[str] = field(default=(), kw_only=True)
+    random: Randomness | None = field(default=None, kw_only=True)
+    baseline: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.metric not in get_args(Metric):
@@ -228,8 +274,11 @@ class Plugin:
             raise PluginError(f"the domains of {self.name} must each be a Domain")
         _check_members(self.name, self.workloads, Workload)
         _check_members(self.name, self.parameters, Parameter)
-        if not any(v.name == REFERENCE and v.backend == "cpu" for v in self.variants):
-            raise PluginError(f"{self.name} declares no Variant({REFERENCE!r}, 'cpu')")
+        if not any(v.name == REFERENCE and (v.backend == "cpu" or v.arrays) for v in self.variants):
+            raise PluginError(
+                f"{self.name} declares no Variant({REFERENCE!r}, 'cpu'), nor one with `arrays`"
+            )
+        self._complete()
         if self.variant(REFERENCE).options:
             raise PluginError(f"the {REFERENCE} takes no options, as all variants share its answer")
         if not self.workloads:
@@ -239,7 +288,9 @@ class Plugin:
             _check_types(parameter, type=Callable, minimum=Real | None, maximum=Real | None)
         for workload in self.workloads:
             _check_types(workload, params=Mapping)
-            if missing := sorted({*workload.params, *workload.needs} - declared):
+            if missing := sorted(
+                {*workload.params, *workload.needs, *workload.optional} - declared
+            ):
                 raise PluginError(f"workload {workload.name} uses undeclared parameters {missing}")
             if missing := sorted({*workload.variants} - {one.name for one in self.variants}):
                 raise PluginError(f"workload {workload.name} lists undeclared variants {missing}")
@@ -252,8 +303,40 @@ class Plugin:
             if missing := sorted({*members} - {workload.name for workload in self.workloads}):
                 raise PluginError(f"group {group} lists undeclared workloads {missing}")
 
+    def _complete(self) -> None:
+        """Fill in what the declarations about arrays imply, and check them."""
+        reference, assign = self.variant(REFERENCE), functools.partial(object.__setattr__, self)
+        assign("gradients", _as_names(self.gradients))
+        assign("buffers", _as_names(self.buffers))
+        if reference.backend != "cpu" or self.gradients:
+            assign("arrays", self.arrays or reference.arrays)
+        if reference.backend == "cuda" and reference.arrays in LIBRARIES_ON["auto"]:
+            anywhere = replace(reference, backend="auto")  # as no variant can run without it
+            assign("variants", [anywhere if own is reference else own for own in self.variants])
+        for name, valid in (
+            ("arrays", get_args(LibraryName)),
+            ("random", get_args(Randomness)),
+            ("baseline", [variant.name for variant in self.variants]),
+        ):
+            if (value := getattr(self, name)) not in (None, *valid):
+                raise PluginError(str(unknown(name, value, valid)))
+        if self.gradients and reference.arrays not in ("torch", "jax"):
+            raise PluginError(f'{self.name} has gradients, so give it arrays="torch" or "jax"')
+        if self.gradients and all(parameter.name != PASS for parameter in self.parameters):
+            passes = Parameter(PASS, str, "both are measured by default", choices=PASSES)
+            assign("parameters", [*self.parameters, passes])
+            both = (replace(own, params={**own.params, PASS: PASSES[0]}) for own in self.workloads)
+            assign("workloads", list(both))
+
     def variant(self, name: str) -> Variant:
         return _look_up("variant", name, {variant.name: variant for variant in self.variants})
+
+    def domain_of(self, name: str) -> Domain:
+        """An input's domain. That of a list or a dict holds for each of its arrays."""
+        whole = name.partition("[")[0]
+        if name in self.buffers or whole in self.buffers:
+            return Domain(fixed=True)
+        return self.domains.get(name) or self.domains.get(whole) or Domain()
 
     def parameter(self, name: str) -> Parameter:
         return _look_up("parameter", name, {known.name: known for known in self.parameters})
@@ -287,10 +370,10 @@ def _check_variants(owner: str, variants: Sequence[Variant]) -> None:
         raise PluginError(f"the name {owner!r} is not text")
     _check_members(owner, variants, Variant)
     for variant in variants:
-        if variant.backend not in get_args(Backend):
+        if variant.backend not in (*get_args(Backend), "auto"):
             raise PluginError(
                 f"variant {variant.name} has the back end {variant.backend!r}; "
-                f"choose from: {', '.join(get_args(Backend))}"
+                f"choose from: {', '.join(get_args(Backend))}, auto"
             )
         _check_members(f"variant {variant.name}", variant.options, Option)
         if fault := variant.fault_in(variant.defaults):
@@ -301,10 +384,22 @@ def _check_variants(owner: str, variants: Sequence[Variant]) -> None:
             raise PluginError(
                 str(unknown("precision", str(variant.precision), get_args(Precision)))
             )
-        libraries = {"cuda": get_args(LibraryName), "cpu": ("torch", "jax"), "opencl": ()}
-        if variant.arrays not in (None, *libraries[variant.backend]):
+        libraries = LIBRARIES_ON[variant.backend]
+        if variant.arrays not in libraries and (variant.arrays or variant.backend == "auto"):
             what = f"arrays for variant {variant.name} on {variant.backend}:"
-            raise PluginError(str(unknown(what, variant.arrays or "", libraries[variant.backend])))
+            raise PluginError(str(unknown(what, variant.arrays or "", libraries)))
+        if variant.writes and variant.arrays == "jax":
+            raise PluginError(
+                f"variant {variant.name} cannot write JAX's arrays; return each new array in a "
+                "dict, under its input's name"
+            )
+
+
+def _as_names(names: Sequence[str]) -> tuple[str, ...]:
+    names = (names,) if isinstance(names, str) else names
+    if not (isinstance(names, tuple | list) and all(isinstance(name, str) for name in names)):
+        raise PluginError(f"{names!r:.60} is no list of the names of inputs")
+    return tuple(names)
 
 
 def _check_members(owner: str, members: Iterable[Any], kind: type) -> None:

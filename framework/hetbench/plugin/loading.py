@@ -16,11 +16,12 @@ import pluggy
 from hetbench import hookspecs
 from hetbench.plugin.benchmark import Benchmark
 from hetbench.plugin.declarations import Extension, Plugin
-from hetbench.plugin.function_hooks import FunctionHooks
+from hetbench.plugin.functions.hooks import FunctionHooks
 from hetbench.plugin.pickling import FILE_MODULE
 from hetbench.plugin.sources import PACKAGE
 from hetbench.plugin.variables import noting_variables
-from hetbench.support.errors import HetbenchError, PluginError, unknown
+from hetbench.support.errors import DeviceMemoryError, HetbenchError, PluginError, unknown
+from hetbench.verification.arrays import is_out_of_memory
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,9 @@ class HookModule:
     def implements(self, hook: str) -> bool:
         return bool(getattr(self.hooks, hook).get_hookimpls())
 
+    def takes(self, hook: str, argument: str) -> bool:
+        return any(argument in own.argnames for own in getattr(self.hooks, hook).get_hookimpls())
+
     def call(self, hook: str, **arguments: object) -> Any:
         """Call a hook in this process. Its exception becomes a `PluginError` with file and line."""
         try:
@@ -58,6 +62,8 @@ class HookModule:
         except (HetbenchError, OSError, MemoryError):
             raise
         except (Exception, SystemExit) as error:
+            if is_out_of_memory(error):
+                raise DeviceMemoryError(f"{hook} {describe_exception(error)}") from error
             name = self.description.name
             raise PluginError(f"{hook} of {name} {describe_exception(error)}") from error
 
@@ -135,7 +141,7 @@ def _check_contract(loaded: HookModule) -> None:
             raise PluginError(
                 f"{origin} lacks the hook {hook}, marked with @hetbench.hookimpl{other}"
             )
-    takes_state = any("state" in one.argnames for one in loaded.hooks.run_kernel.get_hookimpls())
+    takes_state = loaded.takes("run_kernel", "state")
     if takes_state and hasattr(loaded.module, "setup") and not loaded.implements("setup"):
         raise PluginError(f"{origin}: run_kernel takes state; mark setup with @hetbench.hookimpl")
     for hook in hookspecs.OWNERS_ONLY if is_extension else ():

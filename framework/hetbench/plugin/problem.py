@@ -4,8 +4,8 @@ import copy
 import hashlib
 import json
 import zipfile
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Self
@@ -13,12 +13,18 @@ from typing import Any, Self
 import numpy as np
 
 from hetbench.devices.base import Array
+from hetbench.devices.libraries.arrays import library_of, to_numpy
+from hetbench.plugin.declarations import Workload
 from hetbench.support.dtypes import dtype_named, is_added
+from hetbench.support.errors import PluginError, unknown
 from hetbench.support.files import write_whole
 from hetbench.support.strides import laid_out, strides_of
 from hetbench.verification.calibration import Calibrated, Calibration
 from hetbench.verification.comparisons import Answer
 
+# How the names begin of a backward pass's random inputs, and of its answers.
+UPSTREAM, GRADIENT = "upstream gradient of ", "gradient of "
+NOTHING = " is None"  # ends the name of the empty array that stands for a None in an answer
 _ADDED_TYPE = "ml_dtypes."
 
 
@@ -28,7 +34,8 @@ class Problem:
 
     The answer may depend on `arrays` and `params` alone. `items` counts the plugin's unit of work.
     `info` is for `verify` and `summarize`, such as a planted motif. `params` and `info` hold JSON
-    values. The arrays are read-only, and keep their strides.
+    values. The arrays are read-only, and keep their strides. They are NumPy's, unless the plugin
+    or the variant declares `arrays`.
     """
 
     arrays: Mapping[str, Array]
@@ -37,12 +44,29 @@ class Problem:
     info: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        arrays = {name: np.asarray(array) for name, array in self.arrays.items()}
-        views = {k: (a if strides_of(a) else laid_out(a, None)).view() for k, a in arrays.items()}
-        for view in views.values():
-            view.flags.writeable = False
+        views = {k: a if library_of(a) else _read_only(a) for k, a in self.arrays.items()}
         object.__setattr__(self, "arrays", MappingProxyType(views))
         object.__setattr__(self, "items", int(self.items))
+
+    @property
+    def is_backward(self) -> bool:
+        """Whether its answer is the gradients, for the upstream gradients among its arrays."""
+        return any(name.startswith(UPSTREAM) for name in self.arrays)
+
+    def named(self, names: Sequence[str]) -> list[str]:
+        """The arrays with these names. That of a list or a dict stands for all of its arrays."""
+        found = []
+        for name in names:
+            own = [key for key in self.arrays if key == name or key.startswith(f"{name}[")]
+            # An input that is None, as an optional one may be, is among the parameters.
+            if not own and self.params.get(name, name) is not None:
+                raise PluginError(str(unknown("input", name, self.arrays)))
+            found += own
+        return found
+
+    def on_host(self) -> Self:
+        """The problem with NumPy's arrays in place of any other library's."""
+        return replace(self, arrays={name: to_numpy(array) for name, array in self.arrays.items()})
 
     def with_arrays(self, arrays: Mapping[str, Any]) -> Self:
         """A copy with these very arrays, which may be writable or another library's."""
@@ -56,8 +80,8 @@ class Problem:
         parts = {f"array {name!r}": digest(array) for name, array in self.arrays.items()}
         return {**parts, "params": _json_digest(dict(self.params))}
 
-    def digest(self) -> str:
-        return f"sha256:{_json_digest(self.part_digests())}"
+    def digest(self, parts: Mapping[str, str] | None = None) -> str:
+        return f"sha256:{_json_digest(parts or self.part_digests())}"
 
     def save(self, folder: Path, shared: Mapping[str, Path] | None = None) -> None:
         """`shared` has, for some arrays, the folder of a like problem that holds them already."""
@@ -80,6 +104,11 @@ class Problem:
             for number, name in enumerate(strides)
         }
         return cls(arrays, items, params, info)
+
+
+def seed_of_calls(workload: Workload) -> int:
+    """The seed of a random answer. With the inputs' own seed, a mask would repeat their draws."""
+    return (workload.seed + (1 << 30)) % (1 << 31)
 
 
 def save_answer(path: Path, answer: Answer) -> None:
@@ -106,6 +135,13 @@ def load_calibration(path: Path) -> Calibration:
     arrays = load_answer(path)
     names = {name.partition(" ")[2] for name in arrays}
     return {name: Calibrated(*(arrays[f"{n} {name}"] for n in range(3))) for name in names}
+
+
+def _read_only(values: Any) -> Array:
+    array = np.asarray(values)
+    view = (array if strides_of(array) else laid_out(array, None)).view()
+    view.flags.writeable = False
+    return view
 
 
 def _storable(array: Array) -> Array:

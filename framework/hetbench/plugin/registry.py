@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 from hetbench.hookspecs import ENTRY_POINT_GROUP
 from hetbench.plugin.benchmark import Benchmark, Implementation
 from hetbench.plugin.declarations import Extension, Plugin, Variant
-from hetbench.plugin.function_hooks import FunctionHooks
+from hetbench.plugin.functions.hooks import FunctionHooks
 from hetbench.plugin.loading import HookModule, load_origin
 from hetbench.plugin.pickling import as_plugin
 from hetbench.plugin.sources import Source, is_installed
@@ -28,6 +28,7 @@ class Code(NamedTuple):
     variant: str
     arrays: str | None  # the library whose arrays the variant takes
     imports: tuple[str, ...] = ()  # the modules that these import at their top
+    home_arrays: str | None = None  # the library in which the plugin makes its inputs
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,14 @@ class LoadedPlugin:
         provider = self.provider(variant)
         imports = tuple(sorted({*self.owner.imports, *provider.imports}))
         origins = (self.owner.origin, provider.origin)
-        return Code(*origins, provider.file, variant.name, variant.arrays, imports)
+        return Code(
+            *origins, provider.file, variant.name, variant.arrays, imports, self.description.arrays
+        )
 
     def with_function(self, new: Implementation) -> tuple[Variant, Code]:
         """A function of this process as a variant. It is pickled now, with what it refers to."""
-        single = Benchmark(self.description.name, parameters=self.description.parameters)
+        plugin = self.description
+        single = Benchmark(plugin.name, parameters=plugin.parameters, buffers=plugin.buffers)
         single.inputs(dict)  # neither is ever called, since the plugin's own hooks serve
         single.reference(dict)
         single.implementations[new.variant.name] = new
@@ -72,7 +76,8 @@ class LoadedPlugin:
         is_library = is_installed(Path(getattr(home, "__file__", None) or ""))
         single.module = home.__name__ if home and not is_library else ""
         variant, file = FunctionHooks(single).describe().variants[-1], as_plugin(single)
-        return variant, Code(self.owner.origin, file, Path(file), variant.name, variant.arrays)
+        code = Code(self.owner.origin, file, Path(file), variant.name, variant.arrays)
+        return variant, code._replace(home_arrays=self.description.arrays)
 
     def sources(self, variants: Sequence[Variant]) -> list[Source]:
         """The plugin's source, then that of each extension that provides one of the variants."""

@@ -4,6 +4,7 @@ They key the caches of compiled code and of reference answers, and they show whe
 worker or a resumed run has the same code.
 """
 
+import ast
 import contextlib
 import functools
 import hashlib
@@ -197,3 +198,27 @@ def _imported_plugins(files: Iterable[Path]) -> list[Path]:
 @functools.cache
 def _plugin_packages() -> set[str]:
     return {p.module.partition(".")[0] for p in metadata.entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def imported_at_top(file: Path) -> list[str]:
+    """The modules that a file imports outside any block, itself or through the files beside it.
+
+    Nothing is run. The list is empty if that code may first set variables for those modules.
+    """
+    modules: list[str] = []
+    files = [file]
+    for own in files:  # which grows
+        try:
+            statements = ast.parse(text := own.read_bytes()).body
+        except (OSError, SyntaxError, ValueError):  # which loading the file will report
+            return []
+        if b"environ" in text:
+            return []
+        for statement in statements:
+            if isinstance(statement, ast.Import):
+                modules += [alias.name for alias in statement.names]
+            elif isinstance(statement, ast.ImportFrom) and statement.module:
+                modules.append(statement.module)
+        beside = (file.parent / f"{module.replace('.', '/')}.py" for module in modules)
+        files += [other for other in set(beside) - set(files) if other.is_file()]
+    return modules

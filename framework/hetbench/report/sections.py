@@ -50,9 +50,10 @@ def sections_of(run: Results) -> Iterator[Section]:
     for rows in grouped(run.results, input_key).values():
         first = rows[0]
         prepared = units.duration(first.prepare_seconds)
+        place = f" on {first.inputs_device}" if first.inputs_device else ""
         lines = [
             " ".join(f"{key}={value}" for key, value in first.params.items()),
-            f"{first.items:,} {first.unit}, seed {first.seed}, prepared in {prepared}",
+            f"{first.items:,} {first.unit}, seed {first.seed}, prepared in {prepared}{place}",
             *([first.summary] if first.summary else []),
         ]
         verified = [row for row in rows if row.seconds]
@@ -100,7 +101,11 @@ def _verdicts(run: Results, labels: Labels, rows: Sequence[Row]) -> Grid:
 
 def _baselines(run: Results, timed: Sequence[Row]) -> dict[str, BaselineOf]:
     """The speed-up columns that compare different rows, and do not repeat an earlier column."""
-    candidates: dict[str, BaselineOf] = {"vs ref": run.reference, "vs best CPU": run.best_cpu}
+    candidates: dict[str, BaselineOf] = {
+        f"vs {run.environment.get('baseline')}": run.baseline,
+        "vs ref": run.reference,
+        "vs best CPU": run.best_cpu,
+    }
     shown, seen = {}, []
     for heading, baseline_of in candidates.items():
         identities = [id(baseline_of(row)) for row in timed]
@@ -142,6 +147,9 @@ def _figures(labels: Labels, rows: Sequence[Row], columns: Columns, caption: str
 
 def _phases(labels: Labels, rows: Sequence[Row]) -> Grid:
     columns: Columns = {phase: partial(_phase, phase) for phase in SPLIT}
+    for phase in ("upload", "download"):
+        if all(row.inputs_device and not (row.seconds or {})[phase] for row in rows):
+            del columns[phase]
     columns["samples"] = lambda row: f"{row.sample_count:,}"
     columns["processes"] = lambda row: str(row.process_count)
     return _figures(labels, rows, columns)

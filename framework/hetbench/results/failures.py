@@ -92,6 +92,13 @@ class Failure(HetbenchError):
         return Failure(kind, f"unverifiable, as the reference failed: {self}")
 
 
+class ContractError(Failure):
+    """The plugin broke the contract, such as by returning no arrays."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(Kind.BROKEN_CONTRACT, reason)
+
+
 def shortfalls(
     outcomes: Sequence[tuple[str, str | None]], named: Sequence[str], required: Sequence[str]
 ) -> list[str]:

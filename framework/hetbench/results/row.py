@@ -43,7 +43,7 @@ def stored_params(params: Mapping[str, Any]) -> dict[str, Any]:
             json.dumps(value, allow_nan=False, sort_keys=True)
         except (TypeError, ValueError):
             return str(value)
-        return value
+        return list(value) if isinstance(value, tuple) else value
 
     return {name: stored(value) for name, value in params.items()}
 
@@ -63,6 +63,7 @@ class Row(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     input_digest: str
     prepare_seconds: Amount | None = None
     summary: str | None = None
+    inputs_device: str | None = None  # on which they were made and kept, if not in the parent
 
     variant: str
     provider: str | None = None  # the extension that added the variant

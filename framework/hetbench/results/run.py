@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from hetbench.plugin.declarations import REFERENCE
 from hetbench.results.baselines import Baselines
 from hetbench.results.diff import Change
 from hetbench.results.failures import shortfalls
+from hetbench.results.grouping import grouped, input_key
 from hetbench.results.row import PHASES, Row, parse_metric
 from hetbench.results.statistics import Interval, ratio_interval
 from hetbench.results.sweeps import Sweep, sweeps_among
@@ -76,6 +77,15 @@ class Results:
     def reference(self, row: Row) -> Row | None:
         """The reference's timed row for the same input, from the row's own host if possible."""
         return self._references.of(row)
+
+    def baseline(self, row: Row) -> Row | None:
+        """The fastest row of the run's baseline variant, for the same input.
+
+        If it ran on the row's own device with the row's state of the cache, only those rows count.
+        """
+        rows = self._baseline_rows.get(input_key(row), [])
+        alike = [own for own in rows if _conditions(own) == _conditions(row)]
+        return min(alike or rows, key=lambda own: own.time or 0, default=None)
 
     def sweeps(self) -> list[Sweep]:
         """A `Sweep` for each variant that ran with several values of its options."""
@@ -145,6 +155,11 @@ class Results:
     def _references(self) -> Baselines:
         return Baselines(row for row in self.results if row.variant == REFERENCE)
 
+    @cached_property
+    def _baseline_rows(self) -> Mapping[Hashable, list[Row]]:
+        name = self.environment.get("baseline")
+        return grouped((row for row in self.results if row.variant == name and row.time), input_key)
+
     def _flat(self, row: Row, options: Sequence[str]) -> dict[str, Any]:
         low, high = row.interval or (None, None)
         reference, best_cpu = self.reference(row), self.best_cpu(row)
@@ -176,11 +191,16 @@ class Results:
                 zip(("kernel_low", "kernel_high"), row.kernel_interval or (None, None), strict=True)
             ),
             **{name: getattr(row, name) for name in ("inputs", *_ERRORS, "failure")},
+            **self._speedups("speedup_over_baseline", row, self.baseline(row)),
         }
 
     def _speedups(self, name: str, row: Row, baseline: Row | None) -> dict[str, float | None]:
         low, high = self.speedup_interval(row, baseline) or (None, None)
         return {name: self.speedup(row, baseline), f"{name}_low": low, f"{name}_high": high}
+
+
+def _conditions(row: Row) -> Hashable:
+    return row.host, row.device_id, row.cache
 
 
 def _is_measure(column: str) -> bool:

@@ -33,8 +33,10 @@ class Candidate:
     ) -> None:
         self.case, self.slot = case, slot
         self._pool, self._prepared = pool, prepared
-        opening = Open(code, slot.device, case.timed_threads(slot.threads))
-        self.trial = Trial(opening, case.options, is_cold=case.cache == "cold")
+        home = prepared.inputs.reference.home
+        home = slot.device if home and slot.device.backend == "cuda" else home
+        opening = Open(code, slot.device, case.timed_threads(slot.threads), home=home)
+        self.trial = Trial(opening, case.options, case.cache == "cold", case.is_brief)
         self.trial.failure = case.obstacle(prepared.workload)
 
     @property
@@ -50,7 +52,7 @@ class Candidate:
         """Put the variant through the whole gate, and time nothing."""
         trial, pool = self.trial, self._pool
         if self.slot.device.is_gpu and not trial.has_begun:
-            with pool.exclusive([self.slot.device]):
+            with pool.exclusive(trial.opening.devices):
                 pool.drop_spares()
                 pool.open_spares([trial.opening] * 2)  # the second opens meanwhile, for `sample`
         return self._run(UntilVerified())
@@ -117,6 +119,7 @@ class Candidate:
             options=self.trial.options,
             options_given=tuple(name for name, _ in case.given),
             precision=case.variant.precision,
+            inputs_device=home.name if (home := self.trial.opening.home) else None,
             host=slot.host,
             cache=case.cache,
             metric=metric or plugin.metric,

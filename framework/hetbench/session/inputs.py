@@ -30,6 +30,7 @@ class Inputs:
     on_answer: Callable[[Path, set[Path]], None] | None = None
     answered: set[Path] = field(default_factory=set)
     shortfall: str | None = None  # why there are fewer other inputs than were asked for
+    leaves_room: bool = False  # they lie on a GPU, and are known to take little of its memory
     variations: Sequence[Variation] = ()  # the other values that may be tried
     domains: Mapping[str, Domain] = field(default_factory=dict)
 
@@ -56,6 +57,10 @@ class Inputs:
                     raise
                 self.keep_seeds_below(seed, f"on seed {seed}, the reference failed: {failure}")
                 return
+
+    def is_reference_at_fault(self, pool: Pool, folder: Path, failure: Failure) -> bool:
+        """Whether a variant's process failed on this input only because the reference does."""
+        return False
 
     def keep_seeds_below(self, seed: int, cause: str) -> None:
         self.others = {other: folder for other, folder in self.others.items() if other < seed}

@@ -6,10 +6,13 @@ import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from hetbench.devices.info import DeviceInfo, Inventory
 from hetbench.plugin.declarations import (
+    PASS,
+    PASSES,
     REFERENCE,
     Metric,
     Option,
@@ -19,6 +22,7 @@ from hetbench.plugin.declarations import (
     Workload,
 )
 from hetbench.plugin.registry import LoadedPlugin
+from hetbench.plugin.setting_values import swept_files, swept_tuples
 from hetbench.results.failures import Failure, Kind
 from hetbench.session.trial import Rule
 from hetbench.support.errors import InputError, unknown
@@ -50,11 +54,12 @@ class Request:
     metric: Metric
     inputs: int = 1  # on which each variant is verified
     sanitize: bool = False
+    baseline: str | None = None  # the variant that speed-ups are also given over
 
     @property
     def backends(self) -> tuple[str, ...]:
         """The back ends whose devices must be listed."""
-        return ("cuda", "opencl") if self.devices else tuple(v.backend for v in self.variants)
+        return backends_for(self.plugin.description, self.variants, self.devices)
 
 
 class Case(NamedTuple):
@@ -65,6 +70,7 @@ class Case(NamedTuple):
     skip_reason: str | None = None  # why there is no device
     cache: str = "warm"
     given: tuple[tuple[str, Any], ...] = ()  # the options that the user set, with their values
+    is_brief: bool = False  # as in `Trial`
 
     @property
     def options(self) -> dict[str, Any]:
@@ -88,8 +94,9 @@ class Case(NamedTuple):
         return None
 
     def timed_threads(self, available: int) -> int:
-        """The threads that it is timed with: the reference is the sequential baseline."""
-        return 1 if self.is_reference else available
+        """The threads that it is timed with: a CPU's reference is the sequential baseline."""
+        is_on_gpu = self.device and self.device.is_gpu
+        return 1 if self.is_reference and not is_on_gpu else available
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +112,25 @@ class DeviceSlot:
 
 def unique_names(names: Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+def backends_for(
+    plugin: Plugin, variants: Sequence[Variant], device_names: Sequence[str]
+) -> tuple[str, ...]:
+    """The back ends whose devices must be listed."""
+    if device_names:
+        return ("cuda", "opencl")
+    backends = {backend for variant in variants for backend in variant.backends}
+    return tuple(sorted(backends | {"cuda"} if plugin.arrays else backends))
+
+
+def library_devices(inventory: Inventory, device_names: Sequence[str]) -> list[DeviceInfo]:
+    """The devices of the back end `auto`. The first makes the inputs of a plugin with `arrays`."""
+    chosen = [inventory.named(name) for name in device_names]
+    gpus = [device for device in chosen if device.backend == "cuda"]
+    if not gpus and "cpu" not in device_names:
+        gpus = inventory.preferred("cuda")
+    return gpus or inventory.preferred("cpu")
 
 
 def choose_variants(
@@ -154,19 +180,24 @@ def plan_workloads(
     plugin: Plugin, names: Sequence[str], params: Mapping[str, object], seed: int
 ) -> list[Workload]:
     """The workloads with their parameters filled in, once for each point of a sweep."""
+    params = {**params, PASS: params.get(PASS, PASSES)} if plugin.gradients else params
     values = {key: _values(plugin.parameter(key), value) for key, value in params.items()}
     named = {w.name: w for name in names for w in plugin.workloads_named(name)}
     chosen = list(named.values()) or [_default_workload(plugin, list(values))]
     for workload in chosen:
         _check_parameters(plugin, workload, list(values))
     check_size(len(chosen) * math.prod(map(len, values.values())))
-    return [
-        dataclasses.replace(
-            workload, params={**workload.params, **dict(zip(values, point, strict=True))}, seed=seed
+    planned = []
+    for workload, point in itertools.product(chosen, itertools.product(*values.values())):
+        given = {
+            key: value
+            for key, value in zip(values, point, strict=True)
+            if key in workload.params or values[key] != [workload.optional.get(key)]
+        }
+        planned.append(
+            dataclasses.replace(workload, params={**workload.params, **given}, seed=seed)
         )
-        for workload in chosen
-        for point in itertools.product(*values.values())
-    ]
+    return planned
 
 
 def plan_cases(
@@ -184,6 +215,9 @@ def plan_cases(
     chosen = [inventory.named(name) for name in dict.fromkeys(device_names)]
     cases = []
     for variant in sorted(variants, key=lambda variant: variant.name != REFERENCE):
+        if variant.backend == "auto":
+            cases += [Case(variant, device) for device in library_devices(inventory, device_names)]
+            continue
         devices = inventory.preferred(variant.backend)
         reason = variant.why_no_device(inventory)
         if chosen and variant.backend != "cpu":
@@ -198,6 +232,18 @@ def plan_cases(
         if not devices and not chosen:
             cases.append(Case(variant, None, reason))
     return cases
+
+
+def with_brief_reference(cases: Sequence[Case], request: Request) -> list[Case]:
+    """A reference on a GPU is a formula and no contender, unless the user asks for its time."""
+    if REFERENCE in (request.baseline, *request.named) or getattr(request.rule, "processes", None):
+        return list(cases)
+    return [
+        case._replace(is_brief=True)
+        if case.is_reference and case.device and case.device.is_gpu
+        else case
+        for case in cases
+    ]
 
 
 def with_caches(cases: Sequence[Case], caches: Sequence[str]) -> list[Case]:
@@ -257,10 +303,14 @@ def _split(choices: Sequence[Any], value: object) -> object:
 def _values(parameter: Parameter, value: object) -> list[Any]:
     value = _split(parameter.choices, value)
     values: Sequence[object] = [value]
-    if isinstance(value, Iterable) and not isinstance(value, str):
+    if parameter.type is tuple:
+        values = swept_tuples(value)
+    elif isinstance(value, Iterable) and not isinstance(value, str):
         values = list(itertools.islice(value, MAX_ROWS + 1))
-    elif parameter.is_numeric and isinstance(value, str):
+    elif parameter.type in (int, float, bool) and isinstance(value, str):
         values = value.split(",")
+    elif parameter.type is Path and isinstance(value, str):
+        values = swept_files(value)
     ranges = (_range(parameter, one) if isinstance(one, str) else None for one in values)
     parts: list[Sequence[object]] = [own or [one] for own, one in zip(ranges, values, strict=True)]
     values = list(itertools.islice(itertools.chain.from_iterable(parts), MAX_ROWS + 1))
@@ -310,9 +360,10 @@ def _check_parameters(plugin: Plugin, workload: Workload, given: Sequence[str]) 
     for key in given:
         if not workload.accepts(key):
             owners = ", ".join(other.name for other in plugin.workloads if other.accepts(key))
+            taken = ", ".join([*workload.needs, *workload.params, *workload.optional])
             raise InputError(
                 f"workload {workload.name} does not take {key}; its parameters are "
-                f"{', '.join([*workload.needs, *workload.params])}, and {key} belongs to {owners}"
+                f"{taken}, and {key} belongs to {owners}"
             )
     if missing := [key for key in workload.needs if key not in given]:
         flags = " ".join(f"-p {key}=..." for key in missing)

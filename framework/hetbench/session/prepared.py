@@ -14,8 +14,9 @@ from typing import Any, get_args
 
 from hetbench.devices.info import cpu_info
 from hetbench.plugin.declarations import REFERENCE, Ceiling, Work, Workload
+from hetbench.plugin.preparing import prepare_on_host
 from hetbench.plugin.problem import Problem, load_answer
-from hetbench.plugin.registry import LoadedPlugin
+from hetbench.plugin.registry import Code, LoadedPlugin
 from hetbench.plugin.sources import code_below
 from hetbench.session.answer_cache import AnswerCache
 from hetbench.session.inputs import Inputs
@@ -23,6 +24,7 @@ from hetbench.support.errors import InputError, InputWarning, PluginError, unkno
 from hetbench.support.files import is_stream
 from hetbench.verification.values import variations
 from hetbench.worker.commands import ANSWER, Open
+from hetbench.worker.resident.recipe import Outline
 
 MAX_WORK = 1e27  # decades of the fastest machine's operations
 
@@ -44,17 +46,16 @@ class PreparedWorkload:
         self.summary: str | None = None  # this and `work` are known once the answer is
         self.work: dict[str, float] = {}  # amounts, by the name of their ceiling
         self.reference_code: set[Path] = set()  # the files that computed the answers
-        reference = Open(plugin.code(plugin.variant(REFERENCE)), cpu_info(), threads)
-        self.inputs = Inputs(folder, {}, reference, self._on_answer)
+        self.inputs = self._new_inputs(folder, plugin.code(plugin.variant(REFERENCE)), threads)
         self._digests: dict[Path, str] = {}
         # The timed problem comes last, in case `prepare` overwrites one file for every seed.
         self._prepare_other_seeds(count - 1)
-        start = time.perf_counter()
-        problem = prepare_problem(plugin, workload)
-        self.prepare_seconds = time.perf_counter() - start
-        self.items, self.digest = problem.items, self._save(problem, folder)
-        domains, with_nan = plugin.description.domains, plugin.description.equal_nan
-        self.inputs.variations = list(variations(problem.arrays, domains, with_nan=with_nan))
+        self.outline = self._prepare(workload, folder)
+        self.items, self.digest = self.outline.items, self.outline.digest
+        self.prepare_seconds, self._digests[folder] = self.outline.seconds, self.digest
+        arrays, with_nan = self.outline.stand_ins(), plugin.description.equal_nan
+        domains = {name: plugin.description.domain_of(name) for name in arrays}
+        self.inputs.variations = list(variations(arrays, domains, with_nan=with_nan))
         self.inputs.domains = domains
         for seed, other in self.inputs.others.items():
             if self._digests[other] == self.digest:
@@ -82,18 +83,26 @@ class PreparedWorkload:
                 if pipes := list(filter(_is_pipe, workload.params.values())):
                     raise InputError(f"{pipes[0]} can be read only once")
                 with warnings.catch_warnings(action="ignore", category=InputWarning):
-                    problem = prepare_problem(self.plugin, replace(workload, seed=seed))
-                self._save(problem, folder := inputs.folder / f"seed-{seed}")
+                    folder = inputs.folder / f"seed-{seed}"
+                    self._digests[folder] = self._prepare(
+                        replace(workload, seed=seed), folder
+                    ).digest
             except (InputError, PluginError, OSError) as error:
                 inputs.keep_seeds_below(seed, str(error))
                 return
             inputs.others[seed] = folder
 
-    def _save(self, problem: Problem, folder: Path) -> str:
+    def _new_inputs(self, folder: Path, reference: Code, threads: int) -> Inputs:
+        return Inputs(folder, {}, Open(reference, cpu_info(), threads), self._on_answer)
+
+    def _prepare(self, workload: Workload, folder: Path) -> Outline:
+        start = time.perf_counter()
+        problem = prepare_on_host(self.plugin.owner, workload)
+        seconds = time.perf_counter() - start
         try:
             folder.mkdir(exist_ok=True)
             problem.save(folder)
-            self._digests[folder] = problem.digest()
+            parts = problem.part_digests()
         except OSError as error:
             raise InputError(
                 f"{self.inputs.folder.parent}: cannot hold the prepared input "
@@ -104,7 +113,7 @@ class PreparedWorkload:
                 f"prepare returned a Problem that cannot be saved ({error}); give it arrays of "
                 "numbers, and JSON values in params and info"
             ) from None
-        return self._digests[folder]
+        return Outline.of(problem, parts, seconds)
 
     def _on_answer(self, folder: Path, files: set[Path]) -> None:
         self.reference_code |= files
@@ -116,21 +125,12 @@ class PreparedWorkload:
     def _summarize(self) -> None:
         owner, folder = self.plugin.owner, self.inputs.folder
         arguments = {"problem": Problem.load(folder), "answer": load_answer(folder / ANSWER)}
-        summary = owner.call("summarize", **arguments)
+        self._describe(owner.call("summarize", **arguments), owner.call("work", **arguments))
+
+    def _describe(self, summary: object, work: object) -> None:
         if not isinstance(summary, str | None):
             raise PluginError(f"summarize returned {type(summary).__name__}, not str")
-        self.summary, self.work = summary, _amounts_of_work(owner.call("work", **arguments))
-
-
-def prepare_problem(plugin: LoadedPlugin, workload: Workload) -> Problem:
-    problem = plugin.owner.call("prepare", workload=workload)
-    if not isinstance(problem, Problem):
-        raise PluginError(f"prepare returned {type(problem).__name__}, not Problem")
-    if not 0 <= problem.items < 2**63:
-        raise PluginError(f"prepare returned a Problem of {problem.items:,} items")
-    if names := [name for name in problem.arrays if not isinstance(name, str)]:
-        raise PluginError(f"prepare returned the array {names[0]!r}; an array's name is text")
-    return problem
+        self.summary, self.work = summary, _amounts_of_work(work)
 
 
 def _is_pipe(value: object) -> bool:

@@ -16,9 +16,10 @@ from hetbench.results.failures import Failure, Kind
 from hetbench.session.checks.sanitizers import sanitize
 from hetbench.session.inputs import Inputs
 from hetbench.session.processes import needs_audit, run_alone, run_pair
-from hetbench.session.trial import Rule, Trial
+from hetbench.session.trial import Rule, Trial, UntilSampled
 from hetbench.session.workers.pool import MAX_SPARES, Pool
-from hetbench.worker.commands import ANSWER
+from hetbench.worker.commands import ANSWER, Open
+from hetbench.worker.sampling import QUICK
 
 # Spare workers open a GPU ahead only if each variant has left most of its memory free.
 MAX_USED_SHARE = 0.25
@@ -37,6 +38,7 @@ class Scheduler:
         sanitizes: bool = False,
     ) -> None:
         self.current: Trial | None = None  # the trial whose process is running
+        self._trials: Sequence[Trial] = ()
         self._pool, self._inputs, self._rule = pool, inputs, rule
         self._on_change, self._sanitizes = on_change, sanitizes
 
@@ -56,6 +58,7 @@ class Scheduler:
         pool, inputs, is_timed = self._pool, self._inputs, bool(self._rule.policy)
         pool.references[inputs.folder] = inputs.reference
         pool.preload(trial.opening for trial in trials)
+        self._trials = trials
         for trial in filter(self._is_waiting, trials):
             # A timed reference's first process also supplies the answer.
             if trial.is_reference and is_timed and not (trial.has_begun or trial.base):
@@ -74,10 +77,11 @@ class Scheduler:
     def _run_round(self, trials: Sequence[Trial]) -> None:
         sides = [side for trial in trials for side in (trial, trial.base) if side]
         on_gpu = [side for side in sides if side.opening.device.is_gpu and not side.failure]
-        with self._pool.exclusive(side.opening.device for side in sides):
+        with self._pool.exclusive(own for side in sides for own in side.opening.devices):
             if on_gpu[1:] and all(map(_leaves_room, on_gpu)):
                 self._pool.open_spares([side.opening for side in on_gpu])
             for self.current in trials:
+                self._pool.upcoming = self._upcoming(self.current, trials)
                 self._advance(self.current)
         self.current = None
 
@@ -87,7 +91,8 @@ class Scheduler:
             if trial.base and not trial.base.failure:
                 run_pair(pool, inputs, trial, trial.base)
             else:
-                run_alone(pool, inputs, trial, self._rule.policy)
+                policy = self._rule.policy
+                run_alone(pool, inputs, trial, QUICK if policy and trial.is_brief else policy)
         if self._needs_sanitizer(trial):
             sanitize(pool, inputs, trial)
         if trial.is_reference and (failure := trial.failure):
@@ -97,6 +102,17 @@ class Scheduler:
         elif trial.is_reference and inputs.folder not in inputs.answered:
             inputs.note_answer(inputs.folder, trial.files)
         self._announce(trial)
+
+    def _upcoming(self, trial: Trial, this_round: Sequence[Trial]) -> Open | None:
+        """The worker that will be needed next, and may open the GPU during this one's set-up."""
+        if not self._inputs.leaves_room or trial.base:
+            return None
+        others = [own for own in (*this_round, *self._trials) if own is not trial]
+        others = [own for own in others if self._is_waiting(own) and own.opening.device.is_gpu]
+        if others:
+            return min(others, key=lambda own: len(own.evidence.results)).opening
+        wanted = self._rule.most_processes(trial) if isinstance(self._rule, UntilSampled) else 1
+        return trial.opening if len(trial.evidence.results) + 1 < wanted else None
 
     def _announce(self, trial: Trial) -> None:
         is_finished = trial.failure.kind.is_final if trial.failure else not self._is_waiting(trial)

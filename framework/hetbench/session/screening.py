@@ -40,6 +40,7 @@ BRIEF = Policy(
 HOPELESS_FACTOR = 1.3  # over the best so far, which noise in a sample or two seldom reaches
 MAX_LANES = 16  # with more, a search would choose too many trials before it has seen any result
 CONTEXT_BYTES = 600 << 20  # of a GPU's memory, for each process that has it open
+GATE_COPIES = 6
 MEMORY_SHARE = 0.5  # that the lanes may fill, as other options may need more than the first
 # Stopping a process does not stop the kernel that it has launched. One that is shorter than this
 # ends before it can spoil more than the first sample of another lane.
@@ -120,7 +121,7 @@ class Screener:
             for trial in itertools.chain([first], trials):
                 self._finish(trial, failure.for_dependants())
             return
-        with pool.exclusive([device]):
+        with pool.exclusive(self._opening.devices):
             try:
                 while not is_over() and self._fill():
                     self._collect_replies()
@@ -219,7 +220,9 @@ class Screener:
             trial.files = self._pool.files_used(lane.worker)
             self._limit_lanes(MEMORY_SHARE * available_memory(), lane.worker.own_bytes())
             if device.is_gpu:
-                needed = CONTEXT_BYTES + (result.peak_bytes or 0)
+                # With the inputs on the device, the gate's arrays lie there too.
+                copies = GATE_COPIES if self._opening.home else 1
+                needed = CONTEXT_BYTES + copies * (result.peak_bytes or 0)
                 self._limit_lanes(MEMORY_SHARE * device.memory_bytes, needed)
         lane.worker.pause()
         lane.state, lane.trial, lane.is_used, lane.has_raised = _State.IDLE, None, True, False

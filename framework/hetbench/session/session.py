@@ -1,22 +1,25 @@
 """`Session` and `Task`: the engine under every command, for scripts too."""
 
 import contextlib
-import functools
 import platform
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import get_args
 
 from hetbench.devices.cpu.cores import usable_threads
-from hetbench.devices.discovery import find_devices
-from hetbench.devices.info import Backend, cpu_info
+from hetbench.devices.discovery import DeviceFinder
+from hetbench.devices.info import cpu_info
 from hetbench.devices.libraries.arrays import LibraryName
-from hetbench.plugin.benchmark import Benchmark, Function, Implementation
-from hetbench.plugin.declarations import REFERENCE, Variant, Workload
+from hetbench.plugin.benchmark import Arrays, Benchmark, Function, Implementation, placed
+from hetbench.plugin.declarations import REFERENCE, Placement, Variant, Workload
 from hetbench.plugin.pickling import as_plugin
+from hetbench.plugin.preparing import prepare_on_host
 from hetbench.plugin.registry import Code, LoadedPlugin, load_plugin
+from hetbench.plugin.sources import imported_at_top
 from hetbench.session import plan
 from hetbench.session.candidate import Candidate
 from hetbench.session.ceilings import cached_ceilings
+from hetbench.session.made_workload import MadeWorkload
 from hetbench.session.prepared import PreparedWorkload
 from hetbench.session.scheduler import Scheduler
 from hetbench.session.screening import Screener, Screening
@@ -25,6 +28,7 @@ from hetbench.session.workers.pool import Pool
 from hetbench.support.errors import InputError
 from hetbench.support.scratch import scratch_folder
 from hetbench.verification.rounding import Precision
+from hetbench.worker.usage import is_fork_safe
 
 
 class Session(contextlib.AbstractContextManager["Session"]):
@@ -45,7 +49,8 @@ class Session(contextlib.AbstractContextManager["Session"]):
         plan.check_numbers(0, timeout, threads=threads)
         self.devices, self.threads = plan.unique_names(devices), usable_threads(threads)
         self.pool = Pool(timeout, on_activity)
-        self.find_devices = functools.cache(find_devices)
+        self._finder = DeviceFinder()
+        self.find_devices = self._finder.find
         self._tasks = contextlib.ExitStack()
 
     def load(
@@ -59,13 +64,25 @@ class Session(contextlib.AbstractContextManager["Session"]):
     ) -> "Task":
         """Prepare one workload of a plugin. The reference answers when it is first needed."""
         plan.check_numbers(seed, inputs=inputs)
+        self.anticipate(plugin)
         loaded, names = load_plugin(as_plugin(plugin)), [workload] if workload else []
         first, *more = plan.plan_workloads(loaded.description, names, params or {}, seed)
         if more:
-            raise InputError("load takes one workload, and one value of each parameter")
+            passes = ', such as params={"pass": "forward"}' if loaded.description.gradients else ""
+            raise InputError(f"load takes one workload, and one value of each parameter{passes}")
         task = self.prepare(loaded, first, inputs)
         task.benchmark = plugin if isinstance(plugin, Benchmark) else None
         return task
+
+    def anticipate(self, plugin: str | Path | Benchmark) -> None:
+        """Start the workers' slow imports, so that they overlap those of the plugin here."""
+        if isinstance(plugin, Benchmark) or not str(plugin).endswith(".py"):
+            return
+        modules = list(filter(is_fork_safe, imported_at_top(Path(plugin))))
+        packages = {module.partition(".")[0] for module in modules}
+        if library := next((name for name in get_args(LibraryName) if name in packages), None):
+            self.pool.preload_modules(self.threads, library, modules)
+            self._finder.start(["cuda"])
 
     def prepare(
         self, plugin: LoadedPlugin, workload: Workload, inputs: int, *, uses_cache: bool = True
@@ -73,10 +90,30 @@ class Session(contextlib.AbstractContextManager["Session"]):
         """`load`, for a workload that has been planned."""
         with contextlib.ExitStack() as files:
             folder = files.enter_context(scratch_folder())
-            prepared = PreparedWorkload(
-                plugin, workload, folder, count=inputs, threads=self.threads, uses_cache=uses_cache
-            )
+            prepared: PreparedWorkload
+            if plugin.description.arrays:
+                backends = plan.backends_for(plugin.description, [], self.devices)
+                found = self.find_devices(backends, for_libraries=True)
+                home = plan.library_devices(found, self.devices)[0]
+                prepared = MadeWorkload(
+                    self.pool, home, plugin, workload, folder, count=inputs, threads=self.threads
+                )
+            else:
+                prepared = PreparedWorkload(
+                    plugin,
+                    workload,
+                    folder,
+                    count=inputs,
+                    threads=self.threads,
+                    uses_cache=uses_cache,
+                )
             return self._tasks.enter_context(Task(self, prepared, files.pop_all()))
+
+    def input_digest(self, plugin: LoadedPlugin, workload: Workload) -> str:
+        if not plugin.description.arrays:
+            return prepare_on_host(plugin.owner, workload).digest()
+        with self.prepare(plugin, workload, 1) as task:
+            return task.prepared.digest
 
     def close(self) -> None:
         with self._tasks:
@@ -99,27 +136,30 @@ class Task(contextlib.AbstractContextManager["Task"]):
     def add(
         self,
         variant: str | Function,
-        backend: Backend | None = None,
+        backend: Placement | None = None,
         *,
         options: Mapping[str, object] | None = None,
         cache: str = "warm",
         name: str | None = None,
-        arrays: LibraryName | None = None,
+        arrays: Arrays = None,
         setup: bool = False,
         precision: Precision | None = None,
+        writes: Sequence[str] = (),
     ) -> Candidate:
         """Add one of the plugin's variants, or a new function, on its back end's first device.
 
-        A new function needs `backend`. That and the last four are as for a `Benchmark`.
+        A new function needs `backend`, unless the plugin has `arrays`. That and the last five
+        arguments are as for a `Benchmark`.
         """
         session, plugin = self._session, self.prepared.plugin
         marked = self.benchmark.implementations if self.benchmark else {}
         new = next((own for key, own in marked.items() if variant in (key, own.function)), None)
+        if callable(variant) and (backend or not new):
+            backend, library = placed(backend, arrays, plugin.description.arrays)
         if backend and callable(variant):
             name = name or getattr(variant, "__name__", "").strip("<>") or "candidate"
-            new = Implementation(
-                Variant(name, backend, arrays=arrays, precision=precision), variant, setup
-            )
+            declared = Variant(name, backend, arrays=library, precision=precision, writes=writes)
+            new = Implementation(declared, variant, setup)
         if new and new.variant.name != REFERENCE:
             found, code = plugin.with_function(new)
         elif isinstance(variant, str) and not backend:
@@ -128,7 +168,7 @@ class Task(contextlib.AbstractContextManager["Task"]):
             raise InputError(
                 'add takes a variant\'s name, or a function and a back end such as "cpu"'
             )
-        backends = ("cuda", "opencl") if session.devices else (found.backend,)
+        backends = plan.backends_for(plugin.description, [found], session.devices)
         inventory = session.find_devices(backends, for_libraries=bool(found.arrays))
         cases = plan.plan_cases([found], inventory, session.devices, named=[found.name])[:1]
         for key in options or {}:

@@ -30,6 +30,7 @@ class Trial:
     opening: Open
     options: Mapping[str, Any] = field(default_factory=dict)
     is_cold: bool = False
+    is_brief: bool = False  # it gets one short process, whatever the rule's policy
     base: "Trial | None" = None  # with `--against`: the same case in the old revision
     runs_apart: bool = False  # it does not fit on the device together with its base
     evidence: Evidence = field(default_factory=Evidence)
@@ -45,7 +46,11 @@ class Trial:
         return bool(self.failure or self.evidence.results or self.evidence.audit)
 
     def set_up(self, folder: Path, *, is_audited: bool = False) -> SetUp:
-        return SetUp(folder, self.options, self.is_cold, is_audited, tests_verify=is_audited)
+        results = self.evidence.results
+        receipt = results[0].receipt if results and not is_audited else None
+        return SetUp(
+            folder, self.options, self.is_cold, is_audited, tests_verify=is_audited, receipt=receipt
+        )
 
 
 class Rule(Protocol):
@@ -72,9 +77,12 @@ class UntilSampled:
     policy: Policy
     processes: int | None = None  # exactly this many, however long they take
 
+    def most_processes(self, trial: Trial) -> int:
+        return self.processes or (1 if trial.is_brief else self.policy.processes)
+
     def wants_process(self, trial: Trial) -> bool:
         policy, results = self.policy, trial.evidence.results
-        if self.processes or not results:
+        if self.processes or trial.is_brief or not results:
             return len(results) < (self.processes or 1)
         if results[0].samples["total"][0] >= policy.long_call_seconds:
             return False

@@ -15,6 +15,18 @@ def strides_of(array: npt.NDArray[Any]) -> Strides | None:
     return None if is_plain else array.strides
 
 
+def span_of(array: npt.NDArray[Any]) -> int:
+    """The bytes from the array's lowest address to its highest. Nothing is read."""
+    steps = zip(array.strides, array.shape, strict=True)
+    return sum(abs(step) * (length - 1) for step, length in steps) + array.itemsize
+
+
+def is_dense(array: npt.NDArray[Any]) -> bool:
+    """Whether the array is packed in some order of its axes. Nothing is read."""
+    axes = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
+    return bool(array.transpose(axes).flags.c_contiguous)
+
+
 def laid_out(array: npt.NDArray[Any], strides: Strides | None) -> npt.NDArray[Any]:
     """The same values with these strides, or with None packed."""
     return view_in(storage_for(array, strides), array.shape, strides)

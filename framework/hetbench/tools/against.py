@@ -102,7 +102,7 @@ class Against:
     def start(self, cases: Sequence[Case]) -> "Against":
         """Share the chance of a false verdict among all the times of all rows."""
         count = sum(
-            1 if self._judge.metric or case.variant.backend == "cpu" else 2
+            1 if self._judge.metric or not case.device or case.device.backend == "cpu" else 2
             for workload in self._request.workloads
             for case in cases
             if not case.obstacle(workload)

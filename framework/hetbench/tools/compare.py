@@ -75,6 +75,7 @@ def compare(
     threshold: float = DEFAULT_THRESHOLD,
     budget: float | None = None,
     tuned: str | Path | None = None,
+    baseline: str | None = None,
 ) -> Run:
     """Verify and time a plugin's variants. The arguments are those of `bench compare`.
 
@@ -98,44 +99,50 @@ def compare(
         raise InputError("--threshold and --budget need --against")
     if against is not None and (cluster is not None or resume or isinstance(plugin, Benchmark)):
         raise InputError("--against takes a plugin's name or path, and no --cluster or --resume")
-    loaded = load_plugin(as_plugin(plugin))
-    description, named, required = loaded.description, unique_names(variants), unique_names(require)
-    chosen = plan.choose_variants(loaded, named, required, description.variants)
-    if against is not None and not named:  # the reference is slow, and no one depends on its speed
-        chosen = [variant for variant in chosen if variant.name != REFERENCE] or chosen
-    for name in () if named else loaded.broken:
-        message = f"{name} is broken, so any variant that it adds is left out; see `bench list`"
-        warnings.warn(message, InputWarning, stacklevel=2)
-    params, options = plan.split_params(description, chosen, params or {})
-    policy = QUICK if quick else THOROUGH
-    request = Request(
-        plugin=loaded,
-        workloads=plan.plan_workloads(description, unique_names(workloads), params, int(seed)),
-        variants=chosen,
-        named=named,
-        required=required,
-        options=options,
-        devices=unique_names(devices),
-        caches=unique_names(caches),
-        threads=usable_threads(threads) if threads else None,
-        timeout=timeout,
-        rule=UntilVerified() if verify_only else UntilSampled(policy, processes),
-        metric=parse_metric(description.metric if metric is None else metric),
-        inputs=int(inputs),
-        sanitize=sanitize,
-    )
     output = Path(file) if (file := json or resume) else None
     with contextlib.ExitStack() as stack:
+        comparison = stack.enter_context(_Comparison(devices, threads, timeout, progress, on_row))
+        comparison.session.anticipate(plugin)
+        loaded = load_plugin(as_plugin(plugin))
+        description = loaded.description
+        named, required = unique_names(variants), unique_names(require)
+        chosen = plan.choose_variants(loaded, named, required, description.variants)
+        # The reference is slow, and no one depends on its speed.
+        if against is not None and not named:
+            chosen = [variant for variant in chosen if variant.name != REFERENCE] or chosen
+        if baseline and loaded.variant(baseline) not in chosen:
+            chosen.append(loaded.variant(baseline))
+        for name in () if named else loaded.broken:
+            message = f"{name} is broken, so any variant that it adds is left out; see `bench list`"
+            warnings.warn(message, InputWarning, stacklevel=2)
+        params, options = plan.split_params(description, chosen, params or {})
+        policy = QUICK if quick else THOROUGH
+        request = Request(
+            plugin=loaded,
+            workloads=plan.plan_workloads(description, unique_names(workloads), params, int(seed)),
+            variants=chosen,
+            named=named,
+            required=required,
+            options=options,
+            devices=unique_names(devices),
+            caches=unique_names(caches),
+            threads=usable_threads(threads) if threads else None,
+            timeout=timeout,
+            rule=UntilVerified() if verify_only else UntilSampled(policy, processes),
+            metric=parse_metric(description.metric if metric is None else metric),
+            inputs=int(inputs),
+            sanitize=sanitize,
+            baseline=baseline or description.baseline,
+        )
         if output:
             stack.enter_context(outputs.reserving(output))
-        comparison = stack.enter_context(_Comparison(request, progress, on_row))
         comparison.winners = Winners(Path(tuned), description.name) if tuned else None
         if against is not None:
             judge = Judge(threshold, None if metric is None else parse_metric(metric))
             limits = Limits(budget, processes or (1 if quick else None))
             revision = open_revision(against, str(plugin), request, comparison.report)
             comparison.against = Against(request, stack.enter_context(revision), judge, limits)
-        return comparison.run(cluster, Path(resume) if resume else None, output)
+        return comparison.run(request, cluster, Path(resume) if resume else None, output)
 
 
 class _Comparison(contextlib.ExitStack):
@@ -143,19 +150,20 @@ class _Comparison(contextlib.ExitStack):
 
     def __init__(
         self,
-        request: Request,
+        devices: Sequence[str],
+        threads: int | None,
+        timeout: float,
         progress: Callable[[float, float, str], None] | None,
         on_row: Callable[[Row], None] | None,
     ) -> None:
         super().__init__()
         self.against: Against | None = None
         self.winners: Winners | None = None
-        self._request, self._progress, self._on_row = request, progress, on_row
+        self._progress, self._on_row = progress, on_row
         self._checkpoint = Checkpoint([], [], {})
         self._activity_prefix = ""
-        self._untold = list(request.workloads)  # whose rows `on_row` has not had
-        self._session = self.enter_context(
-            Session(threads=request.threads, timeout=request.timeout, on_activity=self.report)
+        self.session = self.enter_context(
+            Session(devices=devices, threads=threads, timeout=timeout, on_activity=self.report)
         )
 
     def report(self, activity: str) -> None:
@@ -164,8 +172,11 @@ class _Comparison(contextlib.ExitStack):
             activity = self._activity_prefix + activity
             self._progress(self._checkpoint.rows_done, planned or 1, activity)
 
-    def run(self, cluster: "Cluster | None", resume: Path | None, output: Path | None) -> Run:
-        request, hosts = self._request, None
+    def run(
+        self, request: Request, cluster: "Cluster | None", resume: Path | None, output: Path | None
+    ) -> Run:
+        self._request, hosts = request, None
+        self._untold = list(request.workloads)  # whose rows `on_row` has not had
         resumed = ResumedRun(outputs.latest_rows_for(resume), request) if resume else None
         if cluster is None:
             cases, environment = self._plan_here()
@@ -204,7 +215,7 @@ class _Comparison(contextlib.ExitStack):
     def _plan_here(self) -> tuple[list[plan.Case], dict[str, Any]]:
         request = self._request
         has_libraries = any(variant.arrays for variant in request.variants)
-        found = self._session.find_devices(request.backends, for_libraries=has_libraries)
+        found = self.session.find_devices(request.backends, for_libraries=has_libraries)
         cases = plan.plan_cases(request.variants, found, request.devices, named=request.named)
         environment: dict[str, Any] = {"devices": list(map(dataclasses.asdict, found.devices))}
         if self.against:
@@ -222,12 +233,14 @@ class _Comparison(contextlib.ExitStack):
         """Start the checkpoint, with any rows of the resumed run."""
         request, plugin_file = self._request, self._request.plugin.requested.file
         cases = plan.with_options(plan.with_caches(cases, request.caches), request.options)
+        cases = plan.with_brief_reference(cases, request)
         plan.check_size(len(request.workloads) * len(cases))
         for case in cases if request.sanitize else ():
             if case.device and (reason := why_missing(case.device.backend)):
                 raise InputError(f"--sanitize cannot check {case.variant.name}: {reason}")
         environment = {**describe_environment(plugin_file), **machines}
         environment |= {"named": request.named, "required": request.required}
+        environment |= {"baseline": request.baseline} if request.baseline else {}
         environment["request"] = describe_request(request, cases, environment)
         if self.winners:
             environment["request"]["the options"] += [self.winners.label]
@@ -236,7 +249,7 @@ class _Comparison(contextlib.ExitStack):
         environment["plugin_folder"] = str(plugin_file.parent)
         rows: list[Row] = []
         if resumed:
-            rows = resumed.reusable_rows(environment["request"], self.report)
+            rows = resumed.reusable_rows(environment["request"], self.session)
             environment = resumed.continued(environment)
         adapt = self.winners.applied if self.winners else None
         self._checkpoint = Checkpoint(request.workloads, cases, environment, rows, draft, adapt)
@@ -248,7 +261,7 @@ class _Comparison(contextlib.ExitStack):
             cluster.release(workload)
             self._tell_rows(workload)
 
-        cluster = ClusterRun(self._session, hosts, self._request)
+        cluster = ClusterRun(self.session, hosts, self._request)
         cluster.run(self._checkpoint, self._request.rule, end_workload)
 
     def _measure_here(self) -> None:
@@ -265,7 +278,7 @@ class _Comparison(contextlib.ExitStack):
                 self.report("preparing")
                 with (
                     cache_session(),
-                    self._session.prepare(request.plugin, workload, request.inputs) as task,
+                    self.session.prepare(request.plugin, workload, request.inputs) as task,
                 ):
                     candidates = list(map(task.add_case, pending))
                     for candidate, row in zip(candidates, pending.values(), strict=True):

@@ -31,8 +31,7 @@ from hetbench.results.grouping import grouped
 from hetbench.results.row import Row
 from hetbench.session.checkpoint import workload_key
 from hetbench.session.plan import Case, Request
-from hetbench.session.prepared import prepare_problem
-from hetbench.session.workers.server import Report
+from hetbench.session.session import Session
 from hetbench.support.errors import InputError
 from hetbench.worker.sampling import QUICK
 
@@ -84,7 +83,7 @@ class ResumedRun:
         if not isinstance(self.environment.get("request"), dict):
             raise InputError(f"{path}: does not record how it was run, so it cannot be resumed")
 
-    def reusable_rows(self, described: Mapping[str, Any], report: Report) -> list[Row]:
+    def reusable_rows(self, described: Mapping[str, Any], session: Session) -> list[Row]:
         """The rows to keep. Their workloads are prepared again, to check the input digests."""
         request, before, rows = self._request, self.environment["request"], self._run.results
         for name, value in described.items():
@@ -98,8 +97,8 @@ class ResumedRun:
             if row.variant not in variants or workload_key(row.workload, row.params) not in planned:
                 raise self._refusal(f"result {number} is of another variant or workload")
         for key, own in grouped(rows, lambda row: workload_key(row.workload, row.params)).items():
-            report(f"{planned[key].name}: checking the input")
-            digest = prepare_problem(request.plugin, planned[key]).digest()
+            session.pool.report(f"{planned[key].name}: checking the input")
+            digest = session.input_digest(request.plugin, planned[key])
             if any(row.input_digest != digest for row in own):
                 raise self._refusal(f"the input of workload {planned[key].name} has changed")
         # A missing device may be there by now.

@@ -8,6 +8,7 @@ from typing import Any
 
 from hetbench.devices.discovery import cuda_devices_here, find_devices, open_device
 from hetbench.devices.info import DeviceInfo
+from hetbench.devices.libraries.opening import open_library
 from hetbench.plugin.benchmark import Benchmark
 from hetbench.plugin.declarations import REFERENCE, Plugin, Variant
 from hetbench.plugin.pickling import as_plugin
@@ -15,7 +16,9 @@ from hetbench.plugin.problem import Problem
 from hetbench.plugin.registry import load_plugin
 from hetbench.support.errors import DeviceError, DeviceMemoryError, InputError, InputWarning
 from hetbench.verification.comparisons import Answer
-from hetbench.worker.device_arrays import DeviceArrays, open_library
+from hetbench.worker.feeds.base import Feed, Recipient
+from hetbench.worker.feeds.library import LibraryFeed
+from hetbench.worker.invocation import with_written
 
 _Pair = tuple[Variant, DeviceInfo]
 
@@ -93,24 +96,24 @@ class Runner:
 
     def _run(self, problem: Problem, progress: Callable[[float, float], None] | None) -> Answer:
         arguments = {"variant": self.variant, "device": self.device, "options": self.options}
-        arrays = DeviceArrays(self._library, self.device, problem) if self._library else None
+        recipient = Recipient(self.device, self._library, self.variant.writes)
+        feed = (LibraryFeed if self._library else Feed)(recipient, problem.on_host())
         if not self._is_set_up:
-            given = arrays.for_setup() if arrays else problem
-            self._state = self._hooks.setup(**arguments, problem=given)
+            self._state = self._hooks.setup(**arguments, problem=feed.for_setup())
             self.device.end_setup()
             self.device.keep_spare_memory()
             self._is_set_up = True
         self.device.on_progress = progress
         self.device.begin_sample()
+        given = feed.prepare(None)
+        written = {name: given.arrays[name] for name in feed.written}
 
-        def run_kernel(given: Problem) -> Answer:
-            answer: Answer = self._hooks.run_kernel(**arguments, problem=given, state=self._state)
-            return answer
+        def compute() -> Any:
+            result = self._hooks.run_kernel(**arguments, problem=given, state=self._state)
+            return with_written(result, written, None) if written else result
 
-        if not arrays:
-            return run_kernel(problem)
-        arrays.prepare()
-        return arrays.run(run_kernel)
+        answer: Answer = feed.answer(feed.run(compute))
+        return answer
 
 
 def _ranked_pairs(plugin: Plugin, variant: str | None, device: str | None) -> Iterator[_Pair]:
@@ -122,15 +125,14 @@ def _ranked_pairs(plugin: Plugin, variant: str | None, device: str | None) -> It
         here = (info for info in cuda_devices_here() if device in (None, info.name))
         if info := next(filter(first.runs_on, here), None):
             yield first, info
-    backends = ["cuda", "opencl"] if device else [one.backend for one in variants]
+    backends = ["cuda", "opencl"] if device else [own for one in variants for own in one.backends]
     inventory = find_devices(backends, for_libraries=any(one.arrays for one in variants))
     pairs = [
         (candidate, info)
         for candidate in variants
-        for info in (
-            [inventory.named(device)] if device else inventory.preferred(candidate.backend)
-        )
-        if candidate.backend == info.backend
+        for backend in candidate.backends
+        for info in ([inventory.named(device)] if device else inventory.preferred(backend))
+        if backend == info.backend
     ]
     # Prefer a GPU, then native CPU code, then OpenCL on a CPU. Ties go to the first declared.
     pairs.sort(

@@ -1,7 +1,6 @@
 """Loads a plugin, sets one variant up, and makes single calls of it under the gate."""
 
 import contextlib
-import functools
 import gc
 import warnings
 from collections.abc import Callable, Iterator
@@ -10,30 +9,29 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from hetbench.devices.accelerator import Accelerator
 from hetbench.devices.base import Device
 from hetbench.devices.libraries.arrays import Library
+from hetbench.devices.libraries.opening import open_library
 from hetbench.devices.memory.poison import POISONS
-from hetbench.plugin.declarations import REFERENCE
-from hetbench.plugin.loading import describe_exception, load_origin
-from hetbench.plugin.problem import Problem, load_answer, load_calibration
+from hetbench.plugin.declarations import REFERENCE, Plugin
+from hetbench.plugin.loading import HookModule, describe_exception, load_origin
+from hetbench.plugin.problem import Problem
 from hetbench.plugin.sources import home_folder
 from hetbench.results.failures import Failure, Kind
 from hetbench.verification.calibration import Calibration, calibrate
 from hetbench.verification.comparisons import Answer
 from hetbench.verification.rounding import Setting
 from hetbench.worker.checks.allocators import LibraryMemory
-from hetbench.worker.checks.gate import Gate, have_same_bytes
-from hetbench.worker.commands import ANSWER, CALIBRATION, Open, SetUp
-from hetbench.worker.device_arrays import DeviceArrays
+from hetbench.worker.checks.host_gate import have_same_bytes
+from hetbench.worker.commands import Open, SetUp
+from hetbench.worker.feeds.base import Feed, Recipient
+from hetbench.worker.inputs import Input, MadeInputs, SavedInputs
+from hetbench.worker.invocation import Invocation
 from hetbench.worker.observers.clock import Sample, StartUp, time_sample, time_setup
+from hetbench.worker.resident.maker import Maker
 
 Block = contextlib.AbstractContextManager[None]
-
-
-class Input(NamedTuple):
-    problem: Problem
-    gate: Gate
-    arrays: DeviceArrays | None  # for a variant that takes a library's arrays
 
 
 class Parent(NamedTuple):
@@ -58,6 +56,8 @@ class Caller:
         self._library, self._parent = library, parent
         self._is_sanitized = opening.is_sanitized
         self._plugin = load_origin(code.plugin_origin)
+        assert isinstance(self._plugin.description, Plugin)
+        self.plugin = self._plugin.description
         is_extension = code.variant_origin != code.plugin_origin
         self._provider = load_origin(code.variant_origin) if is_extension else self._plugin
         variants = self._provider.description.variants
@@ -74,43 +74,42 @@ class Caller:
             device.guard_memory()
         elif library:
             library.stop_pooling()
+        self._invocation = Invocation(self.plugin, self._variant, library)
+        recipient = Recipient(device, library, self._variant.writes, self.plugin.buffers)
+        setting = Setting(
+            precision=self._variant.precision, varied=command.varied, is_reference=self.is_reference
+        )
+        self.inputs = (
+            MadeInputs(self._plugin, recipient, setting, open_maker(opening, self._plugin))
+            if opening.home
+            else SavedInputs(self._plugin, recipient, setting, parent.await_calibration)
+        )
         self._state: Any = None
         self.first_seconds = 0.0  # of the first call
         self.first = self.open_input(command.folder)
         self.start_up = self.set_up(self.first)
 
     def open_input(self, folder: Path) -> Input:
-        problem = Problem.load(folder)
-        expected = load_answer(folder / ANSWER) if (folder / ANSWER).exists() else None
-
-        def verify(expected: Answer, actual: Answer) -> Any:
-            return self._plugin.hooks.verify(problem=problem, expected=expected, actual=actual)
-
         tests_verify = self.command.tests_verify and folder == self.command.folder
-        calibration = functools.partial(self._load_calibration, folder)
-        setting = Setting(
-            calibration, self._variant.precision, self.command.varied, self.is_reference
-        )
-        gate = Gate(problem, expected, verify, self.device, setting, tests_verify=tests_verify)
-        return Input(problem, gate, self._arrays_for(problem))
+        return self.inputs.open(folder, tests_verify=tests_verify, receipt=self.command.receipt)
 
     def with_problem(self, problem: Problem) -> Input:
         """The first input with another problem, for a `run` whose answer is not verified."""
-        return Input(problem, self.first.gate, self._arrays_for(problem))
+        return Input(self.inputs.feed_for(problem), self.first.gate)
 
     def set_up(self, given: Input) -> StartUp:
         """Make the state anew."""
         had_state, self._state = self._state is not None, None
+        self.inputs.focus(given)
         self.device.end_setup()  # lets go of what the last call used
         self.device.begin_sample(None if self._is_sanitized else POISONS[0])
         if had_state:
             gc.collect()  # two states may not fit in memory
 
         def call_setup() -> Any:
-            problem = given.problem
-            if given.arrays and self._provider.implements("setup"):
-                problem = given.arrays.for_setup()
-            return self._provider.hooks.setup(problem=problem, **self._arguments)
+            if not self._provider.implements("setup"):
+                return None
+            return self._provider.hooks.setup(problem=given.feed.for_setup(), **self._arguments)
 
         def setup() -> Any:
             if self._guards_state:
@@ -119,45 +118,45 @@ class Caller:
                     return call_setup()
             return call_setup()
 
-        with self.inspecting():
+        with self.inspecting(), self._precision():
             self._state, start_up = time_setup(self.device, setup)
         self._parent.heartbeat()
         return start_up
 
     def run(self, given: Input, within: Block | None = None) -> tuple[Any, Sample]:
         """Time one call, inside the block `within`. Its answer is not yet verified."""
-        problem, gate, arrays = given
+        (feed, gate), device, hooks = given, self.device, self._provider.hooks
+        self.inputs.focus(given)
 
         def run_kernel(problem: Problem) -> Any:
-            hooks = self._provider.hooks
             return hooks.run_kernel(problem=problem, state=self._state, **self._arguments)
 
-        def run_within(problem: Problem) -> Any:
+        def compute_within() -> Any:
             with within or contextlib.nullcontext():
-                return run_kernel(problem)
+                return compute()
 
-        run = run_within if within else run_kernel
-        self.device.begin_sample(None if self._is_sanitized else gate.poison)
-        if arrays:
-            arrays.prepare()
-        if self.command.is_cold:
-            self.device.flush_cache()
-        result = time_sample(self.device, lambda: arrays.run(run) if arrays else run(problem))
+        device.begin_sample(poison := None if self._is_sanitized else gate.poison)
+        with self._precision():
+            problem, names = feed.prepare(poison), gate.output_names
+            compute = self._invocation.begin(run_kernel, problem, names)
+            if self.command.is_cold:
+                device.flush_cache()
+            device.synchronize()
+            timed = compute_within if within else compute
+            result, sample = time_sample(device, lambda: feed.run(timed), feed.has_transfers)
         self._parent.heartbeat()
-        return result
+        return self._invocation.renamed(feed.answer(result), problem, names), sample
 
     def call(self, given: Input, within: Block | None = None) -> Sample:
         """`run`, and verify the answer."""
         answer, sample = self.run(given, within)
         try:
-            if given.arrays:
-                given.arrays.check_inputs()
+            given.feed.check_inputs()
             given.gate.check_answer(answer)
         except Exception:
             self.check_guards()  # a stray write is the likelier cause, and the better message
             raise
-        if given.arrays:
-            given.arrays.poison_answer(given.gate.poison)
+        given.feed.poison_answer(given.gate.poison)
         return sample
 
     def call_first(self) -> Sample:
@@ -174,22 +173,24 @@ class Caller:
                 return self.call_first()
             is_refusal = isinstance(error, ValueError) or type(error).__name__ == "TypingError"
             if is_refusal and not self._library and self._writes_to_input():
-                reason = f"{describe_exception(error)}; a variant must not change its input"
-                raise Failure(Kind.CHANGED_INPUT, reason) from None
+                rule = "a variant must not change its input, unless writes= names it"
+                raise Failure(Kind.CHANGED_INPUT, f"{describe_exception(error)}; {rule}") from None
             raise
         self.first_seconds = sample.total
         return sample
 
     def calibrate(self, widths: tuple[int | None, ...]) -> Calibration:
         """Call the variant, which is the reference, on inputs near the first."""
-        problem, gate, _ = self.first
+        gate = self.first.gate
+        problem = gate.problem
 
         def reference(arrays: Answer) -> Answer:
             self.set_up(given := self.with_problem(replace(problem, arrays=arrays)))
             return {name: array.copy() for name, array in self.run(given)[0].items()}
 
         with warnings.catch_warnings(action="ignore"):
-            return calibrate(reference, problem.arrays, gate.expected or {}, widths)
+            widths = tuple(bits for bits in widths if not (bits and self.plugin.random))
+            return calibrate(reference, problem.arrays, gate.expected, widths)
 
     @contextlib.contextmanager
     def inspecting(self) -> Iterator[None]:
@@ -199,21 +200,29 @@ class Caller:
         self.check_guards()
 
     def check_guards(self) -> None:
-        if damage := self.device.stray_write() or self.library_memory.pool.damage():
+        damage = self.device.stray_write() or self.inputs.stray_write()
+        if damage := damage or self.library_memory.pool.damage():
             raise Failure(Kind.STRAY_WRITE, damage)
 
-    def _load_calibration(self, folder: Path) -> Calibration | None:
-        if not (file := folder / CALIBRATION).exists():
-            self._parent.await_calibration(folder)
-        return load_calibration(file) if file.exists() else None
-
-    def _arrays_for(self, problem: Problem) -> DeviceArrays | None:
-        return DeviceArrays(self._library, self.device, problem) if self._library else None
+    def _precision(self) -> Block:
+        """The reference never uses TF32, which PyTorch's convolutions and JAX do by default."""
+        if self.is_reference and self._library:
+            return self._library.in_full_precision()
+        return contextlib.nullcontext()
 
     def _writes_to_input(self) -> bool:
         """Whether the variant changes copies of its arrays. The originals are read-only."""
-        originals = self.first.problem.arrays
-        copies = {name: array.copy() for name, array in originals.items()}
+        if isinstance(self.device, Accelerator) and not self.first.feed.has_transfers:
+            return False
+        problem = self.first.gate.problem.on_host()
+        copies = {name: array.copy() for name, array in problem.arrays.items()}
         with contextlib.suppress(Exception):
-            self.run(self.with_problem(self.first.problem.with_arrays(copies)))
-        return not all(have_same_bytes(self.device, originals[n], copies[n]) for n in copies)
+            feed = Feed(Recipient(self.device), problem.with_arrays(copies))
+            self.run(Input(feed, self.first.gate))
+        return not all(have_same_bytes(self.device, problem.arrays[n], copies[n]) for n in copies)
+
+
+def open_maker(opening: Open, plugin: HookModule) -> Maker:
+    assert opening.home and opening.code.home_arrays
+    home = open_library(opening.code.home_arrays, opening.home.name)
+    return Maker(plugin, home, opening.home, opening.threads)

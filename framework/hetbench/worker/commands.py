@@ -18,6 +18,7 @@ from hetbench.plugin.registry import Code
 from hetbench.verification.comparisons import Accuracy
 from hetbench.verification.rounding import Precision, Varied
 from hetbench.verification.tolerance import Shortcut
+from hetbench.worker.resident.recipe import Outline
 from hetbench.worker.sampling import Policy
 
 HEARTBEAT = "a step has ended"  # sent before a reply, to restart the timeout
@@ -35,6 +36,7 @@ class ProcessResult(msgspec.Struct, kw_only=True):
     kernels: dict[str, float] = {}  # medians, by kernel name
     clock: str = "wall"
     accuracy: Accuracy | None = None
+    receipt: str | None = None  # as in `Gate`
     peak_bytes: int | None = None  # of device memory
     gpu_used_share: float | None = None  # of the card's memory, by all processes
     joules: float | None = None  # the GPU's energy over all `calls`, which took `calling_seconds`
@@ -82,6 +84,23 @@ class Open(Command[None]):
     threads: int
     old_tree: OldTree | None = None  # the revision to run in, if not the working tree
     is_sanitized: bool = False  # a sanitizer must see true sizes, so there is no poison or guard
+    home: DeviceInfo | None = None  # on which a plugin with `arrays` makes its inputs
+
+    @property
+    def devices(self) -> list[DeviceInfo]:
+        return [self.device, self.home] if self.home else [self.device]
+
+
+@dataclass(frozen=True)
+class Prepare(Command[Outline]):
+    """In place of `SetUp`: make the problem whose `Recipe` is in `folder`, and free it again.
+
+    With `describes`, the hooks `summarize` and `work` are called, and with `answers` the reference.
+    """
+
+    folder: Path
+    describes: bool = False
+    answers: bool = False
 
 
 @dataclass(frozen=True)
@@ -97,6 +116,7 @@ class SetUp(Command[float]):
     is_audited: bool = False  # an `Audit` will follow
     tests_verify: bool = False  # the plugin's `verify` is first shown wrong answers
     varied: Varied | None = None
+    receipt: str | None = None  # as in `Gate`, of an answer that an earlier process has verified
 
 
 @dataclass(frozen=True)
@@ -168,6 +188,11 @@ class TryInput(Command[AuditResult]):
 
     folder: Path
     set_up_for: Path | None = None
+
+
+@dataclass(frozen=True)
+class TryCorruptions(Command[list[str | None]]):
+    """Show `verify` wrong answers. The reply has, for each, what it did amiss, if anything."""
 
 
 @dataclass(frozen=True)

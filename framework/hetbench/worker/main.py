@@ -16,17 +16,21 @@ from typing import Any, NoReturn
 import psutil
 
 from hetbench.devices.discovery import open_device
+from hetbench.devices.libraries.opening import open_library
+from hetbench.plugin.loading import load_origin
 from hetbench.plugin.problem import save_calibration
+from hetbench.results.failures import Failure, Kind
 from hetbench.support.errors import CacheError
 from hetbench.worker import commands
-from hetbench.worker.caller import Caller, Parent
+from hetbench.worker.caller import Caller, Parent, open_maker
 from hetbench.worker.checks.audit import Auditor
 from hetbench.worker.checks.other_inputs import follows_altered_input, try_input
-from hetbench.worker.device_arrays import open_library
+from hetbench.worker.checks.verifier import try_corruptions
 from hetbench.worker.exceptions import failure_of
 from hetbench.worker.measuring import Measurement
 from hetbench.worker.observers.gpu_monitor import start_nvml
 from hetbench.worker.observers.tracing import call_for_profiler, describe_launches
+from hetbench.worker.resident.recipe import Outline, Recipe, sizes_in_words
 from hetbench.worker.restart import Restart
 from hetbench.worker.usage import list_usage
 
@@ -44,11 +48,14 @@ class Worker:
         self._connection, self._restart = connection, restart
         self._last_heartbeat = time.monotonic()
         self._has_served = False
+        self._recipe: Recipe | None = None  # of the latest problem, if this process makes it
 
     def obey(self, command: commands.Command[Any]) -> object:
         match command:
             case commands.Open():
                 self._open(command)
+            case commands.Prepare():
+                return self._prepare(command)
             case commands.SetUp():
                 return self._set_up(command)
             case commands.Calibrate(folder, widths):
@@ -78,6 +85,9 @@ class Worker:
                 return self._auditor.find_shortcuts(other)
             case commands.TryInput(folder, set_up_for):
                 return try_input(self._caller, folder, set_up_for, self._measurement.samples)
+            case commands.TryCorruptions():
+                is_statistical = self._caller.plugin.random == "statistics"
+                return try_corruptions(self._caller.first.gate, is_statistical=is_statistical)
             case commands.TryAltered():
                 return follows_altered_input(self._caller)
         return None
@@ -89,6 +99,8 @@ class Worker:
         if command.threads == 1 and info.backend == "cpu" and sys.platform == "linux":
             # This also holds the threads that a variant starts itself.
             os.sched_setaffinity(0, [psutil.Process().cpu_num()])
+        if command.home and command.code.home_arrays and command.home != info:
+            open_library(command.code.home_arrays, command.home.name)  # not part of `init`
         start = time.perf_counter()
         self._library = open_library(arrays, info.name) if arrays else None
         self._device = open_device(info, command.threads, for_library=bool(arrays))
@@ -98,7 +110,28 @@ class Worker:
         # Before the plugin is imported, to see any queues that it creates while it loads.
         self._device.watch_other_libraries()
 
+    def failure_of(self, error: Exception) -> Failure:
+        """If the plugin's inputs lie on the device, a lack of memory is told with their sizes."""
+        failure = failure_of(error)
+        if failure.kind is Kind.OUT_OF_MEMORY and self._recipe and self._recipe.shapes:
+            home = self._opening.home
+            assert home
+            failure.reason = (
+                f"does not fit in the {home.memory_bytes:,} bytes of {home.name}: the inputs take "
+                f"{sizes_in_words(self._recipe.shapes)}, and beside them lie the reference's "
+                f"answer, the variant's and, if they differ, the tolerance's scales; {failure}"
+            )
+        return failure
+
+    def _prepare(self, command: commands.Prepare) -> Outline:
+        self._recipe = Recipe.load(command.folder)
+        maker = open_maker(self._opening, load_origin(self._opening.code.plugin_origin))
+        outline = maker.outline(self._recipe, describes=command.describes, answers=command.answers)
+        maker.home.release_memory()
+        return outline
+
     def _set_up(self, command: commands.SetUp) -> float:
+        self._recipe = Recipe.load(command.folder) if self._opening.home else None
         if self._has_served:
             for name in ("_caller", "_auditor", "_measurement"):
                 vars(self).pop(name, None)  # a variant that declined the last input has only some
@@ -153,7 +186,7 @@ def serve(descriptor: int, repeated: list[commands.Command[Any]] | None = None) 
             except CacheError as error:
                 reply = error
             except Exception as error:
-                reply = failure_of(error)
+                reply = worker.failure_of(error)
             sys.stdout.flush()
             connection.send(reply)
     os._exit(0)

@@ -32,9 +32,10 @@ class Measurement:
         with auditor.diagnosing():
             self.first_call = caller.call_first()
         auditor.note_first_call()
-        if not (answer_file := caller.command.folder / ANSWER).exists():
+        answer_file = caller.command.folder / ANSWER
+        if not (caller.plugin.arrays or answer_file.exists()):
             try:
-                save_answer(answer_file, caller.first.gate.expected or {})
+                save_answer(answer_file, caller.first.gate.expected)
             except OSError as error:
                 raise CacheError(
                     f"{answer_file.parent}: cannot hold the reference's answer "
@@ -66,20 +67,21 @@ class Measurement:
 
     def summarize(self, names_kernels: bool) -> ProcessResult:
         caller, samples, monitor = self._caller, self.samples, self._monitor
-        _, gate, arrays = caller.first
+        feed, gate = caller.first
         assert monitor
         calls = [self.first_call, *self._sampled.warm_up, *samples]
         compiling = caller.start_up.compile + sum(call.compile for call in calls)
-        peak = (arrays or self._device).peak_bytes()
+        peak = feed.peak_bytes()
         unknown = {phase for sample in samples for phase in sample.unknown}
         joules, call_count, calling_seconds = self._energy
         result = ProcessResult(
             init=self._opening_seconds + caller.start_up.init,
-            compile=compiling + (arrays.compile_seconds() if arrays else 0),
+            compile=compiling + feed.compile_seconds(),
             samples={p: [getattr(one, p) for one in samples] for p in SAMPLED if p not in unknown},
             kernels={k: median(s.kernels.get(k, 0.0) for s in samples) for k in samples[0].kernels},
             clock=clock_name(self._device.info),
             accuracy=gate.accuracy,
+            receipt=gate.receipt,
             peak_bytes=peak and peak + caller.library_memory.pool.usage.now,
             gpu_used_share=monitor.used_share(),
             joules=joules,

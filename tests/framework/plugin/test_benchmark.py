@@ -13,7 +13,7 @@ import hetbench
 from hetbench import Benchmark, Option, Parameter, PluginError, Work
 from hetbench.devices.discovery import open_device
 from hetbench.devices.info import cpu_info
-from hetbench.plugin.function_hooks import FunctionHooks
+from hetbench.plugin.functions.hooks import FunctionHooks
 from hetbench.session import plan
 from in_process import bench_in_process
 from support import assert_refused
@@ -67,7 +67,7 @@ def test_defaults_declare_the_parameters_and_the_options():
 
     description = FunctionHooks(plugin).describe()
     kind, file = Parameter("kind", str, choices=("a", "b")), Parameter("file", Path)
-    assert description.parameters == [kind, file, limit]
+    assert description.parameters == [kind, file, Parameter("flag", bool), limit]
     assert description.workloads[1].params == {"kind": "a", "file": Path("f"), "n": 9}
     reference, variant = description.variants
     assert (reference.options, variant.summary) == ([], "one line")

@@ -10,8 +10,9 @@ from hetbench.devices.discovery import open_device
 from hetbench.devices.info import cpu_info
 from hetbench.plugin.problem import Problem, save_answer
 from hetbench.plugin.registry import load_plugin
+from hetbench.results.failures import ContractError
 from hetbench.session.prepared import PreparedWorkload
-from hetbench.worker.checks.gate import ContractError, Gate
+from hetbench.worker.checks.host_gate import HostGate
 from in_process import bench_in_process
 from support import assert_refused
 
@@ -100,7 +101,7 @@ def test_rows_are_printed_and_saved_whatever_a_later_hook_returns(tmp_path):
 
 @pytest.mark.parametrize("key", [1, ("a", 1), b"a", None, "a\0"])
 def test_an_answers_keys_are_text(key):
-    gate = Gate(Problem({}, 1), None, lambda *_: None, open_device(cpu_info()))
+    gate = HostGate(Problem({}, 1), None, lambda *_: None, open_device(cpu_info()))
     with pytest.raises(ContractError, match="run_kernel returned the key"):
         gate.check_answer({"x": np.ones(1), key: np.ones(1)})
 

@@ -9,7 +9,9 @@ from hetbench.devices.base import PIECE_BYTES
 from hetbench.devices.discovery import open_device
 from hetbench.devices.info import cpu_info
 from hetbench.devices.memory.poison import poisoned
-from hetbench.worker.checks.gate import ContractError, Gate, WrongAnswerError
+from hetbench.results.failures import ContractError
+from hetbench.worker.checks.gate import WrongAnswerError
+from hetbench.worker.checks.host_gate import HostGate
 from support import TOYS, bench, require
 
 CPU = open_device(cpu_info())
@@ -76,12 +78,14 @@ def test_device_memory_is_poisoned_and_phases_are_recorded(backend):
 def test_a_verify_that_accepts_anything_verifies_nothing():
     problem = hetbench.Problem({}, 1)
     with pytest.raises(ContractError, match="must `return` the difference"):
-        Gate(problem, {"y": np.arange(3.0)}, lambda expected, actual: None, CPU)
-    Gate(problem, {"y": np.empty(0)}, hetbench.verify_exact, CPU).check_answer({"y": np.empty(0)})
+        HostGate(problem, {"y": np.arange(3.0)}, lambda expected, actual: None, CPU)
+    HostGate(problem, {"y": np.empty(0)}, hetbench.verify_exact, CPU).check_answer(
+        {"y": np.empty(0)}
+    )
 
 
 def test_a_misnamed_array_is_a_wrong_answer():
-    gate = Gate(hetbench.Problem({}, 1), {"out": np.ones(3)}, hetbench.verify_exact, CPU)
+    gate = HostGate(hetbench.Problem({}, 1), {"out": np.ones(3)}, hetbench.verify_exact, CPU)
     with pytest.raises(WrongAnswerError, match=r"\['res'\]; the reference returns \['out'\]"):
         gate.check_answer({"res": np.ones(3)})
 
@@ -97,7 +101,7 @@ def test_one_wrong_element_of_a_large_answer_is_caught_in_a_late_call(seed):
         return hetbench.verify_close(expected, actual)
 
     gate, gate_calls = None, lambda: gate and gate.calls
-    gate = Gate(hetbench.Problem({}, 1), {"y": exact}, verify, CPU)
+    gate = HostGate(hetbench.Problem({}, 1), {"y": exact}, verify, CPU)
     for _ in range(49):
         gate.check_answer({"y": (returned := answer.copy())})
         assert returned[[0, -1]].tobytes() == poisoned((2,), answer.dtype, gate.poison).tobytes()
@@ -111,7 +115,7 @@ def test_one_wrong_element_of_a_large_answer_is_caught_in_a_late_call(seed):
 
 @pytest.mark.parametrize("disguise", [lambda y: y.view(np.float64), lambda y: y.reshape(2, 2)])
 def test_the_same_bytes_in_another_type_or_shape_are_verified_again(disguise):
-    gate = Gate(hetbench.Problem({}, 1), {"y": np.arange(4)}, hetbench.verify_exact, CPU)
+    gate = HostGate(hetbench.Problem({}, 1), {"y": np.arange(4)}, hetbench.verify_exact, CPU)
     gate.check_answer({"y": np.arange(4).repeat(2)[::2]})
     with pytest.raises(WrongAnswerError):
         gate.check_answer({"y": disguise(np.arange(4))})
@@ -122,7 +126,7 @@ def test_what_verify_does_to_an_answer_does_not_become_the_verified_bytes():
         actual["y"] -= expected["y"]
         return "differs" if actual["y"].any() else None
 
-    gate = Gate(hetbench.Problem({}, 1), {"y": np.arange(4)}, verify, CPU)
+    gate = HostGate(hetbench.Problem({}, 1), {"y": np.arange(4)}, verify, CPU)
     gate.check_answer({"y": np.arange(4)})
     with pytest.raises(WrongAnswerError):
         gate.check_answer({"y": np.zeros(4, int)})

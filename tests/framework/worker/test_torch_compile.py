@@ -24,6 +24,7 @@ class TorchDispatchMode:
 class Tensor(np.ndarray):
     device = "cpu"
     resolve_conj = resolve_neg = contiguous = lambda self: self
+    is_contiguous = lambda self: True
     def data_ptr(self):
         return self.ctypes.data
 

@@ -9,6 +9,7 @@ import numpy.typing as npt
 
 from hetbench.support.dtypes import DType, is_added
 from hetbench.support.errors import UnsupportedError
+from hetbench.support.strides import Strides
 
 CPU, CUDA = 1, 2  # values of DLDeviceType
 _TYPE_CODES = {  # values of DLDataTypeCode, for the types that NumPy does not export
@@ -39,11 +40,24 @@ class _TensorHead(ctypes.Structure):
     )
 
 
-def view_of(owner: object, address: int, shape: tuple[int, ...], dtype: DType) -> Any:
+def view_of(
+    owner: object,
+    address: int,
+    shape: tuple[int, ...],
+    dtype: DType,
+    strides: Strides | None = None,
+) -> Any:
     """A NumPy array at this address, which keeps `owner` alive."""
     raw = f"|V{dtype.itemsize}"
     interface = {"version": 3, "data": (address, False), "shape": shape, "typestr": raw}
+    if not address:  # as for an empty tensor
+        return np.empty(shape, dtype) if 0 in shape else np.broadcast_to(np.zeros((), dtype), shape)
+    interface["strides"] = strides
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)).view(dtype)
+
+
+def address_of(view: npt.NDArray[Any]) -> int:
+    return int(view.__array_interface__["data"][0])
 
 
 class Export:

@@ -80,7 +80,10 @@ class LibraryGpu(Accelerator):
         return int(get("cuMemGetInfo_v2", ctypes.byref(c_size_t()), kind=c_size_t).value)
 
     def _build(self, source: KernelSource) -> Program:
-        raise DeviceError("a variant with `arrays` compiles through its library, not the device")
+        raise DeviceError(
+            "a variant with `arrays` compiles through its library, not the device; for a kernel "
+            'of your own, declare arrays="buffers"'
+        )
 
     def _hold_program(self) -> Program:
         return Program(get("cuModuleLoadData", HOLD_KERNELS.with_suffix(".ptx").read_bytes()))

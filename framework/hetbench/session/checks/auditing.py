@@ -86,6 +86,9 @@ class Auditing:
                     worker.ask(self._trial.set_up(inputs.others[seed]))
                     self._add(worker.ask(TryInput(inputs.others[seed])))
                 except Failure as failure:
+                    if inputs.is_reference_at_fault(self._pool, inputs.others[seed], failure):
+                        self._result.unchecked.append(f"the reference fails on seed {seed}")
+                        return
                     if failure.kind is not Kind.UNSUPPORTED:
                         raise failure.after(f"on the input of seed {seed}") from None
                     self._result.unchecked.append(f"it declines seed {seed}: {failure}")

@@ -30,7 +30,8 @@ def try_values(
                 try:
                     yield variation, worker.verify_values(folder, Varied(precision))
                 except Failure as failure:
-                    if failure.kind not in DECLINING:
+                    is_declined = failure.kind in DECLINING
+                    if not (is_declined or inputs.is_reference_at_fault(pool, folder, failure)):
                         yield variation, _explained(failure, variation, inputs)
 
 

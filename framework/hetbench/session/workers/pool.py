@@ -11,7 +11,8 @@ from hetbench.session.workers.locks import lock_gpu
 from hetbench.session.workers.process import WorkerProcess
 from hetbench.session.workers.server import ForkServer, Report
 from hetbench.verification.calibration import WIDTHS
-from hetbench.worker.commands import CALIBRATION, Calibrate, ListUsage, Open
+from hetbench.worker.commands import CALIBRATION, Calibrate, ListUsage, Open, Prepare
+from hetbench.worker.resident.recipe import Outline
 from hetbench.worker.usage import is_fork_safe
 
 # How a device refuses a second process: it is full, or in exclusive use.
@@ -36,6 +37,7 @@ class Pool:
     ) -> None:
         self.timeout, self.report, self._host_lock = timeout, report, host_lock
         self.references: dict[Path, Open] = {}  # by the folder that holds a workload's problems
+        self.upcoming: Open | None = None  # for a spare, which opens once `take` has its worker
         self._servers: dict[ServerKey, ForkServer] = {}
         self._libraries: dict[ServerKey, dict[str, None]] = defaultdict(dict)
         self._spoiled = Counter[ServerKey]()  # servers that a library killed, or made unsafe
@@ -44,11 +46,17 @@ class Pool:
         self._spares: list[WorkerProcess] = []
         self._dying: list[WorkerProcess] = []
         self._keeps_spares = True
+        self._kept: WorkerProcess | None = None  # the spare that has prepared a problem
+        self._locked: set[str | None] = set()  # the devices' identities, and None for the host
 
     def preload(self, openings: Iterable[Open]) -> None:
         """Start importing the libraries that these workers will need."""
         for opening in openings:
             self._server(opening)
+
+    def preload_modules(self, threads: int, library: str, modules: Sequence[str]) -> None:
+        """The same, before the plugin is loaded, for workers that will take this library."""
+        self._started((threads, library)).preload(["numpy", library, *modules])
 
     def open_spares(self, openings: Sequence[Open]) -> None:
         if self._keeps_spares:
@@ -72,10 +80,28 @@ class Pool:
         self._live.append(worker)
         return worker
 
+    def prepare(self, opening: Open, command: Prepare, timeout: float | None = None) -> Outline:
+        """The worker that obeys this stays as a spare, for the next problem or the reference."""
+        if self._kept in self._spares and self._kept.opening != opening:
+            self.retire(self._kept)
+        with self.exclusive(opening.devices):
+            worker = self._kept = self.take(opening)
+            try:
+                outline = worker.ask(command, timeout)
+            except BaseException:
+                self.retire(worker)
+                raise
+        if self._keeps_spares:
+            self._spares.insert(0, worker)
+        else:
+            self.retire(worker)
+        return outline
+
     def take(self, opening: Open, launcher: Sequence[str] | None = None) -> WorkerProcess:
         """A worker with its device open. `launcher` is as in `ForkServer.fork`."""
         is_crowded = bool(self._spares or self._dying)
-        if worker := next((spare for spare in self._spares if spare.opening == opening), None):
+        spares = (spare for spare in self._spares if spare.opening == opening and launcher is None)
+        if worker := next(spares, None):
             self._spares.remove(worker)
         else:
             worker = self.start(opening, launcher)
@@ -93,6 +119,9 @@ class Pool:
         except KeyboardInterrupt:  # after which a script may go on with its session
             self.retire(worker)
             raise
+        upcoming, self.upcoming = self.upcoming, None
+        if upcoming and all(spare.opening != upcoming for spare in self._spares):
+            self.open_spares([upcoming])
         return worker
 
     @contextlib.contextmanager
@@ -137,14 +166,22 @@ class Pool:
     def neighbours(self, worker: WorkerProcess) -> int:
         """How many other workers have this one's device open."""
         identity = worker.opening.device.identity
-        return sum(other.opening.device.identity == identity for other in self._live) - 1
+        opened = ({device.identity for device in other.opening.devices} for other in self._live)
+        return sum(identity in identities for identities in opened) - 1
 
     @contextlib.contextmanager
     def exclusive(self, devices: Iterable[DeviceInfo]) -> Iterator[None]:
-        """A block in which no other run works on these devices."""
-        with self._host_lock(), contextlib.ExitStack() as locks:
-            for _, device in sorted({device.identity: device for device in devices}.items()):
-                locks.enter_context(lock_gpu(device, self.report))
+        """A block in which no other run works on these devices. It may lie within another."""
+        by_identity = {device.identity: device for device in devices}
+        with contextlib.ExitStack() as locks:
+            for identity in (None, *sorted(by_identity)):
+                if identity not in self._locked:
+                    device = by_identity.get(identity or "")
+                    locks.enter_context(
+                        lock_gpu(device, self.report) if device else self._host_lock()
+                    )
+                    self._locked.add(identity)
+                    locks.callback(self._locked.remove, identity)
             yield
 
     def close(self) -> None:
@@ -171,12 +208,17 @@ class Pool:
     def _server(self, opening: Open) -> ForkServer:
         """After one spoiled server, only the array library is preloaded; after two, nothing."""
         key, code = _key(opening), opening.code
-        if key not in self._servers:
-            self._servers[key] = ForkServer(opening.threads, self.report)
-            self._cleanup.callback(self._servers[key].close)
+        self._started(key)
         known = [*filter(is_fork_safe, code.imports), *self._libraries[key]]
-        wanted = [code.arrays] if code.arrays and self._spoiled[key] < 2 else []
+        libraries = [library for library in (code.arrays, code.home_arrays) if library]
+        wanted = libraries if self._spoiled[key] < 2 else []
         self._servers[key].preload(wanted if self._spoiled[key] else ["numpy", *wanted, *known])
+        return self._servers[key]
+
+    def _started(self, key: ServerKey) -> ForkServer:
+        if key not in self._servers:
+            self._servers[key] = ForkServer(key[0], self.report)
+            self._cleanup.callback(self._servers[key].close)
         return self._servers[key]
 
     def _stop_keeping_spares(self) -> None:
@@ -190,4 +232,4 @@ class Pool:
 
 
 def _key(opening: Open) -> ServerKey:
-    return opening.threads, opening.code.arrays
+    return opening.threads, opening.code.arrays or opening.code.home_arrays

@@ -75,7 +75,9 @@ def check(
         on_activity(f"{workload.name}: {activity}")
 
     with Session(timeout=timeout, on_activity=report) as session:
-        inventory = session.find_devices(frozenset(v.backend for v in chosen), for_libraries=True)
+        inventory = session.find_devices(
+            plan.backends_for(description, chosen, []), for_libraries=True
+        )
         cases = plan.with_options(plan.plan_cases(chosen, inventory, [], named=named), options)
         plan.check_size(len(planned) * len(cases))
         for workload in planned:

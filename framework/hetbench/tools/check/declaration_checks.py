@@ -44,8 +44,9 @@ def _parameter_faults(plugin: Plugin) -> Iterator[str]:
     if plugin.workloads[0].needs:
         yield f"{plugin.workloads[0].name} is the default workload; give all its parameters values"
     for parameter in plugin.parameters:
-        if parameter.type not in (int, float, str, Path):
-            yield f"{parameter.name} has the type {parameter.type}; use int, float, str or Path"
+        if parameter.type not in (int, float, str, bool, tuple, Path):
+            advice = "use int, float, str, bool, tuple or Path"
+            yield f"{parameter.name} has the type {parameter.type}; {advice}"
             continue
         accepting = [workload for workload in plugin.workloads if workload.accepts(parameter.name)]
         if not accepting:

@@ -8,7 +8,16 @@ from typing import Literal
 
 from hetbench.support.files import write_whole
 
-Check = Literal["declarations", "prepare", "reference", "verify", "variant", "values", "sanitizer"]
+Check = Literal[
+    "declarations",
+    "prepare",
+    "reference",
+    "verify",
+    "variant",
+    "values",
+    "large input",
+    "sanitizer",
+]
 Outcome = Literal["passed", "failed", "skipped", "warning", "not checked"]
 
 

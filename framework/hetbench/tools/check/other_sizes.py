@@ -8,8 +8,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from hetbench.devices.cpu.cores import available_memory
+from hetbench.plugin.preparing import prepare_on_host
 from hetbench.results.failures import Failure
-from hetbench.session.prepared import PreparedWorkload, prepare_problem
+from hetbench.session.prepared import PreparedWorkload
 from hetbench.session.session import Session
 from hetbench.support.errors import HetbenchError, InputError
 from hetbench.tools.check import sizes
@@ -46,8 +47,10 @@ class OtherSizes:
             self._prepare(sizes.together(values, base.workload.params))
             if len(values) > 1 and self.declined > len(self._sizes):  # they constrain each other
                 self._prepare(sizes.one_at_a_time(values))
-            if values:
-                prepare_problem(base.plugin, base.workload)  # it may write each input to one file
+            if values and not base.plugin.description.arrays:
+                prepare_on_host(
+                    base.plugin.owner, base.workload
+                )  # it may write each input to one file
         for prepared in sorted(self._sizes, key=size_of):
             inputs = prepared.inputs
             inputs.on_answer = None  # `summarize` and `work` need not cope with odd sizes
@@ -61,11 +64,13 @@ class OtherSizes:
 
     def _prepare(self, points: Sequence[sizes.Point]) -> None:
         base, defaults = self._base, self._base.workload.params
-        base_bytes = sum(file.stat().st_size for file in base.inputs.folder.glob("*.np?"))
+        files, home = base.inputs.folder.glob("*.np?"), base.inputs.reference.home
+        base_bytes = base.outline.nbytes if home else sum(file.stat().st_size for file in files)
+        room = (home.memory_bytes if home and home.is_gpu else available_memory()) / 8
         for point in points:
             params = {**defaults, **point}
             growth = max(value / max(defaults[name], 1) for name, value in point.items())
-            is_large = growth > 1 and base_bytes * growth**MAX_DIMENSIONS > available_memory() / 8
+            is_large = growth > 1 and base_bytes * growth**MAX_DIMENSIONS > room
             if params == defaults or is_large:
                 continue
             seed = SEEDS + len(self._sizes) + self.declined

@@ -15,6 +15,7 @@ from hetbench.session.session import Task
 from hetbench.session.trial import UntilVerified
 from hetbench.session.workers.pool import Pool
 from hetbench.tools.check.findings import Check, Finding, Outcome
+from hetbench.tools.check.large_input import LARGE_SECONDS, LargeInput
 from hetbench.tools.check.other_sizes import SEEDS, OtherSizes, size_of
 from hetbench.verification.values import Variation
 
@@ -25,6 +26,13 @@ QUICK_CALL_SECONDS = 0.2  # after a slower call, the next input has at least twi
 TOOL_TIMEOUT_SECONDS = 30.0  # a set-up or a call that takes this long is given up
 # After one of these at the workload's own size, no smaller size would show more.
 AT_EVERY_SIZE = (Kind.TIMEOUT, Kind.COMPILE_ERROR, Kind.IGNORED_INPUT, Kind.KILLED)
+SAY_NOTHING_OF_OFFSETS = (
+    *DECLINING,
+    Kind.OUT_OF_MEMORY,
+    Kind.TIMEOUT,
+    Kind.REFERENCE_FAILED,
+    Kind.KILLED,
+)
 
 
 class VariantChecks:
@@ -37,7 +45,9 @@ class VariantChecks:
         self._name = " ".join([case.variant.name, *(f"{key}={value}" for key, value in case.given)])
         self._name += f" on {case.device.label}" if case.device else ""
 
-    def run(self, sizes: OtherSizes | None, values: Collection[Variation]) -> Iterator[Finding]:
+    def run(
+        self, sizes: OtherSizes | None, values: Collection[Variation], large: LargeInput
+    ) -> Iterator[Finding]:
         self._task.measure([self._candidate], UntilVerified(), lambda *_: None)
         failure, audit = self._trial.failure, self._trial.evidence.audit
         if failure and (failure.kind.status == "skipped" or failure.kind is Kind.BAD_OPTION):
@@ -46,11 +56,18 @@ class VariantChecks:
             return
         if audit and (looseness := audit.warnings.get("tolerance")):
             yield Finding("verify", "warning", looseness)
-        with self._pool.exclusive([self._trial.opening.device]):
+        with self._pool.exclusive(self._trial.opening.devices):
             yield (finding := self._check_sizes(sizes))
             if finding.outcome == "passed" and values:
                 yield self._check_values(values)
-            if finding.outcome == "passed" and sizes and self._case.variant.backend != "cpu":
+            is_beside_inputs = self._trial.opening.device == self._trial.opening.home
+            if finding.outcome == "passed" and sizes and large.applies and is_beside_inputs:
+                yield self._check_large(large)
+            if (
+                finding.outcome == "passed"
+                and sizes
+                and self._trial.opening.device.backend != "cpu"
+            ):
                 yield self._sanitize(sorted([self._base, *self._passed], key=size_of))
 
     def _check_sizes(self, sizes: OtherSizes | None) -> Finding:
@@ -96,8 +113,26 @@ class VariantChecks:
         message = f"right on {passed} inputs with other values; {len(values) - passed} do not apply"
         return self._finding("values", "passed" if passed else "not checked", message)
 
+    def _check_large(self, large: LargeInput) -> Finding:
+        """A fault here is only a warning, since many kernels never meet such an input."""
+        what = "an input of over 2^31 elements"
+        if not (prepared := large.prepared()):
+            return self._finding("large input", "not checked", f"{what}: {large.obstacle}")
+        try:
+            with self._pool.worker(self._trial.opening) as worker:
+                worker.ask(self._trial.set_up(prepared.inputs.folder), LARGE_SECONDS)
+        except Failure as failure:
+            if failure.kind in SAY_NOTHING_OF_OFFSETS:
+                return self._finding("large input", "not checked", f"{what}: {failure}")
+            message = (
+                f"fails on {what}, so look for a 32-bit offset, or raise UnsupportedError there: "
+                f"{failure}\n  to repeat it: {shlex.join(self._command('compare', prepared))}"
+            )
+            return self._finding("large input", "warning", message, failure)
+        return self._finding("large input", "passed", f"right on {what}")
+
     def _sanitize(self, inputs: Sequence[PreparedWorkload]) -> Finding:
-        backend, unit = self._case.variant.backend, self._base.plugin.description.unit
+        backend, unit = self._trial.opening.device.backend, self._base.plugin.description.unit
         if reason := sanitizers.why_missing(backend):
             return self._finding("sanitizer", "not checked", reason)
         clean, unchecked = [], None

@@ -3,27 +3,29 @@
 import contextlib
 import dataclasses
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from hetbench.plugin.declarations import Workload
-from hetbench.plugin.loading import describe_exception, load_origin
-from hetbench.plugin.problem import Problem, load_answer
+from hetbench.plugin.loading import load_origin
+from hetbench.plugin.preparing import prepare_on_host
+from hetbench.plugin.problem import load_answer
 from hetbench.plugin.registry import LoadedPlugin
 from hetbench.results.failures import Failure, Kind
 from hetbench.session.plan import Case
-from hetbench.session.prepared import PreparedWorkload, prepare_problem
+from hetbench.session.prepared import PreparedWorkload
 from hetbench.session.session import Session
+from hetbench.session.workers.process import WorkerProcess
 from hetbench.support.errors import PluginError, unknown
 from hetbench.support.subprocesses import SubprocessFailedError, call_in_subprocess
 from hetbench.tools.check.findings import Finding
+from hetbench.tools.check.large_input import LargeInput
 from hetbench.tools.check.other_sizes import SEEDS, OtherSizes
 from hetbench.tools.check.variant_checks import VariantChecks
-from hetbench.verification.comparisons import Answer, verify_exact
-from hetbench.verification.corruption import corruptions
-from hetbench.verification.rounding import Setting, judging
+from hetbench.verification.comparisons import verify_exact
 from hetbench.verification.values import Variation, variations
-from hetbench.worker.commands import ANSWER, SetUp
+from hetbench.worker.commands import ANSWER, Prepare, Repeat, SetUp, TryCorruptions
 
+IF_RANDOM = 'If it is random on purpose, declare random="seed" or random="statistics"'
 USE_A_VERIFIER = (
     "compare every array whole and `return` the difference, as in `return verify_exact(...)`"
 )
@@ -44,28 +46,30 @@ def check_workload(
         session.pool.report("preparing")
         try:
             task = stack.enter_context(session.prepare(plugin, workload, SEEDS, uses_cache=False))
-            yield _check_prepare(task.prepared)
+            yield _check_prepare(session, task.prepared)
         except PluginError as error:
             yield Finding("prepare", "failed", str(error))
             return
         chosen = _choose_values(task.prepared, values)
         start = time.monotonic()
         try:
+            verifier = _run_reference(session, task.prepared)
             yield _check_reference(session, task.prepared)
         except Failure as failure:
             message = failure.reason
             if failure.kind is Kind.WRONG_ANSWER:
                 advice = "fix the reference, or have verify accept an answer that is equal"
-                message = f"rejected against its own answer: {failure}; {advice}"
+                message = f"rejected against its own answer: {failure}; {advice}. {IF_RANDOM}"
             yield Finding("reference", "failed", message, failure=failure.kind.value)
             return
         except PluginError as error:
             yield Finding("declarations", "failed", str(error))
         sizes = OtherSizes(session, task.prepared, pinned, time.monotonic() - start, stack)
-        yield _check_verify(task.prepared)
+        yield verifier
+        large = LargeInput(session, task.prepared, pinned, stack)
         for case in cases:
             checks = VariantChecks(session.pool, name, task, case)
-            yield from checks.run(None if values else sizes, chosen)
+            yield from checks.run(None if values else sizes, chosen, large)
 
     with contextlib.ExitStack() as stack:
         # Every variant meets the same loose tolerance, which is reported once.
@@ -75,27 +79,20 @@ def check_workload(
 
 def _choose_values(prepared: PreparedWorkload, values: str | None) -> list[Variation]:
     if values:
-        arrays = Problem.load(prepared.inputs.folder).arrays
+        arrays = prepared.outline.stand_ins()
         if values not in (known := list(map(str, variations(arrays, {}, with_nan=True)))):
             raise unknown("values", values, known)
     return [own for own in prepared.inputs.variations if values in (None, str(own))]
 
 
-def _check_prepare(prepared: PreparedWorkload) -> Finding:
-    plugin, workload = prepared.plugin, prepared.workload
-    first = Problem.load(prepared.inputs.folder).part_digests()
-    again = prepare_problem(plugin, workload).part_digests()
+def _check_prepare(session: Session, prepared: PreparedWorkload) -> Finding:
+    first = prepared.outline.part_digests
     try:
-        elsewhere = call_in_subprocess(
-            _part_digests,
-            plugin.owner.origin,
-            dataclasses.replace(workload, params=dict(workload.params)),
-            variables={"PYTHONHASHSEED": "random"},
-        )
-    except SubprocessFailedError as error:
+        again, elsewhere = _prepare_twice(session, prepared)
+    except (SubprocessFailedError, Failure) as error:
         raise PluginError(f"prepare fails in another process: {error}") from None
     for other, where in ((again, "a second call"), (elsewhere, "another process")):
-        if changed := [part for part in first | other if first.get(part) != other.get(part)]:
+        if changed := [part for part in {**first, **other} if first.get(part) != other.get(part)]:
             message = (
                 f"{where} gave another {' and '.join(changed)}; draw random numbers from "
                 "np.random.default_rng(workload.seed) in prepare, or from the argument rng of "
@@ -105,44 +102,66 @@ def _check_prepare(prepared: PreparedWorkload) -> Finding:
     return Finding("prepare", "passed", "the same problem each time")
 
 
+def _prepare_twice(session: Session, prepared: PreparedWorkload) -> list[Mapping[str, str]]:
+    """The digests of the problem's parts: from the same process again, and from a new one."""
+    plugin, workload, pool = prepared.plugin, prepared.workload, session.pool
+    if plugin.description.arrays:
+        reference, command = prepared.inputs.reference, Prepare(prepared.inputs.folder)
+        again = pool.prepare(reference, command).part_digests
+        with pool.exclusive(reference.devices), pool.worker(reference, ()) as worker:
+            return [again, worker.ask(command).part_digests]
+    return [
+        prepare_on_host(plugin.owner, workload).part_digests(),
+        call_in_subprocess(
+            _part_digests,
+            plugin.owner.origin,
+            dataclasses.replace(workload, params=dict(workload.params)),
+            variables={"PYTHONHASHSEED": "random"},
+        ),
+    ]
+
+
 def _part_digests(origin: str, workload: Workload) -> dict[str, str]:
-    digests: dict[str, str] = load_origin(origin).call("prepare", workload=workload).part_digests()
-    return digests
+    return prepare_on_host(load_origin(origin), workload).part_digests()
+
+
+def _is_exact(prepared: PreparedWorkload) -> bool:
+    """A GPU's sums may come in any order, so there `verify` judges, as it does random answers."""
+    plugin = prepared.plugin.description
+    return not (plugin.arrays or plugin.random == "statistics")
+
+
+def _run_reference(session: Session, prepared: PreparedWorkload) -> Finding:
+    """Run it in a new interpreter, since forked ones all order their sets alike. Test `verify`."""
+    inputs, pool = prepared.inputs, session.pool
+    with pool.exclusive(inputs.reference.devices), pool.worker(inputs.reference, ()) as worker:
+        worker.ask(SetUp(inputs.folder, {}))
+        if not _is_exact(prepared):
+            worker.ask(Repeat())
+        return _verify_finding(worker)
 
 
 def _check_reference(session: Session, prepared: PreparedWorkload) -> Finding:
+    """Run it again, and compare."""
     inputs = prepared.inputs
-    # One answer comes from a new interpreter, since forked processes all order their sets alike.
-    with session.pool.worker(inputs.reference, launcher=()) as worker:
-        worker.ask(SetUp(inputs.folder, {}))
-    first = load_answer(inputs.folder / ANSWER)
+    first = load_answer(inputs.folder / ANSWER) if _is_exact(prepared) else None
     inputs.ensure_answer(session.pool, inputs.folder)
+    if first is None:
+        return Finding("reference", "passed", "verify accepts its answer in each call")
     if difference := verify_exact(first, load_answer(inputs.folder / ANSWER)):
         message = (
             f"two runs disagree: {difference}; the answer must follow from the problem alone, "
-            "so look for random numbers, unwritten memory and races"
+            f"so look for random numbers, unwritten memory and races. {IF_RANDOM}"
         )
         return Finding("reference", "failed", message)
     return Finding("reference", "passed", "the same answer in two processes")
 
 
-def _check_verify(prepared: PreparedWorkload) -> Finding:
-    folder, hooks = prepared.inputs.folder, prepared.plugin.owner.hooks
-    problem, expected = Problem.load(folder), load_answer(folder / ANSWER)
-
-    def fault(what: str, actual: Answer) -> str | None:
-        try:
-            with judging(Setting(is_reference=True)):
-                verdict = hooks.verify(problem=problem, expected=expected, actual=actual)
-        except Exception as error:
-            return f"given {what}, it names no difference but {describe_exception(error)}"
-        if verdict is None:
-            return f"accepts {what}"
-        if not verdict or not isinstance(verdict, str):
-            return f"given {what}, it returns {verdict!r:.60} and not the difference in words"
-        return None
-
-    faults = [fault(*pair) for pair in corruptions(expected)]
+def _verify_finding(worker: WorkerProcess) -> Finding:
+    try:
+        faults = worker.ask(TryCorruptions())
+    except Failure as failure:
+        return Finding("verify", "failed", failure.reason, failure=failure.kind.value)
     if found := list(filter(None, faults)):
         more = f" (and {len(found) - 1} more of {len(faults)})" if found[1:] else ""
         return Finding("verify", "failed", f"{found[0]}{more}; {USE_A_VERIFIER}")

@@ -210,7 +210,7 @@ class _Tuner(contextlib.ExitStack):
         axes = [f"tuning {k} in {v}" for own in self._spaces.values() for k, v in own.axes.items()]
         described = describe_request(request, cases, environment)
         environment["request"] = described | {"the options": axes, "--metric": request.metric}
-        rows = resumed.reusable_rows(environment["request"], self._report) if resumed else []
+        rows = resumed.reusable_rows(environment["request"], session) if resumed else []
         earlier = searches_in(resumed.environment) if resumed else []
         environment |= resumed.continued(environment) if resumed else {}
         counts = {variant: space.count() for variant, space in self._spaces.items()}

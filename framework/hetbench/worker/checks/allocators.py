@@ -51,7 +51,7 @@ class LibraryMemory:
     def serving(self, poison: Poison) -> Iterator[None]:
         self.pool.recycle(poison)
         self.allocations, self._room = 0, MAX_MEMORY_SHARE * self._device.free_bytes()
-        package = self._library.type_name.partition(".")[0] if self._library else "numpy"
+        package = self._library.name if self._library else "numpy"
         module = sys.modules[package]
         with contextlib.ExitStack() as stack:
             stack.enter_context(self.pool.scope())
@@ -108,8 +108,8 @@ class LibraryMemory:
 
     def _moved(self, made: Any, function: str) -> Any:
         library = self._library
-        shape, dtype = library.locate(made)[2:] if library else (made.shape, made.dtype)
-        size = math.prod(shape) * dtype.itemsize
+        layout = library.locate(made).view if library else made
+        shape, dtype, size = layout.shape, layout.dtype, layout.nbytes
         if not 0 < size <= self._room or self.allocations >= MAX_ALLOCATIONS:
             return made
         self.allocations, self._room = self.allocations + 1, self._room - size

@@ -17,12 +17,11 @@ from hetbench.devices.base import Array
 from hetbench.devices.memory.poison import POISONS, Poison, poisoned
 from hetbench.devices.memory.pool import Block
 from hetbench.plugin.loading import describe_exception
-from hetbench.plugin.problem import load_answer
 from hetbench.results.failures import Failure
-from hetbench.verification.tolerance import passing_shortcuts, precision_shown
+from hetbench.verification.tolerance import passing_shortcuts
 from hetbench.worker.caller import Caller
 from hetbench.worker.checks.gate import WrongAnswerError
-from hetbench.worker.commands import ANSWER, AuditResult
+from hetbench.worker.commands import AuditResult
 
 EXTREMES: tuple[Poison, ...] = ("low", "high")
 # A buffer from `setup` may hold output if it is at most this large, or this many times the answer.
@@ -43,7 +42,8 @@ class Auditor:
         self._caller, self._device, self._gate = caller, caller.device, caller.first.gate
         self._resident: list[_Resident] = []
         if caller.command.is_audited and isinstance(self._device, Accelerator):
-            answer_bytes = sum(array.nbytes for array in (self._gate.expected or {}).values())
+            answer = {} if caller.plugin.arrays else self._gate.expected
+            answer_bytes = sum(array.nbytes for array in answer.values())
             for block in self._device.guarded_blocks():
                 if 0 < block.used <= max(OUTPUT_BYTES, OUTPUT_FACTOR * answer_bytes):
                     block.is_downloaded = False
@@ -61,7 +61,7 @@ class Auditor:
         self._call_with_outputs_reset()
         if not self._caller.is_reference:
             result = self.find_shortcuts(other)
-            result.precision = precision_shown(self._gate.expected or {}, self._gate.accepted or {})
+            result.precision = self._gate.precision
             if obstacle := self._call_with_library_memory():
                 result.unchecked.append(obstacle)
         self._caller.check_guards()
@@ -70,9 +70,8 @@ class Auditor:
         return result
 
     def find_shortcuts(self, other: Path | None) -> AuditResult:
-        expected, inputs = self._gate.expected or {}, self._caller.first.problem.arrays
-        other_answer = load_answer(other / ANSWER) if other else None
-        found = passing_shortcuts(expected, inputs, other_answer, self._gate.accepts)
+        other_answer, gate = self._caller.inputs.answer_to(other) if other else None, self._gate
+        found = passing_shortcuts(gate.expected, gate.problem.arrays, other_answer, gate.accepts)
         return AuditResult(shortcuts=found)
 
     @contextlib.contextmanager

@@ -15,10 +15,11 @@ import numpy as np
 
 from hetbench.results.failures import Failure, Kind
 from hetbench.verification.values import altered
-from hetbench.worker.caller import Caller, Input
+from hetbench.worker.caller import Caller
 from hetbench.worker.checks.audit import LEFT_OVER
 from hetbench.worker.checks.gate import WrongAnswerError
 from hetbench.worker.commands import AuditResult
+from hetbench.worker.inputs import Input
 from hetbench.worker.observers.clock import Sample
 
 # A new input gets a warning if it takes this many times as long as a repeated one, and this longer.
@@ -49,7 +50,7 @@ def try_input(
     given.gate.check_input()
     result = AuditResult(accuracy=given.gate.accuracy)
     # With new shapes, the call may have compiled or allocated.
-    if samples and given is not first and _shapes(given) == _shapes(first):
+    if samples and given is not first and given.feed.shapes() == first.feed.shapes():
         usual = float(np.quantile([sample.total for sample in samples], 0.9))
         if min(seconds, caller.first_seconds) > max(SLOW_FACTOR * usual, usual + SLOW_SECONDS):
             result.warnings["new input"] = (
@@ -61,7 +62,7 @@ def try_input(
 
 def follows_altered_input(caller: Caller) -> bool:
     """Alter one array of the first input at a time, the smallest first, until the answer moves."""
-    problem = caller.first.problem
+    problem = caller.first.gate.problem
     for name in sorted(problem.arrays, key=lambda name: problem.arrays[name].nbytes):
         arrays = {**problem.arrays, name: altered(problem.arrays[name])}
         if not _gives_first_answer(caller, caller.with_problem(replace(problem, arrays=arrays))):
@@ -83,7 +84,3 @@ def _quiet_crashes() -> Iterator[None]:
         yield
     finally:
         faulthandler.enable()
-
-
-def _shapes(given: Input) -> dict[str, object]:
-    return {name: (array.shape, array.dtype) for name, array in given.problem.arrays.items()}

@@ -72,7 +72,9 @@ def time_setup(device: Device, setup: Callable[[], _Result]) -> tuple[_Result, S
     return state, StartUp(time.perf_counter() - start - compiling, compiling)
 
 
-def time_sample(device: Device, run: Callable[[], _Result]) -> tuple[_Result, Sample]:
+def time_sample(
+    device: Device, run: Callable[[], _Result], has_transfers: bool = True
+) -> tuple[_Result, Sample]:
     """Time `run`, from an idle device to an idle device."""
     compiled_before = device.compile_seconds
     with _timing_numba(device):
@@ -89,7 +91,8 @@ def time_sample(device: Device, run: Callable[[], _Result]) -> tuple[_Result, Sa
             kernels[span.name] += span.seconds
     total = max(wall - compiling, 0.0)
     is_cpu = device.info.backend == "cpu"
-    in_doubt = () if is_cpu else ("kernel",) if isinstance(device, LibraryGpu) else get_args(Phase)
+    may_copy_unseen = has_transfers and not isinstance(device, LibraryGpu)
+    in_doubt = () if is_cpu else get_args(Phase) if may_copy_unseen else ("kernel",)
     unknown = tuple(phase for phase in in_doubt if phase not in phases)
     split = (total if is_cpu else phases["kernel"], phases["upload"], phases["download"])
     shortest = min((span.seconds for span in spans if span.is_launch), default=math.inf)

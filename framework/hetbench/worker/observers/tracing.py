@@ -26,8 +26,8 @@ def trace_library(
     caller: Caller, samples: Sequence[Sample], result: ProcessResult, *, names_kernels: bool
 ) -> None:
     """Complete the result. Tracing slows a process's later launches, so no sample may follow."""
-    gpu, arrays = caller.device, caller.first.arrays
-    if not (isinstance(gpu, LibraryGpu) and arrays):
+    gpu, feed = caller.device, caller.first.feed
+    if not isinstance(gpu, LibraryGpu):
         return
     untimed = sum(sample.is_late or "kernel" in sample.unknown for sample in samples)
     if needs_times := 2 * untimed >= len(samples):
@@ -42,11 +42,11 @@ def trace_library(
     except Exception as error:  # CUPTI's own classes, as for a driver of another version
         result.warnings["cupti"] = f"CUPTI failed: {error}"
         return
-    arrays.tracer, gpu.can_enclose = tracer, False
+    feed.tracer, gpu.can_enclose = tracer, False
     for _ in samples if needs_times else samples[:NAMING_CALLS]:
         with gpu.holding_launches(cold=caller.command.is_cold):
             caller.call(caller.first)
-    arrays.tracer, traces = None, tracer.traces
+    feed.tracer, traces = None, tracer.traces
     for name in traces[0].kernels if traces else ():
         result.kernels[name] = median(trace.kernels.get(name, 0.0) for trace in traces)
     if needs_times and len(traces) == len(samples):
@@ -104,9 +104,9 @@ class _ProfilerSwitch:
 
 def _call_within(caller: Caller, observer: cupti.Tracer | _ProfilerSwitch) -> None:
     """The observer sees the variant's own work, and none of the gate's."""
-    if arrays := caller.first.arrays:
-        arrays.tracer = cast(Any, observer)
+    if (feed := caller.first.feed).is_for_library:
+        feed.tracer = cast(Any, observer)
         caller.call(caller.first)
-        arrays.tracer = None
+        feed.tracer = None
     else:
         caller.call(caller.first, observer.tracing())

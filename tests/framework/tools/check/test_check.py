@@ -40,13 +40,13 @@ FAULTY = {
             VERDICT: "return 'differs' if (abs(expected['y'][:9] - actual['y'][:9]) > 0.1).any() "
             "else None\n\ndef setup(): pass",
             "x + x if": "x + 9 if",
-            "minimum=2)": "minimum=60), Parameter('unused', int), Parameter('flag', bool)",
+            "minimum=2)": "minimum=60), Parameter('unused', int), Parameter('flag', complex)",
         },
         [
             ("declarations", "setup is never called; mark it with @hetbench.hookimpl"),
             ("declarations", "in workload small, n must be at least 60"),
             ("declarations", "no workload takes unused"),
-            ("declarations", "use int, float, str or Path"),
+            ("declarations", "use int, float, str, bool, tuple or Path"),
             ("prepare", "a second call gave another array 'x'; draw random numbers from"),
             ("reference", "two runs disagree: 50 of 50 elements"),
             ("verify", "accepts 'y' with its middle element changed (and 3 more of 6); compare"),

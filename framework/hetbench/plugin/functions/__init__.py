@@ -1,0 +1,1 @@
+"""What turns the plain functions of a `Benchmark` into hooks."""
