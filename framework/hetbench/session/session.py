@@ -19,8 +19,8 @@ from hetbench.plugin.sources import imported_at_top
 from hetbench.session import plan
 from hetbench.session.candidate import Candidate
 from hetbench.session.ceilings import cached_ceilings
-from hetbench.session.made_workload import MadeWorkload
 from hetbench.session.prepared import PreparedWorkload
+from hetbench.session.resident.workload import MadeWorkload
 from hetbench.session.scheduler import Scheduler
 from hetbench.session.screening import Screener, Screening
 from hetbench.session.trial import Rule, Trial

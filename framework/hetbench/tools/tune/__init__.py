@@ -151,7 +151,12 @@ class _Tuner(contextlib.ExitStack):
         self._draft: Path | None = None  # where an unfinished run is kept
         self._next_save = 0.0
         self._session = self.enter_context(
-            Session(threads=request.threads, timeout=request.timeout, on_activity=self._report)
+            Session(
+                devices=request.devices,
+                threads=request.threads,
+                timeout=request.timeout,
+                on_activity=self._report,
+            )
         )
 
     def run(

@@ -7,8 +7,8 @@ from hetbench.plugin.declarations import REFERENCE, Workload
 from hetbench.plugin.registry import Code, LoadedPlugin
 from hetbench.results.failures import Failure, Kind
 from hetbench.session.inputs import Inputs
-from hetbench.session.made_inputs import Recipes
 from hetbench.session.prepared import PreparedWorkload
+from hetbench.session.resident.inputs import Recipes
 from hetbench.session.workers.pool import Pool
 from hetbench.support.errors import HetbenchError, InputError, PluginError
 from hetbench.worker.commands import Open, Prepare
