@@ -1,10 +1,11 @@
 """Times whole `bench compare` commands beside a plain PyTorch script, with all arrays on the GPU.
 
-python real_size.py [speed] [memory]
+python real_size.py [product] [attention] [relu] [append] [memory]
 
-`speed` also compares each row's `kernel` with CUPTI or, for a long kernel, with events around a
-batch. `memory` verifies a ReLU on 6.4 GB with most of the card taken, and then with too little of
-it left. It needs an NVIDIA GPU of at least 40 GB, PyTorch and Triton.
+It also compares each row's `kernel` with CUPTI or, for a long kernel, with events around a batch.
+`append` does only that. `memory` verifies a ReLU on 6.4 GB with most of the card taken, and then
+with too little of it left.
+It needs an NVIDIA GPU of at least 40 GB, PyTorch and Triton.
 """
 
 import contextlib
@@ -77,11 +78,11 @@ def print_clocks(name: str, kernel: float, call: Callable[[], object]) -> None:
     print(f"| {' | '.join(cells)} | {'yes' if is_within else 'NO'} |", flush=True)
 
 
-def measure_speed(folder: Path) -> None:
+def measure_speed(folder: Path, parts: Sequence[str]) -> None:
     kernels = {}
     seconds_of(comparing(PLUGIN, folder / "warm.json", "--quick"))  # reads the libraries' files
     print("| case | script, s | `--quick`, s | ratio | default, s | ratio |")
-    for name in ("product", "attention", "relu"):
+    for name in filter(CASES.__contains__, parts):
         script, cells = seconds_of([HERE / "real_size_cases.py", name]), []
         for mode, flags in (("quick", ["--quick"]), ("default", [])):
             file = folder / f"{name}-{mode}.json"
@@ -89,12 +90,17 @@ def measure_speed(folder: Path) -> None:
             cells += [f"{seconds:.1f}", f"{seconds / script:.2f}"]
         kernels[name] = row_of(file, "kernel").kernel or 0
         print(f"| {name} | {script:.1f} | {' | '.join(cells)} |", flush=True)
-    seconds_of(comparing(APPEND, file := folder / "append.json", "--variant=pytorch"))
+    if "append" in parts:
+        seconds_of(comparing(APPEND, file := folder / "append.json", "--variant=pytorch"))
     print("\n| case | `kernel`, µs | peer, µs | peer | within the bound |")
     for name, kernel in kernels.items():
         inputs = CASES[name].inputs()
         print_clocks(name, kernel, functools.partial(CASES[name].kernel, *inputs))
-    row = row_of(file, "pytorch")
+    if "append" in parts:
+        print_append_clocks(row_of(file, "pytorch"))
+
+
+def print_append_clocks(row: hetbench.Row) -> None:
     slots, tokens, width = (row.params[name] for name in ("slots", "tokens", "width"))
     cache, new = (torch.randn(n, width, device="cuda").bfloat16() for n in (slots, tokens))
     places = torch.randperm(slots, device="cuda")[:tokens]
@@ -126,9 +132,11 @@ def measure_memory(folder: Path) -> None:
 
 def main(parts: Sequence[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        for part in parts or ("speed", "memory"):
-            {"speed": measure_speed, "memory": measure_memory}[part](Path(folder))
+        if set(parts) != {"memory"}:
+            measure_speed(Path(folder), parts)
+        if "memory" in parts:
+            measure_memory(Path(folder))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(sys.argv[1:] or ["product", "attention", "relu", "append", "memory"])

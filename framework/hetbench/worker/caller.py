@@ -3,8 +3,9 @@
 import contextlib
 import gc
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -25,7 +26,7 @@ from hetbench.verification.rounding import Setting
 from hetbench.worker.checks.allocators import LibraryMemory
 from hetbench.worker.checks.host_gate import have_same_bytes
 from hetbench.worker.commands import Open, SetUp
-from hetbench.worker.feeds.base import Feed, Recipient
+from hetbench.worker.feeds.base import Compute, Feed, Recipient
 from hetbench.worker.inputs import Input, MadeInputs, SavedInputs
 from hetbench.worker.invocation import Invocation
 from hetbench.worker.observers.clock import Sample, StartUp, time_sample, time_setup
@@ -125,39 +126,54 @@ class Caller:
 
     def run(self, given: Input, within: Block | None = None) -> tuple[Any, Sample]:
         """Time one call, inside the block `within`. Its answer is not yet verified."""
-        (feed, gate), device, hooks = given, self.device, self._provider.hooks
+        (answer,), sample = self._run_each(given, [given.feed], within)
+        return answer, sample
+
+    def call(self, given: Input, within: Block | None = None, *, is_led: bool = False) -> Sample:
+        """`run`, and verify the answer. With `is_led`, an untimed call may come just before it."""
+        lead = given.feed.lead() if is_led else None
+        feeds = [lead, given.feed] if lead else [given.feed]
+        answers, sample = self._run_each(given, feeds, within)
+        try:
+            given.feed.check_inputs()
+            for answer in reversed(answers):
+                given.gate.check_answer(answer)
+        except Exception:
+            self.check_guards()  # a stray write is the likelier cause, and the better message
+            raise
+        for feed in feeds:
+            feed.poison_answer(given.gate.poison)
+        return sample
+
+    def _run_each(
+        self, given: Input, feeds: Sequence[Feed], within: Block | None
+    ) -> tuple[list[Any], Sample]:
+        """One call after another, with no other work between them. The last is the sample."""
+        gate, device, hooks = given.gate, self.device, self._provider.hooks
         self.inputs.focus(given)
 
         def run_kernel(problem: Problem) -> Any:
             return hooks.run_kernel(problem=problem, state=self._state, **self._arguments)
 
-        def compute_within() -> Any:
+        def compute_within(compute: Compute) -> Any:
             with within or contextlib.nullcontext():
                 return compute()
 
         device.begin_sample(poison := None if self._is_sanitized else gate.poison)
+        results = []
         with self._precision():
-            problem, names = feed.prepare(poison), gate.output_names
-            compute = self._invocation.begin(run_kernel, problem, names)
-            if self.command.is_cold:
-                device.flush_cache()
-            device.synchronize()
-            timed = compute_within if within else compute
-            result, sample = time_sample(device, lambda: feed.run(timed), feed.has_transfers)
+            problems, names = [feed.prepare(poison) for feed in feeds], gate.output_names
+            for feed, problem in zip(feeds, problems, strict=True):
+                compute = self._invocation.begin(run_kernel, problem, names)
+                compute = partial(compute_within, compute) if within else compute
+                if self.command.is_cold:
+                    device.flush_cache()
+                device.synchronize()
+                result, sample = time_sample(device, partial(feed.run, compute), feed.has_transfers)
+                results.append(result)
         self._parent.heartbeat()
-        return self._invocation.renamed(feed.answer(result), problem, names), sample
-
-    def call(self, given: Input, within: Block | None = None) -> Sample:
-        """`run`, and verify the answer."""
-        answer, sample = self.run(given, within)
-        try:
-            given.feed.check_inputs()
-            given.gate.check_answer(answer)
-        except Exception:
-            self.check_guards()  # a stray write is the likelier cause, and the better message
-            raise
-        given.feed.poison_answer(given.gate.poison)
-        return sample
+        answers = (feed.answer(result) for feed, result in zip(feeds, results, strict=True))
+        return [self._invocation.renamed(own, problems[0], names) for own in answers], sample
 
     def call_first(self) -> Sample:
         """The first call. If it raises, see whether our own precautions are the cause."""

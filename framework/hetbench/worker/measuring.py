@@ -1,5 +1,6 @@
 """Samples one variant in a worker, and sums the samples up."""
 
+import math
 import time
 from dataclasses import replace
 from statistics import median
@@ -17,6 +18,9 @@ from hetbench.worker.observers.gpu_monitor import GpuMonitor
 from hetbench.worker.observers.tracing import trace_library
 from hetbench.worker.sampling import Policy, Sampled, collect_samples, take_turn
 
+# A longer call does not notice whether its code was in the cache, and so needs no `Feed.lead`.
+SHORT_CALL_SECONDS = 300e-6
+
 
 class Measurement:
     """Creating it makes the first call, which is no sample: it may compile unseen."""
@@ -29,6 +33,7 @@ class Measurement:
         self._monitor: GpuMonitor | None = None
         self._energy = (0.0, 0, 0.0)  # the joules, calls and seconds of `take_samples`
         self._is_throttled = False
+        self._least_seconds = math.inf  # of the calls after the first
         with auditor.diagnosing():
             self.first_call = caller.call_first()
         auditor.note_first_call()
@@ -105,7 +110,11 @@ class Measurement:
         return self._monitor
 
     def _call(self) -> Sample:
-        return self._caller.call(self._caller.first)
+        caller = self._caller
+        is_led = not caller.command.is_cold and self._least_seconds < SHORT_CALL_SECONDS
+        sample = caller.call(caller.first, is_led=is_led)
+        self._least_seconds = min(self._least_seconds, sample.total)
+        return sample
 
     def _sample(self) -> Sample:
         assert self._monitor

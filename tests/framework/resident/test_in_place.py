@@ -80,6 +80,43 @@ def test_either_side_may_return_what_the_other_writes(session, inputs, backend, 
     assert_fails(task, lambda cache: cache + 0, "wrong answer", backend=backend, arrays=arrays)
 
 
+LED = """
+import sys, torch, hetbench
+from hetbench.worker import measuring
+
+measuring.SHORT_CALL_SECONDS = 60
+toy = hetbench.Benchmark("toy", arrays="torch")
+toy.inputs(lambda: {"x": torch.randn(50)})
+toy.reference(lambda x: x + 1)
+
+def is_lead():
+    frame = sys._getframe()
+    while frame.f_code.co_name != "_run_each":
+        frame = frame.f_back
+    return frame.f_locals["feed"] is not frame.f_locals["feeds"][-1]
+
+toy.variant(name="right", writes=["x"])(lambda x: x.add_(1))
+toy.variant(name="wrong_as_lead", writes=["x"])(lambda x: x.add_(1 + is_lead()))
+
+@toy.variant(setup=True)
+def one_output(x):
+    y, leads = torch.empty_like(x), []
+
+    def call(x):
+        leads.append(is_lead())
+        assert sum(leads) < 2, "a lead would hide a call that writes nothing"
+        return torch.add(x, 1, out=y)
+
+    return call
+"""
+
+
+def test_a_short_call_follows_another_that_has_its_own_input_and_is_verified(tmp_path):
+    (file := tmp_path / "led.py").write_text(LED)
+    rows = hetbench.compare(file, quick=True).results
+    assert [row.status for row in rows] == ["verified", "verified", "wrong", "verified"], rows
+
+
 def test_jax_returns_the_new_array(session):
     task = session.load(cache_benchmark("torch"))
     assert_verified(task, lambda cache, row: {"cache": cache.at[7].set(row)}, arrays="jax")

@@ -84,6 +84,10 @@ class Feed:
             return result
         return {name: np.empty(0, bool) if own is None else own for name, own in result.items()}
 
+    def lead(self) -> "Feed | None":
+        """The feed for a call just before this one's, if that is needed to make the cache warm."""
+        return None
+
     def check_inputs(self) -> None:
         """Raise if the variant changed inputs that the gate does not see."""
 

@@ -1,5 +1,6 @@
 """The feed for inputs that an array library made. They stay on the device from call to call."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -36,6 +37,8 @@ class ResidentFeed(Feed):
         self._outputs: list[Array | Block] = []  # views, as in `Located`, and buffers' blocks
         self._used_before: int | None = None  # the library's bytes in use, before the latest call
         self._call_bytes: int | None = None
+        self._lead: ResidentFeed | None = None
+        self._may_have_lead = memory.is_shared
 
     @property
     def problem(self) -> Problem:
@@ -61,9 +64,29 @@ class ResidentFeed(Feed):
     def release(self) -> None:
         self._memory.pool.damage()  # which the pool remembers
         self._problem, self._given, self._slots, self._written = None, None, {}, {}
-        self._outputs = []
+        self._outputs, self._lead = [], None
         self._device.end_setup()  # lets go of what the last call used
         self._release_spare_memory()
+
+    def lead(self) -> Feed | None:
+        """It shares the inputs that are only read, and has its own copy of those that are written.
+
+        Verifying and restoring evict a kernel's code, and the few places that it touches in a large
+        array. Only another call can bring those back. Both answers are then verified.
+        """
+        if self._lead and self._shares_output_with(self._lead):
+            # The lead's answer would stand in for one that the timed call failed to write.
+            self._lead, self._may_have_lead = None, False
+        if self._may_have_lead and not self._lead:
+            problem, written = self.problem, self.written
+            size = sum(self._slots[name].block.used for name in written)
+            self._may_have_lead = 2 * size < self._device.free_bytes()
+            if self._may_have_lead:
+                lead = self._lead = ResidentFeed(self._recipient, self._memory, self._make)
+                copies = {name: self._slot(name, problem.arrays[name]) for name in written}
+                lead._problem, lead._slots = problem, self._slots | copies
+                lead._answer_strides = self._answer_strides
+        return self._lead
 
     def for_setup(self) -> Problem:
         """Copies, so that a state that keeps one does not follow the inputs of later calls."""
@@ -194,6 +217,14 @@ class ResidentFeed(Feed):
         raise ContractError(
             f"run_kernel returned {name!r} as {type(value).__name__}; without `arrays`, a variant "
             "returns a Buffer or a NumPy array"
+        )
+
+    def _shares_output_with(self, other: "ResidentFeed") -> bool:
+        return any(
+            mine is theirs
+            if isinstance(mine, Block) or isinstance(theirs, Block)
+            else np.may_share_memory(mine, theirs)
+            for mine, theirs in itertools.product(self._outputs, other._outputs)
         )
 
     def _note_output(self, view: Array) -> None:

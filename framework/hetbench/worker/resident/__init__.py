@@ -7,7 +7,8 @@ code of the variant has run. Its `setup` is called again for each answer.
 The gate keeps fingerprints of 128 bits, and no copies. They show a changed input, an overwritten
 answer of the reference, and an answer that has been verified already, in this process or in the
 row's first. An answer is poisoned after each call. Then the inputs are read, the smallest last, so
-that a warm cache holds them and not what the gate compared.
+that a warm cache holds them and not what the gate compared. A short call also follows directly on
+an untimed one, which is verified too.
 
 A large problem is freed while another input is tried, and made again afterwards. So the device must
 hold the inputs and two answers, and a second copy of each input that is written. If the answers
