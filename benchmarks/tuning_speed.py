@@ -2,8 +2,7 @@
 
 python benchmarks/tuning_speed.py --trials 64
 
-Both commands start with empty caches. Their winners are then timed side by side. A last search
-finds all its kernels compiled, and so shows what a trial costs beyond that.
+Both commands start with empty caches. Their winners are then timed side by side.
 """
 
 import argparse
@@ -55,9 +54,6 @@ def main() -> None:
         low, high = hetbench.Run.speedup_interval(best, ours) or (0, 0)
         ratio = f"{hetbench.Run.speedup(best, ours):.3f} ({low:.3f} to {high:.3f})"
         print(f"its winner takes {ratio} of the exhaustive winner's time", flush=True)
-        warm, _ = tune(runs / "compiled", scratch / "second", 2 * trials, params)
-        each = warm.search_seconds / len(warm.trials)
-        print(f"a trial costs {each:.3f} s beyond compiling, with its share of the start-up")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ limits = Benchmark(
     "the sum of several recurrences for each element",
     metric="kernel",
     rtol=1e-4,
-    workloads={"arithmetic": {}, "streaming": {"count": 1 << 24, "chains": 1, "steps": 1}},
+    workloads={"arithmetic": {}, "streaming": {"count": 1 << 24, "chains": 2, "steps": 1}},
 )
 
 

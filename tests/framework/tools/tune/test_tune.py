@@ -172,3 +172,21 @@ def test_bad_usage_is_refused_and_no_file_is_lost(arguments, phrase, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     assert_refused(bench_in_process("tune", "--plugin", KNOBS, *arguments), phrase)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"notes.txt": "mine"}
+
+
+def test_a_variant_that_writes_to_a_librarys_own_inputs_is_tuned_and_profiled():
+    torch = pytest.importorskip("torch")
+    double = hetbench.Benchmark("double", arrays="torch")
+    double.inputs(lambda: {"x": torch.randn(96)})
+    double.reference(lambda x: 2 * x)
+
+    @double.variant("auto", writes=["x"])
+    def pieces(x, size=8):
+        for first in range(0, len(x) - size + 1, size):  # wrong unless it divides the length
+            x[first : first + size] *= 2
+        return x
+
+    run = hetbench.tune(double, params={"size": [8, 48, 95]}, output="tuned.json")
+    assert [trial.options for trial in run.searches[0].wrong] == [{"size": 95}]
+    found = hetbench.profile(double, "pieces", tuned="tuned.json", counters=False)
+    assert found.limit and found.row.options == run.options != {"size": 95}
