@@ -238,3 +238,13 @@ def test_a_serial_sum_of_a_constant_passes_and_is_then_tried_on_random_values(se
         faulty = task.add(only_for_a_constant, "cpu").verify()
     assert (right.status, right.warnings, faulty.status) == ("verified", (), "wrong")
     assert "=random" in faulty.reason
+
+
+def test_the_drift_of_a_sum_of_equal_terms_excuses_no_lost_terms():
+    plugin = hetbench.Benchmark("tenths")
+    plugin.inputs(lambda: {"x": np.full(200_000, 0.1, np.float32)})
+    plugin.reference(lambda x: x.sum(dtype=np.float64))
+    plugin.variant("cpu", name="serial")(lambda x: x.cumsum()[-1])
+    plugin.variant("cpu", name="short")(lambda x: x[200:].sum())
+    rows = hetbench.compare(plugin, variants=["serial", "short"], verify_only=True).results
+    assert [row.status for row in rows] == ["verified", "wrong"]

@@ -151,7 +151,7 @@ class Gate(ABC):
                 accepts = self.accepts if is_cheap else None
                 self.accuracy = estimate_accuracy(expected, unchanged, accepts)
             if self._tests_verify:
-                self.precision = precision_shown(expected, unchanged)
+                self.precision = precision_shown(expected, unchanged, self.problem.arrays)
             self._accepted = record
             self._types = {name: dtype_of(array) for name, array in unchanged.items()}
 
