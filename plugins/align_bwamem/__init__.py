@@ -19,17 +19,31 @@ A folder imports only from the folders below it:
     cpu/             the tuned CPU variant
     gpu/             the host code of the CUDA and OpenCL variants
     kernels/         their device code
-    postprocess/     from alignment regions to SAM records, for every tuned variant
+    postprocess/     from alignment regions to SAM records, on the CPU
     common/          the sort and the scoring formulas that cpu/ and postprocess/ share
     io/              reads in, text out, samtools for BAM and CRAM, and simulated inputs
     index/           building and checking bwa's FM-index files, and faster tables made from them
 
 reference/, cpu/ and kernels/ each implement the same stages, in files of the same names: seeding,
 chaining, chain_filter and extension, supported by fm_index, btree and smith_waterman.
-reference/sam.py leads to the reference's own, plain version of postprocess/.
+reference/sam.py leads to the reference's own, plain version of postprocess/, and
+kernels/postprocess.h to that of the device.
 
 In the stages, "the text" is the genome followed by its reverse complement, and a "row" is an index
 into the text's suffix array. An array named `bounds` has n + 1 offsets for n items: item i runs
 from bounds[i] up to bounds[i + 1]. "SMEMs" are the matches of all three seeding rounds.
-docs/align_bwamem.md has a table of the stages, which defines the other terms.
+The stages, in order, define the other terms:
+
+    seeding          SMEMs, each with its suffix array (SA) interval: the super-maximal exact
+                     matches, shorter ones inside long SMEMs, and forward ones that are just rare
+    chaining         a *seed* for each occurrence, and *chains* of nearby, colinear seeds
+    chain_filter     the *kept chains*, by descending weight; for long reads, without poor seeds
+    extension        *regions*: local alignments, by banded Smith-Waterman from seeds
+    dedup_patch      *hits*: regions without duplicates, and with colinear neighbours merged
+    insert_size      for pairs, each orientation's range of proper distances
+    mate_rescue      more hits of an end, near its mate's best
+    mark_primary     primary, supplementary and secondary hits, with their MAPQ
+    pairing          the best two hits at a proper distance
+    cigar            position, CIGAR and NM, by global alignment
+    sam_records      the text, with MD, SA and XA
 """

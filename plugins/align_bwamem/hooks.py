@@ -5,12 +5,12 @@ import numpy as np
 from align_bwamem import bwa_link, commands, workloads
 from align_bwamem.answer import first_difference
 from align_bwamem.gpu.tuning import PAPER, TUNED
-from align_bwamem.problem import EXTEND, MATE_SEARCH, SAM
-from align_bwamem.traits import CPU_PARTS, declare
+from align_bwamem.problem import EXTEND, SAM
+from align_bwamem.traits import CPU_PARTS, MAX_DEVICE_SAM_LENGTH, declare
 from hetbench import Answer, Plugin, Problem, Variant, Work, Workload, hookimpl, hooks_for_modules
 
 NEWLINE = ord("\n")
-_ON_GPU = declare(MATE_SEARCH)
+_ON_GPU = declare(SAM, max_sam_length=MAX_DEVICE_SAM_LENGTH)
 # Each variant's module has a `setup(problem, device, **options)` that returns its `Aligner`.
 MODULES = {
     Variant(

@@ -9,7 +9,7 @@ import numpy as np
 
 from align_bwamem.index.genome import Genome
 from align_bwamem.index.layout import Index
-from align_bwamem.problem import SAM, Reads, make_problem, reads_of
+from align_bwamem.problem import COVER, EXTEND, SAM, Reads, make_problem, reads_of
 from align_bwamem.sam_settings import SamSettings
 from hetbench import Array, Problem
 
@@ -67,6 +67,11 @@ def layout_of(problem: Problem) -> Layout:
 
 def settings_of(problem: Problem) -> SamSettings:
     return SamSettings(**problem.params["sam"])
+
+
+def regions_stage(problem: Problem) -> str:
+    """The stage whose answer has all that the problem's SAM needs."""
+    return EXTEND if settings_of(problem).mapq_length > 0 else COVER
 
 
 def part_of(problem: Problem, first: int, last: int) -> Problem:

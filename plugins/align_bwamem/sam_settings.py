@@ -97,3 +97,9 @@ def read_group_line(given: str) -> str:
 
 def read_group_id(line: str) -> str:
     return next((field[3:] for field in line.split("\t") if field.startswith("ID:")), "")
+
+
+def read_group_tag(settings: SamSettings) -> bytes:
+    """The RG tag with its leading tab, or nothing."""
+    group = read_group_id(settings.read_group)
+    return f"\tRG:Z:{group}".encode(errors="surrogateescape") if group else b""

@@ -3,6 +3,9 @@
 `kernels/batch.h` explains the arrays.
 """
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import numpy as np
 
 from align_bwamem import options
@@ -10,21 +13,56 @@ from align_bwamem.gpu.program import PREFIX_SUM_CHUNK, group_count
 from align_bwamem.gpu.resident import Resident
 from align_bwamem.gpu.structs import make_struct
 from align_bwamem.problem import alt_segments
+from align_bwamem.sam_problem import SECOND_END
 from hetbench import Accelerator, Array, Buffer, DeviceMemoryError, Problem
 
 MAX_ELEMENTS = 2**31 - 1  # of any array, which the kernels index with 32 bits
+_Result = TypeVar("_Result")
 
 
 class TooLargeError(DeviceMemoryError):
     """A batch needs more memory than it may have."""
 
 
+def in_halves(
+    device: Accelerator,
+    function: Callable[[slice], _Result],
+    reads: slice,
+    ends: Array | None = None,
+) -> list[_Result]:
+    """The results for consecutive parts of too many reads, which are halved until they fit.
+
+    If `ends` is given, as in `Layout`, no pair is parted.
+    """
+    results, pending = [], _halves(reads, ends) or [reads]
+    while pending:
+        part = pending.pop(0)
+        try:
+            with device.temporary():
+                results.append(function(part))
+        except TooLargeError:
+            if not (halves := _halves(part, ends)):
+                raise
+            pending = halves + pending
+    return results
+
+
+def _halves(reads: slice, ends: Array | None) -> list[slice]:
+    """Two ranges, or none if there is only one read or pair."""
+    middle = (reads.start + reads.stop) // 2
+    if ends is not None and ends[middle] == SECOND_END:
+        middle += 1
+    is_cut = reads.start < middle < reads.stop
+    return [slice(reads.start, middle), slice(middle, reads.stop)] if is_cut else []
+
+
 class DeviceBatch:
-    """Uploads and packs the reads whose offsets are `bounds`: all of the problem's, if they fit."""
+    """Uploads and packs some of the problem's reads: all of them, if they fit."""
 
     def __init__(
-        self, resident: Resident, device: Accelerator, problem: Problem, bounds: Array
+        self, resident: Resident, device: Accelerator, problem: Problem, reads: slice
     ) -> None:
+        self.resident, bounds = resident, problem.arrays["bounds"][reads.start : reads.stop + 1]
         self.device, self.index, self.max_bytes = device, resident.index, resident.batch_bytes
         self.launch, self.dtypes = resident.kernels.launch, resident.kernels.dtypes
         self.stage = problem.params["stage"]
@@ -32,14 +70,15 @@ class DeviceBatch:
         self.alt_segments = device.upload(alt_segments(problem))
         self.host_bounds, self.read_count = bounds, len(bounds) - 1
         codes = problem.arrays["bases"][bounds[0] : bounds[-1]]
-        self.base_count = len(codes)
+        self.base_count, self.max_length = len(codes), int(np.diff(bounds).max())
         self.check_room(self.base_count, 2)  # the codes, the packed copy, and some to spare
         groups = group_count(self.base_count)
+        self.codes = device.upload(codes)
         self.packed_reads = device.empty((groups, 4), np.uint32)
         self.launch(
             "pack_reads",
             groups,
-            codes=device.upload(codes),
+            codes=self.codes,
             base_count=np.uint32(self.base_count),
             group_count=np.uint32(groups),
             packed_reads=self.packed_reads,

@@ -1,6 +1,6 @@
 """Launches the kernels that locate and chain the seeds, and filter the chains and the seeds.
 
-They are in `kernels/chaining.h`, `schedule.h`, `chain_filter.h` and `seed_filter.h`.
+They are in `kernels/chaining.h`, `chain_filter.h` and `seed_filter.h`.
 """
 
 from typing import NamedTuple
@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from align_bwamem.gpu.batch import DeviceBatch
-from align_bwamem.gpu.program import MIN_KEYS_PER_NODE, READ_BINS
+from align_bwamem.gpu.program import MIN_KEYS_PER_NODE
+from align_bwamem.gpu.schedule import Thresholds, schedule_reads
 from align_bwamem.gpu.seeding import Seeded
 from align_bwamem.options import min_seed_scores
 from hetbench import Buffer
 
-# {first bin: threads reserved per read}. Only one of those threads works, so with 32 the read has
-# a warp to itself.
-THREAD_SPACINGS = {0: 1, 8: 4, 9: 8, 10: 32}
+SEED_THRESHOLDS = Thresholds(binned=16, team=32)
 
 
 class ChainBuffers(NamedTuple):
@@ -71,6 +70,7 @@ def locate_seeds(batch: DeviceBatch, seeded: Seeded, seeds: Buffer) -> None:
         suffix_array=batch.index.suffix_array,
         segment_bounds=batch.index.segment_bounds,
         smems=seeded.smems,
+        first_seeds=seeded.first_seeds,
         read_states=seeded.read_states,
         seed_bounds=seeded.seed_bounds,
         read_count=np.uint32(batch.read_count),
@@ -82,13 +82,11 @@ def locate_seeds(batch: DeviceBatch, seeded: Seeded, seeds: Buffer) -> None:
 def chain_and_filter(batch: DeviceBatch, seeded: Seeded, buffers: ChainBuffers) -> None:
     """Locate the seeds, chain them, and run the chain filter."""
     locate_seeds(batch, seeded, buffers.seeds)
-    schedule = _schedule_reads(batch, seeded)
-    threads = schedule.shape[0]
-    batch.launch(
+    schedule = schedule_reads(batch, seeded.seed_counts, SEED_THRESHOLDS)
+    schedule.launch(
+        batch.resident.kernels,
         "chain_seeds",
-        threads,
-        schedule=schedule,
-        schedule_length=np.uint32(threads),
+        read_bounds=batch.read_bounds,
         seed_bounds=seeded.seed_bounds,
         limits=batch.options_as("ChainLimits"),
         seeds=buffers.seeds,
@@ -96,11 +94,9 @@ def chain_and_filter(batch: DeviceBatch, seeded: Seeded, buffers: ChainBuffers) 
         chains=buffers.chains,
         read_states=seeded.read_states,
     )
-    batch.launch(
+    schedule.launch(
+        batch.resident.kernels,
         "filter_chains",
-        threads,
-        schedule=schedule,
-        schedule_length=np.uint32(threads),
         seed_bounds=seeded.seed_bounds,
         read_states=seeded.read_states,
         options=batch.options_as("ChainFilterOptions"),
@@ -135,23 +131,3 @@ def filter_seeds(batch: DeviceBatch, seeded: Seeded, buffers: ChainBuffers) -> C
     kept_bounds, total = batch.prefix_sum(buffers.kept_counts)
     chain_count, seed_count = divmod(total, 1 << 32)  # see KeptCounts in kernels/batch.h
     return Chained(buffers.seeds, buffers.chains, kept_bounds, chain_count, seed_count)
-
-
-def _schedule_reads(batch: DeviceBatch, seeded: Seeded) -> Buffer:
-    """Give each bin its threads, the heaviest bin first, and each read a thread of its bin."""
-    bins, threads = [], 0
-    for number in reversed(range(READ_BINS)):
-        spacing = max(THREAD_SPACINGS[first] for first in THREAD_SPACINGS if first <= number)
-        spacing = spacing if batch.device.info.is_gpu else 1
-        bins.append((threads, spacing))
-        threads += spacing * int(seeded.reads_in_bin[number] if number else batch.read_count)
-    schedule = batch.device.zeros(threads, np.uint32)
-    batch.launch(
-        "schedule_reads",
-        batch.read_count,
-        read_states=seeded.read_states,
-        read_count=np.uint32(batch.read_count),
-        bins=batch.device.upload(np.array(bins[::-1], batch.dtypes["ReadBin"])),
-        schedule=schedule,
-    )
-    return schedule

@@ -162,7 +162,7 @@ class _Rounds:
 
     def _extend_long(self, tasks: Buffer, task_count: int) -> None:
         batch = self._batch
-        columns_per_thread = int(np.diff(batch.host_bounds).max()) + 1
+        columns_per_thread = batch.max_length + 1
         max_bytes = min(MAX_LONG_COLUMNS_BYTES, batch.max_bytes)
         wanted_threads = min(task_count, max(max_bytes // (columns_per_thread * COLUMN_BYTES), 1))
         # The columns are kept from round to round, unless they serve far too few threads.

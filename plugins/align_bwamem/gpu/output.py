@@ -1,4 +1,4 @@
-"""Launches the kernels of `kernels/output.h`, and downloads the answer of the last stage."""
+"""Launches the kernels of `kernels/output.h`, which gather the answer of a stage."""
 
 import numpy as np
 
@@ -7,10 +7,12 @@ from align_bwamem.gpu.batch import DeviceBatch
 from align_bwamem.gpu.chaining import Chained
 from align_bwamem.gpu.extension import Extended
 from align_bwamem.gpu.seeding import Seeded
-from hetbench import Answer, Buffer
+from hetbench import Buffer
+
+Buffers = dict[str, Buffer]  # an answer that is still on the device
 
 
-def emit_smems(batch: DeviceBatch, seeded: Seeded, seeds: Buffer) -> Answer:
+def emit_smems(batch: DeviceBatch, seeded: Seeded, seeds: Buffer) -> Buffers:
     counts = batch.device.empty(batch.read_count, np.uint64)
     batch.launch(
         "count_smems",
@@ -38,10 +40,10 @@ def emit_smems(batch: DeviceBatch, seeded: Seeded, seeds: Buffer) -> Answer:
         occurrences=answer["occurrences"],
         positions=answer["position"],
     )
-    return _download(batch, answer)
+    return answer
 
 
-def emit_chains(batch: DeviceBatch, seeded: Seeded, chained: Chained) -> Answer:
+def emit_chains(batch: DeviceBatch, seeded: Seeded, chained: Chained) -> Buffers:
     answer = _empty_answer(batch, chained.chain_count, chained.seed_count)
     batch.launch(
         "emit_chains",
@@ -61,12 +63,12 @@ def emit_chains(batch: DeviceBatch, seeded: Seeded, chained: Chained) -> Answer:
         lengths=answer["length"],
         scores=answer["score"],
     )
-    return _download(batch, answer)
+    return answer
 
 
 def emit_regions(
     batch: DeviceBatch, seeded: Seeded, chained: Chained, extended: Extended
-) -> Answer:
+) -> Buffers:
     counts = batch.device.empty(chained.chain_count + 1, np.uint64)
     batch.launch(
         "count_regions",
@@ -100,17 +102,13 @@ def emit_regions(
         has_coverages=np.uint32("seed_coverage" in answer),
         seed_coverages=answer.get("seed_coverage", batch.device.empty(0, np.int32)),
     )
-    return _download(batch, answer)
+    return answer
 
 
-def _empty_answer(batch: DeviceBatch, *sizes: int) -> dict[str, Buffer]:
+def _empty_answer(batch: DeviceBatch, *sizes: int) -> Buffers:
     """The arrays of the batch's answer. `sizes` are those of the levels below the reads."""
     return {
         name: batch.device.empty(size, dtype)
         for level, size in zip(LEVELS[batch.stage], (batch.read_count, *sizes), strict=True)
         for name, dtype in level.arrays.items()
     }
-
-
-def _download(batch: DeviceBatch, answer: dict[str, Buffer]) -> Answer:
-    return {name: batch.device.download(buffer) for name, buffer in answer.items()}

@@ -1,6 +1,6 @@
 """The `cuda_paper` variant. `kernels/paper.cu` says how it maps to threads.
 
-Extension, which the paper leaves on the CPU, runs in the kernels of the `cuda` variant.
+Extension and all after it, which the paper leaves on the CPU, run in the kernels of `cuda`.
 """
 
 import functools
@@ -9,12 +9,13 @@ import numpy as np
 
 from align_bwamem.gpu.batch import DeviceBatch
 from align_bwamem.gpu.chaining import ChainBuffers
+from align_bwamem.gpu.output import Buffers
 from align_bwamem.gpu.program import GROUP_BASES, group_count
 from align_bwamem.gpu.resident import make_resident
 from align_bwamem.gpu.seeding import Seeded, find_smems
 from align_bwamem.gpu.variant import align_in_batches, run_later_stages
 from align_bwamem.problem import Aligner, require_same_index
-from hetbench import Accelerator, Answer, Problem, UnsupportedError
+from hetbench import Accelerator, Problem, UnsupportedError
 
 SHARED_BYTES = 48 << 10  # per block
 GROUP_BYTES = 16
@@ -33,13 +34,21 @@ def defines(block: int) -> dict[str, int]:
 def setup(problem: Problem, device: Accelerator, blocks: int, block: int) -> Aligner:
     max_length = GROUP_BASES * (defines(block)["SHARED_GROUPS_PER_THREAD"] - group_count(0))
 
-    def align_batch(batch: DeviceBatch) -> Answer:
-        if (longest := np.diff(batch.host_bounds).max()) > max_length:
+    def align_batch(batch: DeviceBatch) -> Buffers:
+        if batch.max_length > max_length:
             raise UnsupportedError(
                 f"cuda_paper keeps reads in shared memory, which has room for {max_length:,} "
-                f"bases each, and one read has {longest:,}"
+                f"bases each, and one read has {batch.max_length:,}"
             )
-        seeded = find_smems(batch, "collect_intervals", blocks * block, block)
+        collect_intervals = functools.partial(
+            batch.launch,
+            "collect_intervals",
+            blocks * block,
+            block,
+            suffix_array=batch.index.suffix_array,
+            text=batch.index.text,
+        )
+        seeded = find_smems(batch, collect_intervals)
         return run_later_stages(batch, seeded, functools.partial(_generate_chains, blocks, block))
 
     resident = make_resident(problem, device, "paper.cu", defines(block))

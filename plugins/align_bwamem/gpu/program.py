@@ -1,5 +1,6 @@
 """The constants that the host and the kernels share, and the compiled kernels."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -18,9 +19,10 @@ GROUP_BASES = 32  # see packed_bases.h
 PREFIX_SUM_CHUNK = 64
 # Each read has this much of the SMEM pool reserved, which is several times what it usually needs.
 SMEMS_PER_READ, BASES_PER_SMEM = 12, 12
-# A read's bin is the bit length of its number of seeds. Reads below FIRST_HEAVY_BIN, which have
-# fewer than 32 seeds, get their threads in input order.
-READ_BINS, FIRST_HEAVY_BIN = 33, 6
+# A thread of `find_smems` takes up to this many index steps before its warp does anything else.
+STEPS_PER_TURN = 8
+READ_BINS = 33  # a read's bin is the bit length of its work
+TEAM_BLOCK = 32  # threads per block, in the kernels that give a heavy read a block
 MIN_KEYS_PER_NODE, MAX_KEYS_PER_NODE = 4, 9  # as in bwa's B-tree
 # A block of `extend_short` has 32 KiB of shared memory, the most that OpenCL guarantees. A column
 # of the Smith-Waterman matrix takes one word.
@@ -34,8 +36,15 @@ MAX_SPECULATIVE_READ_LENGTH = 500
 Argument = Buffer | np.generic
 
 
-def defines_and_dtypes(layout: TableLayout) -> tuple[dict[str, object], Dtypes]:
-    """The macros that the kernels need, and the dtypes that their structs then have."""
+def has_teams(device: Accelerator) -> bool:
+    """A CPU runs a block's threads one after another, so a team would gain nothing there."""
+    return device.info.identity != "cpu"
+
+
+def defines_and_dtypes(
+    file: str, layout: TableLayout, with_teams: bool
+) -> tuple[dict[str, object], Dtypes]:
+    """The macros that a file's kernels need, and the dtypes that their structs then have."""
     constants = {
         "WIDE_ROWS": int(layout.is_wide),
         "SUPERBLOCK_SHIFT": layout.superblock_shift,
@@ -43,7 +52,9 @@ def defines_and_dtypes(layout: TableLayout) -> tuple[dict[str, object], Dtypes]:
         "SMEMS_PER_READ": SMEMS_PER_READ,
         "BASES_PER_SMEM": BASES_PER_SMEM,
         "READ_BINS": READ_BINS,
-        "FIRST_HEAVY_BIN": FIRST_HEAVY_BIN,
+        "STEPS_PER_TURN": STEPS_PER_TURN,
+        "TEAM_BLOCK": TEAM_BLOCK,
+        "HAS_TEAMS": int(with_teams),
         "MIN_KEYS_PER_NODE": MIN_KEYS_PER_NODE,
         "MAX_KEYS_PER_NODE": MAX_KEYS_PER_NODE,
         "EXTENSION_BLOCK": EXTENSION_BLOCK,
@@ -58,9 +69,18 @@ def defines_and_dtypes(layout: TableLayout) -> tuple[dict[str, object], Dtypes]:
         "SEED_WINDOW_LIMIT": options.SEED_WINDOW_LIMIT,
     }
     row_type = "u64" if layout.is_wide else "u32"
-    headers = "".join(path.read_text(encoding="utf-8") for path in sorted(KERNELS.glob("*.h")))
+    headers = "".join(_with_headers(file, {}).values())
     dtypes = read_structs(headers, row_type, constants)
     return {**constants, "ROW_TYPE": row_type, "CHECK_STRUCT_SIZES": size_checks(dtypes)}, dtypes
+
+
+def _with_headers(file: str, texts: dict[str, str]) -> dict[str, str]:
+    """Add to `texts` that of a file in KERNELS, and of all there that it includes."""
+    if file not in texts and (KERNELS / file).is_file():
+        texts[file] = (KERNELS / file).read_text(encoding="utf-8")
+        for header in re.findall(r'#include "(.+)"', texts[file]):
+            _with_headers(header, texts)
+    return texts
 
 
 def group_count(bases: int) -> int:
@@ -69,12 +89,12 @@ def group_count(bases: int) -> int:
 
 
 class Kernels:
-    """One variant's kernels, compiled for one layout of the index. `dtypes` has their structs."""
+    """One file's kernels, compiled for one layout of the index. `dtypes` has their structs."""
 
     def __init__(
-        self, device: Accelerator, file: str, layout: TableLayout, defines: Mapping[str, int]
+        self, device: Accelerator, file: str, layout: TableLayout, defines: Mapping[str, object]
     ) -> None:
-        common, self.dtypes = defines_and_dtypes(layout)
+        common, self.dtypes = defines_and_dtypes(file, layout, has_teams(device))
         self._device = device
         self._program = device.compile(KERNELS / file, {**common, **defines})
 

@@ -1,19 +1,21 @@
 """What stays on the device between batches: the compiled kernels and the FM-index."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from align_bwamem.gpu.program import Kernels, group_count
+from align_bwamem.gpu.side_upload import SideQueue
 from align_bwamem.gpu.structs import make_struct
 from align_bwamem.index import tables
 from align_bwamem.problem import text_length_of
 from hetbench import Accelerator, Buffer, Problem
 
 ROWS_PER_KMER = 1
-# A batch's arrays for SMEMs, and those for seeds, may each take this share of the free memory.
+# A batch's arrays for SMEMs, seeds, hits and so on may each take this share of the free memory.
 BATCH_SHARE = 0.2
 
 
@@ -34,6 +36,9 @@ class Resident:
     kernels: Kernels
     index: DeviceIndex
     batch_bytes: int  # the most that one group of a batch's arrays may take
+    # Only the stage SAM needs these, so they are made on first use.
+    sam_kernels: Callable[[], Kernels]
+    side_queue: Callable[[], SideQueue]
 
 
 def make_resident(
@@ -44,7 +49,19 @@ def make_resident(
     free = device.free_bytes() - sum(layout.table_bytes(text_length_of(problem)))
     with device.temporary():  # frees the buffers that the index does not keep
         index = _build_index(problem, device, kernels, layout)
-    return Resident(kernels, index, min(int(BATCH_SHARE * free), device.max_buffer_bytes))
+    return Resident(
+        kernels,
+        index,
+        min(int(BATCH_SHARE * free), device.max_buffer_bytes),
+        functools.cache(lambda: _compile_sam_kernels(device, layout)),
+        functools.cache(lambda: SideQueue(device)),
+    )
+
+
+def _compile_sam_kernels(device: Accelerator, layout: tables.TableLayout) -> Kernels:
+    from align_bwamem.gpu.sam_defines import SAM_DEFINES  # which loads numba's code
+
+    return Kernels(device, f"postprocess{device.suffix}", layout, SAM_DEFINES)
 
 
 def _build_index(

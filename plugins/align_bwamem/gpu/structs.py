@@ -8,7 +8,7 @@ import numpy as np
 
 Dtypes = Mapping[str, np.dtype[Any]]
 
-_NUMBERS = {"u32": "u4", "i32": "i4", "u64": "u8", "i64": "i8", "float": "f4"}
+_NUMBERS = {"u32": "u4", "i32": "i4", "u64": "u8", "i64": "i8", "float": "f4", "double": "f8"}
 _STRUCT = re.compile(
     r"typedef struct (?:__attribute__\(\(aligned\((\d+)\)\)\) )?\{([^}]*)\} (\w+);"
 )

@@ -6,7 +6,7 @@ TUNED = (
     Option("block", 128, "threads per block of the seeding kernel", minimum=32, maximum=1024),
     Option(
         "unit_threads",
-        1536,
+        1024,
         "seeding threads per compute unit; with more, each gets fewer registers",
         minimum=32,
         maximum=2048,

@@ -1,15 +1,17 @@
 """The `cuda` and `opencl` variants. `kernels/pipeline.h` says how each stage maps to threads."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 
 from align_bwamem import answer
 from align_bwamem.gpu import chaining, output
-from align_bwamem.gpu.batch import DeviceBatch, TooLargeError
+from align_bwamem.gpu.batch import DeviceBatch, TooLargeError, in_halves
 from align_bwamem.gpu.extension import extend_chains
 from align_bwamem.gpu.mate_search import search_mates
+from align_bwamem.gpu.output import Buffers
 from align_bwamem.gpu.resident import Resident, make_resident
-from align_bwamem.gpu.seeding import Seeded, find_smems
+from align_bwamem.gpu.seeding import Seeded, find_smems, launch_rounds
 from align_bwamem.problem import CHAIN, MATE_SEARCH, SAM, SMEMS, Aligner, require_same_index
 from hetbench import Accelerator, Answer, Problem
 
@@ -19,8 +21,10 @@ def defines(block: int, unit_threads: int) -> dict[str, int]:
 
 
 def setup(problem: Problem, device: Accelerator, block: int, unit_threads: int) -> Aligner:
-    def align_batch(batch: DeviceBatch) -> Answer:
-        seeded = find_smems(batch, "find_smems", batch.read_count, block)
+    threads = device.info.compute_units * max(unit_threads // block, 1) * block
+
+    def align_batch(batch: DeviceBatch) -> Buffers:
+        seeded = find_smems(batch, functools.partial(launch_rounds, batch, threads, block))
         return run_later_stages(batch, seeded, chaining.chain_and_filter)
 
     resident = make_resident(problem, device, f"tuned{device.suffix}", defines(block, unit_threads))
@@ -31,7 +35,7 @@ def run_later_stages(
     batch: DeviceBatch,
     seeded: Seeded,
     chain_and_filter: Callable[[DeviceBatch, Seeded, chaining.ChainBuffers], None],
-) -> Answer:
+) -> Buffers:
     """Run the stages after seeding, up to the one that the problem asks for."""
     if batch.stage == SMEMS:
         seeds = chaining.allocate_seeds(batch, seeded)
@@ -47,29 +51,33 @@ def run_later_stages(
 
 def align_in_batches(
     resident: Resident,
-    align_batch: Callable[[DeviceBatch], Answer],
+    align_batch: Callable[[DeviceBatch], Buffers],
     problem: Problem,
     device: Accelerator,
 ) -> Answer:
     """Align all reads as one batch if that fits, and else in halves, down to single reads."""
-    if problem.params["stage"] == SAM:
-        from align_bwamem.postprocess.sam_stage import align_to_sam  # as other stages need none
-
-        run = functools.partial(align_in_batches, resident, align_batch, device=device)
-        return align_to_sam(problem, device, run)
-    if problem.params["stage"] == MATE_SEARCH:
+    stage, reads = problem.params["stage"], slice(0, len(problem.arrays["bounds"]) - 1)
+    if stage == MATE_SEARCH:
         return {"matches": search_mates(resident, device, problem, problem.arrays["searches"])}
-    bounds = problem.arrays["bounds"]
-    parts, pending = [], [bounds] if len(bounds) > 1 else []
-    while pending:
-        part = pending.pop()
-        try:
-            if part is bounds:
-                return align_batch(DeviceBatch(resident, device, problem, part))
-            with device.temporary():
-                parts.append(align_batch(DeviceBatch(resident, device, problem, part)))
-        except TooLargeError:
-            if len(part) == 2:  # the bounds of a single read
-                raise
-            pending += [part[len(part) // 2 :], part[: len(part) // 2 + 1]]
-    return answer.concatenate(problem.params["stage"], parts)
+    if not reads.stop:
+        return answer.concatenate(stage, [])
+
+    def align(own: Problem, part: slice) -> Answer:
+        buffers = align_batch(DeviceBatch(resident, device, own, part))
+        return {name: device.download(buffer) for name, buffer in buffers.items()}
+
+    def align_halves(own: Problem) -> Answer:
+        parts = in_halves(device, functools.partial(align, own), reads)
+        return answer.concatenate(own.params["stage"], parts)
+
+    if stage == SAM:
+        from align_bwamem.gpu import sam  # these load numba's code, which other stages do not need
+        from align_bwamem.postprocess import sam_stage
+
+        if sam.can_write_sam(problem, device):
+            return sam.align_to_sam(resident, device, problem, align_batch, align_halves)
+        run = functools.partial(align_in_batches, resident, align_batch, device=device)
+        return sam_stage.align_to_sam(problem, device, run)
+    with contextlib.suppress(TooLargeError):
+        return align(problem, reads)
+    return align_halves(problem)

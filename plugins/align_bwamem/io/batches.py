@@ -32,6 +32,11 @@ class Pieces(NamedTuple):
     def bases(self) -> int:
         return sum(int(_sizes(side)[1]) for side in itertools.chain(*self.pieces))
 
+    @property
+    def longest_read(self) -> int:
+        sides = itertools.chain(*self.pieces)
+        return max((int(np.diff(side.bounds).max(initial=0)) for side in sides), default=0)
+
 
 def single_batches(chunks: Iterable[Reads], batch_bases: int) -> Iterator[Pieces]:
     """The same reads, in batches of about `batch_bases` bases."""

@@ -28,7 +28,7 @@ MIN_FILE_BYTES = 16 << 20  # one thread has inflated a smaller file before start
 PIECE_BYTES = 4 << 20
 MAX_BGZF_THREADS = 4  # which outrun the thread that parses
 # rapidgzip takes about six times the CPU time of one thread, and needs 8 to be twice as fast. It
-# gets only the cores beyond those that post-processing can keep busy.
+# gets only the cores beyond those that the other stages, and samtools, can keep busy.
 BUSY_CORES, MIN_RAPIDGZIP_THREADS, MAX_RAPIDGZIP_THREADS = 16, 8, 16
 _BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00(..)", re.DOTALL)
 _BGZF_HEADER_BYTES, _MAX_BLOCK_BYTES = 18, 1 << 16

@@ -14,8 +14,9 @@
 
 typedef struct {
     u32 first_smem, smem_count;  // the read's range of the SMEM pool
+    u32 smem_capacity;           // how many that range has room for
+    u32 first_round_count;       // how many are from the first round
     u32 repeat_bases;            // bases covered by SMEMs that have more than max_occurrences
-    u32 bin, index_in_bin;       // for schedule.h; the index is NONE below FIRST_HEAVY_BIN
     u32 chain_count;             // before the chain filter
 } ReadState;
 
@@ -34,9 +35,9 @@ DEVICE Read get_read(GLOBAL const uint4 *packed_reads, GLOBAL const u32 *read_bo
     return read;
 }
 
-// The read whose range of `bounds` contains `item`.
-DEVICE u32 find_read(GLOBAL const u64 *bounds, u32 read_count, u64 item) {
-    u32 low = 0, high = read_count;
+// Which of the `count` ranges of `bounds` contains `item`.
+DEVICE u32 find_range(GLOBAL const u64 *bounds, u32 count, u64 item) {
+    u32 low = 0, high = count;
     while (high - low > 1) {
         u32 middle = (low + high) / 2;
         if (bounds[middle] <= item)

@@ -1,8 +1,10 @@
 // Turns SMEMs into seeds, and seeds into chains.
 //
 // `locate_seeds` has one thread per seed, as the suffix array look-ups are independent.
-// `chain_seeds` has one thread per read, assigned by schedule.h, as each seed is tested against the
-// chains that the read's earlier seeds made.
+// `chain_seeds` has a team per read. Each seed is tested against the chains that the read's earlier
+// seeds made, so one thread takes them in order, with a B-tree. But seeds that are far apart in the
+// text never share a chain. So a block sorts its read's seeds by position, and gives each *cluster*
+// of nearby seeds a thread.
 //
 // A chain is a linked list through its read's seeds, and is identified by its first seed. Seed
 // indexes count from the read's first seed.
@@ -11,12 +13,15 @@
 
 #include "btree.h"
 #include "fm_index.h"
+#include "merge_sort.h"
 #include "schedule.h"
 #include "smem_list.h"
 
 // Special values of a seed's score, for seed_filter.h.
 #define DROPPED 0
 #define UNSCORED NONE
+// A cluster takes time that grows with the square of its seeds, so a larger one needs the B-tree.
+#define MAX_CLUSTER_SEEDS 128
 
 typedef struct __attribute__((aligned(16))) {
     Row position;       // in the text
@@ -31,11 +36,10 @@ typedef struct {
     u32 band, max_gap;  // bwa's -w and -G
 } ChainLimits;
 
-// The read's seed `seed_id`, which comes from this SMEM. A frequent SMEM's rows are subsampled.
-DEVICE Seed make_seed(const Index *index, Smem smem, u32 seed_id, u32 max_occurrences) {
+// The read's seed `seed_id`, which is this SMEM's seed `number`. Frequent SMEMs are subsampled.
+DEVICE Seed make_seed(const Index *index, Smem smem, u32 number, u32 seed_id, u32 max_occurrences) {
     Row stride = GREATER(smem.size / max_occurrences, (Row)1), position = smem.row;
-    if (smem.size != LOCATED)
-        position = locate(index, smem.row + (seed_id - smem.first_seed) * stride);
+    if (smem.size != LOCATED) position = locate(index, smem.row + number * stride);
     u32 length = smem.end - smem.begin, segment = segment_of(index, position);
     if (position + length > index->segment_bounds[segment + 1]) segment = NONE;
     Seed seed = {.position = position, .begin = smem.begin, .length = length, .segment = segment,
@@ -47,7 +51,7 @@ KERNEL void locate_seeds(IndexHeader header, GLOBAL const uint4 *RESTRICT rank_b
                          GLOBAL const Row *RESTRICT superblocks,
                          GLOBAL const Row *RESTRICT suffix_array,
                          GLOBAL const Row *RESTRICT segment_bounds,
-                         GLOBAL const Smem *RESTRICT smems,
+                         GLOBAL const Smem *RESTRICT smems, GLOBAL const u32 *RESTRICT first_seeds,
                          GLOBAL const ReadState *RESTRICT read_states,
                          GLOBAL const u64 *RESTRICT seed_bounds, u32 read_count,
                          u32 max_occurrences, GLOBAL Seed *RESTRICT seeds) {
@@ -55,17 +59,18 @@ KERNEL void locate_seeds(IndexHeader header, GLOBAL const uint4 *RESTRICT rank_b
                    .suffix_array = suffix_array, .segment_bounds = segment_bounds};
     u32 thread = thread_in_grid();
     if (thread >= seed_bounds[read_count]) return;
-    u32 read_id = find_read(seed_bounds, read_count, thread);
+    u32 read_id = find_range(seed_bounds, read_count, thread);
     u32 seed_id = thread - (u32)seed_bounds[read_id];
     u32 low = read_states[read_id].first_smem, high = low + read_states[read_id].smem_count;
     while (high - low > 1) {
         u32 middle = low + (high - low) / 2;
-        if (smems[middle].first_seed <= seed_id)
+        if (first_seeds[middle] <= seed_id)
             low = middle;
         else
             high = middle;
     }
-    seeds[thread] = make_seed(&index, smems[low], seed_id, max_occurrences);
+    seeds[thread] =
+        make_seed(&index, smems[low], seed_id - first_seeds[low], seed_id, max_occurrences);
 }
 
 // Returns true if the chain already contains the seed, or if the seed could be appended to it.
@@ -86,12 +91,18 @@ DEVICE bool merge_into_chain(GLOBAL Seed *seeds, u32 chain, u32 seed_id, Seed se
     return true;
 }
 
+// A read's range of the nodes. It is also large enough to sort the read's seeds in.
+DEVICE GLOBAL BtreeNode *nodes_of(GLOBAL BtreeNode *nodes, u32 first_seed, u32 read_id) {
+    return nodes + first_seed / MIN_KEYS_PER_NODE + read_id;
+}
+typedef char room_to_sort[sizeof(BtreeNode) >= 2 * MIN_KEYS_PER_NODE * sizeof(SortEntry) ? 1 : -1];
+
 // Chains one read's seeds, lists the chains by position, and returns their number.
 DEVICE u32 chain_read(GLOBAL const u64 *seed_bounds, u32 read_id, ChainLimits limits,
                       GLOBAL Seed *seeds, GLOBAL BtreeNode *nodes, GLOBAL WeightedChain *chains) {
     u32 first = (u32)seed_bounds[read_id], count = (u32)seed_bounds[read_id + 1] - first;
     seeds += first;
-    Btree tree = new_btree(nodes + first / MIN_KEYS_PER_NODE + read_id);
+    Btree tree = new_btree(nodes_of(nodes, first, read_id));
     for (u32 seed_id = 0; seed_id < count; seed_id++) {
         Seed seed = seeds[seed_id];
         if (seed.segment == NONE) continue;
@@ -102,15 +113,77 @@ DEVICE u32 chain_read(GLOBAL const u64 *seed_bounds, u32 read_id, ChainLimits li
     return list_chains(&tree, chains + first);
 }
 
-KERNEL void chain_seeds(GLOBAL const u32 *RESTRICT schedule, u32 schedule_length,
+// Chains the seeds of one cluster, whose entries are sorted by position and then by seed, and sets
+// `minor` in those that start a chain. Fails if two chains have the same key: see btree.h.
+DEVICE bool chain_cluster(GLOBAL SortEntry *cluster, u32 count, ChainLimits limits,
+                          GLOBAL Seed *seeds) {
+    for (u32 done = 0, least_id = 0; done < count; done++) {
+        u32 place = 0, seed_id = NONE;
+        for (u32 i = 0; i < count; i++)
+            if (cluster[i].item >= least_id && cluster[i].item < seed_id)
+                place = i, seed_id = cluster[i].item;
+        least_id = seed_id + 1;
+        Seed seed = seeds[seed_id];
+        if (seed.segment == NONE) continue;
+        u32 after = place;  // the entry after the chain to test
+        while (after && !cluster[after - 1].minor) after--;
+        if (after && merge_into_chain(seeds, cluster[after - 1].item, seed_id, seed, limits))
+            continue;
+        if (after && cluster[after - 1].major == seed.position) return false;
+        cluster[place].minor = 1;
+    }
+    return true;
+}
+
+// `chain_read` by clusters, on the read's own ranges of the arrays. If that fails, it returns NONE,
+// and leaves the seeds as they were.
+DEVICE u32 chain_by_clusters(Team team, u32 count, u32 read_length, ChainLimits limits,
+                             GLOBAL Seed *seeds, GLOBAL SortEntry *entries,
+                             GLOBAL WeightedChain *chains) {
+    FOR_EACH(team, i, count) entries[i] = sort_entry(seeds[i].position, 0, i);
+    GLOBAL SortEntry *sorted = merge_sort(team, entries, count);
+    u32 reach = read_length + limits.band, has_failed = 0;
+    FOR_EACH(team, first, count) {
+        if (first && sorted[first].major - sorted[first - 1].major <= reach) continue;
+        u32 end = first + 1;
+        while (end < count && sorted[end].major - sorted[end - 1].major <= reach) end++;
+        has_failed |= end - first > MAX_CLUSTER_SEEDS ||
+                      !chain_cluster(sorted + first, end - first, limits, seeds);
+    }
+    if (team_or(team, has_failed)) {
+        FOR_EACH(team, i, count) seeds[i].next = NONE, seeds[i].last = i;
+        sync_team(team);
+        return NONE;
+    }
+    u32 chain_count = 0;
+    FOR_EACH_TOGETHER(team, i, count) {
+        bool is_chain = i < count && sorted[i].minor;
+        u32 slot = next_slot(team, is_chain, &chain_count);
+        if (is_chain) chains[slot].first_seed = sorted[i].item;
+    }
+    return chain_count;
+}
+
+KERNEL void chain_seeds(GLOBAL const u32 *RESTRICT schedule, u32 team_count,
+                        GLOBAL const u32 *RESTRICT read_bounds,
                         GLOBAL const u64 *RESTRICT seed_bounds, ChainLimits limits,
-                        GLOBAL Seed *RESTRICT seeds, GLOBAL BtreeNode *RESTRICT nodes,
-                        GLOBAL WeightedChain *RESTRICT chains,
+                        GLOBAL Seed *seeds, GLOBAL BtreeNode *nodes, GLOBAL WeightedChain *chains,
                         GLOBAL ReadState *RESTRICT read_states) {
-    u32 read_id = scheduled_read(schedule, schedule_length);
+    SHARED u32 values[TEAM_BLOCK];
+    Team team = scheduled_team(team_count, values);
+    u32 read_id = scheduled_read(team, schedule), chain_count = NONE;
     if (read_id == NONE) return;
-    read_states[read_id].chain_count =
-        chain_read(seed_bounds, read_id, limits, seeds, nodes, chains);
+    if (is_block(team)) {
+        u32 first = (u32)seed_bounds[read_id], count = (u32)seed_bounds[read_id + 1] - first;
+        u32 read_length = read_bounds[read_id + 1] - read_bounds[read_id];
+        GLOBAL SortEntry *entries = (GLOBAL SortEntry *)nodes_of(nodes, first, read_id);
+        chain_count = chain_by_clusters(team, count, read_length, limits, seeds + first, entries,
+                                        chains + first);
+    }
+    if (team.lane) return;
+    if (chain_count == NONE)
+        chain_count = chain_read(seed_bounds, read_id, limits, seeds, nodes, chains);
+    read_states[read_id].chain_count = chain_count;
 }
 
 #endif

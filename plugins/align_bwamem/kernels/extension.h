@@ -55,7 +55,7 @@ KERNEL void prepare_extensions(Row text_length, GLOBAL const Row *RESTRICT segme
     u32 chain_id = thread_in_grid();
     if (chain_id >= kept_chains_before(kept_bounds, read_count)) return;
     // With all ones in the low half, the search compares only the counts of chains.
-    u32 read_id = find_read(kept_bounds, read_count, (u64)chain_id << 32 | NONE), count = 0;
+    u32 read_id = find_range(kept_bounds, read_count, (u64)chain_id << 32 | NONE), count = 0;
     i32 read_length = read_bounds[read_id + 1] - read_bounds[read_id];
     u64 slot = seed_bounds[read_id] + chain_id - kept_chains_before(kept_bounds, read_id);
     u32 first_seed = chains[slot].first_seed;

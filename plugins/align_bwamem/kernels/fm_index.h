@@ -81,10 +81,6 @@ DEVICE SaInterval reverse_complement(SaInterval interval) {
     return reverse;
 }
 
-DEVICE SaInterval append_base(const Index *index, SaInterval interval, u32 base) {
-    return reverse_complement(prepend_base(index, reverse_complement(interval), 3 - base));
-}
-
 // The row of the suffix that begins one base earlier.
 DEVICE Row lf_step(const Index *index, Row row) {
     Row offset = bwt_offset(index, row);

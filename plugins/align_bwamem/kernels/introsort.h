@@ -1,4 +1,4 @@
-// bwa's introsort, run by one thread on one read's chains.
+// bwa's introsort, run by one thread on one read's chains. hits.h uses it for hits too.
 //
 // The sort is unstable, and its order among equal weights shows in bwa's output, so each step must
 // match bwa's: a quicksort that leaves small partitions unsorted and switches to comb sort at a

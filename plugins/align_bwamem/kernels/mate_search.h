@@ -7,23 +7,10 @@
 #define MATE_SEARCH_H
 
 #include "scoring.h"
+#include "searches.h"
 
 #define STRIP 16
 #define BEYOND_READ (-(1 << 29))  // the score of a column past the padding
-
-typedef struct {
-    i64 first_base;    // of the read, among the batch's
-    i64 window_begin;  // in the text
-    i32 length, rows;  // of the read and of the window
-    i32 is_reverse;    // the read is searched as its reverse complement
-    i32 blocks;
-} MateSearch;
-
-// The score is 0 if nothing is found. The ranges are in the read as searched, and in the window.
-typedef struct {
-    i32 score, tandem_score;
-    i32 begin, end, first_row, end_row;
-} MateMatch;
 
 // The first `length` columns against `rows` rows. Of those, the first `flipped_rows` are taken in
 // reverse order; and if there are any such, so are the columns.
@@ -32,9 +19,13 @@ typedef struct {
 } Pass;
 
 // Row r ends up with its best score in edges[r * stride].z, and the first column with that in .w.
-// Between strips, .x has the row's last cell, and .y the insertion that leaves it.
+// Between strips, .x has the row's last cell, and .y the insertion that leaves it. `has_cuts`
+// says that insertions open for free. It is a constant in each call, so others do not pay for it.
 DEVICE void fill_rows(Scoring scoring, GLOBAL const u8 *bases, GLOBAL const uint2 *text,
-                      MateSearch search, Pass pass, GLOBAL uint4 *edges, u64 stride) {
+                      MateSearch search, Pass pass, GLOBAL uint4 *edges, u64 stride,
+                      bool has_cuts) {
+    i32 deletion_cost = scoring.deletion_open + scoring.deletion_extend;
+    i32 insertion_cost = scoring.insertion_open + scoring.insertion_extend;
     i32 block = (pass.length + search.blocks - 1) / search.blocks;
     for (i32 first = 0; first < block * search.blocks; first += STRIP) {
         i32 codes[STRIP], mismatches[STRIP], cells[STRIP], deletions[STRIP];
@@ -50,7 +41,7 @@ DEVICE void fill_rows(Scoring scoring, GLOBAL const u8 *bases, GLOBAL const uint
             }
             codes[i] = search.is_reverse ? code ^ 3 : code;
             cells[i] = deletions[i] = 0;
-            cuts |= (u32)(!scoring.insertion_open && column % block == 0) << i;
+            cuts |= (u32)(has_cuts && column % block == 0) << i;
         }
         i32 corner = 0;
         for (i32 row = 0; row < pass.rows; row++) {
@@ -68,11 +59,11 @@ DEVICE void fill_rows(Scoring scoring, GLOBAL const u8 *bases, GLOBAL const uint
                 i32 cell = diagonal + (codes[i] == base ? scoring.match : mismatches[i]);
                 cell = GREATER(GREATER(cell, deletions[i]), insertion);
                 diagonal = cells[i];
-                cells[i] = GREATER(cell, entering);
-                i32 deletion = GREATER(deletions[i], cell - scoring.deletion_open);
-                deletions[i] = GREATER(deletion - scoring.deletion_extend, 0);
-                insertion =
-                    GREATER(insertion, cell - scoring.insertion_open) - scoring.insertion_extend;
+                cells[i] = has_cuts ? GREATER(cell, entering) : cell;
+                i32 deletion =
+                    GREATER(deletions[i] - scoring.deletion_extend, cell - deletion_cost);
+                deletions[i] = GREATER(deletion, 0);
+                insertion = GREATER(insertion - scoring.insertion_extend, cell - insertion_cost);
                 best = GREATER(best, cell * STRIP + STRIP - 1 - i);
             }
             if ((u32)best / STRIP > edge.z) {
@@ -111,7 +102,10 @@ DEVICE MateMatch search_mate(Scoring scoring, i32 min_score, GLOBAL const u8 *ba
     Pass pass = {search.length, search.rows, 0};
 #pragma unroll 1
     while (true) {
-        fill_rows(scoring, bases, text, search, pass, edges, stride);
+        if (scoring.insertion_open)
+            fill_rows(scoring, bases, text, search, pass, edges, stride, false);
+        else
+            fill_rows(scoring, bases, text, search, pass, edges, stride, true);
         if (pass.flipped_rows) break;
         for (i32 row = 0; row < search.rows; row++) {
             uint4 edge = edges[row * stride];
@@ -134,15 +128,15 @@ DEVICE MateMatch search_mate(Scoring scoring, i32 min_score, GLOBAL const u8 *ba
     return nothing;
 }
 
-// The threads share the searches, as memory may not suffice for one thread each. `edges` has
-// `thread_count` elements for each row of the longest window.
+// The threads share the searches from `first_search` on, as memory may not suffice for one thread
+// each. `edges` has `thread_count` elements for each row of the longest window.
 KERNEL void search_mates(GLOBAL const uint2 *RESTRICT text, GLOBAL const u8 *RESTRICT bases,
                          Scoring scoring, i32 min_score,
-                         GLOBAL const MateSearch *RESTRICT searches, u32 search_count,
-                         u32 thread_count, GLOBAL uint4 *RESTRICT edges,
+                         GLOBAL const MateSearch *RESTRICT searches, u32 first_search,
+                         u32 search_count, u32 thread_count, GLOBAL uint4 *RESTRICT edges,
                          GLOBAL MateMatch *RESTRICT matches) {
     if (thread_in_grid() >= thread_count) return;
-    for (u32 i = thread_in_grid(); i < search_count; i += thread_count)
+    for (u32 i = first_search + thread_in_grid(); i < search_count; i += thread_count)
         matches[i] = search_mate(scoring, min_score, bases, text, searches[i],
                                  edges + thread_in_grid(), thread_count);
 }

@@ -7,14 +7,15 @@
 // arguments, and so are in constant memory.
 #include "pipeline.h"
 
-// Seeding. The parameters are those of `find_smems`.
+// The work of `find_smems` and `finish_seeding` in one kernel.
 KERNEL void collect_intervals(IndexHeader header, const uint4 *RESTRICT rank_blocks,
                               const Row *RESTRICT superblocks, const Row *RESTRICT suffix_array,
                               const SaInterval *RESTRICT kmer_table, const uint2 *RESTRICT text,
                               const uint4 *RESTRICT packed_reads, const u32 *RESTRICT read_bounds,
                               u32 read_count, SeedingOptions options, u32 pool_capacity,
                               Smem *RESTRICT smems, SeedingStatus *RESTRICT status,
-                              ReadState *RESTRICT read_states, u64 *RESTRICT seed_counts) {
+                              ReadState *RESTRICT read_states, u32 *RESTRICT first_seeds,
+                              u64 *RESTRICT seed_counts) {
     SHARED uint4 copies[SEEDING_BLOCK][SHARED_GROUPS_PER_THREAD];
     Index index = {.header = header, .rank_blocks = rank_blocks, .superblocks = superblocks,
                    .suffix_array = suffix_array, .kmer_table = kmer_table, .text = text};
@@ -25,8 +26,13 @@ KERNEL void collect_intervals(IndexHeader header, const uint4 *RESTRICT rank_blo
         for (u32 group = first; group <= last; group++) copy[group - first] = packed_reads[group];
         read.groups = copy;
         read.start %= 32;
-        seed_counts[read_id] = seed_read(&index, read, options, new_smem_list(read_bounds, read_id),
-                                         smems, pool_capacity, status, read_states + read_id);
+        SmemPool pool = pool_of(smems, pool_capacity, status);
+        SmemList list = new_smem_list(read_bounds, read_id);
+        Search search = first_round(read, options);
+        while (search.action != FINISHED) advance(&index, read, options, pool, &list, &search);
+        seed_counts[read_id] =
+            finish_read(&index, read, options, pool, list, search.first_round_count, first_seeds,
+                        read_states + read_id);
     }
 }
 
@@ -46,12 +52,12 @@ KERNEL void generate_chains(IndexHeader header, const uint4 *RESTRICT rank_block
         u32 first = (u32)seed_bounds[read_id], seed_id = 0;
         for (u32 i = 0; i < read_states[read_id].smem_count; i++) {
             Smem smem = smems[read_states[read_id].first_smem + i];
-            for (u32 left = seed_count_of(smem, max_occurrences); left; left--, seed_id++)
-                seeds[first + seed_id] = make_seed(&index, smem, seed_id, max_occurrences);
+            for (u32 number = 0; number < seed_count_of(smem, max_occurrences); number++, seed_id++)
+                seeds[first + seed_id] = make_seed(&index, smem, number, seed_id, max_occurrences);
         }
         u32 chain_count = chain_read(seed_bounds, read_id, limits, seeds, nodes, chains);
         kept_counts[read_id] =
-            filter_read(first, chain_count, options, alt_segments,
+            filter_read(one_thread(), first, chain_count, options, alt_segments,
                         has_long_reads && min_seed_scores[read_id], seeds, chains, spans);
     }
 }

@@ -5,11 +5,12 @@
 //     fm_index.h      build_suffix_array    sampled row
 //                     build_kmer_table      k-mer
 //     packed_bases.h  pack_reads            32 read bases        gpu/batch.py
-//     seeding.h       find_smems            read                 gpu/seeding.py
+//     seeding.h       find_smems            read, from a queue   gpu/seeding.py
+//                     finish_seeding        read
+//     schedule.h      bin_, schedule_reads  read                 gpu/schedule.py
 //     chaining.h      locate_seeds          seed                 gpu/chaining.py
-//     schedule.h      schedule_reads        read
-//     chaining.h      chain_seeds           read
-//     chain_filter.h  filter_chains         read
+//                     chain_seeds           read, or a team
+//     chain_filter.h  filter_chains         read, or a team
 //     seed_filter.h   score_seeds           seed (long reads)
 //     extension.h     prepare_extensions    kept chain           gpu/extension.py
 //                     select_seeds          kept chain
@@ -19,8 +20,11 @@
 //     mate_search.h   search_mates          search for a mate    gpu/mate_search.py
 //     prefix_sum.h    *_chunks              chunk of counts      gpu/batch.py, between stages
 //
+// postprocess.h continues from the regions to SAM.
+//
 // gpu/program.py and the variant's `defines` supply the constants that no header defines. The host
-// has no copy of any struct: gpu/structs.py derives NumPy dtypes from the typedefs in these headers.
+// has no copy of any struct: gpu/structs.py derives NumPy dtypes from the typedefs in these
+// headers.
 #ifndef PIPELINE_H
 #define PIPELINE_H
 

@@ -63,7 +63,7 @@ KERNEL void score_seeds(IndexHeader header, GLOBAL const uint2 *RESTRICT text,
     Index index = {.header = header, .text = text, .segment_bounds = segment_bounds};
     u32 thread = thread_in_grid();
     if (thread >= seed_bounds[read_count] || seeds[thread].score != UNSCORED) return;
-    u32 read_id = find_read(seed_bounds, read_count, thread);
+    u32 read_id = find_range(seed_bounds, read_count, thread);
     Read read = get_read(packed_reads, read_bounds, read_id);
     u32 score = flanked_score(&index, scoring, read, seeds[thread], min_seed_scores[read_id]);
     seeds[thread].score = score;

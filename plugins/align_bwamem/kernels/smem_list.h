@@ -14,10 +14,10 @@
 // An empty interval has size 0 too, but is never stored as an SMEM.
 #define LOCATED 0
 
-typedef struct {
+// It is aligned so that one instruction moves it, as neighbouring threads' lists are far apart.
+typedef struct __attribute__((aligned(16))) {
     Row row, size;   // the SA interval; the size may be LOCATED
     u32 begin, end;  // in the read
-    u32 first_seed;  // how many seeds the read's earlier SMEMs give
 } Smem;
 
 typedef struct {

@@ -19,10 +19,10 @@ from align_bwamem.postprocess.mate_rescue import Searches
 from align_bwamem.postprocess.mate_search import MATCH, SEARCH, search_mates
 from align_bwamem.postprocess.sam_stage import make_batch, make_context, regions_of
 from align_bwamem.postprocess.slices import Slice
-from align_bwamem.problem import CHAIN, EXTEND, SAM, alt_segments, reads_of
+from align_bwamem.problem import CHAIN, EXTEND, alt_segments, reads_of
 from align_bwamem.sam_problem import make_sam_problem, single_layout
 from align_bwamem.sam_settings import SamSettings
-from align_bwamem.traits import CPU_PARTS, compiled_parts, reaches
+from align_bwamem.traits import CPU_PARTS, compiled_parts, writes_sam
 from hetbench import Answer, Array, Problem, Variant
 
 SAM_PARTS = ("SAM records", "dedup", "CIGAR", "MAPQ")
@@ -31,12 +31,12 @@ _WIDE = " for 64-bit rows"
 
 
 def parts_for(
-    variant: Variant, request: AlignRequest, is_unaligned: bool = False
+    variant: Variant, request: AlignRequest, is_unaligned: bool = False, longest_read: int = 0
 ) -> dict[str, str]:
     """The `parts` of `compiling_ahead`."""
     packed = index_paths(index_prefix(request.reference))[".pac"]
     width = _WIDE * (packed.is_file() and 8 * packed.stat().st_size >= tables.WIDE_TEXT_LENGTH)
-    is_sam = request.output_format == "sam" and not reaches(variant, SAM)
+    is_sam = request.output_format == "sam" and not writes_sam(variant, longest_read)
     has_pairs = request.mates or request.is_interleaved or is_unaligned
     shared = SAM_PARTS * is_sam + PAIRED_PARTS * bool(is_sam and has_pairs)
     return {name + width: name for name in compiled_parts(variant)} | {

@@ -53,7 +53,9 @@ def launch(
         from align_bwamem.pipeline import first_run, stream
         from hetbench.jit import compiling_ahead
 
-        parts = first_run.parts_for(runner.variant, request, bool(batches.unaligned))
+        parts = first_run.parts_for(
+            runner.variant, request, bool(batches.unaligned), batches.longest_read
+        )
         cores = runner.device.threads
         with compiling_ahead(first_run.compile_part, parts, cores, is_quiet=request.is_quiet):
             inputs = stream.open_inputs(request, batches, profile)

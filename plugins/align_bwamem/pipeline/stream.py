@@ -11,7 +11,7 @@ import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -30,10 +30,10 @@ from align_bwamem.pipeline.remarks import Remarks, Tally, remarks_on
 from align_bwamem.pipeline.request import AlignRequest
 from align_bwamem.pipeline.sink import open_sink
 from align_bwamem.postprocess.sam_stage import to_records
-from align_bwamem.problem import EXPECTED_BASES, MATE_SEARCH, SAM, SMEMS, Reads, make_problem
+from align_bwamem.problem import EXPECTED_BASES, MATE_SEARCH, SMEMS, Reads, make_problem
 from align_bwamem.sam_problem import Layout, make_sam_problem
 from align_bwamem.sam_settings import read_group_id
-from align_bwamem.traits import reaches
+from align_bwamem.traits import reaches, writes_sam
 from align_bwamem.workers import Workers, new_workers
 from hetbench import (
     Answer,
@@ -50,12 +50,15 @@ MIN_DEPTH, MAX_DEPTH, BASES_UNDER_WAY = 2, 6, 500_000_000
 # With a GPU, the threads that read, write and drive the device are the bottleneck, so the workers
 # get a lower priority.
 WORKERS_NICENESS = 5
+TEXT_PIECE_BYTES = 4 << 20
+_Kept = TypeVar("_Kept")
 
 
 class Batches(NamedTuple):
     pieces: Iterator[Pieces]
     unaligned: Sequence[Unaligned]  # for each file of reads that is BAM, CRAM or SAM
     expected_bases: int | None
+    longest_read: int  # of the first batch
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ def started_batches(
     pieces = _batches(request, unaligned, cores, profile)
     first = next(pieces, Pieces([], 0, is_last=True))
     whole = itertools.chain(iter([first] if first.pieces else []), pieces)
-    return Batches(whole, unaligned, _expected_bases(request, first))
+    return Batches(whole, unaligned, _expected_bases(request, first), first.longest_read)
 
 
 def _expected_bases(request: AlignRequest, first: Pieces) -> int | None:
@@ -229,8 +232,8 @@ class _BatchAligner:
     def _sam(self, reads: Reads, layout: Layout) -> Sequence[Array]:
         request = self.request
         problem = make_sam_problem(self.inputs.index, reads, layout, self._params, request.sam)
-        if reaches(self.runner.variant, SAM):
-            return [self._run(problem)["sam"]]
+        if writes_sam(self.runner.variant, int(np.diff(reads.bounds).max(initial=0))):
+            return self._run_and_keep(problem, self._copy_text)
 
         def runs_searches() -> bool:
             """This is asked after a run, since the first run may fall back to another variant."""
@@ -240,13 +243,25 @@ class _BatchAligner:
         parts = to_records(problem, workers, self._run, runs_searches, request.batch_bases)
         return [part.text for part in parts]
 
+    def _copy_text(self, answer: Answer) -> Sequence[Array]:
+        """The SAM in pieces. The device waits for this copy, so all workers share it."""
+        starts = range(0, len(answer["sam"]), TEXT_PIECE_BYTES)
+        pieces = [answer["sam"][start : start + TEXT_PIECE_BYTES] for start in starts]
+        return self.workers.run(np.array, pieces)
+
     def _run(self, problem: Problem) -> Answer:
-        def run() -> Answer:
+        return self._run_and_keep(
+            problem, lambda answer: {name: np.array(array) for name, array in answer.items()}
+        )
+
+    def _run_and_keep(self, problem: Problem, copy: Callable[[Answer], _Kept]) -> _Kept:
+        """The variant's next run overwrites its answer, so `copy` takes what is needed of it."""
+
+        def run() -> _Kept:
             with self.inputs.profile.timing(stages.VARIANT):
-                # A copy, as the variant's next run overwrites its answer.
-                answer = {name: np.array(one) for name, one in self.runner.run(problem).items()}
+                kept = copy(self.runner.run(problem))
             self.inputs.profile.end_start_up()
-            return answer
+            return kept
 
         return self.device_thread.call(run)
 

@@ -1,13 +1,15 @@
 """The distribution of insert sizes in each orientation of a pair: FF, FR, RF and RR."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from align_bwamem.options import BwaOptions
 from align_bwamem.postprocess.mark_primary import are_rivals
+from align_bwamem.sam_settings import SamSettings
 from hetbench import Array
 from hetbench.jit import bare, inline
 
@@ -64,8 +66,15 @@ def estimate(counted: Array) -> Array:
     return sizes
 
 
-def as_given(size: Sequence[float]) -> Array:
-    return np.array([tuple(size) if n == FR else _UNUSABLE for n in range(4)], INSERT_SIZE)
+def by_batch(
+    settings: SamSettings, batch_bounds: Array, counted: Callable[[], Array]
+) -> list[Array]:
+    """The sizes for each of bwa's batches. `counted` is not called if -I gives them."""
+    if size := settings.insert_size:
+        given = np.array([tuple(size) if n == FR else _UNUSABLE for n in range(4)], INSERT_SIZE)
+        return [given] * (len(batch_bounds) - 1)
+    distances = counted()
+    return [estimate(distances[first:end]) for first, end in itertools.pairwise(batch_bounds)]
 
 
 @bare

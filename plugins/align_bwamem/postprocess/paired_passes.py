@@ -1,7 +1,6 @@
 """The passes that only paired reads take: insert sizes, mate rescue and pairing."""
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -41,11 +40,8 @@ def plan_rescue(
 
     `counted` is what `count_distances` found.
     """
-    if settings.insert_size:
-        sizes = [insert_size.as_given(settings.insert_size)] * len(parts)
-    else:
-        by_batch = [insert_size.estimate(counted[a:b]) for a, b in itertools.pairwise(batch_bounds)]
-        sizes = [by_batch[np.searchsorted(batch_bounds, part.first, "right") - 1] for part in parts]
+    by_batch = insert_size.by_batch(settings, batch_bounds, lambda: counted)
+    sizes = [by_batch[np.searchsorted(batch_bounds, part.first, "right") - 1] for part in parts]
 
     def plan(number: int) -> tuple[Array, Array]:
         part = parts[number]

@@ -30,16 +30,21 @@ from align_bwamem.postprocess.passes import (
 from align_bwamem.postprocess.sam_records import SamContext
 from align_bwamem.postprocess.slices import Batch, Slice, new_bounds
 from align_bwamem.problem import (
-    COVER,
-    EXTEND,
     MATE_SEARCH,
     MIN_SLICE_BASES,
     alt_contigs,
     reads_of,
     slices,
 )
-from align_bwamem.sam_problem import SECOND_END, at_stage, layout_of, part_of, settings_of
-from align_bwamem.sam_settings import SamSettings, read_group_id
+from align_bwamem.sam_problem import (
+    SECOND_END,
+    at_stage,
+    layout_of,
+    part_of,
+    regions_stage,
+    settings_of,
+)
+from align_bwamem.sam_settings import SamSettings, read_group_tag
 from align_bwamem.workers import Workers
 from hetbench import Accelerator, Answer, Array, Device, Problem
 
@@ -93,7 +98,7 @@ def to_records(
     def search(searches: Array) -> Array:
         return run(at_stage(problem, MATE_SEARCH, searches=searches))["matches"]
 
-    pending, stage = [], EXTEND if settings.mapq_length > 0 else COVER
+    pending, stage = [], regions_stage(problem)
     for cuts in _runs(problem, _cuts(problem, workers.threads), run_bases):
         first, last = cuts[0][0], cuts[-1][1]
         regions = regions_of(problem, first, run(at_stage(part_of(problem, first, last), stage)))
@@ -111,7 +116,7 @@ def make_batch(problem: Problem) -> Batch:
     return Batch(
         PackedGenome(problem.arrays["packed"], problem.arrays["contig_bounds"]),
         options.from_params(problem.params),
-        _rules(settings_of(problem)),
+        rules_of(settings_of(problem)),
         reads_of(problem)._replace(qualities=problem.arrays["qualities"]),
         layout.ends,
         layout.ordinals,
@@ -129,7 +134,7 @@ def regions_of(problem: Problem, first_read: int, found: Answer) -> Regions:
     )
 
 
-def _rules(settings: SamSettings) -> Rules:
+def rules_of(settings: SamSettings) -> Rules:
     limit, alt_limit = settings.max_alternatives
     return Rules(
         min_score=settings.min_score,
@@ -153,18 +158,16 @@ def _rules(settings: SamSettings) -> Rules:
 def make_context(problem: Problem) -> SamContext:
     arrays, settings = problem.arrays, settings_of(problem)
     genome = PackedGenome(arrays["packed"], arrays["contig_bounds"])
-    group = read_group_id(settings.read_group)
     names, comments = (
         Contigs(genome.bounds, arrays[f"contig_{noun}s"], arrays[f"contig_{noun}_bounds"])
         for noun in ("name", "comment")
     )
-    tag = f"\tRG:Z:{group}".encode(errors="surrogateescape") if group else b""
     longest = sum(int(np.diff(one.name_bounds).max()) for one in (names, names, comments))
     return SamContext(
         genome,
         names,
         comments,
-        np.frombuffer(tag, np.uint8),
+        np.frombuffer(read_group_tag(settings), np.uint8),
         settings.soft_clip_supplementary,
         settings.is_modern,
         settings.lists_scores,

@@ -12,7 +12,7 @@ import numpy as np
 from bwa_agreement import run, write_fastq
 from hetbench.sequences import reverse_complement
 from in_process import bench_in_process
-from read_sets import genome_and_bases, mutate, reads_of, without_program, write_set
+from read_sets import genome_and_bases, mutate, reads_of, records_of, without_program, write_set
 from support import require_program, shared
 
 VALUES = {
@@ -78,6 +78,51 @@ def all_orientations(seed=0, count=300):
             read = np.concatenate(parts)
             pair[end] = reverse_complement(read) if orientation >> 1 - end & 1 else read
         ends.append(pair)
+    return _write_pairs(folder, records, ends)
+
+
+@functools.cache
+def in_repeats(count=150):
+    """Pairs in tandem and dispersed repeats, whose many hits tie, and are patched and rescued."""
+    random, folder = np.random.default_rng(0), _folder()
+
+    def draw(size):
+        return random.integers(4, size=size, dtype=np.uint8)
+
+    def diverged(bases, rate):
+        return np.where(random.random(len(bases)) < rate, draw(len(bases)), bases)
+
+    family, parts = draw(300), []
+    for period in (1, 2, 3, 7, 12, 31, 60, 171) * 2:
+        parts += [draw(200), diverged(np.resize(draw(period), random.integers(200, 900)), 0.03)]
+        parts += [part for _ in range(5) for part in (draw(100), diverged(family, 0.03))]
+    bases, ends = np.concatenate(parts), []
+    for size in random.normal(330, 40, count).astype(int):
+        fragment = bases[(start := random.integers(len(bases) - size)) : start + size]
+        pair = []
+        for read in (fragment[:120], reverse_complement(fragment)[:120]):
+            read, cut = diverged(read, random.choice([0, 0.02, 0.15])), random.integers(120)
+            gap = random.choice([0, 0, 4, 25])
+            pair.append(np.concatenate([read[:cut], draw(gap), read[cut + max(gap - 2, 0) :]]))
+        ends.append(pair)
+    return _write_pairs(folder, records_of(np.array_split(bases, 3)), ends)
+
+
+@functools.cache
+def displacing():
+    """One pair, for -I400,5 -w3. The first end has two anchors. A part of its mate lies at a proper
+    distance from the second, until rescue from the first replaces it with the whole mate."""
+    bases = np.random.default_rng(0).integers(4, size=1000, dtype=np.uint8)
+    bases[100:180] = bases[180:260]
+    bases[140] ^= 1
+    mate = np.concatenate([bases[430:500], bases[510:580]])
+    mate[80::15] ^= 1  # so that the far part has no seed
+    return _write_pairs(
+        _folder(), records_of([bases]), [(bases[180:260], reverse_complement(mate))]
+    )
+
+
+def _write_pairs(folder, records, ends):
     files = write_set(folder, records, reads_of([pair[0] for pair in ends]))
     write_fastq(folder / "mates.fq", reads_of([pair[1] for pair in ends]))
     run("bwa", "index", files.reference)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from align_bwamem.gpu import paper, program
+from align_bwamem.gpu.sam_defines import SAM_DEFINES
 from align_bwamem.gpu.structs import read_structs, size_checks
 from align_bwamem.index.tables import TableLayout
 from checkers import CHECKERS, bench_under
@@ -15,28 +16,35 @@ from hetbench.devices.compilers.kernel_source import KernelSource
 from hetbench.devices.compilers.nvcc import compile_cubin
 from hetbench.devices.compilers.signatures import read_parameters, resolve_type
 from in_process import bench_in_process
+from pair_sets import by_bwa, in_repeats
 from read_sets import mutate, pieces, reads_of, records_of, without_program, write_set
 from support import require_program
 
 
-def source_of(path, is_wide):
-    defines, _ = program.defines_and_dtypes(TableLayout(is_wide, 1, 10, 31))
-    return KernelSource(path, {**defines, **paper.defines(64)})
+def source_of(file, is_wide):
+    defines, _ = program.defines_and_dtypes(file, TableLayout(is_wide, 1, 10, 31), with_teams=True)
+    return KernelSource(program.KERNELS / file, {**defines, **paper.defines(64), **SAM_DEFINES})
 
 
-# The files share their headers, so each takes one width of rows.
+# The first two files share their headers, so each takes one width of rows.
 @pytest.mark.parametrize(
-    ("path", "is_wide"), [*zip(sorted(program.KERNELS.glob("*.cu")), [False, True], strict=True)]
+    ("file", "is_wide", "kernel"),
+    [
+        ("paper.cu", False, "emit_chains"),
+        ("tuned.cu", True, "emit_chains"),
+        ("postprocess.cu", True, "write_records"),
+    ],
 )
-def test_nvcc_compiles(path, is_wide):
+def test_nvcc_compiles(file, is_wide, kernel):
     require_program("nvcc")
-    assert "emit_chains" in compile_cubin(source_of(path, is_wide), "sm_90").kernels
+    assert kernel in compile_cubin(source_of(file, is_wide), "sm_90").kernels
 
 
-def test_every_kernel_is_launched_by_name_and_every_type_can_be_checked():
-    source = source_of(program.KERNELS / "paper.cu", is_wide=False).flattened()
-    kernels = re.findall(r"^(?:KERNEL |BOUNDED_KERNEL.*\n)void (\w+)", source, re.MULTILINE)
-    assert len(set(kernels)) >= 22
+@pytest.mark.parametrize(("file", "count"), [("paper.cu", 27), ("postprocess.cu", 17)])
+def test_every_kernel_is_launched_by_name_and_every_type_can_be_checked(file, count):
+    source = source_of(file, is_wide=False).flattened()
+    kernels = set(re.findall(r"^(?:KERNEL |BOUNDED_KERNEL.*\n)void (\w+)", source, re.MULTILINE))
+    assert len(kernels) >= count
     host_code = "".join(path.read_text() for path in Path(program.__file__).parent.glob("*.py"))
     assert re.findall(r"device\.launch\((.*?), threads", host_code) == [
         "self._program, name, arguments"
@@ -87,3 +95,18 @@ def test_no_race_or_stray_access(tmp_path, checker, variant, output_format):
     assert findings == []
     expected = bench_in_process(*arguments, "--variant=cpu").stdout
     assert without_program(output.encode()) == without_program(expected.encode()) != []
+
+
+@pytest.mark.parametrize(("checker", "variant"), CHECKERS.items())
+def test_no_race_within_a_team(tmp_path, checker, variant):
+    """Reads with this many seeds and hits get a block each, except on PoCL."""
+    arguments = (
+        "-I330,40",
+        "-c40",
+        "-m3",
+        "-5",
+        *in_repeats(count=6 if variant == "opencl" else 40),
+    )
+    output, findings = bench_under(checker, tmp_path, "align", *arguments, f"--variant={variant}")
+    assert findings == []
+    assert without_program(output.encode()) == by_bwa(*arguments)

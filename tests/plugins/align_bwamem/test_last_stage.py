@@ -39,6 +39,7 @@ def declare(monkeypatch, **traits):
         ({}, {"extend"}),
         ({"last_stage": "mate_search"}, {"extend", "mate_search"}),
         ({"last_stage": "sam"}, {"sam"}),
+        ({"last_stage": "sam", "max_sam_length": 100}, {"extend", "mate_search"}),
     ],
 )
 def test_the_rest_is_done_for_it(monkeypatch, traits, stages):

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from align_bwamem import options
-from align_bwamem.gpu import mate_search
 from align_bwamem.index.build import build_index
 from align_bwamem.index.genome import from_records
 from align_bwamem.io import fastq
@@ -19,6 +18,7 @@ from pair_sets import (
     alt_set,
     assert_as_bwa,
     by_bwa,
+    in_repeats,
     interleaved,
     random_flags,
 )
@@ -77,6 +77,12 @@ def test_random_options(variant, seeds):
         assert_as_bwa(*random_flags(seed), *inputs, **on(variant))
 
 
+@pytest.mark.parametrize(("variant", "seeds"), [("cpu", 3), ("cuda", 20), ("opencl", 3)])
+def test_random_options_in_repeats(variant, seeds):
+    for seed in range(seeds):
+        assert_as_bwa("-I330,40", *random_flags(100 + seed), *in_repeats(), **on(variant))
+
+
 @pytest.mark.parametrize("variant", ["reference", *TUNED])
 def test_the_seed_filter_cuts_free_insertions_as_bwa_does(bwa_index, variant):
     assert_as_bwa("-O3,0", "-B2", bwa_index("long"), read_set("long").reads, **on(variant))
@@ -100,18 +106,10 @@ def test_threads_set_bwas_batch_size_only_if_they_are_given(monkeypatch):
         assert without_program(sam.encode()) == by_bwa(f"-K{size}", *files)
 
 
-@pytest.mark.parametrize("variant", TUNED[1:])
-def test_the_device_makes_the_searches_with_however_few_threads(variant, monkeypatch):
-    searched = []
-
-    def search(*arguments):
-        searched.append(len(arguments[-1]))
-        return mate_search.search_mates(*arguments)
-
-    monkeypatch.setattr("align_bwamem.gpu.variant.search_mates", search)
-    monkeypatch.setattr(mate_search, "MAX_EDGE_BYTES", 50_000)
-    assert_as_bwa(*all_orientations(), **on(variant))
-    assert sum(searched) > 500
+@pytest.mark.parametrize("variant", TUNED)
+@pytest.mark.parametrize("flags", ["-I330,40", "-I300,10 -a -U60 -B2"])
+def test_pairs_in_repeats(variant, flags):
+    assert_as_bwa(*flags.split(), *in_repeats(), **on(variant))
 
 
 def test_a_search_that_was_not_foreseen_is_made_when_it_is_needed(monkeypatch):

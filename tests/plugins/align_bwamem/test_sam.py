@@ -59,6 +59,13 @@ def test_the_reference(bwa_index, name):
     assert_same_as_bwa(bwa_index, name, variant="reference")
 
 
+@pytest.mark.parametrize("variant", ["cuda", "opencl"])
+@pytest.mark.parametrize("given", SCORING_SETS, ids=str)
+def test_global_alignment_on_the_device(bwa_index, given, variant):
+    require(variant)
+    assert_same_as_bwa(bwa_index, "gapped", given, variant=variant)
+
+
 @pytest.mark.parametrize("given", [*OPTION_SETS, *SCORING_SETS, {"A": 3}], ids=str)
 def test_options(bwa_index, given):
     for name in ("gapped", "chimeric", "long"):

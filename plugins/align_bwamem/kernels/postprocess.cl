@@ -1,0 +1,2 @@
+// The kernels of post-processing, for OpenCL. Start reading at postprocess.h.
+#include "postprocess.h"
