@@ -3,11 +3,13 @@
 A time is printed only if the SAM is bwa's byte for byte, apart from @PG, for all the reads that bwa
 was given; otherwise the exit status is 1. Start-up is the time for one read or pair, with the index
 checked and the code compiled. bwa's rate always leaves its own start-up out.
+
+With --base, another revision runs the first variant first, and all of our SAM must then be its.
 """
 
 import argparse
-import itertools
 import math
+import os
 import shutil
 import statistics
 import subprocess
@@ -16,7 +18,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import hetbench
 from align_bwamem.index.files import write_index
@@ -25,6 +27,7 @@ from align_bwamem.index.store import find_index
 from read_files import write_reads
 
 BENCH = [sys.executable, "-m", "hetbench"]
+COMPARED_BYTES = 1 << 20  # at a time
 
 
 class ReadFiles(NamedTuple):
@@ -92,11 +95,20 @@ def time_bwa(prefix: Path, files: ReadFiles, sam: Path, arguments: argparse.Name
     return rate
 
 
+def read_header(sam: BinaryIO) -> list[bytes]:
+    """The header without @PG, and the first record."""
+    lines = [sam.readline()]
+    while lines[-1].startswith(b"@"):
+        lines.append(sam.readline())
+    return [line for line in lines if not line.startswith(b"@PG")]
+
+
 def begins_with(sam: Path, expected: Path) -> bool:
     with sam.open("rb") as ours, expected.open("rb") as theirs:
-        lines = ((line for line in one if not line.startswith(b"@PG")) for one in (theirs, ours))
-        pairs = itertools.zip_longest(*lines)
-        return all(a == b for a, b in itertools.takewhile(lambda pair: pair[0], pairs))
+        if read_header(ours) != read_header(theirs):
+            return False
+        pieces = iter(lambda: theirs.read(COMPARED_BYTES), b"")
+        return all(piece == ours.read(len(piece)) for piece in pieces)
 
 
 def time_start_up(command: Sequence[object], files: ReadFiles) -> float:
@@ -105,10 +117,11 @@ def time_start_up(command: Sequence[object], files: ReadFiles) -> float:
 
 
 def time_verified(command: Sequence[object], reads: Sequence[Path], expected: Path) -> float:
+    """The SAM is left beside `expected`, as ours.sam."""
+    expected.with_name("ours.sam").unlink(missing_ok=True)  # or replacing it would be timed
     seconds = seconds_of(*command, *reads, "-o", sam := expected.with_name("ours.sam"))
     if not begins_with(sam, expected):
-        sys.exit(f"the SAM of `{' '.join(map(str, command))}` is not bwa's")
-    sam.unlink()
+        sys.exit(f"the SAM of `{' '.join(map(str, command))}` does not begin with {expected.name}")
     return seconds
 
 
@@ -131,10 +144,17 @@ def align_command(variant: str, prefix: Path, arguments: argparse.Namespace) -> 
     return [*BENCH, "align", *options, *["--profile"] * arguments.profile, prefix]
 
 
+def in_checkout(checkout: Path) -> list[object]:
+    """What makes a command use another revision's code."""
+    paths = [checkout / "framework", checkout / "plugins", os.environ.get("PYTHONPATH")]
+    return ["env", f"PYTHONPATH={os.pathsep.join(str(path) for path in paths if path)}"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("reference", type=Path)
     parser.add_argument("--pairs", action="store_true")
+    parser.add_argument("--base", type=Path, help="a checkout of another revision")
     add_options(parser, reads=1_000_000, bwa_reads=500_000)
     arguments = parser.parse_args()
     if not shutil.which("bwa"):
@@ -146,11 +166,16 @@ def main() -> None:
         files = name_files(folder, 1 + arguments.pairs, arguments)
         write_files(index.genome, files, arguments)
         bwa_rate = time_bwa(prefix, files, expected, arguments)
-        for variant in arguments.variants:
-            command = align_command(variant, prefix, arguments)
+        commands = {one: align_command(one, prefix, arguments) for one in arguments.variants}
+        if arguments.base:
+            base = [*in_checkout(arguments.base), *commands[arguments.variants[0]]]
+            commands = {"base": base, **commands}
+        for label, command in commands.items():
             time_start_up(command, files)  # which compiles, and checks the index
             figures = time_ours(command, files, expected, bwa_rate, arguments.runs)
-            print(f"{variant}: {figures}", flush=True)
+            print(f"{label}: {figures}", flush=True)
+            if label == "base":
+                expected = (folder / "ours.sam").rename(folder / "base.sam")
 
 
 if __name__ == "__main__":

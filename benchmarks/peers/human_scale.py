@@ -89,6 +89,7 @@ def main() -> None:
         steps[f"cuda-in-{cap}-GiB"] = functools.partial(align, "cuda", cap)
     if arguments.step:
         start, result = time.perf_counter(), steps[arguments.step](arguments)
+        (folder / "ours.sam").unlink(missing_ok=True)
         with hetbench.write_whole(folder / f"{arguments.step}.txt") as stream:
             stream.write(f"{result} (the step took {time.perf_counter() - start:.0f} s)".encode())
         return
