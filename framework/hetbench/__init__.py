@@ -22,6 +22,7 @@ from hetbench.plugin.declarations import (
     Work,
     Workload,
 )
+from hetbench.plugin.functions.modules import BoundModule, with_module
 from hetbench.plugin.problem import Problem
 from hetbench.plugin.registry import installed_plugins
 from hetbench.plugin.variant_modules import hooks_for_modules
@@ -65,6 +66,7 @@ __all__ = [
     "Answer",
     "Array",
     "Benchmark",
+    "BoundModule",
     "Buffer",
     "Candidate",
     "Change",
@@ -129,5 +131,6 @@ __all__ = [
     "verify_exact",
     "verify_rounding",
     "verify_unordered",
+    "with_module",
     "write_whole",
 ]

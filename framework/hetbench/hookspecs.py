@@ -16,7 +16,13 @@ hookimpl = pluggy.HookimplMarker("hetbench")
 
 ENTRY_POINT_GROUP = "hetbench"
 REQUIRED = ("describe", "prepare", "run_kernel", "verify")
-OWNERS_ONLY = ("prepare", "verify", "summarize", "work")  # an `Extension` has none of these
+OWNERS_ONLY = (
+    "prepare",
+    "verify",
+    "second_opinion",
+    "summarize",
+    "work",
+)  # an `Extension` has none of these
 HOOKS = ("describe", "setup", "run_kernel", *OWNERS_ONLY)
 
 
@@ -50,6 +56,11 @@ def run_kernel(
 @hookspec(firstresult=True)
 def verify(problem: Problem, expected: Answer, actual: Answer) -> str | None:
     """Describe the first difference from the reference's answer, or return None if right."""
+
+
+@hookspec(firstresult=True)
+def second_opinion(problem: Problem, expected: Answer, actual: Answer) -> str | None:
+    """Optional. Another judge's verdict on a variant's first answer. The row only records it."""
 
 
 @hookspec(firstresult=True)

@@ -31,6 +31,7 @@ class Implementation(NamedTuple):
     variant: Variant  # without the options that the function's own defaults declare
     function: Function
     is_setup: bool  # the function returns the one to time
+    is_module: bool = False  # the function builds an `nn.Module`
 
 
 @dataclass(eq=False)
@@ -65,6 +66,7 @@ class Benchmark:
     buffers: Sequence[str] = ()
     random: Randomness | None = None
     baseline: str | None = None
+    other_values: bool = False
 
     def __post_init__(self) -> None:
         home = sys._getframe(2).f_globals
@@ -126,6 +128,7 @@ class Benchmark:
         *,
         arrays: Arrays = None,
         setup: bool = False,
+        module: bool = False,
         writes: Sequence[str] = (),
     ) -> Callable[[_F], _F]: ...
 
@@ -135,6 +138,7 @@ class Benchmark:
         *,
         arrays: Arrays = None,
         setup: bool = False,
+        module: bool = False,
         writes: Sequence[str] = (),
     ) -> Any:
         """Mark the function that defines the right answer. The arguments are as for `variant`.
@@ -145,7 +149,9 @@ class Benchmark:
         backend: Any = function if isinstance(function, str) else None
         if not self.arrays or arrays == "numpy":
             backend = backend or "cpu"
-        mark = self.variant(backend, name=REFERENCE, arrays=arrays, setup=setup, writes=writes)
+        mark = self.variant(
+            backend, name=REFERENCE, arrays=arrays, setup=setup, module=module, writes=writes
+        )
         return mark(function) if callable(function) else mark
 
     @overload
@@ -161,6 +167,7 @@ class Benchmark:
         options: Sequence[Option] = (),
         valid: Function | None = None,
         setup: bool = False,
+        module: bool = False,
         precision: Precision | None = None,
         writes: Sequence[str] = (),
     ) -> Callable[[_F], _F]: ...
@@ -172,6 +179,7 @@ class Benchmark:
         name: str | None = None,
         arrays: Arrays = None,
         setup: bool = False,
+        module: bool = False,
         options: Sequence[Option] = (),
         valid: Function | None = None,
         precision: Precision | None = None,
@@ -183,12 +191,20 @@ class Benchmark:
         the benchmark has `arrays`, the variant takes those and needs no back end. For a
         kernel of your own, `arrays="buffers"` gives it a `Buffer` for each input, and on the CPU
         `arrays="numpy"` gives it NumPy's.
+
+        With `module`, the function or class builds an `nn.Module`, untimed, from the parameters
+        that it names. That is called with the inputs, in their order. The reference must be a
+        module too: its parameters and buffers are inputs, as `with_module` describes, and other
+        values are always tried.
         """
         if self.arrays and callable(backend):
             return self.variant()(backend)
         backend, library = placed(backend, arrays, self.arrays)
         if not backend or callable(backend):
             raise PluginError(f'{self.name}: variant needs a back end, as in variant("cuda")')
+
+        if module and not self.arrays == library == "torch":
+            raise PluginError(f'{self.name} has a module, so give it arrays="torch"')
 
         def mark(function: _F) -> _F:
             own_name = name or getattr(function, "__name__", "<unnamed>")
@@ -210,7 +226,7 @@ class Benchmark:
                 precision=precision,
                 writes=writes,
             )
-            self.implementations[own_name] = Implementation(variant, function, setup)
+            self.implementations[own_name] = Implementation(variant, function, setup, module)
             return function
 
         return mark

@@ -15,7 +15,7 @@ from hetbench.devices.libraries.arrays import PACKAGES, LibraryName
 from hetbench.plugin.setting_values import parse_bool, parse_tuple
 from hetbench.support.errors import InputError, PluginError, unknown
 from hetbench.verification.rounding import Precision
-from hetbench.verification.values import Domain
+from hetbench.verification.values import Domain, ValueKind
 
 REFERENCE = "reference"
 PASS, PASSES = "pass", ("forward", "backward")  # the parameter of a plugin with `gradients`
@@ -31,6 +31,14 @@ LIBRARIES_ON: dict[Placement, tuple[str, ...]] = {
     "cpu": ("torch", "jax"),
     "auto": ("torch", "jax"),
     "opencl": (),
+}
+# The inputs that `with_module` adds. Scaling all weights at once would overflow a deep network.
+PARAMETERS, STATISTICS, CONSTANTS = "module parameters", "module statistics", "module constants"
+_SCALING: tuple[ValueKind, ...] = ("large", "small", "large_mean", "zero_rows", "ties", "nan")
+MODULE_DOMAINS = {
+    PARAMETERS: Domain(skip=_SCALING, together=True),
+    STATISTICS: Domain(skip=("negated", *_SCALING), together=True),
+    CONSTANTS: Domain(fixed=True),
 }
 _T = TypeVar("_T")
 _PARSERS: dict[type, Callable[[str], Any]] = {bool: parse_bool, tuple: parse_tuple}
@@ -231,7 +239,8 @@ class Plugin:
     `reference_files`. Its answers then outlast the session.
 
     `domains` limits the other values that are tried in an input, by its name. `equal_nan` declares
-    that `verify` accepts a NaN where the reference has one, so NaN is among those values.
+    that `verify` accepts a NaN where the reference has one, so NaN is among those values. With
+    `other_values`, every comparison tries them all, as `bench check` does.
 
     With `arrays`, `prepare` makes that library's arrays. It then runs in each worker, with the
     library's generators seeded and a GPU, if there is one, as its default device. The inputs and
@@ -263,6 +272,7 @@ class Plugin:
     buffers: Sequence[str] = field(default=(), kw_only=True)
     random: Randomness | None = field(default=None, kw_only=True)
     baseline: str | None = field(default=None, kw_only=True)
+    other_values: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.metric not in get_args(Metric):
@@ -336,7 +346,7 @@ class Plugin:
         whole = name.partition("[")[0]
         if name in self.buffers or whole in self.buffers:
             return Domain(fixed=True)
-        return self.domains.get(name) or self.domains.get(whole) or Domain()
+        return self.domains.get(name) or {**MODULE_DOMAINS, **self.domains}.get(whole, Domain())
 
     def parameter(self, name: str) -> Parameter:
         return _look_up("parameter", name, {known.name: known for known in self.parameters})

@@ -30,6 +30,7 @@ Every row has these fields:
 - `status`, `failure`, `reason`, `warnings`: the verdict, the kind of failure, and both in words.
 - `finished`: false if the row has fewer processes than planned, or its worker was killed or lost.
   `progress` then has what a resume needs.
+- `second_opinion`: what the hook of that name said of the first answer, or null.
 - `largest_error`: the largest absolute error of a floating-point answer. A wrong row has its
   largest finite error, for integers too.
 
@@ -37,6 +38,7 @@ A verified row also has:
 
 - `inputs`, `unchecked`, `sanitizers`: the number of inputs on which it was verified, what the gate
   had to leave out and why, and the tools that found nothing.
+- `says_nothing`: whether, on every input that was tried, the answer to another one passed too.
 - `tolerance_share`: the largest share of its tolerance that any element used.
 
 A verified and timed row also has:

@@ -85,9 +85,11 @@ class Row(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     reason: str | None = None
     warnings: tuple[str, ...] = ()
     finished: bool = True  # if not, `--resume` goes on with it
+    second_opinion: str | None = None  # from the hook of that name; a wrong row has it too
     largest_error: Error | None = None  # absolute; a wrong row has it too
 
     inputs: Count | None = None  # on which it was verified
+    says_nothing: bool | None = None  # on every input, the answer to another would have passed
     unchecked: tuple[str, ...] | None = None  # what the gate could not check, and why
     tolerance_share: Error | None = None  # the most of its tolerance that any element used
     sanitizers: tuple[str, ...] | None = None  # the tools under which it also ran

@@ -124,6 +124,7 @@ class Candidate:
             cache=case.cache,
             metric=metric or plugin.metric,
             finished=finished,
+            second_opinion=self.trial.evidence.second_opinion,
             **fields,
         )
 

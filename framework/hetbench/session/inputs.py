@@ -13,7 +13,7 @@ from hetbench.session.workers.pool import Pool
 from hetbench.support.dtypes import is_floating
 from hetbench.verification.calibration import split_fields
 from hetbench.verification.rounding import Varied
-from hetbench.verification.values import Domain, Variation, altered, vary
+from hetbench.verification.values import Domain, Variation, altered
 from hetbench.worker.commands import ANSWER, Open, SetUp
 
 ALTERED_SECONDS = 60.0  # the reference may never end on values that no user would give it
@@ -32,6 +32,7 @@ class Inputs:
     shortfall: str | None = None  # why there are fewer other inputs than were asked for
     leaves_room: bool = False  # they lie on a GPU, and are known to take little of its memory
     variations: Sequence[Variation] = ()  # the other values that may be tried
+    tries_all_values: bool = False  # and not only those that rule a shortcut out
     domains: Mapping[str, Domain] = field(default_factory=dict)
 
     def note_answer(self, folder: Path, files: set[Path]) -> None:
@@ -82,16 +83,15 @@ class Inputs:
         return folder if folder in self.answered else None
 
     def varied(self, pool: Pool, variation: Variation) -> Path | None:
-        """The problem with one array varied, if the reference's answer to that is as finite."""
+        """The problem with one input varied, if the reference's answer to that is as finite."""
         folder, (name, kind) = self.folder / f"values-{self.variations.index(variation)}", variation
         if not folder.exists():
             folder.mkdir()
             problem = Problem.load(self.folder)
-            array = vary(problem.arrays[name], kind, self.domains.get(name, Domain()))
-            if array is not None:
-                shared = dict.fromkeys(problem.arrays.keys() - {name}, self.folder)
+            if varied := variation.applied(problem.arrays, self.domains.get(name, Domain())):
+                shared = dict.fromkeys(problem.arrays.keys() - varied.keys(), self.folder)
                 with contextlib.suppress(Failure, OSError):
-                    replace(problem, arrays={**problem.arrays, name: array}).save(folder, shared)
+                    replace(problem, arrays={**problem.arrays, **varied}).save(folder, shared)
                     self._compute(pool, folder, ALTERED_SECONDS, Varied(None))
                     if kind == "nan" or _count_not_finite(folder) <= _count_not_finite(self.folder):
                         self.answered.add(folder)

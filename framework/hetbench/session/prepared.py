@@ -56,7 +56,9 @@ class PreparedWorkload:
         arrays, with_nan = self.outline.stand_ins(), plugin.description.equal_nan
         domains = {name: plugin.description.domain_of(name) for name in arrays}
         self.inputs.variations = list(variations(arrays, domains, with_nan=with_nan))
-        self.inputs.domains = domains
+        varied = (variation.name for variation in self.inputs.variations)
+        self.inputs.domains = {name: plugin.description.domain_of(name) for name in varied}
+        self.inputs.tries_all_values = plugin.description.other_values
         for seed, other in self.inputs.others.items():
             if self._digests[other] == self.digest:
                 shutil.rmtree(other)

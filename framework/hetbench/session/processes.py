@@ -60,7 +60,11 @@ class _Side:
             self._pool.retire(self.worker)
 
     def await_set_up(self) -> None:
-        self.worker.receive()
+        try:
+            self.worker.receive()
+        finally:
+            evidence = self.trial.evidence
+            evidence.second_opinion = evidence.second_opinion or self.worker.second_opinion
         self._set_up_seconds = time.monotonic() - self.start
         self.worker.pause()
 

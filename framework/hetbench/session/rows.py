@@ -38,6 +38,7 @@ def verdict_fields(trial: Trial, items: int) -> dict[str, Any]:
         "status": "verified",
         "warnings": (*warnings, failure.reason) if failure else tuple(warnings),
         "inputs": audit.inputs,
+        "says_nothing": any(shortcut.output is None for shortcut in audit.shortcuts),
         "sanitizers": tuple(trial.evidence.sanitizers or ()) or None,
     }
     if not trial.is_reference:

@@ -23,6 +23,7 @@ class Evidence(msgspec.Struct):
     seconds: list[float] = []  # that each process took, with its start
     audit: AuditResult | None = None
     sanitizers: list[str] | None = None  # the tools that found nothing
+    second_opinion: str | None = None
 
 
 @dataclass(eq=False)

@@ -48,13 +48,15 @@ class Domain:
     """The values that an input can have. No others are tried.
 
     `skip` names kinds of values to leave out. A `fixed` input has a structure, such as sorted keys
-    or rows that sum to one, and is left as it is.
+    or rows that sum to one, and is left as it is. With `together`, the arrays of a list or a dict
+    are varied all at once, and not one by one.
     """
 
     minimum: float = -np.inf
     maximum: float = np.inf
     skip: Sequence[ValueKind] = ()
     fixed: bool = False
+    together: bool = False
 
     def __post_init__(self) -> None:
         for kind in [self.skip] if isinstance(self.skip, str) else self.skip:
@@ -64,7 +66,7 @@ class Domain:
 
 
 class Variation(NamedTuple):
-    """One input with values of another kind."""
+    """One input with values of another kind. It is an array, or a list or a dict of them."""
 
     name: str
     kind: ValueKind
@@ -72,22 +74,32 @@ class Variation(NamedTuple):
     def __str__(self) -> str:
         return f"{self.name}={self.kind}"
 
+    def applied(self, arrays: Mapping[str, Array], domain: Domain) -> dict[str, Array]:
+        """The new values of those of a problem's arrays that it changes."""
+        names = (name for name in arrays if self.name in (name, name.partition("[")[0]))
+        new = {k: vary(arrays[k], self.kind, domain, seed) for seed, k in enumerate(names)}
+        return {name: array for name, array in new.items() if array is not None}
+
 
 def variations(
     arrays: Mapping[str, Array], domains: Mapping[str, Domain], *, with_nan: bool
 ) -> Iterator[Variation]:
     """What may be tried on these inputs. The kinds that most often tell answers apart are first."""
     for kind in KINDS if with_nan else (own for own in KINDS if own != "nan"):
+        names: dict[str, None] = {}
         for name, array in arrays.items():
             domain = domains.get(name, Domain())
             is_left_out = domain.fixed or kind in domain.skip
             if is_floating(dtype_of(array)) and size_of(array) and not is_left_out:
-                yield Variation(name, kind)
+                names[name.partition("[")[0] if domain.together else name] = None
+        yield from (Variation(name, kind) for name in names)
 
 
 @np.errstate(all="ignore")
-def vary(array: Array, kind: ValueKind, domain: Domain) -> Array | None:
+def vary(array: Array, kind: ValueKind, domain: Domain, seed: int = 0) -> Array | None:
     """The array with such values; or None if they are the same, or outside its type or domain."""
+    if not (is_floating(dtype_of(array)) and size_of(array)):
+        return None
     if kind == "random" and not is_constant(array):
         return None
     distinct, size = without_repeats(array), root_mean_square(array) or 1.0
@@ -100,7 +112,7 @@ def vary(array: Array, kind: ValueKind, domain: Domain) -> Array | None:
         "ties": float(2 ** np.round(np.log2(size) - 1)),
         "nan": count // 2,
     }.get(kind, 0)
-    draw = uniform_draws(0, array) if kind == "random" else None
+    draw = uniform_draws(seed, array) if kind == "random" else None
     new = allocated_with_strides(distinct)
     for start, stop in spans(distinct):
         shares = draw(stop - start) if draw else None

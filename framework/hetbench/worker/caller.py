@@ -25,7 +25,7 @@ from hetbench.verification.comparisons import Answer
 from hetbench.verification.rounding import Setting
 from hetbench.worker.checks.allocators import LibraryMemory
 from hetbench.worker.checks.host_gate import have_same_bytes
-from hetbench.worker.commands import Open, SetUp
+from hetbench.worker.commands import Open, Opinion, SetUp
 from hetbench.worker.feeds.base import Compute, Feed, Recipient
 from hetbench.worker.inputs import Input, MadeInputs, SavedInputs
 from hetbench.worker.invocation import Invocation
@@ -38,6 +38,7 @@ Block = contextlib.AbstractContextManager[None]
 class Parent(NamedTuple):
     heartbeat: Callable[[], None]
     await_calibration: Callable[[Path], None]
+    tell: Callable[[Opinion], None]
 
 
 class Caller:
@@ -135,6 +136,7 @@ class Caller:
         feeds = [lead, given.feed] if lead else [given.feed]
         answers, sample = self._run_each(given, feeds, within)
         try:
+            self._tell_second_opinion(answers[-1])
             given.feed.check_inputs()
             for answer in reversed(answers):
                 given.gate.check_answer(answer)
@@ -219,6 +221,15 @@ class Caller:
         damage = self.device.stray_write() or self.inputs.stray_write()
         if damage := damage or self.library_memory.pool.damage():
             raise Failure(Kind.STRAY_WRITE, damage)
+
+    def _tell_second_opinion(self, actual: Answer) -> None:
+        """Only of a candidate's very first answer."""
+        gate = self.first.gate
+        is_due = self.command.is_audited and not (self.is_reference or gate.calls)
+        if is_due and self._plugin.implements("second_opinion"):
+            answers = {"expected": gate.expected, "actual": actual}
+            if text := self._plugin.hooks.second_opinion(problem=gate.problem, **answers):
+                self._parent.tell(Opinion(str(text)))
 
     def _precision(self) -> Block:
         """The reference never uses TF32, which PyTorch's convolutions and JAX do by default."""

@@ -66,6 +66,12 @@ class NeedsCalibration(NamedTuple):
     folder: Path
 
 
+class Opinion(NamedTuple):
+    """Sent before a reply, since that may be a failure: what `second_opinion` returned."""
+
+    text: str
+
+
 class Usage(NamedTuple):
     files: set[Path]  # imported, loaded or compiled. An installed package counts as one path
     libraries: list[str]  # the modules that the fork server could import for later workers

@@ -154,7 +154,7 @@ class Worker:
         return self._measurement.first_call.total
 
     def _new_caller(self, command: commands.SetUp) -> Caller:
-        parent = Parent(self._heartbeat, self._await_calibration)
+        parent = Parent(self._heartbeat, self._await_calibration, self._connection.send)
         return Caller(self._opening, command, self._device, self._library, parent)
 
     def _await_calibration(self, folder: Path) -> None:

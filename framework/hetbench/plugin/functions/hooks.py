@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,21 @@ from hetbench.devices.libraries.arrays import made_on
 from hetbench.hookspecs import hookimpl
 from hetbench.plugin.benchmark import Benchmark, Implementation
 from hetbench.plugin.declarations import REFERENCE, Option, Parameter, Plugin, Variant, Workload
-from hetbench.plugin.functions.arguments import arguments_of, bind, call, settings
-from hetbench.plugin.functions.values import answer_of, as_returned, problem_of, values_of
+from hetbench.plugin.functions.arguments import UNNAMED, arguments_of, bind, call, settings
+from hetbench.plugin.functions.modules import BoundModule, with_module
+from hetbench.plugin.functions.values import answer_of, as_returned, named, problem_of, values_of
 from hetbench.plugin.problem import GRADIENT, Problem
 from hetbench.support.dtypes import dtype_named
 from hetbench.support.errors import InputError, PluginError
 from hetbench.verification.comparisons import Answer
 from hetbench.verification.outputs import Declared, Output, verify_rounding
 
+ARGUMENTS = "arguments"  # the key in `Problem.info` of the inputs that a module is called with
 _GIVEN_TO_INPUTS = ("rng", "seed")
 # The fields that a `Benchmark` hands on to its `Plugin`.
 _SHARED = (
     "summary", "unit", "metric", "cache_answers", "reference_files", "domains", "equal_nan",
-    "arrays", "buffers", "gradients", "random", "baseline",
+    "arrays", "buffers", "gradients", "random", "baseline", "other_values",
 )  # fmt: skip
 
 
@@ -70,12 +73,13 @@ class FunctionHooks:
             for name, values in (benchmark.workloads or {"default": {}}).items()
         ]
         fields = {name: getattr(benchmark, name) for name in _SHARED}
+        fields["other_values"] |= benchmark.implementations[REFERENCE].is_module
         return Plugin(
             benchmark.name, variants, workloads, parameters=list(parameters.values()), **fields
         )
 
     def _variant(self, implementation: Implementation, parameters: Mapping[str, Any]) -> Variant:
-        variant, function, _ = implementation
+        variant, function, *_ = implementation
         found = () if variant.name == REFERENCE else settings(function, parameters)
         options = {
             name: Option(name, value, choices=choices)
@@ -110,13 +114,17 @@ class FunctionHooks:
         if count := self._benchmark.items:
             readable = problem if self._benchmark.arrays else problem.on_host()
             problem = replace(problem, items=call(count, values_of(readable)))
+        if (reference := self._benchmark.implementations[REFERENCE]).is_module:
+            names = list(named(made, UNNAMED))
+            problem = replace(problem, info={**problem.info, ARGUMENTS: names})
+            problem = with_module(problem, partial(call, reference.function, values_of(problem)))
         return problem
 
     @hookimpl
     def setup(
         self, variant: Variant, problem: Problem, device: Device, options: Mapping[str, Any]
     ) -> Callable[[Problem], Any]:
-        _, function, is_setup = self._benchmark.implementations[variant.name]
+        _, function, is_setup, is_module = self._benchmark.implementations[variant.name]
 
         others = {"device": device, **options}
         typed = not variant.arrays  # the libraries take Python's numbers, and not NumPy's
@@ -124,6 +132,10 @@ class FunctionHooks:
         for name in options.keys() & {*problem.params, *problem.arrays}:
             if options[name] != variant.defaults[name]:
                 raise PluginError(f"{name} is an input, so it cannot be set as an option")
+        if is_module:
+            module = BoundModule(problem, partial(call, function, values))
+            names = problem.info[ARGUMENTS]
+            return lambda given: module(given, *map(values_of(given).__getitem__, names))
         if is_setup and not callable(function := call(function, values)):
             raise PluginError(f"{variant.name} has setup=True, and must return a function")
         bound = bind(function, [*values], needs_all=not is_setup)

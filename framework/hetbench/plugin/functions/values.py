@@ -30,7 +30,7 @@ def problem_of(made: object, workload: Workload) -> Problem:
     # `info` is not in the input's digest, so an optional parameter at its default changes none.
     plans = {name: nesting.plan_of(given.get(name, value)) for name, value in defaults.items()}
     arrays, types = {}, {}
-    for name, whole in _named(made, UNNAMED).items():
+    for name, whole in named(made, UNNAMED).items():
         params.pop(name, None)
         plans.pop(name, None)
         members = dict(nesting.members(name, whole))
@@ -68,9 +68,7 @@ def values_of(
 
 def answer_of(result: object, *, is_numpy: bool) -> dict[str, Any]:
     """`result` is what a variant returned."""
-    outputs = (
-        _named(result, f"{OUTPUT} ") if isinstance(result, nesting.NESTS) else {OUTPUT: result}
-    )
+    outputs = named(result, f"{OUTPUT} ") if isinstance(result, nesting.NESTS) else {OUTPUT: result}
     answer: dict[str, Any] = {}
     for name, whole in outputs.items():
         for key, member in nesting.members(name, whole):
@@ -92,7 +90,7 @@ def as_returned(answer: Answer) -> Any:
     return tuple(outputs.values()) if is_tuple else outputs
 
 
-def _named(result: object, prefix: str) -> Mapping[str, Any]:
+def named(result: object, prefix: str) -> Mapping[str, Any]:
     if isinstance(result, Mapping):
         return result
     values = result if isinstance(result, tuple | list) else [result]

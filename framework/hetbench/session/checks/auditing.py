@@ -31,7 +31,7 @@ class Auditing:
 
     def run(self, worker: WorkerProcess) -> AuditResult:
         """Audit the variant that this worker has sampled, or raise its `Failure`."""
-        inputs = self._inputs
+        inputs, is_sound = self._inputs, True
         self._result = worker.ask(Audit(next(iter(inputs.others.values()), None)))
         if inputs.shortfall and not self._trial.is_reference:
             self._result.unchecked.insert(0, inputs.shortfall)
@@ -44,6 +44,7 @@ class Auditing:
                 if failure.kind is Kind.IGNORED_INPUT:
                     raise
                 self._pool.retire(worker)  # whose device may be unusable by now
+                is_sound = False
                 self._try_with_new_states(seed, failure)
                 break
             try:
@@ -51,15 +52,21 @@ class Auditing:
             except Failure as failure:
                 cause = f"wrong on an earlier input after another one; {LEFT_OVER}"
                 raise failure.after(cause) if failure.kind.is_final else failure from None
-        if self._result.shortcuts:
+        if inputs.tries_all_values:
+            self._try_other_values(worker if is_sound and inputs.others else None)
+        elif self._result.shortcuts:
             self._pool.retire(worker)
-            self._rule_out_shortcuts()
+            self._try_other_values(None)
         return self._result
 
-    def _rule_out_shortcuts(self) -> None:
-        """An answer that takes no work would pass. Try other values, until each such has failed."""
-        result, inputs = self._result, self._inputs
-        tries = try_values(self._pool, inputs, self._trial, inputs.variations, result.precision)
+    def _try_other_values(self, worker: WorkerProcess | None) -> None:
+        """Try them all, or only until each answer that takes no work, and passed, has failed."""
+        result, inputs, trial = self._result, self._inputs, self._trial
+        tries_all = inputs.tries_all_values and not trial.is_reference
+        if not (tries_all or result.shortcuts):
+            return
+        values, note = inputs.variations, result.unchecked.append
+        tries = try_values(self._pool, inputs, trial, values, result.precision, worker, note)
         with contextlib.closing(tries):
             for _, found in tries:
                 if isinstance(found, Failure):
@@ -67,8 +74,9 @@ class Auditing:
                 result.inputs += 1
                 passing = {(own.output, own.source) for own in found.shortcuts}
                 result.shortcuts = [s for s in result.shortcuts if (s.output, s.source) in passing]
-                if not result.shortcuts:
-                    return
+                if not (tries_all or result.shortcuts):
+                    break
+        result.unchecked = list(dict.fromkeys(result.unchecked))
         if warning := next((own.warning for own in result.shortcuts if own.warning), None):
             result.warnings["tolerance"] = warning
 

@@ -27,12 +27,21 @@ DECLINING = (Kind.UNSUPPORTED, Kind.REFUSED_INPUT)
 
 
 class KeptWorker:
-    """With a `launcher`, the process runs under that sanitizer, and makes one call for each."""
+    """With a `launcher`, the process runs under that sanitizer, and makes one call for each.
 
-    def __init__(self, pool: Pool, trial: Trial, launcher: Sequence[str] | None = None) -> None:
+    It begins with `worker`, if that is given.
+    """
+
+    def __init__(
+        self,
+        pool: Pool,
+        trial: Trial,
+        launcher: Sequence[str] | None = None,
+        worker: WorkerProcess | None = None,
+    ) -> None:
         self._pool, self._launcher, self._options = pool, launcher, trial.options
         self.opening = replace(trial.opening, is_sanitized=bool(launcher))
-        self._worker: WorkerProcess | None = None
+        self._worker = worker
 
     def verify(self, folder: Path, timeout: float | None = None) -> float:
         """Return the seconds of the first call, or raise `Failure`."""

@@ -16,7 +16,7 @@ from hetbench.plugin.sources import numba_cache_folder
 from hetbench.results.failures import Failure, Kind
 from hetbench.session.workers.server import REPORT_SECONDS, ForkServer, Report
 from hetbench.support.cache import checking, note_written
-from hetbench.worker.commands import HEARTBEAT, Command, NeedsCalibration, Open, Reply
+from hetbench.worker.commands import HEARTBEAT, Command, NeedsCalibration, Open, Opinion, Reply
 
 # What a process brings on itself: by a fault, a timer, a closed pipe or a limit of its resources.
 OWN_SIGNALS = {"SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGSYS", "SIGTRAP"}
@@ -41,6 +41,7 @@ class WorkerProcess:
         calibrate: Callable[[Path], None],
     ) -> None:
         self.opening, self.is_idle = opening, False
+        self.second_opinion: str | None = None
         self.activity = f"{opening.code.variant} on {opening.device.label}"
         self._server, self._timeout, self._report = server, timeout, report
         self._calibrate = calibrate
@@ -150,6 +151,8 @@ class WorkerProcess:
             with contextlib.suppress(ConnectionError):
                 self._connection.send(None)
             reply = HEARTBEAT
+        if isinstance(reply, Opinion):
+            self.second_opinion, reply = reply.text, HEARTBEAT
         self.is_idle = reply != HEARTBEAT
         if isinstance(reply, Exception):
             raise reply

@@ -59,8 +59,9 @@ class Auditor:
     def run(self, other: Path | None) -> AuditResult:
         result = AuditResult()
         self._call_with_outputs_reset()
-        if not self._caller.is_reference:
+        if self._caller.plugin.other_values or not self._caller.is_reference:
             result = self.find_shortcuts(other)
+        if not self._caller.is_reference:
             result.precision = self._gate.precision
             if obstacle := self._call_with_library_memory():
                 result.unchecked.append(obstacle)

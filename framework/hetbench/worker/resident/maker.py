@@ -26,7 +26,7 @@ from hetbench.support.errors import PluginError, UnsupportedError
 from hetbench.verification.arrays import dtype_of, fingerprint, size_of
 from hetbench.verification.calibration import WIDTHS, Calibration, calibrate
 from hetbench.verification.comparisons import Answer
-from hetbench.verification.values import altered, vary
+from hetbench.verification.values import altered
 from hetbench.worker.invocation import Invocation, seed_generators
 from hetbench.worker.resident.recipe import Outline, Recipe, shapes_of
 
@@ -60,11 +60,10 @@ class Maker:
             raise ContractError(
                 f"its process made {min(names)!r} with another shape or type than the first did"
             )
-        if recipe.variation:
-            name, kind = recipe.variation
-            arrays[name] = vary(arrays[name], kind, self._plugin.domain_of(name))
-            if arrays[name] is None:
-                raise UnsupportedError(f"{name} cannot have such values")
+        if variation := recipe.variation:
+            if not (varied := variation.applied(arrays, self._plugin.domain_of(variation.name))):
+                raise UnsupportedError(f"{variation.name} cannot have such values")
+            arrays |= varied
         for name in arrays if recipe.is_altered else ():
             arrays[name] = altered(arrays[name])
         return problem
