@@ -17,6 +17,7 @@ GUIDES = [
     "cluster",
     "comparing",
     "continuous",
+    "evaluating",
     "functions",
     "gate",
     "kernels",
@@ -41,7 +42,7 @@ def follow(page, folder):
 @pytest.mark.parametrize("guide", GUIDES)
 def test_a_guide_can_be_followed(guide, tmp_path):
     require("opencl")
-    if guide in ("libraries", "real_size", "sessions"):
+    if guide in ("evaluating", "libraries", "real_size", "sessions"):
         pytest.importorskip("torch")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     for arguments in (["init"], ["add", "."], ["commit", "-m", "Add the examples"]):
