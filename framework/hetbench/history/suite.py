@@ -25,6 +25,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 from typing import Any, NoReturn
@@ -56,7 +57,8 @@ def generate(module: str) -> dict[str, type]:
     for name, plugin in installed_plugins().items():
         if not isinstance(plugin, Plugin):
             raise plugin  # its benchmarks would otherwise be left out silently
-        classes |= _classes(module, name, name, plugin, plugin.variants)
+        if not plugin.arrays or find_spec(plugin.arrays):  # or it cannot even make its inputs
+            classes |= _classes(module, name, name, plugin, plugin.variants)
     return classes
 
 
