@@ -1,6 +1,6 @@
 """Tries `bench evaluate` on faulty and on right candidates for KernelBench's problems.
 
-    python benchmarks/suite_trial.py KERNELBENCH FOLDER [--problems 50] [--compile]
+    python benchmarks/suite_trial.py KERNELBENCH FOLDER [--problems 50] [--jobs 1] [--compile]
 
 KERNELBENCH is the folder that holds level1, level2 and level3. Seeded problems are written into
 FOLDER at sizes that suit a CPU, each with faulty candidates. A fault that raises or changes the
@@ -12,16 +12,19 @@ import argparse
 import ast
 import contextlib
 import copy
+import multiprocessing
 import random
 import time
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import torch
 
+import hetbench
 import kernel_suites
 
 CAPS, BATCH = (16, 32, 64, 128), 4  # a problem's sizes are cut to the first cap at which it runs
@@ -167,20 +170,49 @@ def write_candidates(text: str, folder: Path, chance: random.Random, rights: lis
     return equivalent
 
 
-def write_trial(suite: Path, folder: Path, count: int, seed: int, rights: list[str]) -> None:
+def write_trial(suite: Path, parts: list[Path], count: int, seed: int, rights: list[str]) -> None:
     chance, written, equivalent = random.Random(seed), 0, 0
     chance.shuffle(files := sorted(suite.glob("level[123]/*.py")))
-    (folder / "problems").mkdir(parents=True)
     for file in files:
         if written < count and (text := reduced(file.read_text())):
-            name = f"{file.parent.name}_{file.stem}"
+            name, part = f"{file.parent.name}_{file.stem}", parts[written % len(parts)]
             try:
-                equivalent += write_candidates(text, folder / "candidates" / name, chance, rights)
+                equivalent += write_candidates(text, part / "candidates" / name, chance, rights)
             except (RuntimeError, AttributeError):  # it takes no float64, or a number as an input
                 continue
-            (folder / "problems" / f"{name}.py").write_text(text)
+            (part / "problems").mkdir(exist_ok=True)
+            (part / "problems" / f"{name}.py").write_text(text)
             written += 1
     print(f"{written} problems; {equivalent} equivalent faults are left out", flush=True)
+
+
+def judge(part: Path) -> list[hetbench.Row]:
+    result = part / "run.json"
+    saving: dict[str, Any] = {"resume" if result.exists() else "json": result}
+    scores = kernel_suites.evaluate(
+        part / "problems", part / "candidates", verify_only=True, threads=1, **saving
+    )
+    return [own.row for own in scores.verdicts]
+
+
+def print_counts(rows: Iterable[hetbench.Row]) -> None:
+    totals, ours, theirs = Counter[str](), Counter[str](), Counter[str]()
+    for row in rows:
+        file, is_refused = Path(row.params[row.variant]), row.status != "verified"
+        kind = file.name.partition("-")[0]
+        for key in (kind,) if kind in RIGHT else (kind, "all faults"):
+            totals[key] += 1
+            ours[key] += is_refused
+            theirs[key] += row.second_opinion != "passes"
+        if is_refused == (kind in RIGHT):
+            print(
+                f"{file}: {row.status}",
+                row.reason or "",
+                "(says nothing)" if row.says_nothing else "",
+            )
+    print(f"{'kind':12} candidates  refused here  refused by the suite's check")
+    for kind in sorted(totals, key=lambda kind: (kind in RIGHT, kind)):
+        print(f"{kind:12} {totals[kind]:10} {ours[kind]:13} {theirs[kind]:29}")
 
 
 def main() -> None:
@@ -189,30 +221,17 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="a new one, or that of a trial to resume")
     parser.add_argument("--problems", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--compile", action="store_true", help="also try torch.compile")
     arguments = parser.parse_args()
     folder, rights = arguments.folder, list(RIGHT) if arguments.compile else ["float64"]
     torch.set_num_threads(1)
     if not folder.exists():
+        parts = [folder / f"part-{number}" for number in range(arguments.jobs)]
         with warnings.catch_warnings(action="ignore"):
-            write_trial(arguments.kernelbench, folder, arguments.problems, arguments.seed, rights)
-    result = folder / "run.json"
-    saving: dict[str, Any] = {"resume" if result.exists() else "json": result}
-    scores = kernel_suites.evaluate(
-        folder / "problems", folder / "candidates", verify_only=True, threads=1, **saving
-    )
-    totals, ours, theirs = Counter[str](), Counter[str](), Counter[str]()
-    for own in scores.verdicts:
-        kind, is_refused = Path(own.candidate).name.partition("-")[0], own.row.status != "verified"
-        for key in (kind,) if kind in RIGHT else (kind, "all faults"):
-            totals[key] += 1
-            ours[key] += is_refused
-            theirs[key] += own.row.second_opinion != "passes"
-        if is_refused == (kind in RIGHT):
-            print(f"{own.candidate}: {own.verdict}", *own.notes, sep="; ")
-    print(f"{'kind':12} candidates  refused here  refused by the suite's check")
-    for kind in sorted(totals, key=lambda kind: (kind in RIGHT, kind)):
-        print(f"{kind:12} {totals[kind]:10} {ours[kind]:13} {theirs[kind]:29}")
+            write_trial(arguments.kernelbench, parts, arguments.problems, arguments.seed, rights)
+    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
+        print_counts(row for rows in pool.map(judge, folder.glob("part-*")) for row in rows)
 
 
 if __name__ == "__main__":
