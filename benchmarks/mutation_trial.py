@@ -78,7 +78,12 @@ TARGETS = {
     "tensor_cores": (12, MOTIF + "(tensor_cores|warp|words).h", TENSOR_CORES),
 }
 # Which of these hold, with the arguments above.
-CONDITIONS = {"#if LENGTH <= 16": True, "#if TENSOR_CORES": False, "#if !TENSOR_CORES": True}
+CONDITIONS = {
+    "#if LENGTH <= 16": True,
+    "#if TENSOR_CORES": False,
+    "#if !TENSOR_CORES": True,
+    "#if ONE_LAUNCH": False,
+}
 NUMBERS_PER_TARGET = 1000  # mutant 3002 is the third drawn for the fourth target
 OUTCOMES = {1: "caught", None: "past the limit", 0: "survived"}  # by exit status
 ROOT = Path(__file__).resolve().parent.parent

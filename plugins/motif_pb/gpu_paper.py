@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from hetbench import Accelerator, Answer, Option, Problem, Program
-from motif_pb.gpu import KERNELS, LaunchShape, launch_branch
+from motif_pb.gpu_launch import KERNELS, LaunchShape, SearchSize, plan_launches, run_launches
 from motif_pb.problem import Search, window_positions
 
 DEFAULT_BLOCK = 128
@@ -39,4 +39,5 @@ def search(problem: Problem, device: Accelerator, block: int) -> Answer:
         comparisons_per_sm=COMPARISONS_PER_SM,
     )
     inputs = (text, lmers, bounds, device.upload(problem.arrays["starts"]))
-    return launch_branch(device, program, problem, inputs, shape)
+    size = SearchSize(len(problem.arrays["records"]), problem.items, mutations)
+    return run_launches(device, program, inputs, plan_launches(device, size, shape))

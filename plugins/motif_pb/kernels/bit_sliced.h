@@ -15,6 +15,8 @@
 
 #include "near_windows.h"
 
+DEVICE u32 column_at_bit(u32 bit) { return bit; }
+
 // One entry of the packed text. Entry e has the low and high planes of positions 32e to 32e + 31 in
 // x and y, and those of the next 32 positions in z and w. Entries overlap so that any window takes
 // a single load, and the packed text is small enough to stay in cache.

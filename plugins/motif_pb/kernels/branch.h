@@ -10,9 +10,12 @@
 //     LENGTH              the motif length
 //     TENSOR_CORES        1 for tensor_cores.h, or 0 for bit_sliced.h; each names its own macros
 //     GAIN_PLANES         the bits in the largest gain, twice the number of sequences
+//     WARP_GAIN_PLANES    the same, for a warp's share of the sequences
 //     WARPS_PER_BLOCK     groups of 32 threads in a block
-//     TILE_ROWS           rows of 128 windows in a tile
-//     SPARE_ROWS          rows after the last sequence's, which a tile may read and ignore
+//     WINDOWS_PER_ROW     128 or, with TENSOR_CORES, a smaller multiple of 8
+//     TILE_ROWS           rows of windows in a tile
+//     ONE_TILE            1 if every sequence fits in one tile; only with TENSOR_CORES
+//     ONE_LAUNCH          1 if `branch` builds its own tables, which needs an NVIDIA GPU
 //     SLOTS_PER_THREAD    32-bit words of shared memory ("slots") for each thread
 //     REMEMBERED          the sequences for which shared memory keeps the last step's summary
 //     MIN_BLOCKS_PER_SM   the launch bound
@@ -28,7 +31,7 @@
 
 // A thread's slot s is slots[s * BLOCK_SIZE], which avoids bank conflicts. During a pass the slots
 // are `find_near_windows`'s. After the pass they hold the gains' planes, and then the score.
-#define SCORE_SLOT (SUBSTITUTIONS * GAIN_PLANES)
+#define SCORE_SLOT (SUBSTITUTIONS * WARP_GAIN_PLANES)
 
 // One pass over a warp's share of the sequences. Leaves partial sums in the thread's slots: the
 // planes of each substitution's gains, and then the pattern's score. `change` is the pattern's XOR
@@ -41,17 +44,17 @@ DEVICE void scan_sequences(Tables tables, Input input, u32 warp, u32 step, Patte
     prepare_query(&query, pattern, slots);
     for (u32 index = warp; index < input.sequence_count; index += WARPS_PER_BLOCK) {
         bool is_remembered = (i32)index < REMEMBERED, is_known = is_remembered && step > 0;
-        u32 own = index * REMEMBERED_WORDS * STARTS_PER_BLOCK;
-        u32 min_distance = is_known ? recall_min_distance(memory + own, change) : LENGTH;
+        u32 offset = index * REMEMBERED_WORDS * STARTS_PER_BLOCK;
+        u32 min_distance = is_known ? recall_min_distance(memory + offset, change) : LENGTH;
         NearWindows summary = find_near_windows(&query, tables, read_sequence(input, index),
                                                 min_distance, is_known, slots);
-        if (is_remembered) remember(memory + own, &summary);
+        if (is_remembered) remember(memory + offset, &summary);
         add_sequence_gains(gains, &summary);
         score += summary.min_distance;
     }
 #pragma unroll
     for (int slot = 0; slot < SCORE_SLOT; slot++)
-        slots[slot * BLOCK_SIZE] = gains[slot / GAIN_PLANES].plane[slot % GAIN_PLANES];
+        slots[slot * BLOCK_SIZE] = gains[slot / WARP_GAIN_PLANES].plane[slot % WARP_GAIN_PLANES];
     slots[SCORE_SLOT * BLOCK_SIZE] = score;
 }
 
@@ -70,11 +73,12 @@ DEVICE ScoredPattern best_neighbour(Pattern pattern, u32 substitution, u32 seque
                                     LOCAL const u32 *slots) {
     Gains gains = {{0}};
     for (u32 warp = 0; warp < WARPS_PER_BLOCK; warp++) {
-        Gains partial;
+        Gains partial = {{0}};
 #pragma unroll
-        for (int plane = 0; plane < GAIN_PLANES; plane++)
-            partial.plane[plane] =
-                slots[(substitution * GAIN_PLANES + plane) * BLOCK_SIZE + warp * STARTS_PER_BLOCK];
+        for (int plane = 0; plane < WARP_GAIN_PLANES; plane++) {
+            u32 slot = substitution * WARP_GAIN_PLANES + plane;
+            partial.plane[plane] = slots[slot * BLOCK_SIZE + warp * STARTS_PER_BLOCK];
+        }
         add_gains(&gains, &partial);
     }
     u32 tied = ALL_POSITIONS, gain = 0;  // these become the best positions and their gain
@@ -95,10 +99,17 @@ DEVICE ScoredPattern best_neighbour(Pattern pattern, u32 substitution, u32 seque
     return best;
 }
 
-// Searches from each start in [first_start, end_start). `build_tables` has filled `table_buffer`
-// from `input_buffer`. `answer` holds `start_count` patterns, followed by their 32-bit scores.
+// With ONE_LAUNCH, blocks write to the buffers that other blocks read.
+#if ONE_LAUNCH
+#define UNSHARED
+#else
+#define UNSHARED RESTRICT
+#endif
+
+// Searches from each start in [first_start, end_start). Without ONE_LAUNCH, `build_tables` has
+// filled `table_buffer`. `answer` holds `start_count` patterns, followed by their 32-bit scores.
 BOUNDED_KERNEL(BLOCK_SIZE, MIN_BLOCKS_PER_SM)
-void branch(GLOBAL const uint4 *RESTRICT table_buffer, GLOBAL const u32 *RESTRICT input_buffer,
+void branch(GLOBAL uint4 *UNSHARED table_buffer, GLOBAL u32 *UNSHARED input_buffer,
             u32 sequence_count, u32 start_count, u32 first_start, u32 end_start, u32 mutations,
             GLOBAL u64 *RESTRICT answer) {
     SHARED u32 memory[GREATER(REMEMBERED * REMEMBERED_WORDS, 1) * STARTS_PER_BLOCK];
@@ -107,7 +118,7 @@ void branch(GLOBAL const uint4 *RESTRICT table_buffer, GLOBAL const u32 *RESTRIC
     SHARED ScoredPattern results[STARTS_PER_BLOCK];  // the best so far; the last warp keeps them
     u32 lane = thread_in_block() % STARTS_PER_BLOCK, warp = thread_in_block() / STARTS_PER_BLOCK;
 #if TENSOR_CORES
-    warp = value_in_lane(warp, 0, slots + thread_in_block());  // so ptxas knows that it is uniform
+    warp = uniform(warp);
 #endif
     u32 start = first_start + block_in_grid() * STARTS_PER_BLOCK + lane;
     Input input = split_input(input_buffer, sequence_count, start_count);
@@ -116,6 +127,9 @@ void branch(GLOBAL const uint4 *RESTRICT table_buffer, GLOBAL const u32 *RESTRIC
     // Threads past the end repeat the last start, because every thread must reach the barriers.
     Pattern pattern = read_window(input.text + input.starts[LESSER(start, end_start - 1)]);
     Pattern change = {0, 0};
+#if ONE_LAUNCH
+    build_tables_together(input, input_buffer, table_buffer, slots);
+#endif
 
     // With no mutations, one pass is still needed to score the start itself.
     for (u32 step = 0; step < GREATER(mutations, 1u); step++) {

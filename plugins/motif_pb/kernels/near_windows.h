@@ -24,7 +24,7 @@
 typedef struct {
     u32 min_distance;
     u32 nearest[SUBSTITUTIONS];  // over the windows at min_distance
-    u32 near[SUBSTITUTIONS];     // over the windows at min_distance or min_distance + 1
+    u32 near[SUBSTITUTIONS];     // over those at min_distance + 1, with or without the nearest
 } NearWindows;
 
 // The gain of one substitution at every position.

@@ -34,9 +34,15 @@ typedef struct {
 
 DEVICE void sync_warp(void) { asm volatile("bar.warp.sync 0xffffffff;" ::: "memory"); }
 
-// The value that thread `lane % 32` passes.
-DEVICE u32 value_in_lane(u32 value, u32 lane, LOCAL u32 *slots) {
-    asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(value) : "r"(lane));
+// The value that thread `lane % 4` of the same quad passes.
+DEVICE u32 value_in_quad(u32 value, u32 lane, LOCAL u32 *slots) {
+    asm volatile("shfl.sync.idx.b32 %0, %0, %1, 0x1c1f, 0xffffffff;" : "+r"(value) : "r"(lane));
+    return value;
+}
+
+// A value that all of the warp's threads have, in a form that tells ptxas so.
+DEVICE u32 uniform(u32 value) {
+    asm volatile("shfl.sync.idx.b32 %0, %0, 0, 31, 0xffffffff;" : "+r"(value));
     return value;
 }
 
@@ -67,11 +73,13 @@ DEVICE Product add_two_products(Product sum, const RowWords *rows, const u32 *co
 
 DEVICE void sync_warp(void) { sync_block(); }
 
-DEVICE u32 value_in_lane(u32 value, u32 lane, LOCAL u32 *slots) {
+DEVICE u32 uniform(u32 value) { return value; }
+
+DEVICE u32 value_in_quad(u32 value, u32 lane, LOCAL u32 *slots) {
     LOCAL u32 *values = slots - lane_in_warp() + EMULATION_SLOT * BLOCK_SIZE;
     values[lane_in_warp()] = value;
     sync_block();
-    value = values[lane % 32];
+    value = values[4 * quad_in_warp() + lane % 4];
     sync_block();
     return value;
 }
@@ -83,10 +91,10 @@ DEVICE Product add_product(Product sum, RowWords rows, u32 column, LOCAL u32 *sl
     words[64 + lane_in_warp()] = column;
     sync_block();
     for (u32 step = 0; step < 16; step++) {
-        u32 row = step / 8, own_column = step / 4 % 2, word = step % 4;
-        sum.count[row][own_column] +=
+        u32 row = step / 8, column_in_pair = step / 4 % 2, word = step % 4;
+        sum.count[row][column_in_pair] +=
             popcount32(words[32 * row + 4 * quad_in_warp() + word] &
-                       words[64 + 4 * (2 * lane_in_quad() + own_column) + word]);
+                       words[64 + 4 * (2 * lane_in_quad() + column_in_pair) + word]);
     }
     sync_block();
     return sum;
@@ -98,10 +106,5 @@ DEVICE Product add_two_products(Product sum, const RowWords *rows, const u32 *co
 }
 
 #endif
-
-// The value that thread `lane` of the same quad passes.
-DEVICE u32 value_in_quad(u32 value, u32 lane, LOCAL u32 *slots) {
-    return value_in_lane(value, 4 * quad_in_warp() + lane, slots);
-}
 
 #endif

@@ -10,19 +10,21 @@ from hetbench.devices.compilers.kernel_source import KernelSource
 from hetbench.devices.compilers.nvcc import compile_cubin
 from hetbench.sequences import decode
 from motif_pb import find_motifs, format_motifs
-from motif_pb.gpu import KERNELS, InputShape, Limits, Tuning, kernel_defines
+from motif_pb.gpu_launch import KERNELS
+from motif_pb.gpu_macros import InputShape, Limits, Tuning, kernel_macros
 from support import bench, require_program, runner
 
+GPU_CHECKERS = [checker for checker in CHECKERS if checker != "oclgrind"]
 HISTOGRAM = KERNELS / "histogram.cu"
-# The file, the compute capability, l, the number of sequences, and their rows of windows.
+# The file, the compute capability, l, the number of sequences, and their mean and most windows.
 SEARCHES = [
-    ("paper", 90, 1, 1, 1),
-    ("paper", 90, 32, 1_000_000, 1),
-    ("tuned", 75, 1, 1, 1),
-    ("tuned", 75, 32, 1_000_000, 9),
-    ("tuned", 80, 15, 20, 2),
-    ("tuned", 90, 1, 1, 1),
-    ("tuned", 90, 32, 1_000_000, 5),
+    ("paper", 90, 1, 1, (1, 1)),
+    ("paper", 90, 32, 1_000_000, (18, 18)),
+    ("tuned", 75, 1, 1, (1, 1)),
+    ("tuned", 75, 32, 1_000_000, (1100, 1100)),
+    ("tuned", 80, 15, 20, (200, 200)),
+    ("tuned", 90, 1, 1, (1, 1)),
+    ("tuned", 90, 32, 1_000_000, (600, 5000)),
 ]
 
 
@@ -31,15 +33,31 @@ def test_every_cuda_file_is_compiled_below():
     assert {path.stem for path in KERNELS.glob("*.cu")} == compiled
 
 
-@pytest.mark.parametrize(("file", "capability", "length", "sequences", "rows"), SEARCHES)
-def test_nvcc_compiles(file, capability, length, sequences, rows):
+@pytest.mark.parametrize(("file", "capability", "length", "sequences", "windows"), SEARCHES)
+def test_nvcc_compiles(file, capability, length, sequences, windows):
     require_program("nvcc")
     tuning = Tuning(method="tensor_cores" if capability >= 80 else "auto")
     limits = Limits(48 << 10, 1024, capability)
-    defines = kernel_defines(InputShape(length, sequences, rows), limits, tuning)
+    defines = kernel_macros(InputShape(length, sequences, *windows), limits, tuning)
     assert defines["TENSOR_CORES"] == (capability >= 80)
     source = KernelSource(KERNELS / f"{file}.cu", defines)
     assert "branch" in compile_cubin(source, f"sm_{capability}").kernels
+
+
+@pytest.mark.parametrize("method", ["tensor_cores", "bit_sliced"])
+def test_the_macros_leave_room_for_any_input(method):
+    random, limits = np.random.default_rng(0), Limits(48 << 10, 1024, 90)
+    for _ in range(2000):
+        sequences, mean_windows = (int(10**power) for power in random.uniform(0, (6, 4)))
+        max_windows = mean_windows + int(random.choice([0, 1, 30, 1000]))
+        tuning = Tuning(32 * int(random.integers(1, 33)), int(random.integers(1, 9)), method)
+        macros = kernel_macros(InputShape(9, sequences, mean_windows, max_windows), limits, tuning)
+        warps, planes = macros["WARPS_PER_BLOCK"], macros["WARP_GAIN_PLANES"]
+        assert 2 * -(-sequences // warps) < 2**planes <= 2 ** macros["GAIN_PLANES"]
+        words = 32 * (warps * macros["SLOTS_PER_THREAD"] + 7 * macros["REMEMBERED"])
+        assert macros["REMEMBERED"] >= 0 and 4 * words < limits.max_shared_bytes
+        if macros["ONE_TILE"]:
+            assert max_windows <= macros["TILE_ROWS"] * macros["WINDOWS_PER_ROW"]
 
 
 def test_nvcc_compiles_the_scoring_kernel():
@@ -77,7 +95,6 @@ def test_no_race_or_stray_access(tmp_path, checker, suffix):
     assert output == bench(*arguments, "--variant=reference").stdout != ""
 
 
-# With 400 and 200 bases, tiles have three rows, and the first sequence has a short second tile.
 BY_METHOD = """
 import sys
 import numpy as np
@@ -99,9 +116,13 @@ print(hooks.verify(some, expected, chosen.run(some)))
 
 @pytest.mark.parametrize(
     ("checker", "method"),
-    [("oclgrind", "tensor_cores"), *((one, "bit_sliced") for one in CHECKERS if one != "oclgrind")],
+    [("oclgrind", "tensor_cores"), *((checker, "bit_sliced") for checker in GPU_CHECKERS)],
 )
-@pytest.mark.parametrize(("length", "sizes"), [(7, [400, 200]), (32, [90, 32, 50])])
+@pytest.mark.parametrize(
+    ("length", "sizes"),
+    [(7, [400, 200]), (32, [90, 32, 50]), (9, [205, 190])],
+    ids=["two tiles of three rows", "one row", "two rows of 13 products"],
+)
 def test_the_method_that_is_not_the_default(tmp_path, checker, method, length, sizes):
     """Oclgrind runs the tensor cores' code with their operations emulated."""
     arguments = map(str, (CHECKERS[checker], method, length, *sizes))

@@ -140,6 +140,21 @@ def test_sequences_past_those_that_are_remembered(variant, length):
     assert_matches_reference(variant, some_starts(problem, 40))
 
 
+@pytest.mark.parametrize("variant", ["cuda", "opencl"])
+def test_a_plan_is_reused_only_for_the_same_sizes(variant):
+    """Each search differs from the one before in one thing: bases, k, starts, or the bounds."""
+    first, second = random_sequences(11, [60, 90]), random_sequences(12, [60, 90])
+    problem = from_sequences(second, 7, 3)
+    for search in (
+        from_sequences(first, 7, 1),
+        from_sequences(second, 7, 1),
+        problem,
+        some_starts(problem, 40),
+        some_starts(from_sequences(second[::-1], 7, 3), 40),
+    ):
+        assert_matches_reference(variant, search)
+
+
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_score_past_65535(variant):
     problem = some_starts(from_sequences(random_sequences(8, [33] * 3200), 32, 2), 40)
