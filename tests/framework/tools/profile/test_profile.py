@@ -62,6 +62,16 @@ def test_recorded_counters_give_the_limit_and_nsights_own_occupancy(
     assert " ".join(str(found).split()).endswith(found.limit.sentence)
 
 
+@pytest.mark.parametrize(
+    ("memory", "cache", "limit"),
+    [(0.85, 0.9, "memory bandwidth"), (0.3, 0.9, "L2 cache bandwidth")],
+)
+def test_a_cache_is_not_blamed_for_the_traffic_that_it_passes_on(memory, cache, limit):
+    counters = nsight.parse(recorded("triton"))
+    counters["multiply_tiles"].loads |= {"memory bandwidth": memory, "L2 cache bandwidth": cache}
+    assert profile_of(counters).limit.name == limit
+
+
 def test_launches_are_weighted_by_their_time_and_other_lines_are_passed_over():
     heading, units, busy = recorded("arithmetic").splitlines()
     spilling = recorded("spilling").splitlines()[2]
