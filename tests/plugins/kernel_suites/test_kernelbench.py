@@ -1,6 +1,7 @@
 """Small problems of our own in KernelBench's format."""
 
 import json
+import shutil
 import signal
 import subprocess
 
@@ -180,3 +181,25 @@ def test_bad_usage_is_refused(tmp_path):
     assert_refused(bench("evaluate", folder / "none", files[1]), "none: no such file")
     assert_refused(bench("evaluate", *files, "--dtype", "int8"), "--dtype is float32")
     assert_refused(bench("evaluate", *files, "--html", files[1]), "is also an input")
+
+
+def test_a_cluster_needs_none_of_the_files(loopback, tmp_path):
+    loopback.start_scheduler()
+    loopback.start_worker("alpha")
+    loopback.wait_for_workers()
+    files = {"right.py": candidate(), "wrong.py": candidate("self.norm(self.linear(x))")}
+    candidates = write(tmp_path / "candidates", files)
+    scores = kernel_suites.evaluate(
+        write(tmp_path, {"p.py": problem()}) / "p.py",
+        candidates,
+        cluster=loopback.file,
+        processes=2,
+        baselines=["tf32"],
+        progress=lambda *_: shutil.rmtree(candidates, ignore_errors=True),
+    )
+    right, wrong = scores.verdicts
+    assert not candidates.exists() and right.row.host == "alpha"
+    assert (wrong.verdict, wrong.row.second_opinion) == ("wrong", "passes")
+    assert list(right.speedups) == scores.baselines == ["reference", "tf32"]
+    low, high = right.speedups["reference"].interval
+    assert low <= scores.geometric_mean() <= high
