@@ -4,6 +4,7 @@ import difflib
 import importlib
 import importlib.util
 import inspect
+import linecache
 import sys
 import traceback
 from dataclasses import dataclass
@@ -99,9 +100,16 @@ def describe_exception(error: BaseException) -> str:
         and not {"pluggy", "importlib"} & set(Path(frame.filename).parts)
     ]
     # The outermost frame left is the hook. Frames in other folders are libraries that it called.
-    own = [f for f in frames if Path(f.filename).parent == Path(frames[0].filename).parent]
+    folder = Path(frames[0].filename).parent if frames else None
+    own = [f for f in frames if Path(f.filename).parent == folder or _is_from_text(f.filename)]
     location = f" ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else ""
     return f"raised {type(error).__name__}: {error}{location}"
+
+
+def _is_from_text(file: str) -> bool:
+    """Code that a plugin runs from a string is its own too. Its cached lines have no date."""
+    entry: tuple[object, ...] = linecache.cache.get(file, ())
+    return entry[1:2] == (None,)
 
 
 def _benchmark_in(module: ModuleType) -> Benchmark | None:
