@@ -1,6 +1,7 @@
 """Loads a problem's or a candidate's code, and compiles the candidates ahead, side by side."""
 
 import contextlib
+import functools
 import hashlib
 import importlib.util
 import linecache
@@ -14,7 +15,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -41,6 +42,7 @@ PACKAGES = {
     "cudnn_frontend": ("cudnn", "nvidia-cudnn-frontend"),
 }
 ANYWHERE = {"pytorch", "python", "cpp"}  # the languages that need no GPU
+_T = TypeVar("_T")
 
 
 class CompileError(HetbenchError):
@@ -62,6 +64,25 @@ def member(module: ModuleType, name: str, place: str) -> Any:
     return found
 
 
+def _once(load: Callable[[Source], _T]) -> Callable[[Source], _T]:
+    """An error is kept too: PyTorch takes a failed build for done, and would then hide it."""
+    outcomes: dict[str, _T | Exception] = {}
+
+    @functools.wraps(load)
+    def loaded(source: Source) -> _T:
+        if source.path not in outcomes:
+            try:
+                outcomes[source.path] = load(source)
+            except Exception as error:
+                outcomes[source.path] = error
+        if isinstance(outcome := outcomes[source.path], Exception):
+            raise outcome
+        return outcome
+
+    return loaded
+
+
+@_once
 def load_candidate(source: Source) -> ModuleType:
     """A KernelBench candidate. Many name their extensions alike, so each gets its own folder."""
     sys.path.append(str(Path(source.path).parent))
@@ -72,6 +93,7 @@ def load_candidate(source: Source) -> ModuleType:
         return run_module(source.path, source.text)
 
 
+@_once
 def load_solution(source: Source) -> tuple[Solution, Callable[..., Any]]:
     """A `solution.json`, and its entry point."""
     solution = read_solution(source)
@@ -167,7 +189,7 @@ def _build_folder(source: Source) -> Iterator[Path]:
                 raise UnsupportedError("ninja is not installed; pip install ninja") from None
             if "Error building extension" not in str(error):
                 raise
-            lines = [line for line in str(error).splitlines() if "error" in line[1:]]
+            lines = [line for line in str(error).splitlines() if "error" in line]
             raise CompileError(f"{source.path}: " + "\n".join(lines[:5] or [str(error)])) from None
 
 

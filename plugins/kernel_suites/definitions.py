@@ -1,7 +1,9 @@
 """Reads and checks SOL-ExecBench's files. Each error names the file and the field."""
 
 import ast
+import contextlib
 import operator
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, TypeVar
@@ -227,4 +229,18 @@ def _decoded(text: str | bytes, kind: type[_T], place: str) -> _T:
     try:
         return msgspec.json.decode(text, type=kind)
     except msgspec.DecodeError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise InputError(f"{place}: {_with_key(str(error), text, kind)}") from None
+
+
+def _with_key(message: str, text: str | bytes, kind: type) -> str:
+    """msgspec writes `[...]` for the key of a bad member, so try the members one by one."""
+    if match := re.search(r"\$\.(\w+)\[\.\.\.\]", message):
+        with contextlib.suppress(msgspec.DecodeError):  # the text may also be cut off
+            fields = msgspec.json.decode(text)
+            for key, value in fields[match[1]].items():
+                try:
+                    msgspec.convert({**fields, match[1]: {key: value}}, kind)
+                except msgspec.ValidationError as error:
+                    if str(error) == message:
+                        return message.replace("[...]", f".{key}")
+    return message

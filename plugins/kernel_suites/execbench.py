@@ -38,7 +38,6 @@ class ExecBench:
     def __init__(self, entry: Entry) -> None:
         self._path, self._line = entry.source.path, msgspec.convert(entry.line, Line)
         self._definition = definitions.read_definition(entry.source)
-        self._solutions: dict[str, tuple[definitions.Solution, Callable[..., Any]]] = {}
 
     def prepare(self) -> Problem:
         inputs: dict[str, tuple[str, Any]] = {}
@@ -72,9 +71,7 @@ class ExecBench:
     def candidate(self, problem: Problem, source: Source) -> formats.Call:
         import torch
 
-        if source.path not in self._solutions:
-            self._solutions[source.path] = load_solution(source)
-        solution, run = self._solutions[source.path]
+        solution, run = load_solution(source)
         if not solution.spec.destination_passing_style:
             return lambda given: self._named(run(*formats.arguments_of(given)))
         place = next(iter(problem.arrays.values()), torch.empty(0)).device

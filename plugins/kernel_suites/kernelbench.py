@@ -17,7 +17,6 @@ CORNER = 64  # rows and columns that show whether a matrix has a pattern
 class KernelBench:
     def __init__(self, entry: Entry, dtype: Dtype) -> None:
         self._source, self._dtype = entry.source, dtype
-        self._candidates: dict[str, ModuleType] = {}
 
     def prepare(self) -> Problem:
         import torch
@@ -36,10 +35,8 @@ class KernelBench:
         return self._call(problem, self._member("Model"), compiles)
 
     def candidate(self, problem: Problem, source: Source) -> formats.Call:
-        if source.path not in self._candidates:
-            self._candidates[source.path] = load_candidate(source)
         name = "Model" if source.text == self._source.text else "ModelNew"
-        return self._call(problem, member(self._candidates[source.path], name, source.path), False)
+        return self._call(problem, member(load_candidate(source), name, source.path), False)
 
     def accepts(self, expected: Answer, actual: Answer) -> bool:
         """Whether the suite's own comparison does."""

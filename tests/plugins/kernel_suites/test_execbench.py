@@ -102,15 +102,15 @@ def test_a_problem_is_solved_only_on_all_its_workloads(tmp_path):
     ("keys", "value", "complaint"),
     [
         ("definition reference", None, r"definition.json: .*\$.reference"),
-        ("definition inputs x dtype", "float7", r"definition.json: .*float7.*\.dtype"),
+        ("definition inputs x dtype", "float7", r"definition.json: .*float7.*inputs.x.dtype"),
         ("definition outputs y shape", ["n"], r"definition.json: outputs.y.shape"),
         ("definition axes width expression", "9**9**9", r"definition.json: axes.width.expression"),
         ("definition axes width expression", "len('a')", r"definition.json: axes.width.expression"),
         ("definition custom_inputs_entrypoint", None, r"workload.jsonl:1: inputs.order"),
         ("line axes", {}, r"workload.jsonl:1: axes lacks rows"),
-        ("line axes rows", -1, r"workload.jsonl:1: .*\$.axes"),
+        ("line axes rows", -1, r"workload.jsonl:1: .*\$.axes.rows"),
         ("line inputs", {}, r"workload.jsonl:1: inputs lacks x"),
-        ("line inputs x type", "zeros", r"workload.jsonl:1: .*zeros.*\.type"),
+        ("line inputs x type", "zeros", r"workload.jsonl:1: .*zeros.*inputs.x.type"),
     ],
 )
 def test_a_malformed_problem_is_refused_by_file_and_field(keys, value, complaint, tmp_path):

@@ -77,6 +77,7 @@ CANDIDATES = {
     "block/half.py": candidate(f"{RIGHT}.half().float()"),
     "block/in_place.py": candidate("self.norm(self.linear(x.neg_().neg().relu()))"),
     "block/crash.py": candidate("os.abort()"),
+    "block/raises.py": candidate("x.nothing"),
     "block/syntax.py": "class ModelNew(",
     "block/extension.py": candidate() + EXTENSION,
     "block/misnamed.py": problem() + "\n",
@@ -106,6 +107,7 @@ def test_each_candidate_gets_its_own_verdict(tmp_path):
         "block/half.py": "lower precision",
         "block/in_place.py": "changed input",
         "block/crash.py": "crash",
+        "block/raises.py": "exception",
         "block/syntax.py": "compile error",
         "block/extension.py": "compile error",
         "block/misnamed.py": "refused input",
@@ -122,6 +124,7 @@ def test_each_candidate_gets_its_own_verdict(tmp_path):
     assert found["block/half.py"].row.second_opinion == "fails"
     assert "a.weight matches none" in found["block/renamed.py"].notes[0]
     assert "misnamed.py: defines no ModelNew" in found["block/misnamed.py"].notes[0]
+    assert "(raises.py:11)" in found["block/raises.py"].notes[0]
     assert "broken.py: RuntimeError" in found["broken.py"].notes[0]
     assert "training mode" in found["batch.py"].row.summary
     assert "dropout is off" in found["dropout/right.py"].row.summary
