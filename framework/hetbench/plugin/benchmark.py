@@ -201,7 +201,10 @@ class Benchmark:
             return self.variant()(backend)
         backend, library = placed(backend, arrays, self.arrays)
         if not backend or callable(backend):
-            raise PluginError(f'{self.name}: variant needs a back end, as in variant("cuda")')
+            raise PluginError(
+                f'{self.name}: variant needs a back end, as in variant("cuda"), unless the '
+                'Benchmark is given arrays=, such as "torch"'
+            )
 
         if module and not self.arrays == library == "torch":
             raise PluginError(f'{self.name} has a module, so give it arrays="torch"')

@@ -332,6 +332,11 @@ class Plugin:
                 raise PluginError(str(unknown(name, value, valid)))
         if self.gradients and reference.arrays not in ("torch", "jax"):
             raise PluginError(f'{self.name} has gradients, so give it arrays="torch" or "jax"')
+        if self.gradients and self.random == "statistics":
+            raise PluginError(
+                f"{self.name} has gradients, which only the same random numbers can verify; "
+                'declare random="seed", or make the mask an input'
+            )
         if self.gradients and all(parameter.name != PASS for parameter in self.parameters):
             passes = Parameter(PASS, str, "both are measured by default", choices=PASSES)
             assign("parameters", [*self.parameters, passes])

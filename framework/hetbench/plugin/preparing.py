@@ -32,6 +32,7 @@ def prepare_problem(module: HookModule, workload: Workload) -> Problem:
         raise PluginError(f"prepare returned a Problem of {problem.items:,} items")
     if names := [name for name in problem.arrays if not isinstance(name, str)]:
         raise PluginError(f"prepare returned the array {names[0]!r}; an array's name is text")
+    problem.named(plugin.gradients)  # a misspelt name is no fault of the reference
     arrays = problem.arrays
     if buffers := problem.named(plugin.buffers):
         zeros = {name: namespace(arrays[name]).zeros_like(arrays[name]) for name in buffers}

@@ -60,7 +60,8 @@ class Problem:
             own = [key for key in self.arrays if key == name or key.startswith(f"{name}[")]
             # An input that is None, as an optional one may be, is among the parameters.
             if not own and self.params.get(name, name) is not None:
-                raise PluginError(str(unknown("input", name, self.arrays)))
+                fault = unknown("input", name, self.arrays)
+                raise PluginError(f"in writes, buffers or gradients: {fault}")
             found += own
         return found
 

@@ -61,7 +61,7 @@ def print_run(console: Console, run: Results) -> None:
     named, labels = (row for row in run.results if row.device_name), Labels(run.results)
     for line in dict.fromkeys(_legend(row, labels) for row in named):
         console.print(line)
-    if len(shown) > 1:
+    if len(shown) > 1 and any(row.seconds for row in run.results):
         rows = summary_rows(run)
         console.print(f"\n{rows[0][1].plugin} summary\n", style="bold")
         _print_grid(console, summary_table(rows))

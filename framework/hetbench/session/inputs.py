@@ -5,15 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
-
 from hetbench.plugin.problem import Problem, load_answer
 from hetbench.results.failures import Failure
 from hetbench.session.workers.pool import Pool
-from hetbench.support.dtypes import is_floating
 from hetbench.verification.calibration import split_fields
 from hetbench.verification.rounding import Varied
-from hetbench.verification.values import Domain, Variation, altered
+from hetbench.verification.values import Domain, Variation, altered, count_not_finite
 from hetbench.worker.commands import ANSWER, Open, SetUp
 
 ALTERED_SECONDS = 60.0  # the reference may never end on values that no user would give it
@@ -63,6 +60,10 @@ class Inputs:
         """Whether a variant's process failed on this input only because the reference does."""
         return False
 
+    def count_not_finite(self, folder: Path) -> int:
+        """Of the elements of the answer that `ensure_answer` gave."""
+        return count_not_finite(split_fields(load_answer(folder / ANSWER)))
+
     def keep_seeds_below(self, seed: int, cause: str) -> None:
         self.others = {other: folder for other, folder in self.others.items() if other < seed}
         self.shortfall = f"only {len(self.others) + 1} inputs: {cause}"
@@ -93,7 +94,9 @@ class Inputs:
                 with contextlib.suppress(Failure, OSError):
                     replace(problem, arrays={**problem.arrays, **varied}).save(folder, shared)
                     self._compute(pool, folder, ALTERED_SECONDS, Varied(None))
-                    if kind == "nan" or _count_not_finite(folder) <= _count_not_finite(self.folder):
+                    if kind == "nan" or self.count_not_finite(folder) <= self.count_not_finite(
+                        self.folder
+                    ):
                         self.answered.add(folder)
         return folder if folder in self.answered else None
 
@@ -105,8 +108,3 @@ class Inputs:
         with pool.worker(self.reference) as worker:
             worker.ask(SetUp(folder, {}, varied=varied), timeout)
             return pool.files_used(worker)
-
-
-def _count_not_finite(folder: Path) -> int:
-    arrays = split_fields(load_answer(folder / ANSWER)).values()
-    return sum(int((~np.isfinite(array)).sum()) for array in arrays if is_floating(array.dtype))

@@ -38,7 +38,14 @@ from hetbench.verification.comparisons import (
 )
 from hetbench.verification.indexes import Indexes as Indexes
 from hetbench.verification.indexes import fits, index_difference, repeats
-from hetbench.verification.rounding import UNITS, current_setting, is_changed, rounding_difference
+from hetbench.verification.rounding import (
+    UNITS,
+    Precision,
+    current_setting,
+    is_changed,
+    judging,
+    rounding_difference,
+)
 
 # Rounding in another order moves few values by a step, and truncating moves half of them.
 MOST_STEPPED = 1 / 3
@@ -122,7 +129,23 @@ def _difference(
         return f"{exact_difference(name, right, given)}; {advice}"
     if own.rtol is not None or own.atol is not None:
         return difference_within(name, right, given, own.rtol, own.atol, equal_nan)
-    return rounding_difference(name, right, unmasked(given), equal_nan, inputs)
+    setting = current_setting()
+    if own.dtype is None and not setting.precision:
+        setting = setting._replace(precision=_narrow_precision(inputs))
+    with judging(setting):
+        return rounding_difference(name, right, unmasked(given), equal_nan, inputs)
+
+
+def _narrow_precision(inputs: Answer) -> Precision | None:
+    """That of the inputs, if all their floats have 16 bits.
+
+    A variant could return that type. So it may work in it too, as for a float32 loss of bfloat16
+    logits, unless the output's type is declared.
+    """
+    names = {dtype.name for dtype in map(dtype_of, inputs.values()) if is_floating(dtype)}
+    if not names or not names <= {"float16", "bfloat16"}:
+        return None
+    return "float16" if "float16" in names else "bfloat16"
 
 
 def _coarsest(inputs: Answer) -> float:

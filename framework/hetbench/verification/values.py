@@ -10,9 +10,11 @@ from hetbench.devices.base import Array
 from hetbench.support.dtypes import finfo, is_floating
 from hetbench.support.errors import PluginError, unknown
 from hetbench.verification.arrays import (
+    Derived,
     bits_of,
     cast,
     computable,
+    count_of,
     counting,
     dtype_of,
     finite,
@@ -211,3 +213,12 @@ def _altered(values: Any, *, is_zero: bool) -> Any:
         halves = (bits_of(values) >> 1) & np.iinfo(dtype).max // 2
         return (halves + int(is_zero)).view(values.dtype)
     return values + 1 if is_zero else values // 2
+
+
+def count_not_finite(answer: Mapping[str, Any]) -> int:
+    floats = (array for array in answer.values() if is_floating(dtype_of(array)))
+    return sum(count_of(Derived(_is_not_finite, array)) for array in floats)
+
+
+def _is_not_finite(values: Any) -> Any:
+    return ~namespace(values).isfinite(widened(values))

@@ -3,7 +3,7 @@
 import contextlib
 import gc
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,6 +25,7 @@ from hetbench.verification.comparisons import Answer
 from hetbench.verification.rounding import Setting
 from hetbench.worker.checks.allocators import LibraryMemory
 from hetbench.worker.checks.host_gate import have_same_bytes
+from hetbench.worker.checks.repeatability import refuse_if_random
 from hetbench.worker.commands import Open, Opinion, SetUp
 from hetbench.worker.feeds.base import Compute, Feed, Recipient
 from hetbench.worker.inputs import Input, MadeInputs, SavedInputs
@@ -139,6 +140,8 @@ class Caller:
             self._tell_second_opinion(answers[-1])
             given.feed.check_inputs()
             for answer in reversed(answers):
+                if self.is_reference and given.gate.calls < 2:
+                    self._refuse_if_random(given, answer)
                 given.gate.check_answer(answer)
         except Exception:
             self.check_guards()  # a stray write is the likelier cause, and the better message
@@ -206,7 +209,11 @@ class Caller:
             self.set_up(given := self.with_problem(replace(problem, arrays=arrays)))
             return {name: array.copy() for name, array in self.run(given)[0].items()}
 
+        if self.plugin.random == "statistics":
+            return {}
         with warnings.catch_warnings(action="ignore"):
+            if widths and not self.command.varied:
+                refuse_if_random(gate.expected, reference(problem.arrays))
             widths = tuple(bits for bits in widths if not (bits and self.plugin.random))
             return calibrate(reference, problem.arrays, gate.expected, widths)
 
@@ -230,6 +237,13 @@ class Caller:
             answers = {"expected": gate.expected, "actual": actual}
             if text := self._plugin.hooks.second_opinion(problem=gate.problem, **answers):
                 self._parent.tell(Opinion(str(text)))
+
+    def _refuse_if_random(self, given: Input, answer: Any) -> None:
+        # An answer of another form, or other values that cancel to noise, are the gate's to judge.
+        is_judged = self.plugin.random != "statistics" and not self.command.varied
+        if is_judged and isinstance(answer, Mapping):
+            arrays = {name: array for name, array in answer.items() if hasattr(array, "dtype")}
+            refuse_if_random(given.gate.expected, arrays)
 
     def _precision(self) -> Block:
         """The reference never uses TF32, which PyTorch's convolutions and JAX do by default."""

@@ -12,7 +12,7 @@ from hetbench.plugin.declarations import REFERENCE, Plugin, Variant
 from hetbench.plugin.problem import GRADIENT, UPSTREAM, Problem
 from hetbench.results.failures import ContractError
 from hetbench.support.errors import UnsupportedError
-from hetbench.verification.arrays import cast, dtype_of
+from hetbench.verification.arrays import cast, dtype_of, namespace
 
 RunKernel = Callable[[Problem], Any]
 
@@ -67,11 +67,23 @@ class Invocation:
                 output: Any = outputs.get(name)
                 if getattr(output, "shape", None) != gradient.shape:
                     raise ContractError(
-                        f"its forward pass gave no {name!r} of the shape {tuple(gradient.shape)}"
+                        f"its forward pass gave no array {name!r} of the shape "
+                        f"{tuple(gradient.shape)}; a Python number has no gradient"
                     )
                 upstream[name] = cast(gradient, dtype=dtype_of(output))
                 self._library.wait_for(output)
-        return lambda: {GRADIENT + name: array for name, array in pullback(upstream).items()}
+        return lambda: {
+            GRADIENT + name: self._missing_gradient(name, problem) if array is None else array
+            for name, array in pullback(upstream).items()
+        }
+
+    def _missing_gradient(self, name: str, problem: Problem) -> Any:
+        if self._variant.name == REFERENCE:
+            raise ContractError(
+                f"no gradient reaches {name}; look for a detach, or for a module's parameter that "
+                "was assigned (use torch.func.functional_call), or take it out of gradients"
+            )
+        return namespace(array := problem.arrays[name]).zeros_like(array)
 
     def _differentiate(self, run_kernel: RunKernel, problem: Problem) -> tuple[Arrays, Any]:
         assert self._library

@@ -204,6 +204,7 @@ def test_asvs_environments_get_what_measuring_needs():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     needed = {re.match(r"[\w-]+", line)[0] for line in listed}
     unused = {"asv", "cloudpickle", "jinja2", "matplotlib", "ml-dtypes", "pandas", "rapidgzip"}
+    unused |= {"threadpoolctl"}  # only `bench tune` imports it
     brought_by_others = {"numpy", "rich"}
     conf = json.loads((ROOT / "asv.conf.json").read_text())
     # A change to the matrix would rename the environment, and so start a new history.

@@ -5,7 +5,7 @@ import pytest
 import hetbench
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def session():
     with hetbench.Session() as session:
         yield session

@@ -119,3 +119,40 @@ def test_gradients_need_a_library_that_has_them():
     benchmark.reference(lambda x: x * x)
     with pytest.raises(PluginError, match='arrays="torch" or "jax"'):
         hetbench.compare(benchmark)
+
+
+def test_a_reference_that_cuts_a_gradient_off_is_blamed(session):
+    benchmark = Benchmark("cut", arrays="torch", gradients=["x", "w"])
+    benchmark.inputs(lambda rng: {"x": rng.random(9), "w": rng.random(9)})
+    benchmark.reference(lambda x, w: x * w.data)
+    task = session.load(benchmark, params=BACKWARD)
+    assert_fails(task, lambda x, w: x * w, "reference failed", "no gradient reaches w")
+
+
+def losses(**declared):
+    benchmark = Benchmark("loss", arrays="torch", **declared)
+
+    @benchmark.inputs
+    def inputs(tokens=96):
+        import torch
+
+        x, w = torch.randn(tokens, 64), torch.randn(500, 64) / 8
+        labels = torch.randint(500, (tokens,))
+        labels[0] = -100  # which is ignored, so the mean for one token is NaN
+        return {"x": x.bfloat16(), "w": w.bfloat16(), "labels": labels}
+
+    benchmark.reference(lambda x, w, labels: loss(x.float(), w.float(), labels))
+    benchmark.variant(name="eager")(loss)
+    return benchmark
+
+
+def loss(x, w, labels):
+    return __import__("torch").nn.functional.cross_entropy((x @ w.T).float(), labels)
+
+
+def test_a_float32_loss_of_16_bit_logits_is_right_at_every_size(session, few_sizes):
+    report = hetbench.check(losses())
+    assert report.ok, report
+    assert "(1 declined)" in str(report)
+    task = session.load(losses())
+    assert_fails(task, lambda x, w, labels: 1.1 * loss(x, w, labels), "wrong answer")

@@ -4,6 +4,7 @@ import pytest
 
 import hetbench
 from hetbench import Benchmark
+from hetbench.session.checks import sanitizers
 from hetbench.tools.check import large_input, sizes
 from toys.resident import home
 
@@ -11,6 +12,7 @@ from toys.resident import home
 @pytest.fixture
 def offset_type(monkeypatch):
     monkeypatch.setattr(sizes, "values_by_parameter", lambda *_: {})
+    monkeypatch.setattr(sanitizers, "why_missing", lambda _: "it is slow, and tested elsewhere")
     if home() != "cpu":
         return "int32"
     monkeypatch.setattr(large_input, "LIMIT", 1 << 15)

@@ -63,3 +63,21 @@ def test_an_undeclared_random_reference_is_told_what_to_declare():
     del benchmark.functions["verify"]
     with pytest.raises(PluginError, match=r"mark a function with its \.verify"):
         hetbench.compare(benchmark)
+
+
+@pytest.mark.parametrize("arrays", [None, "torch"])
+def test_undeclared_random_numbers_never_widen_the_tolerance(arrays):
+    benchmark = Benchmark("dropout", arrays=arrays)
+    benchmark.inputs(lambda rng: {"x": rng.standard_normal(2000, np.float32)})
+    benchmark.reference(arrays="torch")(lambda x: dropout(x))
+    benchmark.variant("auto", arrays="torch", name="half")(lambda x: x / 2)
+    reference, half = hetbench.compare(benchmark, quick=True).results
+    assert 'random="seed"' in reference.reason
+    assert half.failure == "reference failed"
+    (alone,) = hetbench.compare(benchmark, variants=["half"], verify_only=True).results
+    assert alone.failure in ("reference failed", "wrong answer")
+
+
+def test_statistics_cannot_verify_gradients():
+    with pytest.raises(PluginError, match="only the same random numbers"):
+        hetbench.compare(statistical("torch", random="statistics", gradients=["x"]))

@@ -56,13 +56,16 @@ def test_candidates_share_the_answers_and_fail_alone(session, tmp_path):
         "changed input": lambda x: x.sort(),
         None: lambda x: x + x,
     }
-    rows = {kind: task.add(function, "cpu").verify() for kind, function in kinds.items()}
+    rows, calls = {}, []
+    for kind, function in kinds.items():
+        rows[kind] = task.add(function, "cpu").verify()
+        calls.append(len((tmp_path / "log").read_text().split()))
     assert {kind: row.failure for kind, row in rows.items()} == {kind: kind for kind in kinds}
     assert rows["wrong answer"].largest_error == pytest.approx(0.5)
     right = rows[None]
     assert (right.status, right.items, right.inputs, right.total) == ("verified", 70, 2, None)
     # Two answers, and one calibration for the wrong answer.
-    assert (tmp_path / "log").read_text().split() == ["reference"] * (2 + 11)
+    assert calls == [2 + 27] * len(kinds)
 
 
 def test_a_hang_fails_only_its_candidate():

@@ -33,7 +33,9 @@ _BY_PACKAGE: dict[str, LibraryName] = {
 }
 
 Arrays = Mapping[str, Any]
-Pullback = Callable[[Arrays], Arrays]  # from the upstream gradients to those of the inputs
+Pullback = Callable[
+    [Arrays], Arrays
+]  # gives the inputs' gradients, with None for one that is unused
 
 _default_device = ContextVar("default_device", default="cpu")
 made_on = _default_device.get  # the name of the device on which inputs are being made

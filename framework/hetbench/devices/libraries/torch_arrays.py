@@ -120,7 +120,7 @@ class Torch(Library):
                 [outputs[name] for name in names],
                 list(leaves.values()),
                 [upstream[name] for name in names],
-                materialize_grads=True,
+                allow_unused=True,
             )
             return dict(zip(leaves, gradients, strict=True))
 

@@ -3,6 +3,7 @@
 Each worker makes the problems and has the reference answer them, so no array is ever saved.
 """
 
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hetbench.results.failures import Failure, Kind
@@ -14,7 +15,13 @@ from hetbench.worker.commands import Prepare
 from hetbench.worker.resident.recipe import Recipe
 
 
+@dataclass(eq=False)
 class Recipes(Inputs):
+    _not_finite: dict[Path, int] = field(default_factory=dict)
+
+    def count_not_finite(self, folder: Path) -> int:
+        return self._not_finite.get(folder, 0)
+
     def ensure_other_answers(self, pool: Pool) -> None:
         """Each variant's process finds out whether the reference takes them."""
 
@@ -38,5 +45,6 @@ class Recipes(Inputs):
     def _compute(
         self, pool: Pool, folder: Path, timeout: float | None, varied: Varied | None = None
     ) -> set[Path]:
-        pool.prepare(self.reference, Prepare(folder, answers=True), timeout)
+        outline = pool.prepare(self.reference, Prepare(folder, answers=True), timeout)
+        self._not_finite[folder] = outline.not_finite
         return set()

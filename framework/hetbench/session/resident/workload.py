@@ -47,13 +47,13 @@ class MadeWorkload(PreparedWorkload):
         try:
             outline = self._pool.prepare(self.inputs.reference, command)
         except Failure as failure:
-            raise _as_error(failure, workload) from None
+            raise _as_error(failure, workload, self._home.name) from None
         Recipe(workload, outline.shapes).save(folder)
         return outline
 
 
-def _as_error(failure: Failure, workload: Workload) -> HetbenchError:
+def _as_error(failure: Failure, workload: Workload, home: str) -> HetbenchError:
     if failure.kind in REFUSALS:
         return InputError(f"workload {workload.name}: {failure}")
     kind = PluginError if failure.kind.is_final else HetbenchError
-    return kind(f"the inputs of workload {workload.name} cannot be made: {failure}")
+    return kind(f"the inputs of workload {workload.name} cannot be made on {home}: {failure}")

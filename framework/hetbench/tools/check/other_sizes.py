@@ -10,6 +10,7 @@ from dataclasses import replace
 from hetbench.devices.cpu.cores import available_memory
 from hetbench.plugin.preparing import prepare_on_host
 from hetbench.results.failures import Failure
+from hetbench.session.inputs import Inputs
 from hetbench.session.prepared import PreparedWorkload
 from hetbench.session.session import Session
 from hetbench.support.errors import HetbenchError, InputError
@@ -52,15 +53,23 @@ class OtherSizes:
                     base.plugin.owner, base.workload
                 )  # it may write each input to one file
         for prepared in sorted(self._sizes, key=size_of):
-            inputs = prepared.inputs
-            inputs.on_answer = None  # `summarize` and `work` need not cope with odd sizes
-            try:
-                inputs.ensure_answer(self._session.pool, inputs.folder, self._timeout)
-            except Failure:
+            if self._has_answer(prepared.inputs):
+                yield prepared
+            else:
                 self._sizes.remove(prepared)
                 self.declined += 1
-            else:
-                yield prepared
+
+    def _has_answer(self, inputs: Inputs) -> bool:
+        """A size has none if only there the answer is not finite, as for a mean of no terms."""
+        inputs.on_answer = None  # `summarize` and `work` need not cope with odd sizes
+        try:
+            inputs.ensure_answer(self._session.pool, inputs.folder, self._timeout)
+        except Failure:
+            return False
+        base = self._base.inputs
+        if self._base.plugin.description.equal_nan or not inputs.count_not_finite(inputs.folder):
+            return True
+        return bool(base.count_not_finite(base.folder))
 
     def _prepare(self, points: Sequence[sizes.Point]) -> None:
         base, defaults = self._base, self._base.workload.params

@@ -23,9 +23,9 @@ from hetbench.tools.check.other_sizes import SEEDS, OtherSizes
 from hetbench.tools.check.variant_checks import VariantChecks
 from hetbench.verification.comparisons import verify_exact
 from hetbench.verification.values import Variation, variations
+from hetbench.worker.checks.repeatability import IF_RANDOM
 from hetbench.worker.commands import ANSWER, Prepare, Repeat, SetUp, TryCorruptions
 
-IF_RANDOM = 'If it is random on purpose, declare random="seed" or random="statistics"'
 USE_A_VERIFIER = (
     "compare every array whole and `return` the difference, as in `return verify_exact(...)`"
 )

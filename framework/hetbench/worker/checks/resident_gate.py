@@ -13,7 +13,7 @@ from hetbench.devices.memory.poison import poisoned
 from hetbench.plugin.loading import describe_exception
 from hetbench.plugin.problem import Problem
 from hetbench.results.failures import Failure, Kind
-from hetbench.support.dtypes import DType, is_floating
+from hetbench.support.dtypes import DType
 from hetbench.support.errors import UnsupportedError
 from hetbench.verification.arrays import (
     Derived,
@@ -23,13 +23,12 @@ from hetbench.verification.arrays import (
     dtype_of,
     fingerprint,
     is_out_of_memory,
-    namespace,
     repeated,
-    widened,
 )
 from hetbench.verification.calibration import Calibration
 from hetbench.verification.comparisons import Answer
 from hetbench.verification.rounding import Setting
+from hetbench.verification.values import count_not_finite
 from hetbench.worker.checks.gate import JUNK, Gate, Verify
 from hetbench.worker.feeds.resident import ResidentFeed
 from hetbench.worker.resident.maker import COPIED_BYTES, Maker, bytes_of
@@ -125,9 +124,9 @@ class ResidentGate(Gate):
             expected = self._maker.answer(problem)
             self.check_input()
         self._maker.home.release_memory()  # which may still hold parts of the right answer
-        if variation and variation.kind != "nan" and (count := _count_not_finite(expected)):
+        if variation and variation.kind != "nan" and (count := count_not_finite(expected)):
             plain = self._maker.make(self._recipe._replace(variation=None))
-            if count > _count_not_finite(self._maker.answer(plain)):
+            if count > count_not_finite(self._maker.answer(plain)):
                 raise UnsupportedError("the reference's answer to these values is not finite")
         return expected
 
@@ -186,12 +185,3 @@ def _fingerprints(answer: Answer) -> dict[str, int]:
 def _is_poison(values: Any, right: Any = None, *, bits: int) -> Any:
     is_poison = bits_of(values) == bits
     return is_poison if right is None else is_poison & (bits_of(right) != bits)
-
-
-def _count_not_finite(answer: Answer) -> int:
-    floats = (array for array in answer.values() if is_floating(dtype_of(array)))
-    return sum(count_of(Derived(_is_not_finite, array)) for array in floats)
-
-
-def _is_not_finite(values: Any) -> Any:
-    return ~namespace(values).isfinite(widened(values))

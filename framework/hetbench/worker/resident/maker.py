@@ -26,7 +26,8 @@ from hetbench.support.errors import PluginError, UnsupportedError
 from hetbench.verification.arrays import dtype_of, fingerprint, size_of
 from hetbench.verification.calibration import WIDTHS, Calibration, calibrate
 from hetbench.verification.comparisons import Answer
-from hetbench.verification.values import altered
+from hetbench.verification.values import altered, count_not_finite
+from hetbench.worker.checks.repeatability import refuse_if_random
 from hetbench.worker.invocation import Invocation, seed_generators
 from hetbench.worker.resident.recipe import Outline, Recipe, shapes_of
 
@@ -92,6 +93,8 @@ class Maker:
         return {name: self._owned(name, value, problem) for name, value in result.items()}
 
     def calibrate(self, problem: Problem, expected: Answer) -> Calibration:
+        if self._plugin.random == "statistics":
+            return {}
         # With wider inputs, a library draws other random numbers from the same seed.
         widths = (None,) if self._plugin.random else WIDTHS
         with warnings.catch_warnings(action="ignore"):
@@ -111,6 +114,10 @@ class Maker:
         parts = problem.part_digests(lambda array: f"{fingerprint(array):x}")
         outline = Outline.of(problem, parts, time.perf_counter() - start)
         answer = self.answer(problem) if answers else None
+        if answer:
+            outline = outline._replace(not_finite=count_not_finite(answer))
+            if self._plugin.random != "statistics" and not recipe.variation:
+                refuse_if_random(answer, self.answer(problem))
         for hook, field in (("summarize", "summary"), ("work", "work")) if describes else ():
             if module.takes(hook, "answer"):
                 try:

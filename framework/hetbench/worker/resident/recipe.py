@@ -46,6 +46,7 @@ class Outline(NamedTuple):
     seconds: float  # that `prepare` took
     summary: object = None
     work: object = None
+    not_finite: int = 0  # elements of the reference's answer, if that was computed
 
     @classmethod
     def of(cls, problem: Problem, parts: Mapping[str, str], seconds: float) -> Self:
