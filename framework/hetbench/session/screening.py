@@ -36,6 +36,7 @@ BRIEF = Policy(
     extended_seconds=0.5,
     processes=1,
     watches_gpu=False,
+    rechecks_inputs=False,  # the first call has, and a finalist goes through the whole gate
 )
 HOPELESS_FACTOR = 1.3  # over the best so far, which noise in a sample or two seldom reaches
 MAX_LANES = 16  # with more, a search would choose too many trials before it has seen any result

@@ -57,6 +57,7 @@ class Measurement:
                 self._call()
 
     def take_samples(self, policy: Policy, neighbours: int) -> None:
+        self._caller.first.feed.checks_inputs = policy.rechecks_inputs
         if not policy.watches_gpu:
             self._monitor = GpuMonitor(replace(self._device.info, is_gpu=False))
         monitor, gate = self._watch_gpu(neighbours), self._caller.first.gate

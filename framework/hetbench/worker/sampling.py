@@ -64,6 +64,7 @@ class Policy:
     # A tuner stops once `HOPELESS_SAMPLES` samples have all taken longer than this, in this phase.
     hopeless: tuple[str, float] = ("total", math.inf)
     watches_gpu: bool = True  # through NVML, whose answers take longer than a tuner's samples
+    rechecks_inputs: bool = True  # whether a library's inputs are read back between samples
     # For a row:
     processes: int
     min_processes: int = 3  # the count once the row has taken `row_budget_seconds`

@@ -6,8 +6,6 @@ import random
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-import threadpoolctl
-
 from hetbench.tools.tune.model import Model
 from hetbench.tools.tune.space import Point, Space
 
@@ -33,6 +31,8 @@ class Chooser:
     def __init__(
         self, space: Space, seed: int, first: Iterable[Point] = (), *, is_exhaustive: bool = False
     ) -> None:
+        import threadpoolctl  # here, as asv's environments do not have it
+
         self._space, self._rng = space, random.Random(seed)
         self._model = None if is_exhaustive else Model(space)
         self._times: dict[Point, float] = {}

@@ -35,6 +35,7 @@ class Feed:
 
     def __init__(self, recipient: Recipient, problem: Problem | None) -> None:
         self.tracer: Tracer | None = None  # if set, it traces the variant's part of each call
+        self.checks_inputs = True  # if not, `check_inputs` may do nothing
         self.call_seconds: list[float] = []  # the wall time of that part, for a library's variant
         self._recipient, self._problem = recipient, problem
         self._device, self._library = recipient.device, recipient.library

@@ -71,7 +71,7 @@ class LibraryFeed(Feed):
 
     def check_inputs(self) -> None:
         """That is slow, so it is done after calls 1, 2, 4, 8 and so on."""
-        if len(self.call_seconds).bit_count() == 1:
+        if self.checks_inputs and len(self.call_seconds).bit_count() == 1:
             with self._gpu.temporary() if self._gpu else contextlib.nullcontext():
                 kept = [name for name in self._inputs if name not in self.written]
                 changed = [repr(name) for name in kept if self._has_changed(name)]
