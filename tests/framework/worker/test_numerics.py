@@ -157,7 +157,7 @@ def test_a_calibration_is_made_once_and_only_when_an_answer_needs_it(session, tm
         assert len(log.read_text()) == 1
         for _ in range(2):
             assert task.add(lambda a: a @ a, "cpu").sample(2, quick=True).status == "verified"
-            assert len(log.read_text()) == 8
+            assert len(log.read_text()) == 9
 
         def halved(a):
             return a.astype("f2").astype("f4") @ a
