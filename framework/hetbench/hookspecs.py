@@ -33,7 +33,10 @@ def describe() -> Plugin | Extension:
 
 @hookspec(firstresult=True)
 def prepare(workload: Workload) -> Problem:
-    """Turn a workload into read-only host arrays. Raise `InputError` for bad input."""
+    """Turn a workload into read-only arrays: NumPy's, unless the `Plugin` has `arrays`.
+
+    Raise `InputError` for bad input.
+    """
 
 
 @hookspec(firstresult=True)
@@ -50,7 +53,7 @@ def setup(variant: Variant, problem: Problem, device: Device, options: Mapping[s
 def run_kernel(
     variant: Variant, problem: Problem, device: Device, state: Any, options: Mapping[str, Any]
 ) -> Answer:
-    """Compute the answer, from host arrays to named host arrays. This is what is timed."""
+    """Compute the answer, from the problem's arrays to named arrays. This is what is timed."""
 
 
 @hookspec(firstresult=True)

@@ -10,13 +10,16 @@ samples gets a warning. The file has these keys:
   commit that it ran `against`, library versions, devices and drivers, the variants that were
   `named` and `required`, the `request` and the `files` that a resume must repeat, the
   `plugin_folder`, and the times at which it was `resumed`. A cluster adds its `hosts`, and the
-  workers that were `refused`. `bench tune` adds `tuning`, a list of `tuning.Search`.
+  workers that were `refused`. `bench tune` adds `tuning`, a list of `tuning.Search`. A run with a
+  `baseline` has that variant's name.
 - `results`: a list of rows.
 
 Every row has these fields:
 
 - `plugin`, `workload`, `params`, `seed`: what was asked for.
 - `input_digest`: the SHA-256 of the prepared arrays and the problem's parameters.
+- `inputs_device`: for a plugin with `arrays`, the device on which the inputs were made and kept.
+  Its digest is of their fingerprints.
 - `items`, `unit`: the amount of work.
 - `prepare_seconds`, `summary`: the time to prepare the input, and the plugin's line about the
   answer.

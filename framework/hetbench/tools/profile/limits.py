@@ -73,8 +73,9 @@ def _outside(row: Row) -> str:
 
 def _by_counters(kernel: Kernel, counters: Counters) -> tuple[str, str] | None:
     loads = counters.loads
-    busy = max(SATURATED, NEARLY * max(loads.values()))
-    unit = next((name for name, load in loads.items() if load >= busy), None)
+    highest = max(loads.values())
+    nearly_as_busy = (name for name, load in loads.items() if load >= NEARLY * highest)
+    unit = next(nearly_as_busy) if highest >= SATURATED else None
     spills = counters.local_share >= SPILLED_SHARE
     spills &= counters.local_per_instruction >= SPILLED_SECTORS
     if spills and not (unit and unit.endswith(ARITHMETIC)):

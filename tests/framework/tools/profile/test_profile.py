@@ -64,10 +64,15 @@ def test_recorded_counters_give_the_limit_and_nsights_own_occupancy(
 
 @pytest.mark.parametrize(
     ("memory", "cache", "limit"),
-    [(0.85, 0.9, "memory bandwidth"), (0.3, 0.9, "L2 cache bandwidth")],
+    [
+        (0.85, 0.9, "memory bandwidth"),
+        (0.58, 0.67, "memory bandwidth"),  # as the streaming example reads on an H200
+        (0.3, 0.9, "L2 cache bandwidth"),
+    ],
 )
 def test_a_cache_is_not_blamed_for_the_traffic_that_it_passes_on(memory, cache, limit):
     counters = nsight.parse(recorded("triton"))
+    counters["multiply_tiles"].loads["tensor cores"] = 0.02
     counters["multiply_tiles"].loads |= {"memory bandwidth": memory, "L2 cache bandwidth": cache}
     assert profile_of(counters).limit.name == limit
 
