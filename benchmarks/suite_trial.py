@@ -47,9 +47,11 @@ WRAPPED = {
 }
 RIGHT = {
     "float64": [
-        "import copy",
+        "kept = [(t, t.data) for t in (*self.parameters(), *self.buffers())]",
+        "for t, data in kept: t.data = data.double() if data.is_floating_point() else data",
         "wide = [x.double() if x.is_floating_point() else x for x in inputs]",
-        "y = Model.forward(copy.deepcopy(self).double(), *wide)",
+        "y = super().forward(*wide)",
+        "for t, data in kept: t.data = data",
         "return y.float() if y.is_floating_point() else y",
     ],
     "compile": ["return torch.compile(Model.forward)(self, *inputs)"],
