@@ -160,10 +160,11 @@ def test_a_history_with_a_slowdown_a_wrong_answer_and_a_new_variant(tmp_path):
 
 def test_continuous_fails_on_a_slowdown_from_samples_and_a_back_end_can_be_required(project):
     arguments = ("continuous", *project.commits[2:4], "-b", "toy__work.*total", "--factor=2")
-    done = project.asv(*arguments, HETBENCH_ASV_PROCESSES="2")
+    # From two samples, asv's interval is so wide that a little noise hides a tenfold slowdown.
+    done = project.asv(*arguments, HETBENCH_ASV_PROCESSES="4")
     assert done.returncode == 1, done.stdout + done.stderr
     assert len(project.totals("work")) == 2
-    assert project.columns["stats_repeat"][0] == 2  # asv took one sample from each process
+    assert project.columns["stats_repeat"][0] == 4  # asv took one sample from each process
     assert "uncommitted" not in done.stdout
     on_gpu = ("run", f"{project.commits[2]}^!", "--show-stderr", "-b", "toy__gpu.*total")
     assert project.asv(*on_gpu).returncode == 0

@@ -111,12 +111,13 @@ class Maker:
         """With `describes`, it has the summary and the work. With `answers`, the reference runs."""
         start = time.perf_counter()
         module, problem = self._module, self.make(recipe)
-        parts = problem.part_digests(lambda array: f"{fingerprint(array):x}")
+        parts = _part_digests(problem)
         outline = Outline.of(problem, parts, time.perf_counter() - start)
         answer = self.answer(problem) if answers else None
         if answer:
             outline = outline._replace(not_finite=count_not_finite(answer))
-            if self._plugin.random != "statistics" and not recipe.variation:
+            is_intact = parts == _part_digests(problem)  # if not, the gate names that fault
+            if is_intact and self._plugin.random != "statistics" and not recipe.variation:
                 refuse_if_random(answer, self.answer(problem))
         for hook, field in (("summarize", "summary"), ("work", "work")) if describes else ():
             if module.takes(hook, "answer"):
@@ -174,6 +175,10 @@ class Maker:
         if view.nbytes < COPIED_BYTES or any(np.may_share_memory(view, own) for own in inputs):
             return home.copy(array)
         return array
+
+
+def _part_digests(problem: Problem) -> dict[str, str]:
+    return problem.part_digests(lambda array: f"{fingerprint(array):x}")
 
 
 def bytes_of(arrays: Answer) -> int:
