@@ -59,10 +59,6 @@ class Parameter:
     minimum: float | None = None
     maximum: float | None = None
 
-    @property
-    def is_numeric(self) -> bool:
-        return self.type in (int, float)
-
     def parse(self, value: object) -> Any:
         """Return `value` in this parameter's type, or raise `InputError`."""
         text = str(value)

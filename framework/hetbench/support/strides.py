@@ -15,9 +15,9 @@ def strides_of(array: npt.NDArray[Any]) -> Strides | None:
     return None if is_plain else array.strides
 
 
-def span_of(array: npt.NDArray[Any]) -> int:
-    """The bytes from the array's lowest address to its highest. Nothing is read."""
-    steps = zip(array.strides, array.shape, strict=True)
+def span_of(array: npt.NDArray[Any], strides: Strides) -> int:
+    """The bytes from the array's lowest address to its highest, if it had these strides."""
+    steps = zip(strides, array.shape, strict=True)
     return sum(abs(step) * (length - 1) for step, length in steps) + array.itemsize
 
 
@@ -36,8 +36,7 @@ def storage_for(array: npt.NDArray[Any], strides: Strides | None) -> npt.NDArray
     """Packed memory that holds the array's values at these strides."""
     if not strides:
         return np.asarray(array, order="C")
-    span = sum(abs(step) * (length - 1) for step, length in zip(strides, array.shape, strict=True))
-    storage = np.full(span + array.itemsize, GAP_BYTE, np.uint8).view(array.dtype)
+    storage = np.full(span_of(array, strides), GAP_BYTE, np.uint8).view(array.dtype)
     view_in(storage, array.shape, strides)[...] = array
     return storage
 

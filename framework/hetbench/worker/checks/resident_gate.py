@@ -31,7 +31,7 @@ from hetbench.verification.rounding import Setting
 from hetbench.verification.values import count_not_finite
 from hetbench.worker.checks.gate import JUNK, Gate, Verify
 from hetbench.worker.feeds.resident import ResidentFeed
-from hetbench.worker.resident.maker import COPIED_BYTES, Maker, bytes_of
+from hetbench.worker.resident.maker import COPIED_BYTES, Maker, bytes_of, fingerprints_of
 from hetbench.worker.resident.recipe import Recipe
 
 # A problem is freed while another is in use, unless this many like it would fit in free memory.
@@ -76,7 +76,9 @@ class ResidentGate(Gate):
 
     def begin(self) -> None:
         """Make the problem. Its first answer comes before any code of the variant has run."""
-        if self.problem and not (self.calls or self._expected) and self.expected:
+        self._digests = self._digests or self._input_digests()
+        is_first_use = not (self.calls or self._expected)
+        if is_first_use and self.expected:  # which asks the reference
             self.test_verify()
 
     def release_if_large(self) -> None:
@@ -140,7 +142,7 @@ class ResidentGate(Gate):
             raise Failure(Kind.EXCEPTION, describe_exception(error)).for_dependants() from None
 
     def _input_digests(self) -> Mapping[str, str]:
-        return self._feed.inputs_now().part_digests(lambda array: str(fingerprint(array)))
+        return fingerprints_of(self._feed.inputs_now())
 
     def _record(self, answer: Answer) -> tuple[object, Answer]:
         return _fingerprints(answer), answer

@@ -43,7 +43,7 @@ class Slots:
         layout = self.home.locate(array).view
         strides = strides_of(layout) if keeps_strides else None
         strides = strides if strides and min(strides) >= 0 else None
-        shape = (span_of(layout) // layout.itemsize,) if strides else layout.shape
+        shape = (span_of(layout, strides) // layout.itemsize,) if strides else layout.shape
         with self.pool.scope():
             block = self.pool.take(shape, layout.dtype)
         if block.guard:

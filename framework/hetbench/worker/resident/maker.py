@@ -111,12 +111,12 @@ class Maker:
         """With `describes`, it has the summary and the work. With `answers`, the reference runs."""
         start = time.perf_counter()
         module, problem = self._module, self.make(recipe)
-        parts = _part_digests(problem)
+        parts = fingerprints_of(problem)
         outline = Outline.of(problem, parts, time.perf_counter() - start)
         answer = self.answer(problem) if answers else None
         if answer:
             outline = outline._replace(not_finite=count_not_finite(answer))
-            is_intact = parts == _part_digests(problem)  # if not, the gate names that fault
+            is_intact = parts == fingerprints_of(problem)  # if not, the gate names that fault
             if is_intact and self._plugin.random != "statistics" and not recipe.variation:
                 refuse_if_random(answer, self.answer(problem))
         for hook, field in (("summarize", "summary"), ("work", "work")) if describes else ():
@@ -177,7 +177,8 @@ class Maker:
         return array
 
 
-def _part_digests(problem: Problem) -> dict[str, str]:
+def fingerprints_of(problem: Problem) -> dict[str, str]:
+    """`Problem.part_digests`, computed where the arrays lie."""
     return problem.part_digests(lambda array: f"{fingerprint(array):x}")
 
 
