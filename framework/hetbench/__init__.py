@@ -51,10 +51,11 @@ from hetbench.support.progress import show_progress
 from hetbench.support.scratch import scratch_folder
 from hetbench.tools.check import check
 from hetbench.tools.check.findings import Conformance, Finding
-from hetbench.tools.compare import Interrupted, compare
+from hetbench.tools.compare import compare
 from hetbench.tools.profile import profile
 from hetbench.tools.profile.findings import Profile
 from hetbench.tools.runner import Runner
+from hetbench.tools.running import Interrupted
 from hetbench.tools.tune import tune
 from hetbench.verification.comparisons import Answer, verify_close, verify_exact
 from hetbench.verification.outputs import Indexes, Output, Quantised, verify_rounding

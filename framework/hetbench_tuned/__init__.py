@@ -34,23 +34,30 @@ def tuned_options(
 
     Numbers are near if their ratio is; any other parameter must be equal. `device` is a model's
     name, as `torch.cuda.get_device_name()` gives it. It, `variant` and `plugin` may be left out if
-    the file has only one. If nothing fits, return `default`, or without one raise `LookupError`.
+    the file has only one, and so may a parameter that is text or a bool. If nothing fits, return
+    `default`, or without one raise `LookupError`.
     """
     winners, params = read_winners(path), params or {}
-    for field, wanted in (("plugin", plugin), ("variant", variant), ("device", device)):
-        known = sorted({winner[field] for winner in winners})
-        if wanted is None and len(known) > 1:
-            raise ValueError(f"{path}: has several of {field}; name one of: {', '.join(known)}")
-        winners = [winner for winner in winners if wanted in (None, winner[field])]
+    names_given = {"plugin": plugin, "variant": variant, "device": device}
+    for field, wanted in names_given.items():
+        if wanted is None:
+            _refuse_several(path, field, [winner[field] for winner in winners])
+        else:
+            winners = [winner for winner in winners if winner[field] == wanted]
     names = {name for winner in winners for name in winner["params"]}
     if winners and (unknown := sorted(params.keys() - names)):
         raise ValueError(
             f"{path}: has no parameter {unknown[0]}; it has: {', '.join(sorted(names))}"
         )
-    if nearest := nearest_winner(winners, params):
+    fitting = [winner for winner in winners if nearest_winner([winner], params)]
+    for name in sorted(names - params.keys()):
+        values = (winner["params"].get(name) for winner in fitting)
+        _refuse_several(path, name, [str(v) for v in values if isinstance(v, str | bool)])
+    if nearest := nearest_winner(fitting, params):
         return dict(nearest["options"])
     if default is None:
-        raise LookupError(f"{path}: has no winner for {dict(params)} on {device or 'any device'}")
+        given = "".join(f", {field} {name!r}" for field, name in names_given.items() if name)
+        raise LookupError(f"{path}: has no winner for {dict(params)}{given}")
     return dict(default)
 
 
@@ -85,6 +92,12 @@ def _read(path: str, _version: object) -> list[dict[str, Any]]:
             if not (isinstance(winner, dict) and isinstance(winner.get(field), kind)):
                 raise ValueError(f"{path}: winner {number} has no valid {field!r}")
     return list(content["winners"])
+
+
+def _refuse_several(path: object, name: str, values: list[str]) -> None:
+    """A winner that was verified with one value may be wrong with another, so none is guessed."""
+    if len(known := sorted(set(values))) > 1:
+        raise ValueError(f"{path}: has several of {name}; name one of: {', '.join(known)}")
 
 
 def _distance(wanted: Any, tuned: Any) -> float:

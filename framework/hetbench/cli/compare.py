@@ -17,10 +17,10 @@ from hetbench.results.diff import DEFAULT_THRESHOLD
 from hetbench.results.row import Row
 from hetbench.session.plan import DEFAULT_INPUTS, DEFAULT_TIMEOUT_SECONDS
 from hetbench.support.errors import HetbenchError, InputError
-from hetbench.support.files import check_writable
 from hetbench.support.progress import show_progress
 from hetbench.tools import outputs
-from hetbench.tools.compare import Interrupted, compare
+from hetbench.tools.compare import compare
+from hetbench.tools.running import Interrupted
 
 
 def command(
@@ -92,15 +92,8 @@ def command(
     params = options.parse_params(param or [])
     if against is None and (markdown or strict):
         raise InputError("--markdown and --strict need --against")
-    files = list(filter(None, (json or resume, csv, html, markdown)))
-    for path in files:
-        check_writable(
-            path, Path(plugin), Path(cluster or ""), tuned or Path(), *map(Path, params.values())
-        )
-    for path in filter(None, (csv, html)):
-        check_writable(path, resume or Path())
-    if len({path.resolve() for path in files}) < len(files):
-        raise InputError("--json, --csv, --html and --markdown must name different files")
+    files = {"--json": json, "--csv": csv, "--html": html, "--markdown": markdown}
+    options.check_outputs(files, plugin, cluster, tuned, *params.values(), resume=resume)
     with contextlib.ExitStack() as reservations:
         for path in filter(None, (csv, html, markdown)):
             reservations.enter_context(outputs.reserving(path))

@@ -3,13 +3,14 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from hetbench.support.errors import InputError
+from hetbench.support.files import check_writable
 
 STANDARD_OUTPUT = Path("/dev/stdout")
 
@@ -85,6 +86,24 @@ def printing_beside(json: Path | None) -> Iterator[None]:
             stack.callback(os.dup2, original, 1)
             os.dup2(2, 1)
         yield
+
+
+def check_outputs(
+    outputs: Mapping[str, Path | None], *inputs: str | Path | None, resume: Path | None = None
+) -> None:
+    """Refuse files, given by their flags, that cannot be written, are inputs, or are the same.
+
+    The file to `resume` is also the output of `--json`, unless that names another.
+    """
+    files = {flag: path for flag, path in outputs.items() if path}
+    if resume:
+        files.setdefault("--json", resume)
+    for flag, path in files.items():
+        protected = inputs if flag == "--json" else (*inputs, resume)
+        check_writable(path, *map(Path, filter(None, protected)))
+    if len({path.resolve() for path in files.values()}) < len(files):
+        *others, last = outputs
+        raise InputError(f"{', '.join(others)} and {last} must name different files")
 
 
 def parse_params(pairs: Sequence[str]) -> dict[str, str]:

@@ -11,8 +11,6 @@ from typer import Option
 from hetbench.cli import options
 from hetbench.report.terminal import open_console, print_sections
 from hetbench.session.plan import DEFAULT_TIMEOUT_SECONDS
-from hetbench.support.errors import InputError
-from hetbench.support.files import check_writable
 from hetbench.support.progress import show_progress
 from hetbench.tools.profile import profile
 from hetbench.tools.profile.findings import section_of
@@ -43,11 +41,9 @@ def command(
 ) -> None:
     """Show where a variant's time goes, and name what limits it."""
     params = options.parse_params(param or [])
-    for path in filter(None, (json, report)):
-        check_writable(path, Path(plugin), tuned or Path(), *map(Path, params.values()))
-    report = report or Path(re.sub(r"[^\w.-]", "_", f"{Path(plugin).stem}-{variant}.ncu-rep"))
-    if json and json.resolve() == report.resolve():
-        raise InputError("--json and --report must name different files")
+    if counters and not report:
+        report = Path(re.sub(r"[^\w.-]", "_", f"{Path(plugin).stem}-{variant}.ncu-rep"))
+    options.check_outputs({"--json": json, "--report": report}, plugin, tuned, *params.values())
     with options.printing_beside(json), show_progress("finding devices") as progress:
         found = profile(
             plugin,

@@ -13,11 +13,10 @@ from hetbench.report import save_report
 from hetbench.report.terminal import open_console, print_sections
 from hetbench.report.tuning import Tuning, section_of
 from hetbench.session.plan import DEFAULT_INPUTS
-from hetbench.support.errors import HetbenchError, InputError
-from hetbench.support.files import check_writable
+from hetbench.support.errors import HetbenchError
 from hetbench.support.progress import show_progress
 from hetbench.tools import outputs
-from hetbench.tools.compare import Interrupted
+from hetbench.tools.running import Interrupted
 from hetbench.tools.tune import DEFAULT_TRIALS, tune
 
 
@@ -67,13 +66,8 @@ def command(
 ) -> None:
     """Search a variant's options for the fastest that are right, and keep them."""
     params = options.parse_params(param or [])
-    files = list(filter(None, (output, json or resume, html)))
-    for path in files:
-        check_writable(path, Path(plugin), Path(cluster or ""), *map(Path, params.values()))
-    for path in filter(None, (output, html)):
-        check_writable(path, resume or Path())
-    if len({path.resolve() for path in files}) < len(files):
-        raise InputError("--output, --json and --html must name different files")
+    files = {"--output": output, "--json": json, "--html": html}
+    options.check_outputs(files, plugin, cluster, *params.values(), resume=resume)
     with outputs.reserving(html) if html else contextlib.nullcontext():
         try:
             with options.printing_beside(json), show_progress("finding devices") as progress:

@@ -4,19 +4,18 @@ import contextlib
 import dataclasses
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hetbench.cluster.connection import Cluster, open_hosts
+from hetbench.cluster.connection import Cluster
 from hetbench.devices.cpu.cores import usable_threads
 from hetbench.plugin.benchmark import Benchmark
 from hetbench.plugin.declarations import REFERENCE, Workload
 from hetbench.plugin.pickling import as_plugin
 from hetbench.plugin.registry import load_plugin
-from hetbench.plugin.sources import KERNEL_SUFFIXES, code_below, versions_of
 from hetbench.report.run import Run
 from hetbench.results.diff import DEFAULT_THRESHOLD, Judge
-from hetbench.results.environment import describe_environment
 from hetbench.results.row import Row, parse_metric
 from hetbench.session import plan
 from hetbench.session.candidate import Candidate
@@ -26,25 +25,16 @@ from hetbench.session.plan import DEFAULT_INPUTS, DEFAULT_TIMEOUT_SECONDS, Reque
 from hetbench.session.session import Session
 from hetbench.session.trial import UntilSampled, UntilVerified
 from hetbench.support.cache_entries import cache_session
-from hetbench.support.errors import HetbenchError, InputError, InputWarning
-from hetbench.support.files import is_stream
-from hetbench.tools import outputs
+from hetbench.support.errors import InputError, InputWarning
 from hetbench.tools.against import Against, Limits
-from hetbench.tools.resume import ResumedRun, describe_request
+from hetbench.tools.resume import describe_request
 from hetbench.tools.revision import open_revision
+from hetbench.tools.running import Progress, ResultFile, open_machines, run_to_end
 from hetbench.tools.winners import Winners
 from hetbench.worker.sampling import QUICK, THOROUGH
 
 if TYPE_CHECKING:
     from hetbench.cluster.hosts import Hosts
-
-
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C stopped a comparison. `run` holds the rows so far."""
-
-    def __init__(self, run: Run) -> None:
-        super().__init__()
-        self.run = run
 
 
 @cache_session()
@@ -63,7 +53,7 @@ def compare(
     verify_only: bool = False,
     processes: int | None = None,
     caches: Sequence[str] = (),
-    progress: Callable[[float, float, str], None] | None = None,
+    progress: Progress | None = None,
     on_row: Callable[[Row], None] | None = None,
     cluster: "Cluster | None" = None,
     json: str | Path | None = None,
@@ -99,7 +89,6 @@ def compare(
         raise InputError("--threshold and --budget need --against")
     if against is not None and (cluster is not None or resume or isinstance(plugin, Benchmark)):
         raise InputError("--against takes a plugin's name or path, and no --cluster or --resume")
-    output = Path(file) if (file := json or resume) else None
     with contextlib.ExitStack() as stack:
         comparison = stack.enter_context(_Comparison(devices, threads, timeout, progress, on_row))
         comparison.session.anticipate(plugin)
@@ -134,15 +123,14 @@ def compare(
             sanitize=sanitize,
             baseline=baseline or description.baseline,
         )
-        if output:
-            stack.enter_context(outputs.reserving(output))
+        file = ResultFile(stack, request, json, resume)
         comparison.winners = Winners(Path(tuned), description.name) if tuned else None
         if against is not None:
             judge = Judge(threshold, None if metric is None else parse_metric(metric))
             limits = Limits(budget, processes or (1 if quick else None))
             revision = open_revision(against, str(plugin), request, comparison.report)
             comparison.against = Against(request, stack.enter_context(revision), judge, limits)
-        return comparison.run(request, cluster, Path(resume) if resume else None, output)
+        return comparison.run(request, cluster, file)
 
 
 class _Comparison(contextlib.ExitStack):
@@ -153,7 +141,7 @@ class _Comparison(contextlib.ExitStack):
         devices: Sequence[str],
         threads: int | None,
         timeout: float,
-        progress: Callable[[float, float, str], None] | None,
+        progress: Progress | None,
         on_row: Callable[[Row], None] | None,
     ) -> None:
         super().__init__()
@@ -172,87 +160,42 @@ class _Comparison(contextlib.ExitStack):
             activity = self._activity_prefix + activity
             self._progress(self._checkpoint.rows_done, planned or 1, activity)
 
-    def run(
-        self, request: Request, cluster: "Cluster | None", resume: Path | None, output: Path | None
-    ) -> Run:
-        self._request, hosts = request, None
+    def run(self, request: Request, cluster: "Cluster | None", file: ResultFile) -> Run:
+        self._request, self._file = request, file
         self._untold = list(request.workloads)  # whose rows `on_row` has not had
-        resumed = ResumedRun(outputs.latest_rows_for(resume), request) if resume else None
-        if cluster is None:
-            cases, environment = self._plan_here()
-        else:
-            sources = request.plugin.sources(request.variants)
-            hosts = self.enter_context(
-                open_hosts(cluster, sources, request.backends, request.threads, self.report)
-            )
-            hosts.former = resumed.environment.get("hosts", []) if resumed else []
-            cases, environment = hosts.plan_cases(request), hosts.describe()
-        # Until the run is finished, its rows go into `draft`.
-        draft = resumed.path if resumed and output == resume else None
-        if output and not draft:
-            draft = self.enter_context(outputs.place_for_unfinished(output))
-        self._start(cases, environment, resumed, None if not draft or is_stream(draft) else draft)
-        is_complete = False
-        try:
-            if hosts:
-                self._measure_on(hosts)
-            else:
-                self._measure_here()
-            is_complete = True
-        except KeyboardInterrupt:
-            raise Interrupted(self._to_run(interrupted=True)) from None
-        except HetbenchError as error:
-            error.run = self._to_run(interrupted=True)
-            raise
-        finally:
-            run = self._to_run(interrupted=not is_complete)
-            if output and draft and run.results:
-                outputs.save_run(run, output, draft)
-            for workload in list(self._untold):
-                self._tell_rows(workload)
-        return run
+        cases, environment, hosts = open_machines(
+            self, self.session, request, cluster, file.resumed
+        )
+        self._start(cases, environment)
+        measure = partial(self._measure_on, hosts) if hosts else self._measure_here
+        return run_to_end(measure, self._to_run, self._end)
 
-    def _plan_here(self) -> tuple[list[plan.Case], dict[str, Any]]:
-        request = self._request
-        has_libraries = any(variant.arrays for variant in request.variants)
-        found = self.session.find_devices(request.backends, for_libraries=has_libraries)
-        cases = plan.plan_cases(request.variants, found, request.devices, named=request.named)
-        environment: dict[str, Any] = {"devices": list(map(dataclasses.asdict, found.devices))}
+    def _start(self, cases: Sequence[plan.Case], environment: dict[str, Any]) -> None:
+        """Start the checkpoint, with any rows of the resumed run."""
+        request, resumed = self._request, self._file.resumed
         if self.against:
             environment["against"] = self.against.revision.commit
             cases = self.against.cases_in_repository(cases)
-        return cases, environment
-
-    def _start(
-        self,
-        cases: Sequence[plan.Case],
-        machines: Mapping[str, Any],
-        resumed: ResumedRun | None,
-        draft: Path | None,
-    ) -> None:
-        """Start the checkpoint, with any rows of the resumed run."""
-        request, plugin_file = self._request, self._request.plugin.requested.file
         cases = plan.with_options(plan.with_caches(cases, request.caches), request.options)
         cases = plan.with_brief_reference(cases, request)
         plan.check_size(len(request.workloads) * len(cases))
         for case in cases if request.sanitize else ():
             if case.device and (reason := why_missing(case.device.backend)):
                 raise InputError(f"--sanitize cannot check {case.variant.name}: {reason}")
-        environment = {**describe_environment(plugin_file), **machines}
         environment |= {"named": request.named, "required": request.required}
-        environment |= {"baseline": request.baseline} if request.baseline else {}
+        if request.baseline:
+            environment["baseline"] = request.baseline
         environment["request"] = describe_request(request, cases, environment)
         if self.winners:
             environment["request"]["the options"] += [self.winners.label]
-        # A library, or the plugin itself, may read a kernel's file and compile its text.
-        environment["files"] = versions_of(code_below(plugin_file, KERNEL_SUFFIXES))
-        environment["plugin_folder"] = str(plugin_file.parent)
         rows: list[Row] = []
         if resumed:
             rows = resumed.reusable_rows(environment["request"], self.session)
             environment = resumed.continued(environment)
         adapt = self.winners.applied if self.winners else None
-        self._checkpoint = Checkpoint(request.workloads, cases, environment, rows, draft, adapt)
+        self._checkpoint = Checkpoint(
+            request.workloads, cases, environment, rows, self._file.checkpoint, adapt
+        )
 
     def _measure_on(self, hosts: "Hosts") -> None:
         from hetbench.cluster.batches import ClusterRun  # imports Dask, which is optional
@@ -292,8 +235,15 @@ class _Comparison(contextlib.ExitStack):
 
     def _tell_rows(self, workload: Workload) -> None:
         self._untold.remove(workload)
-        for row in self._checkpoint.rows_of(workload) if self._on_row else ():
-            self._on_row(row)  # type: ignore[misc]
+        if self._on_row:
+            for row in self._checkpoint.rows_of(workload):
+                self._on_row(row)
+
+    def _end(self, run: Run) -> None:
+        if run.results:
+            self._file.save(run)
+        for workload in list(self._untold):
+            self._tell_rows(workload)
 
     def _to_run(self, *, interrupted: bool) -> Run:
         run = self._checkpoint.to_run(interrupted=interrupted)

@@ -12,7 +12,6 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from hetbench.results.run import Results
 from hetbench.support.errors import InputError, InputWarning
 from hetbench.support.files import check_writable, is_stream
 
@@ -51,20 +50,6 @@ def place_for_unfinished(path: Path) -> Iterator[Path]:
     finally:
         if not _has_content(place):
             place.unlink(missing_ok=True)
-
-
-def save_run(run: Results, output: Path, draft: Path) -> None:
-    """Save a finished run as `output`, and any other as `draft`."""
-    try:
-        run.save_json(output if run.is_finished else draft)
-    except (OSError, InputError) as error:
-        failure = InputError(f"{output}: {error.strerror}" if isinstance(error, OSError) else error)
-        failure.run = run
-        raise failure from None
-    if not run.is_finished:
-        tell_where(output, draft)
-    elif draft != output:
-        draft.unlink(missing_ok=True)
 
 
 def tell_where(path: Path | None, place: Path | None) -> None:

@@ -37,9 +37,14 @@ class Winners:
 
     def nearest(self, case: Case, workload: Workload) -> dict[str, Any] | None:
         wanted = (self._plugin, case.variant.name, case.device and case.device.model)
-        own = [e for e in self._entries if (e["plugin"], e["variant"], e["device"]) == wanted]
-        own.sort(key=lambda entry: entry.get("workload") != workload.name)  # which breaks a tie
-        winner = hetbench_tuned.nearest_winner(own, stored_params(workload.params))
+        entries = [
+            entry
+            for entry in self._entries
+            if (entry["plugin"], entry["variant"], entry["device"]) == wanted
+        ]
+        # Of two that are equally near, the workload's own comes first.
+        entries.sort(key=lambda entry: entry.get("workload") != workload.name)
+        winner = hetbench_tuned.nearest_winner(entries, _params_of(workload))
         return winner["options"] if winner else None
 
     def applied(self, case: Case, workload: Workload) -> Case:
@@ -53,26 +58,40 @@ class Winners:
             warnings.warn(message, InputWarning, stacklevel=1)
             return case
         try:
-            parsed = {key: variant.option(key).parameter.parse(own) for key, own in options.items()}
+            parsed = {name: variant.option(name).parameter.parse(options[name]) for name in options}
         except InputError as error:
             raise InputError(f"{self._path}: {error}; run `bench tune` again") from None
         return case._replace(given=tuple((parsed | dict(case.given)).items()))
 
-    def save(self, search: Search) -> None:
-        """Add the search's winner, in place of any earlier one with the same `KEY`."""
-        assert search.winner
-        new = {name: getattr(search, name) for name in KEY} | {
-            "options": search.winner.options,
-            "metric": search.metric,
-            "seconds": search.winner.time,
-            "gain": search.gain,
-            "gain_interval": search.gain_interval,
-        }
-        new = json.loads(json.dumps(new))  # so that a tuple equals the list that it was stored as
-        others = [old for old in self._entries if any(old.get(name) != new[name] for name in KEY)]
-        self._entries = [*others, new]
+    def update(self, search: Search, workload: Workload) -> None:
+        """Put the search's winner in place of the earlier one, or drop one that it found wrong."""
+        key = {name: getattr(search, name) for name in KEY} | {"params": _params_of(workload)}
+        key = json.loads(json.dumps(key))  # so that a tuple equals the list that it was stored as
+        earlier = [old for old in self._entries if all(old.get(name) == key[name] for name in KEY)]
+        others = [old for old in self._entries if old not in earlier]
+        if search.winner:
+            found = {
+                "options": search.winner.options,
+                "metric": search.metric,
+                "seconds": search.winner.time,
+                "gain": search.gain,
+                "gain_interval": search.gain_interval,
+            }
+            self._save([*others, key | found])
+        elif any(old["options"] == wrong.options for old in earlier for wrong in search.wrong):
+            self._save(others)
+            message = f"the earlier winner of {search.variant} for {search.workload} is now wrong"
+            warnings.warn(f"{self._path}: {message}, and is removed", InputWarning, stacklevel=1)
+
+    def _save(self, entries: list[dict[str, Any]]) -> None:
+        self._entries = entries
         lines = ",\n".join(json.dumps(entry) for entry in self._entries)
         with write_whole(self._path) as stream:
             stream.write(
                 f'{{"format": {hetbench_tuned.FORMAT}, "winners": [\n{lines}\n]}}\n'.encode()
             )
+
+
+def _params_of(workload: Workload) -> dict[str, Any]:
+    """With the defaults of the optional parameters, as a lookup may give any value of those."""
+    return stored_params({**workload.optional, **workload.params})

@@ -1,7 +1,7 @@
 """`profile`, the function behind `bench profile`."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from hetbench.devices.compilers.symbols import find_symbol
 from hetbench.devices.cuda.cupti import kernel_names
 from hetbench.devices.launches import Launches
 from hetbench.plugin.benchmark import Benchmark
+from hetbench.plugin.declarations import PASS, PASSES
 from hetbench.plugin.pickling import as_plugin
 from hetbench.plugin.registry import load_plugin
 from hetbench.results.grouping import grouped
@@ -50,12 +51,15 @@ def profile(
     """Verify and time one variant, and say what limits it. The arguments are `bench profile`'s.
 
     Nsight Compute's report is kept only if `report` names a file. A variant that is wrong or fails
-    raises nothing: the profile has its `row`, and no more.
+    raises nothing: the profile has its `row`, and no more. Of a plugin with `gradients`, the
+    forward pass is profiled unless `params` names the other.
     """
     plan.check_numbers(seed)
     loaded, report = load_plugin(as_plugin(plugin)), Path(report) if report else None
     description = loaded.description
     params, options = plan.split_params(description, [loaded.variant(variant)], params or {})
+    if description.gradients:
+        params.setdefault(PASS, PASSES[0])
     first, *more = plan.plan_workloads(description, [workload] if workload else [], params, seed)
     if more:
         raise InputError("a profile is of one workload, with one value of each parameter")
@@ -70,30 +74,48 @@ def profile(
         candidate = task.add(variant, options=options, cache=cache)
         if winners:
             candidate = task.add_case(winners.applied(candidate.case, first))
+        if obstacle := candidate.case.obstacle(first):
+            raise InputError(f"variant {variant} cannot be profiled: {obstacle}")
         row = candidate.sample()
         if not row.total:
             return Profile(row)
         missing: list[str] = []
         row = _with_ceilings(row, candidate, missing, on_activity)
-        info, found = candidate.slot.device, {}
-        launches = Launches([]) if info.backend == "cpu" else candidate.observe(DescribeLaunches())
-        if info.backend == "opencl":
-            missing.append(OPENCL_LACKS)
-        elif info.backend == "cuda" and counters:
-            try:
-                found = nsight.collect(candidate, report)
-            except nsight.NoCountersError as error:
-                missing.append(f"the counters: {error}")
-    if launches.obstacle:
-        what = "the kernels' times outside the profiler" if found else "the kernels"
-        missing.append(f"{what}: {launches.obstacle}")
-    if info.backend == "cuda" and any(own.local_bytes is None for own in launches.launches):
-        missing.append("the size of spills, which this library does not tell")
-    if sum(own.launches for own in found.values()) >= nsight.MAX_LAUNCHES:
-        missing.append(f"the counters of any launch after the first {nsight.MAX_LAUNCHES}")
+        launches = _launches(candidate)
+        found = _counters(candidate, report, missing) if counters else {}
+    info = candidate.slot.device
+    missing += _gaps(info.backend, launches, found)
     kernels = _kernels(row, launches, found)
     limit = name_limit(row, kernels, info.compute_units)
     return Profile(row, kernels, limit, missing, str(report) if found and report else None)
+
+
+def _launches(candidate: Candidate) -> Launches:
+    if candidate.slot.device.backend == "cpu":
+        return Launches([])
+    return candidate.observe(DescribeLaunches())
+
+
+def _counters(candidate: Candidate, report: Path | None, missing: list[str]) -> dict[str, Counters]:
+    try:
+        if candidate.slot.device.backend == "cuda":
+            return nsight.collect(candidate, report)
+    except nsight.NoCountersError as error:
+        missing.append(f"the counters: {error}")
+    return {}
+
+
+def _gaps(backend: str, launches: Launches, counters: Mapping[str, Counters]) -> Iterator[str]:
+    """What the launches and the counters cannot show, and why."""
+    if backend == "opencl":
+        yield OPENCL_LACKS
+    if launches.obstacle:
+        what = "the kernels' times outside the profiler" if counters else "the kernels"
+        yield f"{what}: {launches.obstacle}"
+    if backend == "cuda" and any(launch.local_bytes is None for launch in launches.launches):
+        yield "the size of spills, which this library does not tell"
+    if sum(kernel.launches for kernel in counters.values()) >= nsight.MAX_LAUNCHES:
+        yield f"the counters of any launch after the first {nsight.MAX_LAUNCHES}"
 
 
 def _with_ceilings(

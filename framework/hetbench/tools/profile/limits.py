@@ -42,14 +42,15 @@ STALLS = {
 def name_limit(row: Row, kernels: list[Kernel], multiprocessors: int) -> Limit:
     """The limit of the kernel that takes longest, which is the first."""
     top = kernels[0] if kernels else None
-    subject = f"{top.name}, at {units.share(top.share)} of the time," if kernels[1:] and top else ""
-    subject = subject or (top.name if top else row.variant)
-    found = (
-        (top and top.counters and _by_counters(top, top.counters))
-        or (not (top and top.counters) and _by_declared_work(row, top))
-        or (top and row.device_kind == "gpu" and _by_launch(top, multiprocessors))
-        or (top and top.counters and _by_waiting(top, top.counters))
-    )
+    subject = top.name if top else row.variant
+    if top and len(kernels) > 1:
+        subject += f", at {units.share(top.share)} of the time,"
+    counters = top.counters if top else None
+    found = _by_counters(top, counters) if top and counters else _by_declared_work(row, top)
+    if not found and top and row.device_kind == "gpu":
+        found = _by_launch(top, multiprocessors)
+    if not found and top and counters:
+        found = _by_waiting(top, counters)
     if not found:
         share = f"it reaches {units.share(row.ceiling_share)} of the {row.ceiling} ceiling"
         known = share if row.ceiling_share else "it has no counters, and no work with a ceiling"
@@ -67,8 +68,8 @@ def _outside(row: Row) -> str:
     part = max(parts, key=parts.__getitem__)
     if parts[part] <= row.kernel:
         return ""
-    shares = (units.share(seconds / row.total) for seconds in (parts[part], row.kernel))
-    return "Of total, {} goes to {}, and only {} to kernels. ".format(next(shares), part, *shares)
+    outside, inside = units.share(parts[part] / row.total), units.share(row.kernel / row.total)
+    return f"Of total, {outside} goes to {part}, and only {inside} to kernels. "
 
 
 def _by_counters(kernel: Kernel, counters: Counters) -> tuple[str, str] | None:
@@ -76,8 +77,9 @@ def _by_counters(kernel: Kernel, counters: Counters) -> tuple[str, str] | None:
     highest = max(loads.values())
     nearly_as_busy = (name for name, load in loads.items() if load >= NEARLY * highest)
     unit = next(nearly_as_busy) if highest >= SATURATED else None
-    spills = counters.local_share >= SPILLED_SHARE
-    spills &= counters.local_per_instruction >= SPILLED_SECTORS
+    spills = (
+        counters.local_share >= SPILLED_SHARE and counters.local_per_instruction >= SPILLED_SECTORS
+    )
     if spills and not (unit and unit.endswith(ARITHMETIC)):
         share = units.share(counters.local_share)
         return (

@@ -29,11 +29,12 @@ class Space:
         return [name for name, values in self.axes.items() if len(values) > 1]
 
     def options(self, point: Point) -> dict[str, Any]:
-        return {name: own[i] for (name, own), i in zip(self.axes.items(), point, strict=True)}
+        indexed = zip(self.axes.items(), point, strict=True)
+        return {name: values[index] for (name, values), index in indexed}
 
     def point(self, options: Mapping[str, Any]) -> Point | None:
         """The valid point with these values, if the space has one."""
-        if not all(name in options and options[name] in own for name, own in self.axes.items()):
+        if not all(name in options and options[name] in self.axes[name] for name in self.axes):
             return None
         point = tuple(values.index(options[name]) for name, values in self.axes.items())
         return point if self.is_valid(point) else None
@@ -84,7 +85,7 @@ def _declared_values(option: Option) -> Sequence[Any]:
     if high - low >= MAX_DERIVED_VALUES and high <= MAX_DERIVED_VALUES * low:
         values = range(low, high + 1, low)  # such as a block of whole warps
     elif high - low >= MAX_DERIVED_VALUES:
-        values = [2**power for power in range(high.bit_length()) if 2**power >= low]
+        values = [2**power for power in range(high.bit_length()) if low <= 2**power <= high]
     return sorted({*values, option.default})
 
 

@@ -23,8 +23,8 @@ from hetbench.tools.tune.space import Space, no_valid_point
 from hetbench.worker.sampling import THOROUGH
 
 FINALISTS = 3
-# Unless a timeout is given, a step may take this many times as long as the first trial's set-up.
-# That one gets the budget, or five minutes at most.
+# Unless a timeout is given, a set-up or a call may take this many times as long as the first
+# verified trial did. Until there is one, it may take the budget, or five minutes at most.
 PATIENCE_FACTOR, MIN_PATIENCE_SECONDS, FIRST_PATIENCE_SECONDS = 10, 30.0, 300.0
 MAX_FINAL_SHARE = 0.5  # of a budget
 # If a search begins with one of these, every other configuration would fail in the same way.
@@ -75,11 +75,13 @@ class Study:
         self.rows: list[Row] = []  # the default's and the winner's
         self.case, self.workload, self._space, self._place = case, workload, space, place
         self._limits, self._on_change = limits, on_change
-        self._final = ON_GPU if case.device and case.device.is_gpu else ON_CPU
+        self._final = self._full_final = ON_GPU if case.device and case.device.is_gpu else ON_CPU
+        self._best_seconds = math.inf
         self._search_budget = math.inf  # until the first trial has shown what the final will cost
         self._start, self._is_futile = time.monotonic(), False
         search.trials = [trial for trial in search.trials if trial.failure not in TRIED_AGAIN]
-        self._places = {_key(trial.options): number for number, trial in enumerate(search.trials)}
+        # Each configuration's index in the trials.
+        self._numbers = {_key(trial.options): number for number, trial in enumerate(search.trials)}
 
     @property
     def share_done(self) -> float:
@@ -104,8 +106,8 @@ class Study:
             search.metric, patience=self._patience, max_lanes=int(min(left, MAX_LANES))
         )
         for best in search.ranked[:1]:
-            rule.best_seconds = best.time or math.inf
-            self._plan_final(rule.best_seconds)
+            self._best_seconds = rule.best_seconds = best.time or math.inf
+            self._plan_final(self._best_seconds)
         if left <= 0 or self._is_over():
             return
         first = filter(None, map(space.point, [search.defaults, *hints]))
@@ -118,13 +120,9 @@ class Study:
 
         def on_row(row: Row) -> None:
             tell(outcome := self._record(row))
-            search.patience = search.patience or _patience_after(row)
-            if (outcome.time or math.inf) <= rule.best_seconds:
-                self._plan_final(row.total or 0.0)
+            self._learn_from(row, outcome)
             rule.patience = self._patience
-            rule.best_seconds = min(rule.best_seconds, outcome.time or math.inf)
-            self._is_futile |= row.failure in GENERAL_FAILURES and not search.ranked
-            search.finished, search.search_seconds = False, time.monotonic() - self._start
+            rule.best_seconds = min(rule.best_seconds, self._best_seconds)
             self._on_change()
 
         for trial in search.trials:
@@ -133,6 +131,18 @@ class Study:
         wanted = itertools.takewhile(lambda _: not self._is_futile, points)
         cases = (self._case_for(space.options(point)) for point in wanted)
         self._place.screen(self.workload, cases, rule, on_row, self._is_over)
+
+    def _learn_from(self, row: Row, outcome: Outcome) -> None:
+        """Adjust the search's limits to a trial that has ended."""
+        search, seconds = self.search, outcome.time or math.inf
+        if outcome.time and not search.patience:  # a failure does not show what a set-up takes
+            search.patience = _patience_after(row)
+        if seconds <= self._best_seconds:
+            self._best_seconds = seconds
+            self._plan_final(row.total or 0.0)
+        if row.failure in GENERAL_FAILURES and not search.ranked:
+            self._is_futile = True
+        search.finished, search.search_seconds = False, time.monotonic() - self._start
 
     @property
     def _planned(self) -> float:
@@ -150,14 +160,13 @@ class Study:
     def _plan_final(self, call_seconds: float) -> None:
         """Leave the final its part of the budget, and hurry it if that would be too much."""
         if budget := self._limits.budget:
-            self._final = ON_GPU if self.case.device and self.case.device.is_gpu else ON_CPU
-            if self._final.seconds(call_seconds) > MAX_FINAL_SHARE * budget:
-                self._final = HURRIED
+            is_affordable = self._full_final.seconds(call_seconds) <= MAX_FINAL_SHARE * budget
+            self._final = self._full_final if is_affordable else HURRIED
             reserved = min(self._final.seconds(call_seconds), MAX_FINAL_SHARE * budget)
             self._search_budget = budget - reserved
 
     def _find_winner(self) -> None:
-        """The gain comes from processes that had no part in choosing the best finalist."""
+        """Choose a leader among the finalists, until one passes its duel with the default."""
         search = self.search
         search.finalists, search.default, search.winner, self.rows = [], None, None, []
         search.gain = search.gain_interval = None
@@ -167,49 +176,49 @@ class Study:
             if len(finalists) > 1:
                 rows = self._measure([trial.options for trial in finalists], self._final.playoff)
                 finalists = [outcome for outcome in map(_outcome_of, rows) if outcome.time]
-                search.finalists = finalists = sorted(finalists, key=lambda one: one.time or 0)
+                search.finalists = finalists = sorted(finalists, key=lambda trial: trial.time or 0)
             if finalists:
                 self._duel(finalists[0].options)
         search.finished = True
 
     def _duel(self, leader: Mapping[str, Any]) -> None:
-        search, number = self.search, self._places.get(_key(self.search.defaults))
+        """Measure the leader and the default anew, so that the gain has no winner's luck."""
+        search, number = self.search, self._numbers.get(_key(self.search.defaults))
         if number is not None and search.trials[number].failure:
             search.default = search.trials[number]
-        has_rival = _key(leader) != _key(search.defaults)
-        needs_default = has_rival and not (search.default and search.default.failure)
-        rows = self._measure(
-            [search.defaults, leader] if needs_default else [leader], self._final.duel
-        )
+        is_default = _key(leader) == _key(search.defaults)
+        is_alone = is_default or bool(search.default and search.default.failure)
+        rows = self._measure([leader] if is_alone else [search.defaults, leader], self._final.duel)
         if any(row.total and not row.time for row in rows):  # `kernel` is unknown
             search.metric = "total"
-        outcomes = [_outcome_of(row, search.metric) for row in rows]
-        if needs_default or not has_rival:
-            search.default = outcomes[0]
-        if not outcomes[-1].time:
+        default, challenger = (_outcome_of(row, search.metric) for row in (rows[0], rows[-1]))
+        if is_default or not is_alone:
+            search.default = default
+        if not challenger.time:
             return
-        search.winner, self.rows = outcomes[-1], rows
-        if needs_default and (slower := outcomes[0].time):
-            if slower <= outcomes[-1].time and self._space.point(search.defaults):
-                search.winner = search.default
-            else:
-                before, after = ((row.samples or {})[search.metric] for row in rows)
-                search.gain = slower / outcomes[-1].time
-                search.gain_interval = ratio_interval(before, after)
+        search.winner, self.rows = challenger, rows
+        if is_alone or not default.time:
+            return
+        if default.time <= challenger.time and self._space.point(search.defaults):
+            search.winner = default
+        else:
+            before, after = ((row.samples or {})[search.metric] for row in rows)
+            search.gain = default.time / challenger.time
+            search.gain_interval = ratio_interval(before, after)
 
     def _measure(self, options: Sequence[Mapping[str, Any]], rule: UntilSampled) -> list[Row]:
         """A trial that fails here gets that as its outcome, so it cannot come up again."""
         rows = self._place.measure(self.workload, list(map(self._case_for, options)), rule)
         for row in rows:
             self._check_input(row)
-            if not row.total and _key(row.options) in self._places:
+            if not row.total and _key(row.options) in self._numbers:
                 self._record(row)
         return rows
 
     def _record(self, row: Row) -> Outcome:
         self._check_input(row)
         outcome, trials = _outcome_of(row), self.search.trials
-        number = self._places.setdefault(_key(outcome.options), len(trials))
+        number = self._numbers.setdefault(_key(outcome.options), len(trials))
         trials[number : number + 1] = [outcome]
         return outcome
 

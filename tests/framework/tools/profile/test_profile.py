@@ -163,6 +163,17 @@ def test_a_wrong_variant_gets_no_profile():
     done = bench_in_process(*arguments, "-pway=wrong")
     assert done.returncode == 1 and "wrong" in done.stdout and "total" not in done.stdout
     assert_refused(bench_in_process(*arguments, "-pn=1,2"), "one workload")
+    assert_refused(bench_in_process(*arguments, "-pway=other"), "unknown value of way")
+
+
+def test_of_a_plugin_with_gradients_the_forward_pass_is_profiled():
+    torch = pytest.importorskip("torch")
+    square = hetbench.Benchmark("square", arrays="torch", gradients=["x"])
+    square.inputs(lambda: {"x": torch.randn(96)})
+    square.reference(lambda x: x**2)
+    square.variant(name="product")(lambda x: x * x)
+    found = hetbench.profile(square, "product", counters=False)
+    assert found.limit and found.row.params["pass"] == "forward"
 
 
 @pytest.mark.parametrize("counters", [True, False])

@@ -39,6 +39,7 @@ def test_an_options_values_come_from_its_choices_its_limits_or_a_range():
     assert axis(minimum=1, maximum=4) == [1, 2, 3, 4]
     assert axis(default=128, minimum=32, maximum=1024) == list(range(32, 1025, 32))
     assert axis(default=5, minimum=1, maximum=100) == [1, 2, 4, 5, 8, 16, 32, 64]
+    assert axis(default=-100, minimum=-200, maximum=-100) == [-100]
     assert axis("2..5") == axis(range(2, 6)) == axis("2,3..5") == [2, 3, 4, 5]
     assert axis("32..100:32") == [32, 64, 96]
     assert axis("16..100:x2") == [16, 32, 64]

@@ -77,6 +77,41 @@ def test_each_workload_gets_its_winner_and_compare_takes_the_nearest(tmp_path):
     assert len(json.loads((tmp_path / "tuned.json").read_text())["winners"]) == 2
 
 
+def shaped(error=0):
+    benchmark = hetbench.Benchmark("shaped")
+    benchmark.inputs(lambda rng, shape=(4, 8), flip=False: {"x": rng.integers(9, size=shape)})
+    benchmark.reference(lambda x: x + 1)
+    benchmark.variant("cpu", name="v")(lambda x, step=1: x + 1 + error)
+    return benchmark
+
+
+def test_a_winner_is_found_by_a_shape_or_a_flag_that_was_at_its_default():
+    hetbench.tune(shaped(), params={"step": 2, "flip": True}, output="tuned.json")
+    hetbench.tune(shaped(), params={"step": 3}, output="tuned.json")
+    assert tuned_options("tuned.json", {"shape": (5, 8), "flip": False}) == {"step": 3}
+    params = {"shape": (5, 8), "flip": [False, True]}
+    run = hetbench.compare(
+        shaped(), variants=["v"], params=params, tuned="tuned.json", verify_only=True
+    )
+    assert [row.options["step"] for row in run.results] == [3, 2]
+
+
+def test_a_stored_winner_that_has_become_wrong_is_removed():
+    hetbench.tune(shaped(), params={"step": 2}, output="tuned.json")
+    hetbench.tune(shaped(error=1), params={"step": 3}, output="tuned.json")
+    assert tuned_options("tuned.json") == {"step": 2}
+    with pytest.warns(hetbench.InputWarning, match="is now wrong, and is removed"):
+        hetbench.tune(shaped(error=1), params={"step": [2, 3]}, output="tuned.json")
+    assert tuned_options("tuned.json", default={}) == {}
+
+
+def test_a_trial_that_fails_at_once_does_not_set_the_time_limit_of_the_others(monkeypatch):
+    monkeypatch.setattr(study, "MIN_PATIENCE_SECONDS", 0.001)
+    (search,) = tune("hazards", params={"way": ["raises", "declines"]}).searches
+    assert search.patience is None
+    assert failures(search, "way") == {"raises": "exception", "declines": "unsupported"}
+
+
 def test_an_answer_that_is_wrong_only_in_a_used_process_is_told_apart(monkeypatch):
     monkeypatch.setattr(screening, "usable_cores", lambda: 1)
     (search,) = tune("sticky").searches

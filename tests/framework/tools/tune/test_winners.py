@@ -55,6 +55,10 @@ def test_types_and_devices_must_be_equal(tmp_path):
         tuned_options(file, {"dtype": "int8"}, device="H100")
     with pytest.raises(ValueError, match="name one of: A100, H100"):
         tuned_options(file, params)
+    with pytest.raises(LookupError, match="variant 'bowel'"):
+        tuned_options(file, variant="bowel")
+    with pytest.raises(ValueError, match="several of dtype; name one of: float16, float32"):
+        tuned_options(file, {"shape": (8, 8)}, device="H100")
     with pytest.raises(ValueError, match="no parameter size; it has: dtype, shape"):
         tuned_options(file, {"size": 3}, device="H100")
     assert tuned_options(write(file, ({}, {"tile": 5}, {}))) == {"tile": 5}
