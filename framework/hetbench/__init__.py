@@ -27,6 +27,7 @@ from hetbench.plugin.problem import Problem
 from hetbench.plugin.registry import installed_plugins
 from hetbench.plugin.variant_modules import hooks_for_modules
 from hetbench.report import save_report
+from hetbench.report.error_map import error_map_html
 from hetbench.report.run import Run, load_run
 from hetbench.report.tuning import Tuning
 from hetbench.results.diff import Change, TimeChange
@@ -59,6 +60,7 @@ from hetbench.tools.running import Interrupted
 from hetbench.tools.tune import tune
 from hetbench.verification.comparisons import Answer, verify_close, verify_exact
 from hetbench.verification.outputs import Indexes, Output, Quantised, verify_rounding
+from hetbench.verification.places import ErrorMap
 from hetbench.verification.unordered import verify_unordered
 from hetbench.verification.values import Domain
 
@@ -77,6 +79,7 @@ __all__ = [
     "DeviceInfo",
     "DeviceMemoryError",
     "Domain",
+    "ErrorMap",
     "Extension",
     "Finding",
     "HetbenchError",
@@ -114,6 +117,7 @@ __all__ = [
     "check_writable",
     "compare",
     "diff_runs",
+    "error_map_html",
     "find_devices",
     "hold_lock",
     "hookimpl",

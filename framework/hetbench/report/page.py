@@ -8,18 +8,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import matplotlib as mpl
 from msgspec import structs
 
 from hetbench.plugin.declarations import Metric
 from hetbench.report import bars, charts, units
+from hetbench.report.error_map import error_map_html
 from hetbench.report.figures import figure_html
 from hetbench.report.labels import Labels
 from hetbench.report.roofline import roofline
 from hetbench.report.sections import Grid, sections_of
 from hetbench.report.series import Hardware, named_rows
 from hetbench.report.summary import Named, standings, summary_sentences, summary_table
+from hetbench.report.templates import template
 from hetbench.report.tuning import section_of
 from hetbench.report.tuning.charts import charts_of
 from hetbench.results.grouping import grouped
@@ -43,7 +44,7 @@ def write_page(runs: Mapping[str, Results], path: str | Path) -> None:
     by_plugin = grouped(named, lambda pair: pair[1].plugin)
     with mpl.rc_context(charts.STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
-        html = _template().render(
+        html = template("page.html").render(
             runs=runs,
             tally=Counter(row.status for row in rows),
             plugins=[_plugin(name, group) for name, group in by_plugin.items()],
@@ -55,22 +56,15 @@ def write_page(runs: Mapping[str, Results], path: str | Path) -> None:
                 for search in searches_in(run.environment)
             ],
             gpus=_side_by_side(runs, labels, hardware),
+            long_cell=LONG_CELL,
+            table_width=_table_width,
+            table_widths=TABLE_WIDTHS,
+            spread_ticks={text: bars.spread_position(at) for text, at in bars.SPREAD_TICKS.items()},
+            memory=units.memory,
+            error_map_html=error_map_html,
         )
     with write_whole(path) as stream:
         stream.write(html.encode(errors="backslashreplace"))
-
-
-def _template() -> jinja2.Template:
-    loader = jinja2.PackageLoader(__package__, ".")
-    templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
-    templates.globals.update(
-        long_cell=LONG_CELL,
-        table_width=_table_width,
-        table_widths=TABLE_WIDTHS,
-        spread_ticks={text: bars.spread_position(at) for text, at in bars.SPREAD_TICKS.items()},
-        memory=units.memory,
-    )
-    return templates.get_template("page.html")
 
 
 def _table_width(grid: Grid) -> int:

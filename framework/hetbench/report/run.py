@@ -22,16 +22,14 @@ class Run(Results):
         return "\n".join([text.getvalue().rstrip(), *self._remarks()])
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        import jinja2
-
         from hetbench.report.sections import sections_of
         from hetbench.report.summary import summary_sentences, summary_table
+        from hetbench.report.templates import template
         from hetbench.report.terminal import summary_rows
 
-        loader, sections = jinja2.PackageLoader("hetbench.report", "."), list(sections_of(self))
-        template = jinja2.Environment(loader=loader, autoescape=True).get_template("notebook.html")
+        sections = list(sections_of(self))
         rows = summary_rows(self) if sections[1:] else []
-        html = template.render(
+        html = template("notebook.html").render(
             sections=sections,
             warnings=self._remarks(),
             summary=rows and summary_table(rows),

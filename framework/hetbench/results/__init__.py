@@ -36,6 +36,8 @@ Every row has these fields:
 - `second_opinion`: what the hook of that name said of the first answer, or null.
 - `largest_error`: the largest absolute error of a floating-point answer. A wrong row has its
   largest finite error, for integers too.
+- `error_map`: where a wrong row's errors lie, if one of hetbench's verifiers found them in an array
+  of 64 elements or more. It has the fields of `hetbench.ErrorMap`.
 
 A verified row also has:
 

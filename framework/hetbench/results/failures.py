@@ -25,6 +25,7 @@ from typing import Literal
 
 from hetbench.plugin.declarations import REFERENCE
 from hetbench.support.errors import HetbenchError
+from hetbench.verification.places import ErrorMap
 
 Status = Literal["verified", "wrong", "failed", "skipped", "unfinished"]
 
@@ -73,18 +74,19 @@ class Kind(StrEnum):
 
 @dataclass(eq=False)
 class Failure(HetbenchError):
-    """A variant is not verified. The fields become its row's `failure`, `reason` and error."""
+    """A variant is not verified. The fields become its row's, and `kind` is its `failure`."""
 
     kind: Kind
     reason: str
     largest_error: float | None = None
+    error_map: ErrorMap | None = None
 
     def __str__(self) -> str:
         return self.reason
 
     def after(self, circumstance: str) -> "Failure":
         """The same failure, with these words before its reason."""
-        return Failure(self.kind, f"{circumstance}: {self}", self.largest_error)
+        return Failure(self.kind, f"{circumstance}: {self}", self.largest_error, self.error_map)
 
     def for_dependants(self) -> "Failure":
         """The failure of the rows that cannot be verified, since the reference had this one."""

@@ -13,6 +13,7 @@ from hetbench.plugin.declarations import Metric, TensorCeiling
 from hetbench.results.failures import Failure, Status
 from hetbench.results.statistics import Interval, time_interval
 from hetbench.support.errors import unknown
+from hetbench.verification.places import ErrorMap
 
 SAMPLED = ("upload", "kernel", "download", "total")  # the phases that each sample has
 PHASES = ("init", "compile", *SAMPLED)
@@ -87,6 +88,7 @@ class Row(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     finished: bool = True  # if not, `--resume` goes on with it
     second_opinion: str | None = None  # from the hook of that name; a wrong row has it too
     largest_error: Error | None = None  # absolute; a wrong row has it too
+    error_map: ErrorMap | None = None  # where a wrong row's errors lie
 
     inputs: Count | None = None  # on which it was verified
     says_nothing: bool | None = None  # on every input, the answer to another would have passed
@@ -117,7 +119,8 @@ class Row(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         if not self.seconds:
             left_out += ["seconds", "kernels", "interval", "kernel_interval", "samples"]
         names = (*self.__struct_fields__, *STORED_PROPERTIES)
-        return {name: getattr(self, name) for name in names if name not in left_out}
+        stored = {name: getattr(self, name) for name in names if name not in left_out}
+        return stored | {"error_map": msgspec.to_builtins(self.error_map)}
 
     def as_failed(self, failure: Failure) -> "Row":
         """A copy of this row with that failure, and without its times."""

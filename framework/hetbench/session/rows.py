@@ -30,6 +30,7 @@ def verdict_fields(trial: Trial, items: int) -> dict[str, Any]:
             "failure": failure.kind.value,
             "reason": failure.reason,
             "largest_error": failure.largest_error,
+            "error_map": failure.error_map,
         }
     audit = trial.evidence.audit or AuditResult()
     fields = measured_fields(results, items) if results else {}

@@ -35,7 +35,7 @@ from hetbench.verification.arrays import (
     widened,
     working_bits,
 )
-from hetbench.verification.places import first_marked, place_of
+from hetbench.verification.places import ErrorMap, first_marked, map_of, marked_by_axis, place_of
 
 Answer = Mapping[str, Array]
 Compare = Callable[[str, Array, Array], str | None]  # takes a name, the right array and another
@@ -68,6 +68,7 @@ class Tolerance(NamedTuple):
 
 
 _recorded: ContextVar[list[Accuracy]] = ContextVar("recorded")
+_described: ContextVar[dict[str, Callable[[], ErrorMap]]] = ContextVar("described")
 _is_brief = ContextVar("is_brief", default=False)
 is_brief = _is_brief.get
 
@@ -84,6 +85,25 @@ def recording_accuracy() -> Iterator[list[Accuracy]]:
         yield found
     finally:
         _recorded.reset(token)
+
+
+@contextmanager
+def mapping_errors() -> Iterator[Callable[[str], ErrorMap | None]]:
+    """Gives a function that maps the errors behind a difference that was found in this block.
+
+    A `verify` may try several comparisons, and add its own words to the one that it returns. So
+    the map is of the comparison whose description it quotes, if there is one.
+    """
+    described: dict[str, Callable[[], ErrorMap]] = {}  # each description, with what makes its map
+
+    def map_behind(difference: str) -> ErrorMap | None:
+        return next((make() for words, make in described.items() if words in difference), None)
+
+    token = _described.set(described)
+    try:
+        yield map_behind
+    finally:
+        _described.reset(token)
 
 
 @contextmanager
@@ -292,6 +312,8 @@ def describe(name: str, right: Array, given: Array, differs: Any, how: str = "")
         f"[{', '.join(map(str, np.unravel_index(first, shape)))}]: "
         f"expected {expected!s}, got {got!s}"
     )
-    if count == 1 or size < LEAST_LOCATED:
+    if size < LEAST_LOCATED:
         return found
-    return f"{found}; they lie {place_of(differs, count)}"
+    marked = marked_by_axis(differs)
+    _described.get({})[found] = partial(map_of, name, differs, marked)
+    return found if count == 1 else f"{found}; they lie {place_of(differs, marked, count)}"

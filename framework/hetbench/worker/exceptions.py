@@ -23,7 +23,7 @@ KINDS = {
 
 def failure_of(error: Exception) -> Failure:
     if isinstance(error, Failure):
-        return Failure(error.kind, error.reason, error.largest_error)
+        return Failure(error.kind, error.reason, error.largest_error, error.error_map)
     if isinstance(error, ModuleNotFoundError) and error.name in PACKAGES:
         advice = PACKAGES[error.name]
         return Failure(Kind.MISSING_LIBRARY, f"{error.name} is not installed; {advice}")

@@ -30,7 +30,7 @@ function layoutFaults(page) {
     }
   }
   // The first patch in a group of matplotlib's axes is the area of the plot.
-  for (const node of page.querySelectorAll(".track, .swatch, [id^=axes_] > :first-child")) {
+  for (const node of page.querySelectorAll(".track, .swatch, .error-map svg, [id^=axes_] > :first-child")) {
     if (node.checkVisibility()) boxes.push({box: node.getBoundingClientRect(), name: "a chart", node});
   }
 

@@ -8,13 +8,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hetbench import Run, save_report
+from hetbench import ErrorMap, Run, save_report
 from rows import row
 from support import rendered
 
 WIDTHS = (340, 600, 860, 1280)
 KERNEL = "void at::native::vectorized_elementwise_kernel<4, " + "binary_internal::MulFunctor" * 12
 REASON = "9 of 4,096 elements of output differ; they lie only in [:, 63], the last column"
+ERRORS = ErrorMap(
+    "gradient of " + "in_projection_weight" * 3,
+    (1_000_000, 8, 2_000_000),
+    (0, 2),
+    (62_500, 62_500),
+    ((0,) * 28 + (0.001, 0.05, 0.5, 1),) * 16,
+)
 CHECK = """<script>%s
 onload = () => {
   const faults = {};
@@ -51,7 +58,8 @@ def made_up_run(workload_count, variant_count, *, is_sweep=False, card="NVIDIA H
         for index in range(1, variant_count):
             name = f"v{index}" if index % 3 else f"flash_attention_split_k_persistent_stages{index}"
             if index == variant_count - 1 and number % 3 == 0 and index > 1:
-                rows.append(row(name, None, "gpu", reason=REASON, device_name=card, **workload))
+                fault = {"reason": REASON, "error_map": ERRORS}
+                rows.append(row(name, None, "gpu", device_name=card, **fault, **workload))
                 continue
             kernel = 2e-6 + size * 1e-11 * index * rng.uniform(0.7, 1.4)
             seconds = {"init": 0.3, "compile": rng.random(), "upload": kernel, "download": kernel}

@@ -9,7 +9,7 @@ import warnings
 import pytest
 
 from damage import trials
-from hetbench import InputError, InputWarning, Run, diff_runs, load_run
+from hetbench import ErrorMap, InputError, InputWarning, Run, diff_runs, load_run
 from hetbench.report import page
 from hetbench.report.changes import changes_markdown
 from hetbench.report.terminal import open_console, print_run
@@ -33,7 +33,7 @@ RUN = Run(
             "gpu", 2.0, 1.0, kernels={"k": 1.0}, options={"b": 1}, options_given=("b",), **WORK
         ),
         split_row("reference", 3.0, 3.0, "cpu", warnings=("w",), unchecked=("u",)),
-        row("wrong", None),
+        row("wrong", None, error_map=ErrorMap("y", (2, 1), (0, 1), (1, 1), ((0.0,), (1.0,)))),
     ],
     {**MACHINE, "hosts": [MACHINE], "refused": ["r"]},
 )

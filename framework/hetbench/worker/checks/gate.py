@@ -24,8 +24,15 @@ from hetbench.verification.arrays import (
     size_of,
 )
 from hetbench.verification.calibration import Calibration
-from hetbench.verification.comparisons import Accuracy, Answer, recording_accuracy, stopping_early
+from hetbench.verification.comparisons import (
+    Accuracy,
+    Answer,
+    mapping_errors,
+    recording_accuracy,
+    stopping_early,
+)
 from hetbench.verification.outputs import Output, verify_rounding
+from hetbench.verification.places import ErrorMap
 from hetbench.verification.rounding import Precision, Setting, judging
 from hetbench.verification.tolerance import estimate_accuracy, largest_error, precision_shown
 
@@ -42,8 +49,14 @@ class WrongAnswerError(Failure):
     the reason has that count only if it `is_explained`.
     """
 
-    def __init__(self, difference: str, unwritten: str, largest_error: float | None) -> None:
-        super().__init__(Kind.WRONG_ANSWER, difference, largest_error)
+    def __init__(
+        self,
+        difference: str,
+        unwritten: str,
+        largest_error: float | None,
+        error_map: ErrorMap | None,
+    ) -> None:
+        super().__init__(Kind.WRONG_ANSWER, difference, largest_error, error_map)
         self.difference, self.unwritten, self.is_explained = difference, unwritten, False
 
     def as_unwritten(self) -> "WrongAnswerError":
@@ -133,13 +146,15 @@ class Gate(ABC):
         record, unchanged = self._record(answer) if not self._accepted else (None, answer)
         start = time.monotonic()
         is_known = bool(record) and self._is_known(record)
-        difference = None if is_known else self._difference(expected, answer)
+        with mapping_errors() as map_behind:
+            difference = None if is_known else self._difference(expected, answer)
         is_quick = time.monotonic() - start < QUICK_VERIFY_SECONDS
         if self.calls == 1 or difference is not None:
             self.check_input()
         if difference is not None:
             note, is_distinctive = self._unwritten_note(expected, answer)
-            error = WrongAnswerError(difference, note, largest_error(expected, answer))
+            largest = largest_error(expected, answer)
+            error = WrongAnswerError(difference, note, largest, map_behind(difference))
             if note and (is_distinctive or self._accepted):
                 error.as_unwritten()
             if self._accepted:
