@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 from hetbench import ErrorMap, Run, save_report
+from kernel_suites.report import write_page
+from kernel_suites.scores import Scores
 from rows import row
 from support import rendered
 
@@ -37,9 +39,9 @@ onload = () => {
 </script>"""
 
 
-def layout_faults(page, folder):
+def layout_faults(page, folder, widths=WIDTHS):
     """The faults at each width."""
-    frames = (f'<iframe width={width} srcdoc="{html.escape(page)}"></iframe>' for width in WIDTHS)
+    frames = (f'<iframe width={width} srcdoc="{html.escape(page)}"></iframe>' for width in widths)
     script = CHECK % Path(__file__).with_name("layout_faults.js").read_text()
     (path := folder / "frames.html").write_text(f"<meta charset=utf-8>{script}{''.join(frames)}")
     return json.loads(html.unescape(re.search("<body>(.*)</body>", rendered(path))[1]))
@@ -93,6 +95,42 @@ def test_nothing_overlaps_or_is_cut_off(case, tmp_path):
     save_report({f"run{n}.json": run for n, run in enumerate(CASES[case]())}, tmp_path / "p.html")
     faults = layout_faults((tmp_path / "p.html").read_text(), tmp_path)
     assert faults == {str(width): [] for width in WIDTHS}
+
+
+def made_up_scores(problem_count, candidate_count):
+    """Scores with long names and three baselines, in which every third candidate is wrong."""
+    rows, names = [], ["candidate", *(f"candidate_{n}" for n in range(2, candidate_count + 1))]
+    for number in range(problem_count):
+        problem = {
+            "workload": f"level2/{number}_ConvTranspose3d_LayerNorm_GELU_Scaling_GlobalAvgPool",
+            "params": {
+                name: f"level_2_problem_{number}_sample_{n}_kernel.py"
+                for n, name in enumerate(names)
+            },
+            "summary": "float32, evaluation mode; TF32 allowed",
+            "device_name": "NVIDIA H200",
+        }
+        for index, name in enumerate([*names, "reference", "compile", "tf32"]):
+            if name in names and (number + index) % 3 == 1:
+                fault = {
+                    "failure": "wrong answer",
+                    "reason": f"{REASON}\n{KERNEL}",
+                    "error_map": ERRORS,
+                }
+                rows.append(row(name, None, "gpu", second_opinion="passes", **fault, **problem))
+            else:
+                seconds = 1.234e-3 * (1 + index) ** 2
+                rows.append(row(name, seconds, "gpu", 0.05, second_opinion="passes", **problem))
+    return Scores(Run(rows), {row.workload: row.workload for row in rows})
+
+
+@pytest.mark.parametrize(("problems", "candidates"), [(1, 20), (250, 2)])
+def test_nothing_overlaps_or_is_cut_off_in_an_evaluations_page(problems, candidates, tmp_path):
+    write_page(made_up_scores(problems, candidates), tmp_path / "p.html")
+    page = (tmp_path / "p.html").read_text()
+    assert "Wrong elements of gradient" in page
+    widths = (340, 1140)  # the narrowest with blocks, and with a table
+    assert layout_faults(page, tmp_path, widths) == {str(width): [] for width in widths}
 
 
 def test_each_kind_of_fault_is_detected(tmp_path):
