@@ -11,7 +11,8 @@ from typer import Option
 from hetbench.cli import options
 from hetbench.report import save_report
 from hetbench.report.terminal import open_console, print_sections
-from hetbench.report.tuning import Tuning, section_of
+from hetbench.report.tuning import Tuning
+from hetbench.report.tuning.section import section_of
 from hetbench.session.plan import DEFAULT_INPUTS
 from hetbench.support.errors import HetbenchError
 from hetbench.support.progress import show_progress

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from hetbench.report import units
-from hetbench.report.labels import Labels
+from hetbench.report.labels import Labels, variant_name
 from hetbench.report.sections import Grid
 from hetbench.report.terminal import plain_table, print_table
 from hetbench.results.diff import CONFIDENCE, Change, TimeChange
@@ -71,11 +71,11 @@ def _names(changes: Sequence[Change]) -> list[tuple[str, str]]:
     }
     names = []
     for row in rows:
-        places = in_several_places.get(row.variant)
-        device = f" on {places.place(row)}" if row.device and places else ""
-        if not device and row.device_kind == "cpu" and row.device != "cpu":
-            device = " (CPU)"
-        names.append((f"{row.plugin} {labels.workload(row)}", row.variant_label + device))
+        if row.device and (places := in_several_places.get(row.variant)):
+            variant = f"{row.variant_label} on {places.place(row)}"
+        else:
+            variant = variant_name(row)
+        names.append((f"{row.plugin} {labels.workload(row)}", variant))
     return names
 
 
@@ -101,7 +101,8 @@ def _lines(changes: Sequence[Change], names: Sequence[tuple[str, str]]) -> Itera
 
 def _notes(changes: Sequence[Change], names: Sequence[tuple[str, str]]) -> list[str]:
     pairs = zip(changes, names, strict=True)
-    return list(dict.fromkeys(f"{', '.join(name)}: {c.note}" for c, name in pairs if c.note))
+    notes = (f"{', '.join(name)}: {change.note}" for change, name in pairs if change.note)
+    return list(dict.fromkeys(notes))
 
 
 def _tally(changes: Sequence[Change]) -> str:

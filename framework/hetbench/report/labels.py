@@ -1,8 +1,9 @@
 """Names a row's workload and place by what tells it from the other rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from hetbench.report import units
 from hetbench.results.grouping import grouped
 from hetbench.results.row import Row
 
@@ -24,6 +25,19 @@ class Labels:
         if row.host and row.device and self._has_several_hosts:
             return f"{row.host}/{row.device_label}"
         return row.device_label
+
+    def variant_and_place(self, row: Row) -> tuple[str, str]:
+        return row.variant_label, self.place(row) or units.NOTHING
+
+
+def variant_name(row: Row) -> str:
+    """The variant's label, for where no device is shown. OpenCL on a CPU is marked as such."""
+    is_opencl_on_cpu = row.device_kind == "cpu" and row.device != "cpu"
+    return f"{row.variant_label} (CPU)" if is_opencl_on_cpu else row.variant_label
+
+
+def settings_text(settings: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={value}" for name, value in settings.items())
 
 
 def settings_of(row: Row) -> dict[str, Any]:

@@ -38,8 +38,11 @@ class Run(Results):
         return {"text/plain": str(self), "text/html": html}
 
     def _remarks(self) -> list[str]:
-        lines = [f"warning: {r.variant_label}: {text}" for r in self.results for text in r.warnings]
-        return list(dict.fromkeys([*lines, *(f"error: {text}" for text in self.shortfalls)]))
+        warnings = [
+            f"warning: {row.variant_label}: {text}" for row in self.results for text in row.warnings
+        ]
+        errors = [f"error: {text}" for text in self.shortfalls]
+        return list(dict.fromkeys(warnings + errors))
 
 
 def load_run(path: str | Path) -> Run:

@@ -1,20 +1,18 @@
 """The text of a run's tables, which the terminal and the HTML page both show."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
 
-from hetbench.plugin.declarations import REFERENCE
 from hetbench.report import units
-from hetbench.report.labels import Labels
+from hetbench.report.labels import Labels, settings_text
+from hetbench.report.notes import notes_on
 from hetbench.results.grouping import grouped, input_key
 from hetbench.results.row import Row
 from hetbench.results.run import Results
-from hetbench.results.sweeps import Sweep, sweeps_among
 
-SPLIT = ("upload", "kernel", "download", "init", "compile")
+PHASE_COLUMNS = ("upload", "kernel", "download", "init", "compile")
 OTHER_HOST = "*"  # marks a speed-up over a row of another host
 
 Columns = dict[str, Callable[[Row], str]]  # each heading, with the function that gives a cell
@@ -52,7 +50,7 @@ def sections_of(run: Results) -> Iterator[Section]:
         prepared = units.duration(first.prepare_seconds)
         place = f" on {first.inputs_device}" if first.inputs_device else ""
         lines = [
-            " ".join(f"{key}={value}" for key, value in first.params.items()),
+            settings_text(first.params),
             f"{first.items:,} {first.unit}, seed {first.seed}, prepared in {prepared}{place}",
             *([first.summary] if first.summary else []),
         ]
@@ -63,11 +61,7 @@ def sections_of(run: Results) -> Iterator[Section]:
             _resources(labels, verified),
         ]
         grids = [grid for grid in grids if grid.rows]
-        notes = [
-            *_other_host_notes(run, labels, verified),
-            *_work_notes(labels, verified),
-            *_notes(labels, rows),
-        ]
+        notes = [*_other_host_notes(run, labels, verified), *notes_on(rows, labels)]
         yield Section(f"{first.plugin} {first.workload}", lines, grids, notes, rows)
 
 
@@ -92,7 +86,7 @@ def _verdicts(run: Results, labels: Labels, rows: Sequence[Row]) -> Grid:
     columns["max error"] = lambda row: units.error(row.largest_error)
     columns["of tolerance"] = lambda row: units.small_share(row.tolerance_share)
     columns = _not_empty(columns, [row for row in rows if row.status == "verified"])
-    lines = [[*_names(row, labels), row.status] for row in rows]
+    lines = [[*labels.variant_and_place(row), row.status] for row in rows]
     for line, row in zip(lines, rows, strict=True):
         if row.status == "verified":
             line += [cell(row) for cell in columns.values()]
@@ -141,12 +135,14 @@ def _not_empty(columns: Columns, rows: Sequence[Row]) -> Columns:
 def _figures(labels: Labels, rows: Sequence[Row], columns: Columns, caption: str = "") -> Grid:
     """A table of those columns, without the empty ones."""
     columns = _not_empty(columns, rows)
-    lines = [[*_names(row, labels), *(cell(row) for cell in columns.values())] for row in rows]
+    lines = [
+        [*labels.variant_and_place(row), *(cell(row) for cell in columns.values())] for row in rows
+    ]
     return Grid(["variant", "device"], list(columns), lines, caption)
 
 
 def _phases(labels: Labels, rows: Sequence[Row]) -> Grid:
-    columns: Columns = {phase: partial(_phase, phase) for phase in SPLIT}
+    columns: Columns = {phase: partial(_phase, phase) for phase in PHASE_COLUMNS}
     for phase in ("upload", "download"):
         if all(row.inputs_device and not (row.seconds or {})[phase] for row in rows):
             del columns[phase]
@@ -191,17 +187,6 @@ def _limit(row: Row) -> str | None:
     return "memory" if row.ceiling == "copy" else row.ceiling
 
 
-def _work_notes(labels: Labels, rows: Sequence[Row]) -> Iterator[str]:
-    rated = [row for row in rows if row.flops_per_second or row.bytes_per_second]
-    if any(not row.ceiling_rate and row.variant != REFERENCE for row in rated):
-        yield "`bench devices --measure` measures the ceilings that these rates are compared with"
-    if place := " and ".join({_names(row, labels)[1]: None for row in rated if row.fitted_in_l2}):
-        yield (
-            f"warning: the data fits in the L2 cache of {place}, so GB/s may not be the memory's; "
-            "use --cache cold, or a larger input"
-        )
-
-
 def _other_host_notes(run: Results, labels: Labels, rows: Sequence[Row]) -> list[str]:
     notes = (
         f"{OTHER_HOST} {column} on {row.host} is over another host's row: "
@@ -211,59 +196,6 @@ def _other_host_notes(run: Results, labels: Labels, rows: Sequence[Row]) -> list
         if (baseline := baseline_of(row)) and baseline.host != row.host
     )
     return list(dict.fromkeys(notes))
-
-
-def _notes(labels: Labels, rows: Sequence[Row]) -> list[str]:
-    """The notes under a table: why rows have no time, then the best options of each sweep."""
-    variants = defaultdict(list)
-    for row in rows:
-        if row.reason:
-            name, place = f"{row.variant} {row.options_label}".strip(), _names(row, labels)[1]
-            names_its_host = row.device and place != row.device_label
-            variants[row.status, row.reason].append(
-                f"{name} on {place}" if names_its_host else name
-            )
-    notes = [
-        f"{', '.join(dict.fromkeys(names))} {status}: {reason}"
-        for (status, reason), names in variants.items()
-    ]
-    checked = defaultdict(list)
-    for row in rows:
-        clean = [f"nothing found by {', '.join(row.sanitizers)}"] if row.sanitizers else []
-        for note in (*(row.unchecked or ()), *clean):
-            checked[note].append(row.variant)
-    notes += [f"{', '.join(dict.fromkeys(names))}: {note}" for note, names in checked.items()]
-    if any(row.seconds and not row.interval for row in rows):
-        notes.append("a time with no ± has too few samples for one; --processes 3 takes more")
-    if any(row.has_unknown_phases and row.clock == "wall" for row in rows):
-        notes.append("unknown: this driver's events give no true times; total is by the wall clock")
-    if unknown := [row for row in rows if row.has_unknown_phases and row.clock != "wall"]:
-        notes.append("unknown: the work went through another library; total includes all of it")
-        if any((row.seconds or {})["upload"] is None for row in unknown):
-            notes.append("a PyTorch, CuPy or JAX variant gets its phases by declaring `arrays`")
-    return notes + [_best_of(labels, sweep) for sweep in sweeps_among(rows)]
-
-
-def _best_of(labels: Labels, sweep: Sweep) -> str:
-    best = sweep.best
-    cache = "" if best.cache == "warm" else f" ({best.cache})"
-    places = sorted({_names(row, labels)[1] for row in sweep.ranked})
-    head = f"best of {best.variant}{cache} on {' and '.join(places)}: {best.options_label}"
-    if sweep.margin is None:
-        return f"{head}, the only one verified"
-    lead = f"{head}; the next, {sweep.ranked[1].options_label}, takes {sweep.margin - 1:.1%} longer"
-    lead += f" in {best.metric}"
-    if not sweep.interval:
-        return f"{lead}, which may be noise: one process gives no interval; use --processes 5"
-    low, high = (f"{bound - 1:+.1%}" for bound in sweep.interval)
-    lead += f" ({low} to {high} at 95%)"
-    if tied := ", ".join(row.options_label for row in sweep.tied):
-        return f"{lead}. No clear winner: within the noise of the best: {tied}"
-    return lead
-
-
-def _names(row: Row, labels: Labels) -> tuple[str, str]:
-    return row.variant_label, labels.place(row) or units.NOTHING
 
 
 def _margin(value: float | None, interval: tuple[float, float] | None) -> str:

@@ -111,7 +111,7 @@ def size_sweeps(rows: Named) -> list[SizeSweep]:
     parameter = max(numeric, key=lambda key: len({row.params[key] for _, row in rows}))
     others = [key for key in varying if key != parameter]
     groups = grouped(
-        rows, lambda pair: " ".join(f"{k}={settings_of(pair[1]).get(k)}" for k in others)
+        rows, lambda pair: " ".join(f"{key}={settings_of(pair[1]).get(key)}" for key in others)
     )
     if any(len({row.params[parameter] for _, row in group}) < 2 for group in groups.values()):
         return []
@@ -144,7 +144,8 @@ def _fastest_sentence(rows: Named) -> str:
         noise = ", which is within the noise" if unclear else ""
         return f"{head} {name} is the fastest: {lead} as fast as the next, {next_name}{noise}."
     (name, wins), *others = Counter(ranked[0][0] for ranked in rankings).most_common()
-    share = f"{wins} of the {len(rankings)}" if others else f"all {wins}"
+    every = "both" if wins == 2 else f"all {wins}"
+    share = f"{wins} of the {len(rankings)}" if others else every
     if len(others) > MAX_NAMED_WINNERS:
         rest = others[MAX_NAMED_WINNERS - 1 :]
         others[MAX_NAMED_WINNERS - 1 :] = [(f"{len(rest)} others", sum(dict(rest).values()))]
@@ -154,8 +155,13 @@ def _fastest_sentence(rows: Named) -> str:
 
 
 def _is_within_noise(best: tuple[str, Row], runner_up: tuple[str, Row]) -> bool:
-    interval = ratio_interval(runner_up[1].time_samples, best[1].time_samples)
-    return bool(interval and interval[0] <= 1)
+    (_, fast), (_, slow) = best, runner_up
+    if interval := ratio_interval(slow.time_samples, fast.time_samples):
+        return interval[0] <= 1
+    # One process gives the ratio no interval, but the two times' own intervals may overlap.
+    if fast.time_interval and slow.time_interval:
+        return slow.time_interval[0] <= fast.time_interval[1]
+    return False
 
 
 def _crossover(sweep: SizeSweep) -> str | None:
@@ -170,7 +176,7 @@ def _crossover(sweep: SizeSweep) -> str | None:
         return f"{head} is ahead of the best CPU variant at every size, from {sizes[0]}."
     if behind[-1] == len(sizes) - 1:
         return f"{head} is behind the best CPU variant at the largest size, {sizes[-1]}."
-    before, after = sizes[behind[-1] :][:2]
+    before, after = sizes[behind[-1]], sizes[behind[-1] + 1]
     return f"{head} overtakes the best CPU variant between {before} and {after}."
 
 

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hetbench.report import sections
-from hetbench.report.labels import Labels
+from hetbench.report.labels import Labels, variant_name
 from hetbench.report.summary import summary_sentences, summary_table
 from hetbench.results.grouping import grouped
 from hetbench.results.row import Row
@@ -120,9 +120,7 @@ def _column(row: Row, device_count: int) -> str:
     """A variant's name in the summary, with its device if that tells it from another column."""
     if row.device and device_count > 1:
         return f"{row.variant_label} on {row.device_class or row.device_label}"
-    if row.device_kind == "cpu" and row.device != "cpu":
-        return f"{row.variant_label} (CPU)"
-    return row.variant_label
+    return variant_name(row)
 
 
 def _legend(row: Row, labels: Labels) -> str:

@@ -7,7 +7,7 @@ import pytest
 
 import hetbench
 from hetbench.devices.foreign_queues import ForeignQueues
-from hetbench.report import bars
+from hetbench.report.page import bars
 from hetbench.report.sections import sections_of
 from rows import row
 from support import TOYS, inventory, require

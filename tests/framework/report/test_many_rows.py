@@ -10,9 +10,10 @@ import pytest
 
 import hetbench
 from hetbench import Run
-from hetbench.report import charts, page, roofline
+from hetbench.report import page
 from hetbench.report.changes import changes_markdown, print_changes
 from hetbench.report.labels import Labels, settings_of
+from hetbench.report.page import charts, roofline
 from hetbench.report.terminal import open_console
 from hetbench.results.grouping import input_key
 from rows import row

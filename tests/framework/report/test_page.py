@@ -6,8 +6,8 @@ import re
 import pytest
 
 from hetbench import Run
-from hetbench.report import bars
-from hetbench.report.series import Hardware, named_rows
+from hetbench.report.page import bars
+from hetbench.report.page.series import Hardware, named_rows
 from hetbench.report.summary import standings
 from rows import row, split_row
 from support import ROOT, TOYS, bench, rendered

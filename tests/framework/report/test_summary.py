@@ -4,9 +4,9 @@ import pytest
 from rich.console import Console
 
 from hetbench import Run, diff_runs
-from hetbench.report import charts
 from hetbench.report.changes import print_changes
-from hetbench.report.roofline import roofline
+from hetbench.report.page import charts
+from hetbench.report.page.roofline import roofline_chart
 from hetbench.report.summary import size_sweeps, standings, summary_sentences, summary_table
 from hetbench.report.terminal import PIPED_WIDTH, open_console, print_run
 from in_process import bench_in_process
@@ -44,6 +44,16 @@ def test_a_lead_within_the_noise_is_said_to_be():
         (sentence,) = summary_sentences(rows)
         assert "a is the fastest: 1.05× as fast as the next, b" in sentence
         assert ("within the noise" in sentence) == is_noise
+
+
+@pytest.mark.parametrize(("slower", "is_noise"), [(1.05, True), (3, False)])
+def test_with_one_process_a_lead_is_noise_if_the_intervals_overlap(slower, is_noise):
+    samples = [0.8, 0.9, 1, 1, 1.1, 1.2]
+    rows = [
+        (name, row(name, total, samples={"total": [[total * sample for sample in samples]]}))
+        for name, total in (("a", 1), ("b", slower))
+    ]
+    assert ("within the noise" in summary_sentences(rows)[0]) == is_noise
 
 
 def many_variants():
@@ -115,11 +125,18 @@ def test_in_a_pipe_a_wide_row_of_a_diff_stays_on_one_line():
 
 def test_a_row_lies_at_its_intensity_under_its_devices_roof():
     work, rates = {"float32": 8e9, "copy": 2e9}, {"float32": 100e9, "copy": 10e9}
-    figure = roofline([("a", row("a", 2.0, "gpu", work_amounts=work, ceiling_rates=rates))])
+    figure = roofline_chart([("a", row("a", 2.0, "gpu", work_amounts=work, ceiling_rates=rates))])
     point, roof = figure.axes[0].lines
     assert point.get_xydata().tolist() == [[4, 4]]
     assert roof.get_xydata().tolist() == [[1, 10], [10, 100], [40, 100]]
-    assert roofline([("a", row("a", 2.0))]) is None
+    assert roofline_chart([("a", row("a", 2.0))]) is None
+
+
+def test_the_roofline_leaves_out_a_point_that_a_faster_one_covers():
+    work, times = {"float32": 8e9, "copy": 2e9}, {"close": 2.02, "fast": 2.0, "slow": 8.0}
+    figure = roofline_chart([(name, row(name, times[name], work_amounts=work)) for name in times])
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["fast", "slow"]
+    assert "2 of 3" in figure.get_label()
 
 
 def test_different_inputs_under_one_name_are_not_compared():

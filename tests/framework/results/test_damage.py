@@ -77,7 +77,7 @@ def use(run, tmp_path):
 def no_charts(monkeypatch):
     """They take a second for each page."""
     monkeypatch.setattr(page, "figure_html", lambda _: "")
-    monkeypatch.setattr(page, "roofline", lambda _: None)
+    monkeypatch.setattr(page, "roofline_chart", lambda _: None)
 
 
 def test_an_odd_value_anywhere_is_refused_by_name_or_is_harmless(path, tmp_path, no_charts):

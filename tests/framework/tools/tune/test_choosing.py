@@ -11,7 +11,7 @@ import tracemalloc
 import pytest
 
 from hetbench import InputError, Option, Variant
-from hetbench.report.tuning import effects
+from hetbench.report.tuning.effects import effects
 from hetbench.results.tuning import Outcome, Search
 from hetbench.tools.tune import chooser
 from hetbench.tools.tune.chooser import Chooser

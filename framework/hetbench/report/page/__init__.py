@@ -12,17 +12,18 @@ import matplotlib as mpl
 from msgspec import structs
 
 from hetbench.plugin.declarations import Metric
-from hetbench.report import bars, charts, units
+from hetbench.report import units
 from hetbench.report.error_map import error_map_html
-from hetbench.report.figures import figure_html
 from hetbench.report.labels import Labels
-from hetbench.report.roofline import roofline
+from hetbench.report.page import bars, charts
+from hetbench.report.page.figures import figure_html
+from hetbench.report.page.roofline import roofline_chart
+from hetbench.report.page.series import Hardware, named_rows
+from hetbench.report.page.tuning_charts import charts_of
 from hetbench.report.sections import Grid, sections_of
-from hetbench.report.series import Hardware, named_rows
 from hetbench.report.summary import Named, standings, summary_sentences, summary_table
 from hetbench.report.templates import template
-from hetbench.report.tuning import section_of
-from hetbench.report.tuning.charts import charts_of
+from hetbench.report.tuning.section import section_of
 from hetbench.results.grouping import grouped
 from hetbench.results.row import Row
 from hetbench.results.run import Results
@@ -122,7 +123,7 @@ def _plugin(name: str, rows: Named) -> dict[str, Any]:
         "ranking": bars.ranking(standings(rows), len(table.rows)),
         "table": table,
         "times": list(map(figure_html, charts.time_charts(verified))),
-        "roofline": (figure := roofline(verified)) and figure_html(figure),
+        "roofline": (figure := roofline_chart(verified)) and figure_html(figure),
         "start_up": bars.start_up(verified),
     }
 

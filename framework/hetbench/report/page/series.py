@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from hetbench.report.labels import variant_name
 from hetbench.report.summary import Named
 from hetbench.results.grouping import grouped
 from hetbench.results.row import Row
@@ -44,8 +45,7 @@ def named_rows(runs: Mapping[str, Results], hardware: Hardware) -> Named:
     def name_of(row: Row) -> str:
         if place_counts[row.plugin, row.device_kind] > 1:
             return f"{row.variant_label} on {hardware.name(row)}"
-        is_opencl_on_cpu = row.device_kind == "cpu" and row.device != "cpu"
-        return f"{row.variant_label} (CPU)" if is_opencl_on_cpu else row.variant_label
+        return variant_name(row)
 
     named = [(name_of(row), label, row) for label, row in labelled]
     points = Counter((name, row.plugin, row.input_digest) for name, _, row in named)

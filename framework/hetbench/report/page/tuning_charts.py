@@ -1,12 +1,14 @@
 """The charts of a tuning run."""
 
+import math
+
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator
 
 from hetbench.report import units
-from hetbench.report.charts import new_figure
-from hetbench.report.tuning import effects
+from hetbench.report.page.charts import new_figure, set_time_axis
+from hetbench.report.tuning.effects import effects
 from hetbench.results.tuning import Search
 
 MAX_DOTS = 2000  # each is an element of the page
@@ -23,7 +25,7 @@ def charts_of(search: Search) -> list[Figure]:
 def best_by_trial(search: Search) -> Figure:
     figure, axes = new_figure(3.6)
     times = np.array([trial.time or np.nan for trial in search.trials])
-    numbers, step = np.arange(1, len(times) + 1), -(-len(times) // MAX_DOTS)
+    numbers, step = np.arange(1, len(times) + 1), math.ceil(len(times) / MAX_DOTS)
     axes.plot(numbers[::step], times[::step], ".", color="grey", ms=3, label="a verified trial")
     axes.step(numbers, np.fmin.accumulate(times), where="post", label="the best so far")
     if search.default and search.default.time:
@@ -32,11 +34,8 @@ def best_by_trial(search: Search) -> Figure:
     if wrong:  # along the top edge, since they have no time
         edge = axes.get_xaxis_transform()
         axes.plot(wrong, [0.98] * len(wrong), "x", color="#c21325", transform=edge, label="wrong")
-    axes.set(yscale="log", xlabel="trial", ylabel=search.metric)
-    durations = FuncFormatter(lambda seconds, _: units.duration(seconds))
-    low, high = axes.get_ylim()
-    axes.yaxis.set_major_formatter(durations)
-    axes.yaxis.set_minor_formatter(durations if high < 10 * low else NullFormatter())
+    set_time_axis(axes, search.metric)
+    axes.set_xlabel("trial")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid(alpha=0.3)
     figure.legend()

@@ -97,9 +97,7 @@ def _time_lines(rows: Named, position: Callable[[Row], float]) -> tuple[Figure, 
         (line,) = axes.plot(x, y, marker=marker, markevery=step, ms=4, lw=1)
         axes.fill_between(x, *bounds, color=line.get_color(), alpha=0.2, lw=0)
         lines.append(line)
-    axes.set(yscale="log", ylabel=rows[0][1].metric)
-    axes.yaxis.set_major_formatter(_AS_DURATION)
-    axes.yaxis.set_minor_formatter(_AS_DURATION if _is_narrow(axes.get_ylim()) else NullFormatter())
+    set_time_axis(axes, rows[0][1].metric)
     axes.grid(axis="y", alpha=0.3)
     figure.legend(lines, list(series))
     return figure, axes
@@ -108,6 +106,13 @@ def _time_lines(rows: Named, position: Callable[[Row], float]) -> tuple[Figure, 
 def new_figure(height: float) -> tuple[Figure, Axes]:
     figure = Figure((WIDTH_INCHES, height), layout="constrained")
     return figure, figure.subplots()
+
+
+def set_time_axis(axes: Axes, metric: str) -> None:
+    """Make the vertical axis logarithmic, with durations as labels. Call this after plotting."""
+    axes.set(yscale="log", ylabel=metric)
+    axes.yaxis.set_major_formatter(_AS_DURATION)
+    axes.yaxis.set_minor_formatter(_AS_DURATION if _is_narrow(axes.get_ylim()) else NullFormatter())
 
 
 def _is_narrow(limits: tuple[float, float]) -> bool:
