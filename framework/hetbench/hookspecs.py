@@ -16,13 +16,8 @@ hookimpl = pluggy.HookimplMarker("hetbench")
 
 ENTRY_POINT_GROUP = "hetbench"
 REQUIRED = ("describe", "prepare", "run_kernel", "verify")
-OWNERS_ONLY = (
-    "prepare",
-    "verify",
-    "second_opinion",
-    "summarize",
-    "work",
-)  # an `Extension` has none of these
+# An `Extension` has none of these hooks.
+OWNERS_ONLY = ("prepare", "verify", "second_opinion", "summarize", "work")
 HOOKS = ("describe", "setup", "run_kernel", *OWNERS_ONLY)
 
 

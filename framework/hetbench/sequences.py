@@ -3,27 +3,23 @@
 import io
 import math
 import re
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO, cast
+from typing import BinaryIO, TextIO
 
 import numpy as np
-from xopen import xopen
 
 from hetbench.devices.base import Array
 from hetbench.support.errors import InputError
+from hetbench.support.unpacking import TrailingBytesError as TrailingBytesError
+from hetbench.support.unpacking import open_unpacked as open_unpacked
 
 BASES = "ACGT"
 AMBIGUOUS = 4
 MAX_HEADER_LENGTH = 1_000_000
 
 _BUFFER_BYTES = 1 << 16
-# A BGZF block is a gzip member whose header gives its size less one (SAM specification, 4.1).
-_BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{8}BC\x02\x00(..)", re.DOTALL)
-_MAX_BGZF_BLOCK_BYTES = 1 << 16
 _CONTROL_IN_NAME = re.compile(r"[ \t]*+[^ \t]*?([\x00-\x08\x0a-\x1f\x7f-\x9f])")
 _NUCLEOTIDE_SYMBOLS = b"ACGTURYSWKMBDHVNXacgturyswkmbdhvnx-.*"
 _NOT_A_SYMBOL = re.compile(r"[^A-Za-z.*\s-]")
@@ -31,10 +27,6 @@ _NOT_A_SYMBOL = re.compile(r"[^A-Za-z.*\s-]")
 # IUPAC nucleotide codes. In a protein about a third are not; a typo in DNA counts as ambiguous.
 _PROTEIN_SHARE = 0.1
 _PROTEIN_LETTERS = 3
-
-
-class TrailingBytesError(InputError):
-    """A gzip file goes on after its compressed data."""
 
 
 @dataclass(frozen=True)
@@ -65,69 +57,6 @@ def parse_fasta(
     """`read_fasta` for an open stream, which messages call `name`. `max_length` limits a record."""
     with io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape") as lines:
         yield from _records(name, lines, max_bases, max_length)
-
-
-@contextmanager
-def open_unpacked(path: str | Path) -> Iterator[io.BufferedReader]:
-    """Open a plain or compressed file, or "-" for standard input. Failures are `InputError`s."""
-    try:
-        with _open_whole(path) as packed, xopen(packed, "rb", threads=0) as stream:
-            yield io.BufferedReader(cast(io.RawIOBase, stream), _BUFFER_BYTES)
-    except OSError as error:
-        if str(error).startswith("Not a gzipped file"):
-            raise TrailingBytesError(
-                f"{path}: has other bytes after the gzip data, or is not gzip; `gzip -dc` unpacks "
-                "it without them"
-            ) from None
-        raise InputError(f"{path}: {error.strerror or error}") from None
-    except EOFError:
-        raise InputError(f"{path}: the compressed data ends early; the file is cut short") from None
-    except Exception as error:
-        # Each decompressor that xopen may choose has an error class of its own.
-        if type(error).__name__ not in ("error", "IsalError", "LZMAError", "ZstdError"):
-            raise
-        raise InputError(f"{path}: the compressed data is damaged ({error})") from None
-
-
-@contextmanager
-def _open_whole(path: str | Path) -> Iterator[BinaryIO]:
-    """Open a file's own bytes. A cut BGZF file raises `EOFError` now, and a pipe at its end."""
-    is_stdin = str(path) == "-"
-    with open(sys.stdin.fileno() if is_stdin else path, "rb", closefd=not is_stdin) as file:
-        if not file.seekable():
-            yield io.BufferedReader(_CheckedPipe(file), _BUFFER_BYTES)
-            return
-        start = file.tell()
-        file.seek(max(start, file.seek(0, io.SEEK_END) - _MAX_BGZF_BLOCK_BYTES))
-        _check_last_block(file.read(_MAX_BGZF_BLOCK_BYTES))
-        file.seek(start)
-        yield file
-
-
-class _CheckedPipe(io.RawIOBase):
-    """Keeps the last bytes that it has passed on, to check them when the pipe ends."""
-
-    def __init__(self, pipe: io.BufferedReader) -> None:
-        self._pipe, self._tail = pipe, b""
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        count = self._pipe.readinto1(buffer)
-        if not count:
-            _check_last_block(self._tail)
-        newest = memoryview(buffer)[:count][-_MAX_BGZF_BLOCK_BYTES:]
-        self._tail = (self._tail + newest)[-_MAX_BGZF_BLOCK_BYTES:]
-        return count
-
-
-def _check_last_block(tail: bytes) -> None:
-    """BGZF that is cut between two blocks is valid gzip, but lacks its final, empty block."""
-    for header in _BGZF_HEADER.finditer(tail):
-        is_last = header.start() + int.from_bytes(header[1], "little") + 1 == len(tail)
-        if is_last and int.from_bytes(tail[-4:], "little"):  # the size of the block's data
-            raise EOFError
 
 
 def encode(letters: bytes, *, u_is_t: bool = False) -> Array:
@@ -168,11 +97,11 @@ def _records(
                 _check_header(path, number, lines, header)
                 letters, others = io.BytesIO(), bytearray()
             elif header is not None:
-                own = "".join(lines.replace("\n", "").split()).encode(errors="replace")
-                if unusual := own.translate(None, _NUCLEOTIDE_SYMBOLS):
+                symbols = "".join(lines.replace("\n", "").split()).encode(errors="replace")
+                if unusual := symbols.translate(None, _NUCLEOTIDE_SYMBOLS):
                     _check_symbols(path, number, lines)
                     others += unusual
-                bases += letters.write(own)
+                bases += letters.write(symbols)
                 if letters.tell() > max_length:
                     raise InputError(
                         f"{path}, line {header_line}: past the limit of {max_length:,} bases per "

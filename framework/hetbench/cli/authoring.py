@@ -9,7 +9,6 @@ from typer import Argument
 from hetbench.cli import options
 from hetbench.scaffold import write_plugin
 from hetbench.session.plan import DEFAULT_TIMEOUT_SECONDS
-from hetbench.support.files import check_writable
 from hetbench.support.progress import show_progress
 from hetbench.tools import check as checking
 
@@ -36,8 +35,7 @@ def check(
 ) -> None:
     """Check that a plugin keeps the contract, and say what to change where it does not."""
     params = options.parse_params(param or [])
-    if json:
-        check_writable(json, Path(plugin), *map(Path, params.values()))
+    options.check_outputs({"--json": json}, plugin, *params.values())
     with options.printing_beside(json), show_progress("checking") as progress:
         report = checking.check(
             plugin,

@@ -1,7 +1,7 @@
 """`bench devices`."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Annotated
 
@@ -38,22 +38,26 @@ def command(
             measurers = {host.name: host.measure_ceilings for host in pool.hosts}
         print_table(console, _devices(inventories))
         for host, inventory in inventories.items():
-            for backend, reason in inventory.missing.items():
-                place = f"{backend} device{host and f' on {host}'}"
-                if any(device.backend == backend for device in inventory.devices):
-                    console.print(f"\nonly PyTorch, CuPy and JAX can use a {place}: {reason}")
-                else:
-                    console.print(f"\nno {place}: {reason}")
-            for device in inventory.devices:
-                if device.obstacle not in ("", inventory.missing.get(device.backend)):
-                    place = _qualified(host, device.name)
-                    console.print(
-                        f"\nonly PyTorch, CuPy and JAX can use {place}: {device.obstacle}"
-                    )
+            for note in _obstacles(host, inventory):
+                console.print(f"\n{note}")
         for host, inventory in inventories.items() if measure else ():
             ceilings = _ceilings(host, inventory, measurers[host])
             console.print()
             print_table(console, ceilings)
+
+
+def _obstacles(host: str, inventory: Inventory) -> Iterator[str]:
+    """Why a back end has no device, or a device serves only the array libraries."""
+    for backend, reason in inventory.missing.items():
+        place = f"{backend} device on {host}" if host else f"{backend} device"
+        if any(device.backend == backend for device in inventory.devices):
+            yield f"only PyTorch, CuPy and JAX can use a {place}: {reason}"
+        else:
+            yield f"no {place}: {reason}"
+    for device in inventory.devices:
+        if device.obstacle not in ("", inventory.missing.get(device.backend)):
+            place = _qualified(host, device.name)
+            yield f"only PyTorch, CuPy and JAX can use {place}: {device.obstacle}"
 
 
 def _qualified(host: str, device: str) -> str:
@@ -88,6 +92,6 @@ def _ceilings(
     labels = [_qualified(host, device.label) for device in devices]
     table = plain_table(["ceiling", "per second"], labels)
     for name, unit in UNITS.items():
-        if any(name in own for own in rates):
-            table.add_row(name, unit, *(units.count(own.get(name)) for own in rates))
+        if any(name in measured for measured in rates):
+            table.add_row(name, unit, *(units.count(measured.get(name)) for measured in rates))
     return table

@@ -50,6 +50,6 @@ def report(
     check_writable(output, *runs)
     has_plain_names = len({path.name for path in runs}) == len(runs)
     loaded = {path.name if has_plain_names else str(path): load_run(path) for path in runs}
-    save_report(
-        {n: run if metric is None else run.with_metric(metric) for n, run in loaded.items()}, output
-    )
+    if metric is not None:
+        loaded = {label: run.with_metric(metric) for label, run in loaded.items()}
+    save_report(loaded, output)

@@ -181,7 +181,7 @@ class ClusterRun:
             case "trial", [index, trial, is_finished]:
                 self._record(batch, batch.candidates[index], trial, is_finished=is_finished)
             case "end", []:
-                # A signal ended the process of each case that is left. It gets one more try.
+                # A case is left only if a signal ended its process. It gets one more try.
                 batch.member = None
                 batch.losses.update(batch.cases)
                 batch.cases = [case for case in batch.cases if batch.losses[case] < MAX_LOSSES]

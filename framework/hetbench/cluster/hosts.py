@@ -54,7 +54,7 @@ class Host:
         """Add a worker. Workers that each see one GPU all call it cuda:0, so we renumber them."""
         self.members.append(member)
         for device in member.details.inventory.devices:
-            known = {(own.backend, own.identity): own.name for own in self.inventory().devices}
+            known = {(seen.backend, seen.identity): seen.name for seen in self.inventory().devices}
             numbered = (f"{device.backend}:{number}" for number in itertools.count())
             free = (n for n in itertools.chain([device.name], numbered) if n not in known.values())
             name = known.get((device.backend, device.identity)) or next(free)
@@ -72,7 +72,9 @@ class Host:
     def inventory(self) -> Inventory:
         devices = list(dict.fromkeys(slot.device for slot in self.slots))
         present = {device.backend for device in devices if not device.is_library_only}
-        reasons = (pair for own in self.members for pair in own.details.inventory.missing.items())
+        reasons = (
+            pair for member in self.members for pair in member.details.inventory.missing.items()
+        )
         return Inventory(devices, {name: reason for name, reason in reasons if name not in present})
 
     def describe(self) -> dict[str, Any]:
@@ -170,7 +172,9 @@ class Hosts:
         if not info or self.client.status != "running":  # `scheduler_info` hides a lost connection
             advice = "--resume continues from the result file"
             raise ClusterError(f"lost the scheduler at {self._address}; {advice}")
-        present = {(name, own["local_directory"]): own for name, own in info["workers"].items()}
+        present = {
+            (name, worker["local_directory"]): worker for name, worker in info["workers"].items()
+        }
         for key in self._members.keys() - present.keys():
             self._members[key].lose("it left the cluster")
         for key in sorted(present.keys() - self._members.keys()):

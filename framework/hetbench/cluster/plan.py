@@ -27,13 +27,21 @@ def chosen_on(host: str, inventory: Inventory, names: Sequence[str]) -> list[Dev
     """The devices that a host uses: its CPU, and the named or else the preferred accelerators."""
     chosen = [*inventory.preferred("cuda"), *inventory.preferred("opencl")]
     if names:
-        chosen = [one for one in inventory.devices if {one.name, f"{host}/{one.name}"} & {*names}]
-    return [one for one in inventory.devices if one.backend == "cpu" or one in chosen]
+        chosen = [
+            device
+            for device in inventory.devices
+            if {device.name, f"{host}/{device.name}"} & {*names}
+        ]
+    return [device for device in inventory.devices if device.backend == "cpu" or device in chosen]
 
 
 def plan_cluster(request: Request, hosts: Mapping[str, Inventory]) -> list[Case]:
     """Each case's device is named for its class, since any device of that class may run it."""
-    short_names = {f"{h}/{one.name}": one.name for h, own in hosts.items() for one in own.devices}
+    short_names = {
+        f"{host}/{device.name}": device.name
+        for host, inventory in hosts.items()
+        for device in inventory.devices
+    }
     for name in request.devices:
         if name not in short_names and name not in short_names.values():
             raise unknown("device", name, short_names)
@@ -61,8 +69,8 @@ def split_cases(
 ) -> Iterator[tuple[int, str | None, list[Case]]]:
     """Batches: each workload's cases of one class, split further if hosts would otherwise idle."""
     for number, cases in enumerate(pending):
-        for name, own in grouped(cases, class_of).items():
+        for name, alike in grouped(cases, class_of).items():
             count = math.ceil(host_counts.get(name, 1) / sum(map(bool, pending)))
-            size = math.ceil(len(own) / count)
-            for start in range(0, len(own), size):
-                yield number, name, own[start : start + size]
+            size = math.ceil(len(alike) / count)
+            for start in range(0, len(alike), size):
+                yield number, name, alike[start : start + size]

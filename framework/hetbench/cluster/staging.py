@@ -57,12 +57,12 @@ class StagedTask:
     def fetch_answer(self, member: Member, folder: Path, files: set[Path]) -> None:
         """`folder` and `files` are the worker's. The plugin may lie elsewhere on the client."""
         name = folder.relative_to(member.store.problem_folder)
-        if (own := self.inputs.folder / name) not in self.inputs.answered:
-            with (own / ANSWER).open("wb") as stream:
+        if (local := self.inputs.folder / name) not in self.inputs.answered:
+            with (local / ANSWER).open("wb") as stream:
                 while piece := member.call(member.store.read, name / ANSWER, stream.tell()):
                     stream.write(piece)
             plugin_files = code_files(self.task.prepared.plugin.owner.file).values()
-            self.inputs.note_answer(own, {*files, *plugin_files})
+            self.inputs.note_answer(local, {*files, *plugin_files})
 
 
 def on_worker(opening: Open, slot: RemoteSlot) -> Open:

@@ -104,7 +104,8 @@ class Accelerator(Device, ABC):
         if count is not None and not 0 <= count <= buffer.shape[0]:
             raise ValueError(f"cannot download {count} rows of a buffer of shape {buffer.shape}")
         shape = buffer.shape if count is None else (count, *buffer.shape[1:])
-        array, buffer._block.is_downloaded = self.host_array(shape, buffer.dtype), True
+        array = self.host_array(shape, buffer.dtype)
+        buffer._block.is_downloaded = True
         if array.size:
             raw = array.reshape(-1).view(np.uint8)
             self._record("download", self._copy_out(raw, buffer.native))
@@ -150,7 +151,8 @@ class Accelerator(Device, ABC):
     @contextmanager
     def timed(self, name: str) -> Iterator[None]:
         """Record this block as a kernel. Its launches and transfers are not counted again."""
-        first, was_holding, self._is_holding = len(self._events), self._is_holding, False
+        first, was_holding = len(self._events), self._is_holding
+        self._is_holding = False
         with super().timed(name):
             yield
         self._is_holding = was_holding
@@ -198,7 +200,8 @@ class Accelerator(Device, ABC):
     def guard_memory(self) -> None:
         super().guard_memory()
         # Oclgrind, if the user runs under it, would take the bands for part of the buffer.
-        self._device_pool.guard_limit = self.max_buffer_bytes * (self.info.identity != SIMULATED)
+        is_simulated = self.info.identity == SIMULATED
+        self._device_pool.guard_limit = 0 if is_simulated else self.max_buffer_bytes
 
     def guarded_blocks(self) -> list[Block]:
         return self._device_pool.guarded_blocks()

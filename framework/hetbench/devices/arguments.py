@@ -1,5 +1,6 @@
 """What a launch is given: its buffers and scalars, and its grid."""
 
+import itertools
 import math
 import operator
 from collections.abc import Mapping, Sequence
@@ -76,10 +77,10 @@ class Geometry(NamedTuple):
     def of(cls, kernel: str, threads: Extent, block: Extent, shared_bytes: int) -> Self:
         if type(threads) is int and type(block) is int and threads >= 0 and block > 0:
             return cls((-(-threads // block),), (block,), shared_bytes)
-        grid, own = _dimensions(kernel, threads), _dimensions(kernel, block)
-        grid, own = grid + (1,) * (len(own) - len(grid)), own + (1,) * (len(grid) - len(own))
-        blocks = (-(-max(count, 0) // max(size, 1)) for count, size in zip(grid, own, strict=True))
-        return cls(tuple(blocks), own, shared_bytes)
+        counts, sizes = _dimensions(kernel, threads), _dimensions(kernel, block)
+        pairs = list(itertools.zip_longest(counts, sizes, fillvalue=1))
+        blocks = tuple(-(-max(count, 0) // max(size, 1)) for count, size in pairs)
+        return cls(blocks, tuple(size for _, size in pairs), shared_bytes)
 
     @property
     def block_label(self) -> str:
@@ -116,7 +117,7 @@ def checked_arguments(
         if is_cuda:
             del arguments[name]
     if (form := (kernel, *arguments)) not in program.checked:
-        types = {name: given_type(one) for name, one in arguments.items()}
+        types = {name: given_type(argument) for name, argument in arguments.items()}
         if by_name:
             program.checked[form] = check_named(program.source, identifier(kernel), types)
         else:

@@ -91,7 +91,7 @@ class Device:
         """
         if self.info.backend != "cpu":
             raise DeviceError(f"call runs C on the cpu back end; on {self.info.name}, use launch")
-        form = (name, *((type(one), getattr(one, "dtype", None)) for one in arguments))
+        form = (name, *((type(value), getattr(value, "dtype", None)) for value in arguments))
         if form not in program.kernels:
             with self._compiling():
                 program.kernels[form] = c_code.bind(program, name, arguments, self._build_c)
@@ -223,7 +223,7 @@ class Device:
         if size <= step:
             return [function(*arrays)]
         pieces = (slice(first, first + step) for first in range(0, size, step))
-        return list(self.map(lambda piece: function(*(one[piece] for one in arrays)), pieces))
+        return list(self.map(lambda piece: function(*(array[piece] for array in arrays)), pieces))
 
     def _program(
         self,
@@ -235,7 +235,8 @@ class Device:
     ) -> Program:
         if not isinstance(defines, Mapping):
             raise DeviceError(f"defines must be a dict of macros, not {defines!r}; or use options=")
-        key = (path, text, repr((options, include)), *defines.items())
+        # As text, since 2 and 2.0 are equal in Python, and not in C.
+        key = (path, text, repr((options, include)), *defines, *map(str, defines.values()))
         if key not in self._programs:
             with self._compiling():
                 source = KernelSource.of(Path(path), text, defines, options, include)

@@ -21,6 +21,8 @@ from hetbench.support.errors import CacheError, DeviceError
 from hetbench.support.subprocesses import SubprocessFailedError, call_in_subprocess
 
 PROBE_TIMEOUT_SECONDS = 120
+# The module that lists each kind of device. `cuda_driver` finds GPUs without PyCUDA or nvcc.
+_LISTERS = {"cuda": "cuda.device", "cuda_driver": "cuda.driver", "opencl": "opencl.listing"}
 _NOT_INSTALLED = {
     "cuda": "PyCUDA does not load ({error}); on a machine with an NVIDIA GPU and the CUDA "
     "toolkit, run `pip install pycuda`",
@@ -114,8 +116,7 @@ def _probe(backend: str) -> list[DeviceInfo] | str:
 
 def _list_devices(backend: str) -> list[DeviceInfo] | str:
     try:
-        module = "cuda.driver" if backend == "cuda_driver" else f"{backend}.device"
-        devices = importlib.import_module(f"hetbench.devices.{module}").list_devices()
+        devices = importlib.import_module(f"hetbench.devices.{_LISTERS[backend]}").list_devices()
     except ImportError as error:
         return _NOT_INSTALLED[backend].format(error=error)
     except (DeviceError, CacheError) as error:

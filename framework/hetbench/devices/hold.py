@@ -80,7 +80,8 @@ class Hold:
         self._queue.submit()
         event = self._previous = queue_kernel()
         self._queue.submit()
-        self.late += self._queue.is_complete(self._holds[-1])
+        if self._queue.is_complete(self._holds[-1]):
+            self.late += 1
         return event
 
     def kernel_seconds(self, event: Any) -> float:

@@ -52,6 +52,11 @@ class DeviceInfo:
         return device_label(self.name, self.is_gpu)
 
     @property
+    def number(self) -> int:
+        """An accelerator's number in its back end, such as 1 for `cuda:1`."""
+        return int(self.name.partition(":")[2])
+
+    @property
     def has_event_times(self) -> bool:
         """False for Apple's OpenCL, whose events count ticks on some devices and 0 on others."""
         return not (self.backend == "opencl" and self.driver.startswith("Apple "))

@@ -72,9 +72,11 @@ def add_benchmarks(namespace: dict[str, Any], name: str) -> None:
     if name.endswith(".py") and "ASV_COMMIT" in os.environ and not Path(plugin).exists():
         return  # an older commit
     loaded = load_plugin(plugin, with_extensions=False)
-    own = loaded.requested.description
-    title = own.name if name.endswith(".py") else name
-    namespace |= _classes(namespace["__name__"], title, plugin, loaded.description, own.variants)
+    requested = loaded.requested.description
+    title = requested.name if name.endswith(".py") else name
+    namespace |= _classes(
+        namespace["__name__"], title, plugin, loaded.description, requested.variants
+    )
 
 
 def _checkout() -> Path:
@@ -127,9 +129,10 @@ def _tracked_workloads(plugin: Plugin) -> Iterator[Workload]:
     wanted.update(*(members for group, members in plugin.groups.items() if group in wanted))
     for number, workload in enumerate(plugin.workloads):
         if not workload.needs and (number == 0 or wanted & {workload.name, "all"}):
-            for which in PASSES if plugin.gradients else ():
-                yield replace(workload, params={**workload.params, PASS: which})
-            if not plugin.gradients:
+            if plugin.gradients:
+                for which in PASSES:
+                    yield replace(workload, params={**workload.params, PASS: which})
+            else:
                 yield workload
 
 

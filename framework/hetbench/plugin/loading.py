@@ -54,7 +54,8 @@ class HookModule:
         return bool(getattr(self.hooks, hook).get_hookimpls())
 
     def takes(self, hook: str, argument: str) -> bool:
-        return any(argument in own.argnames for own in getattr(self.hooks, hook).get_hookimpls())
+        functions = getattr(self.hooks, hook).get_hookimpls()
+        return any(argument in function.argnames for function in functions)
 
     def call(self, hook: str, **arguments: object) -> Any:
         """Call a hook in this process. Its exception becomes a `PluginError` with file and line."""
@@ -101,8 +102,10 @@ def describe_exception(error: BaseException) -> str:
     ]
     # The outermost frame left is the hook. Frames in other folders are libraries that it called.
     folder = Path(frames[0].filename).parent if frames else None
-    own = [f for f in frames if Path(f.filename).parent == folder or _is_from_text(f.filename)]
-    location = f" ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else ""
+    in_plugin = [
+        f for f in frames if Path(f.filename).parent == folder or _is_from_text(f.filename)
+    ]
+    location = f" ({Path(in_plugin[-1].filename).name}:{in_plugin[-1].lineno})" if in_plugin else ""
     return f"raised {type(error).__name__}: {error}{location}"
 
 
@@ -113,9 +116,10 @@ def _is_from_text(file: str) -> bool:
 
 
 def _benchmark_in(module: ModuleType) -> Benchmark | None:
-    found = list({id(one): one for one in vars(module).values() if type(one) is Benchmark}.values())
+    by_id = {id(value): value for value in vars(module).values() if type(value) is Benchmark}
+    found = list(by_id.values())
     if found[1:]:
-        names = " and ".join(one.name for one in found)
+        names = " and ".join(benchmark.name for benchmark in found)
         raise PluginError(f"it has the benchmarks {names}; give each a file of its own")
     return found[0] if found else None
 

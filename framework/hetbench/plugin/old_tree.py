@@ -32,7 +32,9 @@ class OldTree:
     def enter(self) -> None:
         """Make the imports, relative paths and variables that led into the tree lead here."""
         entries = (Path(entry).resolve() for entry in sys.path)
-        sys.path[:] = [str(one if one == PACKAGE.parent else self.moved(one)) for one in entries]
+        sys.path[:] = [
+            str(entry if entry == PACKAGE.parent else self.moved(entry)) for entry in entries
+        ]
         if ((home := self.moved(home_folder(self.plugin_file))) / "__init__.py").exists():
             sys.path.append(str(home.parent))  # for child processes, which lack this finder
         for name, setting in self.variables.items():

@@ -57,12 +57,12 @@ class Problem:
         """The arrays with these names. That of a list or a dict stands for all of its arrays."""
         found = []
         for name in names:
-            own = [key for key in self.arrays if key == name or key.startswith(f"{name}[")]
+            keys = [key for key in self.arrays if key == name or key.startswith(f"{name}[")]
             # An input that is None, as an optional one may be, is among the parameters.
-            if not own and self.params.get(name, name) is not None:
+            if not keys and self.params.get(name, name) is not None:
                 fault = unknown("input", name, self.arrays)
                 raise PluginError(f"in writes, buffers or gradients: {fault}")
-            found += own
+            found += keys
         return found
 
     def on_host(self) -> Self:
@@ -128,8 +128,12 @@ def load_answer(path: Path) -> Answer:
 
 
 def save_calibration(path: Path, calibration: Calibration) -> None:
-    arrays = {f"{n} {name}": a for name, own in calibration.items() for n, a in enumerate(own)}
-    save_answer(path, {name: np.asarray(array) for name, array in arrays.items()})
+    arrays = {
+        f"{number} {name}": np.asarray(array)
+        for name, fields in calibration.items()
+        for number, array in enumerate(fields)
+    }
+    save_answer(path, arrays)
 
 
 def load_calibration(path: Path) -> Calibration:
@@ -154,9 +158,9 @@ def _storable(array: Array) -> Array:
 
 def _restored(array: Array) -> Array:
     name = (array.dtype.names or [""])[0]
-    return (
-        array.view(dtype_named(name.partition(".")[2])) if name.startswith(_ADDED_TYPE) else array
-    )
+    if not name.startswith(_ADDED_TYPE):
+        return array
+    return array.view(dtype_named(name.removeprefix(_ADDED_TYPE)))
 
 
 def _array_digest(array: Array) -> str:

@@ -81,7 +81,7 @@ class LoadedPlugin:
 
     def sources(self, variants: Sequence[Variant]) -> list[Source]:
         """The plugin's source, then that of each extension that provides one of the variants."""
-        modules = {one.origin: one for one in [self.owner, *map(self.provider, variants)]}
+        modules = {module.origin: module for module in [self.owner, *map(self.provider, variants)]}
         return [Source.of(origin, module.file) for origin, module in modules.items()]
 
     def extended(self, module: HookModule) -> Self:

@@ -39,7 +39,9 @@ def swept_tuples(value: Any) -> Sequence[object]:
         with contextlib.suppress(SyntaxError, ValueError, TypeError, RecursionError):
             value = ast.literal_eval(value.strip())
     is_list = isinstance(value, tuple | list) and value
-    return value if is_list and all(isinstance(own, tuple | list) for own in value) else [value]
+    if is_list and all(isinstance(member, tuple | list) for member in value):
+        return list(value)
+    return [value]
 
 
 def swept_files(text: str) -> Sequence[str]:

@@ -4,7 +4,6 @@ They key the caches of compiled code and of reference answers, and they show whe
 worker or a resumed run has the same code.
 """
 
-import ast
 import contextlib
 import functools
 import hashlib
@@ -26,7 +25,7 @@ from hetbench.support.files import cache_root, fingerprint
 
 PACKAGE = Path(__file__).resolve().parent.parent
 # The parts of hetbench that run inside a plugin's own code.
-LIBRARY = (PACKAGE / "jit.py", PACKAGE / "lanes.py", PACKAGE / "sequences.py")
+LIBRARY = [PACKAGE / f"{name}.py" for name in ("jit", "lanes", "sequences", "support/unpacking")]
 KERNEL_SUFFIXES = (".c", ".cc", ".cl", ".cpp", ".cu", ".cuh", ".cxx", ".h", ".hpp", ".inc", ".ptx")
 MAX_SEARCHED_FOLDERS = 300  # a lone file may lie in a home folder
 _ROOTS = ("/", "/usr", sys.base_prefix)
@@ -44,16 +43,16 @@ def python_files(module_file: Path) -> list[Path]:
     home = home_folder(module_file)
     if (home / "__init__.py").exists():
         return [*sorted(home.rglob("*.py")), *LIBRARY]
-    own = sorted(home.glob("*.py"))
+    files = sorted(home.glob("*.py"))
     texts = (
-        file.read_bytes() for file in own if file.is_file() and home.name not in INSTALL_FOLDERS
+        file.read_bytes() for file in files if file.is_file() and home.name not in INSTALL_FOLDERS
     )
     words = {os.fsdecode(word) for text in texts for word in _WORD.findall(text)}
     for folder in (folder for folder in sorted(home.iterdir()) if folder.name in words):
         is_package = os.access(folder / "__init__.py", os.F_OK)  # or it may be a huge data set
         for pattern in ["**/*.py"] if is_package else ["*.py", "*/*.py"]:
-            own += sorted(folder.glob(pattern))
-    return [*own, *LIBRARY]
+            files += sorted(folder.glob(pattern))
+    return [*files, *LIBRARY]
 
 
 def home_folder(module_file: Path) -> Path:
@@ -106,8 +105,8 @@ def code_below(module_file: Path, suffixes: Collection[str]) -> list[Path]:
 
 def numba_cache_folder(module_file: Path) -> Path:
     """A cache folder that changes with any edit, since numba misses edits in a callee's file."""
-    own = python_files(module_file)
-    files = dict.fromkeys([*own, *_imported_plugins(own)])
+    package_files = python_files(module_file)
+    files = dict.fromkeys([*package_files, *_imported_plugins(package_files)])
     parts = "numba", fingerprint(files)[:24]
     try:
         return cache_folder(*parts)
@@ -198,27 +197,3 @@ def _imported_plugins(files: Iterable[Path]) -> list[Path]:
 @functools.cache
 def _plugin_packages() -> set[str]:
     return {p.module.partition(".")[0] for p in metadata.entry_points(group=ENTRY_POINT_GROUP)}
-
-
-def imported_at_top(file: Path) -> list[str]:
-    """The modules that a file imports outside any block, itself or through the files beside it.
-
-    Nothing is run. The list is empty if that code may first set variables for those modules.
-    """
-    modules: list[str] = []
-    files = [file]
-    for own in files:  # which grows
-        try:
-            statements = ast.parse(text := own.read_bytes()).body
-        except (OSError, SyntaxError, ValueError):  # which loading the file will report
-            return []
-        if b"environ" in text:
-            return []
-        for statement in statements:
-            if isinstance(statement, ast.Import):
-                modules += [alias.name for alias in statement.names]
-            elif isinstance(statement, ast.ImportFrom) and statement.module:
-                modules.append(statement.module)
-        beside = (file.parent / f"{module.replace('.', '/')}.py" for module in modules)
-        files += [other for other in set(beside) - set(files) if other.is_file()]
-    return modules

@@ -27,10 +27,10 @@ def _best_by_host(ranked: Sequence[Row]) -> tuple[Row, dict[str | None, Row]]:
     """The fastest row of all, and the baseline of each host that has a row. All have one input."""
     fastest = {what: rows[0] for what, rows in grouped(ranked, _what_ran).items()}
     by_host = {}
-    for host, own in grouped(ranked, lambda row: row.host).items():
-        ran_here = set(map(_what_ran, own))
-        foreign = next((row for what, row in fastest.items() if what not in ran_here), own[0])
-        by_host[host] = min(own[0], foreign, key=lambda row: row.time or 0)
+    for host, local in grouped(ranked, lambda row: row.host).items():
+        ran_here = set(map(_what_ran, local))
+        foreign = next((row for what, row in fastest.items() if what not in ran_here), local[0])
+        by_host[host] = min(local[0], foreign, key=lambda row: row.time or 0)
     return ranked[0], by_host
 
 

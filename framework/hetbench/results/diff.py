@@ -200,7 +200,7 @@ def _is_far_above(slow: Processes, fast: Processes) -> bool:
 def _have_kernel_times(old: Row, new: Row) -> bool:
     """Whether both rows have a `kernel` by one clock. On `cpu`, it only repeats `total`."""
     samples = [(row.samples or {}).get("kernel") for row in (old, new)]
-    are_known = all(one and median_of_medians(one) > 0 for one in samples)
+    are_known = all(side and median_of_medians(side) > 0 for side in samples)
     return are_known and "cpu" not in (old.device, new.device) and not _clock_changed(old, new)
 
 

@@ -9,16 +9,10 @@ from typing import Any
 
 from hetbench.support.git import try_git
 
-LIBRARIES: tuple[str, ...] = (
-    "hetbench",
-    "numpy",
-    "numba",
-    "llvmlite",
-    "pluggy",
-    "pycuda",
-    "pyopencl",
-)
-LIBRARIES += ("scipy", "torch", "triton", "jax", "jaxlib", "cupy", "cupy-cuda12x", "cupy-cuda13x")
+LIBRARIES = (
+    "hetbench", "numpy", "numba", "llvmlite", "pluggy", "pycuda", "pyopencl", "scipy", "torch",
+    "triton", "jax", "jaxlib", "cupy", "cupy-cuda12x", "cupy-cuda13x",
+)  # fmt: skip
 
 
 def describe_machine() -> dict[str, Any]:

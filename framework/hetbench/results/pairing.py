@@ -68,8 +68,8 @@ class _Matching:
         self.used: set[int] = set()
 
     def pair_most_similar(self, olds: Numbered, news: Numbered, fields: Sequence[str]) -> None:
-        olds = [one for one in olds if one[0] not in self.used]
-        news = [one for one in news if one[0] not in self.partners]
+        olds = [(index, row) for index, row in olds if index not in self.used]
+        news = [(index, row) for index, row in news if index not in self.partners]
         if not fields or len(olds) == len(news) == 1:
             for (old_index, _), (new_index, _) in zip(olds, news, strict=False):
                 self.partners[new_index] = old_index

@@ -1,7 +1,6 @@
 """A comparison's outcome: its rows, their speed-ups, and the result file."""
 
 import dataclasses
-import json
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,7 +17,7 @@ from hetbench.results.grouping import grouped, input_key
 from hetbench.results.row import PHASES, Row, parse_metric
 from hetbench.results.statistics import Interval, ratio_interval
 from hetbench.results.sweeps import Sweep, sweeps_among
-from hetbench.support.files import write_whole
+from hetbench.support.files import write_json, write_whole
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,8 +83,8 @@ class Results:
         If it ran on the row's own device with the row's state of the cache, only those rows count.
         """
         rows = self._baseline_rows.get(input_key(row), [])
-        alike = [own for own in rows if _conditions(own) == _conditions(row)]
-        return min(alike or rows, key=lambda own: own.time or 0, default=None)
+        alike = [other for other in rows if _conditions(other) == _conditions(row)]
+        return min(alike or rows, key=lambda other: other.time or 0, default=None)
 
     def sweeps(self) -> list[Sweep]:
         """A `Sweep` for each variant that ran with several values of its options."""
@@ -134,8 +133,7 @@ class Results:
 
     def save_json(self, path: str | Path) -> None:
         """Write the result file, whole or not at all."""
-        with write_whole(path) as stream:
-            stream.write(json.dumps(self.to_dict(), indent=1, allow_nan=False).encode() + b"\n")
+        write_json(path, self.to_dict())
 
     def save_csv(self, path: str | Path) -> None:
         """Write `to_frame()`. Text that a spreadsheet would run as a formula gets a leading `'`."""
@@ -162,6 +160,7 @@ class Results:
 
     def _flat(self, row: Row, options: Sequence[str]) -> dict[str, Any]:
         low, high = row.interval or (None, None)
+        kernel_low, kernel_high = row.kernel_interval or (None, None)
         reference, best_cpu = self.reference(row), self.best_cpu(row)
         described = (
             "variant", "device", "device_name", "device_kind", "threads", "cache", "status",
@@ -187,9 +186,8 @@ class Results:
             "best_cpu_host": best_cpu.host if best_cpu and row.time else None,
             **{f"option_{name}": row.options.get(name) for name in options},
             **{name: getattr(row, name) for name in ("metric", "clock", "ceiling", *_RATES)},
-            **dict(
-                zip(("kernel_low", "kernel_high"), row.kernel_interval or (None, None), strict=True)
-            ),
+            "kernel_low": kernel_low,
+            "kernel_high": kernel_high,
             **{name: getattr(row, name) for name in ("inputs", *_ERRORS, "failure")},
             **self._speedups("speedup_over_baseline", row, self.baseline(row)),
         }

@@ -12,10 +12,10 @@ from hetbench.devices.info import cpu_info
 from hetbench.devices.libraries.arrays import LibraryName
 from hetbench.plugin.benchmark import Arrays, Benchmark, Function, Implementation, placed
 from hetbench.plugin.declarations import REFERENCE, Placement, Variant, Workload
+from hetbench.plugin.imports import imported_at_top
 from hetbench.plugin.pickling import as_plugin
 from hetbench.plugin.preparing import prepare_on_host
 from hetbench.plugin.registry import Code, LoadedPlugin, load_plugin
-from hetbench.plugin.sources import imported_at_top
 from hetbench.session import plan
 from hetbench.session.candidate import Candidate
 from hetbench.session.ceilings import cached_ceilings

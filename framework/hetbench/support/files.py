@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import json
 import os
 import shutil
 import sys
@@ -87,6 +88,12 @@ def write_whole(path: str | Path) -> Iterator[BinaryIO]:
         check_writable(path)
     with naming_cache(path), _replacing(path) as stream:
         yield stream
+
+
+def write_json(path: str | Path, content: object) -> None:
+    """Write strict JSON, whole or not at all."""
+    with write_whole(path) as stream:
+        stream.write(json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
 
 
 @contextmanager

@@ -92,14 +92,17 @@ class ResumedRun:
         if changed := changed_files(self._files()):
             raise self._refusal(f"it differs in the source: {changed[0]} has changed")
         variants = {variant.name for variant in request.variants}
-        planned = {workload_key(own.name, own.params): own for own in request.workloads}
+        planned = {
+            workload_key(workload.name, workload.params): workload for workload in request.workloads
+        }
         for number, row in enumerate(rows, 1):
             if row.variant not in variants or workload_key(row.workload, row.params) not in planned:
                 raise self._refusal(f"result {number} is of another variant or workload")
-        for key, own in grouped(rows, lambda row: workload_key(row.workload, row.params)).items():
+        by_workload = grouped(rows, lambda row: workload_key(row.workload, row.params))
+        for key, its_rows in by_workload.items():
             session.pool.report(f"{planned[key].name}: checking the input")
             digest = session.input_digest(request.plugin, planned[key])
-            if any(row.input_digest != digest for row in own):
+            if any(row.input_digest != digest for row in its_rows):
                 raise self._refusal(f"the input of workload {planned[key].name} has changed")
         # A missing device may be there by now.
         return [replace(row, metric=request.metric) for row in rows if row.device]

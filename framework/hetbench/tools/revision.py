@@ -71,8 +71,9 @@ class Revision:
         """
         tree = self.tree
         pattern = re.compile(re.escape(os.fsencode(tree.root)) + rb"[^'\"\s{]*")
-        own = (file for file in used if file.is_relative_to(tree.copy) and file.is_file())
-        named = {Path(os.fsdecode(t)) for file in own for t in pattern.findall(file.read_bytes())}
+        copied = (file for file in used if file.is_relative_to(tree.copy) and file.is_file())
+        spelt_out = (text for file in copied for text in pattern.findall(file.read_bytes()))
+        named = {Path(os.fsdecode(text)) for text in spelt_out}
         caches = [cache_root(), *(Path(v) for k, v in os.environ.items() if "CACHE" in k and v)]
         for path in sorted(path.resolve() for path in used | named if path.exists()):
             is_in_tree = tree.moved(path) != path and not any(map(path.is_relative_to, caches))
@@ -140,16 +141,17 @@ def _link_renamed_plugin(tree: OldTree, commit: str) -> None:
 
 def _link_files_outside_git(tree: OldTree, request: Request) -> None:
     """Lend the base the files that parameters name, and ignored modules such as `_version.py`."""
-    values = (value for one in request.workloads for value in one.params.values())
-    paths = {Path(os.path.abspath(one)) for one in values if isinstance(one, Path)}  # noqa: PTH100
+    values = (value for workload in request.workloads for value in workload.params.values())
+    paths = {Path(os.path.abspath(value)) for value in values if isinstance(value, Path)}  # noqa: PTH100
     home = home_folder(tree.plugin_file)
     modules = ":(glob)**/*.py" if (home / "__init__.py").exists() else ":(glob)*.py"
     ignored = try_git(
         home, "ls-files", "--others", "--ignored", "--exclude-standard", "-z", modules
     )
     paths |= {home / name for name in (ignored or "").split("\0") if name}
-    for path in (one for one in paths if one.exists() and one.is_relative_to(tree.root)):
-        _link_missing(tree.root, tree.copy, path.relative_to(tree.root).parts)
+    for path in paths:
+        if path.exists() and path.is_relative_to(tree.root):
+            _link_missing(tree.root, tree.copy, path.relative_to(tree.root).parts)
 
 
 def _link_missing(source: Path, link: Path, parts: Sequence[str] = ()) -> None:

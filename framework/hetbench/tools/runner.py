@@ -43,7 +43,7 @@ class Runner:
         plugin = as_plugin(plugin)
         # Nothing is verified here, so an extension's variant runs only if it is asked for.
         self._plugin = load_plugin(plugin, with_extensions=False)
-        if variant and all(variant != own.name for own in self._plugin.description.variants):
+        if variant and all(variant != known.name for known in self._plugin.description.variants):
             self._plugin = load_plugin(plugin)
             self._plugin.variant(variant)
         self._threads, self._given = threads, options or {}
@@ -85,7 +85,7 @@ class Runner:
 
     def _fall_back(self, error: DeviceError) -> None:
         """Open the next pair on another device, or raise the error if there is none."""
-        # A card that is too small is so through every back end.
+        # A card with too little memory is passed over in every back end.
         key = attrgetter("identity" if isinstance(error, DeviceMemoryError) else "name")
         failed = key(self._info)
         self._fallbacks = (pair for pair in self._fallbacks if key(pair[1]) != failed)
@@ -120,13 +120,16 @@ def _ranked_pairs(plugin: Plugin, variant: str | None, device: str | None) -> It
     """The pairs that can run, fastest first. If there are none, that is an `InputError`."""
     variants = [plugin.variant(variant)] if variant else list(plugin.variants)
     # Probing in a subprocess takes most of a second. This process would load the driver anyway.
-    first = next((one for one in variants if one.backend != "cpu"), variants[0])
+    first = next((candidate for candidate in variants if candidate.backend != "cpu"), variants[0])
     if first.backend == "cuda" and not first.arrays and first.name != REFERENCE:
         here = (info for info in cuda_devices_here() if device in (None, info.name))
         if info := next(filter(first.runs_on, here), None):
             yield first, info
-    backends = ["cuda", "opencl"] if device else [own for one in variants for own in one.backends]
-    inventory = find_devices(backends, for_libraries=any(one.arrays for one in variants))
+    backends = [backend for candidate in variants for backend in candidate.backends]
+    if device:
+        backends = ["cuda", "opencl"]
+    has_libraries = any(candidate.arrays for candidate in variants)
+    inventory = find_devices(backends, for_libraries=has_libraries)
     pairs = [
         (candidate, info)
         for candidate in variants

@@ -134,6 +134,13 @@ def test_cplusplus_functions_go_by_their_plain_names(device):
     assert device.call(device.compile_source(CPLUSPLUS), "count_calls") == 0
 
 
+def test_macros_that_are_equal_only_in_python_give_different_programs(device):
+    programs = (
+        device.compile_source("double half() { return N / 2; }", {"N": n}) for n in (1, 1.0)
+    )
+    assert [device.call(program, "half") for program in programs] == [0, 0.5]
+
+
 def test_no_edit_is_served_from_the_cache(device, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for folder in ("system", "include", "lib"):

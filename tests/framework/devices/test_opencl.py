@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from hetbench import DeviceError
-from hetbench.devices.opencl import device as opencl
+from hetbench.devices.opencl import listing as opencl
 
 
 def test_a_pocl_that_does_not_know_the_cpu_is_refused_with_the_remedy(monkeypatch):

@@ -19,8 +19,8 @@ from hetbench.devices.compilers import nvcc
 from hetbench.devices.cuda import cupti
 from hetbench.devices.cuda import driver as cuda_driver
 from hetbench.devices.info import cpu_info
-from hetbench.devices.opencl import device as opencl
 from hetbench.devices.opencl import identity as opencl_identity
+from hetbench.devices.opencl import listing as opencl
 from hetbench.history import machine
 from hetbench.tools import runner
 from hetbench.worker.ceilings import run_probes
@@ -218,7 +218,7 @@ def test_a_cuda_device_that_refuses_a_context_is_named(monkeypatch, status, kind
     driver = Fake(cuDevicePrimaryCtxRetain=lambda *_: status, cuGetErrorString=lambda *_: 0)
     monkeypatch.setattr(cuda_driver, "library", lambda: driver)
     with pytest.raises(DeviceError, match="cuda:1 does not open") as raised:
-        cuda_driver.primary_context(Fake(name="cuda:1"))
+        cuda_driver.primary_context(Fake(name="cuda:1", number=1))
     assert raised.type is kind
 
 
@@ -309,7 +309,7 @@ def test_a_card_is_the_same_whichever_others_are_visible(monkeypatch, extension,
 
 def test_a_query_that_pyopencl_lacks_reaches_the_real_driver():
     require("opencl")
-    native, name = opencl._devices()[0][1], opencl.cl.device_info.MAX_COMPUTE_UNITS
+    native, name = opencl.native_devices()[0][1], opencl.cl.device_info.MAX_COMPUTE_UNITS
     assert opencl_identity._query(native, name) == struct.pack("I12x", native.max_compute_units)
 
 

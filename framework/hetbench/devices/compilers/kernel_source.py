@@ -47,14 +47,14 @@ class KernelSource:
         """The arguments of `compile`, with absolute paths, and with each `-I` in `include`."""
         if text is None and not path.is_file():
             advice = "; for one beside the plugin, use Path(__file__).with_name(...)"
-            raise DeviceError(
-                f"{path.absolute()}: no such kernel file{advice * (not path.is_absolute())}"
-            )
+            fault = f"{path.absolute()}: no such kernel file"
+            raise DeviceError(fault if path.is_absolute() else fault + advice)
         folders = [include] if isinstance(include, str | Path) else list(include)
         words = iter(shlex.split(options) if isinstance(options, str) else map(str, options))
         others = []
         for word in words:
-            word += next(words, "") if word in ("-I", "-D", "-L") else ""
+            if word in ("-I", "-D", "-L"):
+                word += next(words, "")
             if word.startswith("-I"):
                 folders.append(word[2:].strip())
             elif word.startswith("-L"):
@@ -117,10 +117,11 @@ def _lines(path: Path, parents: tuple[Path, ...], folders: Sequence[Path]) -> It
     if path in parents:
         return  # its include guard, which the compiler has yet to see, would leave it out
     text, is_once = _ONCE.subn("", path.read_text(encoding="utf-8-sig", errors="replace"))
-    guard = f"ONCE_{hashlib.sha256(bytes(path)).hexdigest()[:16]}"
-    yield from [f"#ifndef {guard}", f"#define {guard}"] if is_once else ()
-    yield from _expanded(text, path, 1, parents, folders)
-    yield from ["#endif"] if is_once else ()
+    lines = _expanded(text, path, 1, parents, folders)
+    if is_once:
+        guard = f"ONCE_{hashlib.sha256(bytes(path)).hexdigest()[:16]}"
+        lines = iter([f"#ifndef {guard}", f"#define {guard}", *lines, "#endif"])
+    yield from lines
 
 
 def _expanded(

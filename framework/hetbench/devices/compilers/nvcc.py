@@ -63,12 +63,14 @@ def why_unsupported(capability: tuple[int, int]) -> str:
     if capability < min(known) or (capability == (10, 1) and (11, 0) in known):
         toolkit = f"CUDA {12 if capability >= (5, 0) else 11 if capability >= (3, 5) else 10}"
     else:
-        toolkit = "a newer CUDA" + (
-            " (12.8 or later)" if max(known) < (10, 0) <= capability else ""
-        )
+        toolkit = "a newer CUDA"
+        if max(known) < (10, 0) <= capability:
+            toolkit += " (12.8 or later)"
+    major, minor = capability
     return (
-        "{} cannot compile for compute capability {}.{}; put the nvcc of {} first on PATH"
-    ).format(find_nvcc(), *capability, toolkit)
+        f"{find_nvcc()} cannot compile for compute capability {major}.{minor}; put the nvcc of "
+        f"{toolkit} first on PATH"
+    )
 
 
 def _targets_for(capability: tuple[int, int]) -> list[tuple[int, int]]:
@@ -101,22 +103,16 @@ def compile_cubin(source: KernelSource, architecture: str, instance: str | None 
         f"-arch={architecture}": ("-arch", "--gpu-architecture", "-gencode", "--generate-code"),
     }
     defaults = [
-        d for d, flags in overridden.items() if not any(o.startswith(flags) for o in options)
+        default
+        for default, flags in overridden.items()
+        if not any(option.startswith(flags) for option in options)
     ]
-    name = "hetbench_unit.cu"
-    command = [
-        find_nvcc(),
-        "-cubin",
-        "-lineinfo",
-        "--keep",
-        *defaults,
-        *options,
-        name,
-        "-o",
-        OUTPUT,
-    ]
+    name, always = "hetbench_unit.cu", ("-cubin", "-lineinfo", "--keep")
+    command = [find_nvcc(), *always, *defaults, *options, name, "-o", OUTPUT]
     built = build(command, text, source.path, name=name, folder="cubin", inspect=_read_ptx)
-    kernels = {key: [Slot(*slot) for slot in own] for key, own in built.facts["kernels"].items()}
+    kernels = {
+        key: [Slot(*slot) for slot in slots] for key, slots in built.facts["kernels"].items()
+    }
     return Cubin(built.image, kernels, built.facts["instance"])
 
 
@@ -126,14 +122,14 @@ def argument_layout(kernel: str, slots: Sequence[Slot], given: Sequence[Given]) 
     A struct may be given field by field, so arguments that do not match the parameters one to one
     are packed by their own alignment. They must then fill the parameters exactly.
     """
-    own = [_POINTER if is_buffer else _slot_of(dtype) for dtype, is_buffer in given]
-    if len(own) != len(slots) and _offsets(own)[-1] != _offsets(slots)[-1]:
+    passed = [_POINTER if is_buffer else _slot_of(dtype) for dtype, is_buffer in given]
+    if len(passed) != len(slots) and _offsets(passed)[-1] != _offsets(slots)[-1]:
         raise DeviceError(f"{kernel} takes {len(slots)} arguments, and is given {len(given)}")
-    for index, slot in enumerate(slots if len(own) == len(slots) else ()):
+    for index, slot in enumerate(slots if len(passed) == len(slots) else ()):
         if slot.is_float:
-            fits = own[index].is_float and own[index].size == slot.size
+            fits = passed[index].is_float and passed[index].size == slot.size
         else:
-            fits = own[index].size == slot.size or _offsets(own) == _offsets(slots)
+            fits = passed[index].size == slot.size or _offsets(passed) == _offsets(slots)
         if not fits:
             dtype, is_buffer = given[index]
             wanted = f"float{8 * slot.size}" if slot.is_float else f"{slot.size} bytes"
@@ -142,8 +138,8 @@ def argument_layout(kernel: str, slots: Sequence[Slot], given: Sequence[Given]) 
                 f"{kernel} takes argument {index + 1} as {wanted}, and is given {what}"
             )
     layout, end = "", 0
-    offsets = _offsets(slots if len(own) == len(slots) else own)
-    for offset, slot, (_, is_buffer) in zip(offsets, own, given, strict=False):
+    offsets = _offsets(slots if len(passed) == len(slots) else passed)
+    for offset, slot, (_, is_buffer) in zip(offsets, passed, given, strict=False):
         layout += "x" * (offset - end) + ("P" if is_buffer else f"{slot.size}s")
         end = offset + slot.size
     return layout

@@ -116,8 +116,8 @@ def check_named(source: str, kernel: str, arguments: Mapping[str, Given]) -> lis
         elif wanted is None:
             is_right = is_buffer or not is_pointer
         else:
-            own = given.names if isinstance(wanted, tuple) else given
-            is_right = is_buffer == is_pointer and own == wanted
+            form = given.names if isinstance(wanted, tuple) else given
+            is_right = is_buffer == is_pointer and form == wanted
         if not is_right:
             what = f"a buffer of {given}" if is_buffer else f"np.{given}"
             declared = f"{type_name}{' *' if is_pointer else ''}"
@@ -140,8 +140,8 @@ def unqualified(type_name: str) -> str:
 
 def parse_parameters(text: str) -> list[Declared]:
     parameters = []
-    for one in _POINTER_TO_ARRAY.sub(r" *\1", text).split(","):
-        match = _PARAMETER.fullmatch(unqualified(one.partition("=")[0]))
+    for declaration in _POINTER_TO_ARRAY.sub(r" *\1", text).split(","):
+        match = _PARAMETER.fullmatch(unqualified(declaration.partition("=")[0]))
         if not match:
             return []
         type_name = " ".join(match[1].split()) + (" *" if match[2].count("*") > 1 else "")

@@ -27,8 +27,8 @@ def find_symbol(symbols: Collection[str], name: str) -> str | None:
     wanted = _normalized(name)
     for spelling in (signature, plain_name, base_name):
         spelt = {symbol: _normalized(spelling(symbol)) for symbol in symbols}
-        found = [symbol for symbol, own in spelt.items() if own == wanted]
-        found = found or [symbol for symbol, own in spelt.items() if own.endswith(f"::{wanted}")]
+        found = [symbol for symbol, text in spelt.items() if text == wanted]
+        found = found or [symbol for symbol, text in spelt.items() if text.endswith(f"::{wanted}")]
         if found[1:]:
             listed = "; ".join(map(signature, found))
             raise DeviceError(f"{name} is ambiguous; name one of these in full: {listed}")

@@ -72,7 +72,7 @@ def bind(
     with_entry: Callable[[KernelSource, str], Program],
 ) -> Callable[..., Any]:
     """The program's function of that name, ready for `ctypes_arguments` of these types."""
-    given = [_given(name, number, one) for number, one in enumerate(arguments, 1)]
+    given = [_given(name, number, argument) for number, argument in enumerate(arguments, 1)]
     symbol, word = find_symbol(program.symbols, name), re.escape(identifier(name))
     if symbol:
         address = ctypes.c_void_p.from_buffer(program.native[symbol])
@@ -94,11 +94,11 @@ def bind(
 def ctypes_arguments(name: str, arguments: Sequence[Any]) -> list[Any]:
     """Each array as a pointer, and each scalar by value."""
     values = []
-    for number, one in enumerate(arguments, 1):
-        if isinstance(one, np.generic):
-            values.append(_ctypes_type(one.dtype).from_buffer_copy(one.tobytes()))
-        elif one.flags.c_contiguous:
-            values.append(ctypes.c_void_p(one.ctypes.data))
+    for number, argument in enumerate(arguments, 1):
+        if isinstance(argument, np.generic):
+            values.append(_ctypes_type(argument.dtype).from_buffer_copy(argument.tobytes()))
+        elif argument.flags.c_contiguous:
+            values.append(ctypes.c_void_p(argument.ctypes.data))
         else:
             raise DeviceError(f"argument {number} of {name} is not contiguous; pass a copy of it")
     return values

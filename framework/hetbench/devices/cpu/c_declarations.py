@@ -25,10 +25,10 @@ def check_call(source: str, name: str, symbol: str, arguments: Sequence[Given]) 
     parameters = signatures.read_parameters(source, function)
     if exact is not None and _types(source, exact) != _types(source, parameters):
         parameters = exact
-    for (type_name, is_pointer, own), (given, is_array) in signatures.paired(
+    for (type_name, is_pointer, parameter), (given, is_array) in signatures.paired(
         function, parameters, arguments
     ):
-        declared = f"{function} takes {own} as {type_name}{' *' if is_pointer else ''}"
+        declared = f"{function} takes {parameter} as {type_name}{' *' if is_pointer else ''}"
         _refuse_containers(declared, type_name)
         wanted = _number(source, type_name)
         if wanted is None:

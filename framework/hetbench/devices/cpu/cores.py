@@ -99,8 +99,8 @@ def _control_groups(controller: str) -> Iterator[tuple[Path, bool]]:
     for line in _text(OWN_CGROUPS).splitlines():
         _, controllers, group = line.split(":", 2)  # only version 1 names its controllers
         if not controllers or controller in controllers.split(","):
-            own, root = Path(group.lstrip("/")), CGROUPS / controller if controllers else CGROUPS
-            yield from ((root / folder, bool(controllers)) for folder in (own, *own.parents))
+            path, root = Path(group.lstrip("/")), CGROUPS / controller if controllers else CGROUPS
+            yield from ((root / folder, bool(controllers)) for folder in (path, *path.parents))
 
 
 def _text(path: Path) -> str:

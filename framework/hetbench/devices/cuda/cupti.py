@@ -84,13 +84,13 @@ class Tracer:
 
     def _receive(self, records: Sequence[Any]) -> None:
         self._activities += [
-            Activity(one.start, one.end, self._names[one.kind] or one.name)
-            for one in records
-            if one.kind in self._names
+            Activity(record.start, record.end, self._names[record.kind] or record.name)
+            for record in records
+            if record.kind in self._names
         ]
         if self._describes:
-            kernels = (one for one in records if self._names.get(one.kind) == "")
-            self.launches += map(_describe, sorted(kernels, key=lambda one: one.start))
+            kernels = (record for record in records if self._names.get(record.kind) == "")
+            self.launches += map(_describe, sorted(kernels, key=lambda record: record.start))
 
 
 def _describe(kernel: Any) -> Launch:
@@ -112,7 +112,8 @@ def summarize(activities: Sequence[Activity]) -> Trace:
         reached = max(reached, end)
         by_symbol[symbol] += end - start
     names = kernel_names(by_symbol)
-    return Trace(busy / 1e9, {names[symbol]: own / 1e9 for symbol, own in by_symbol.items()})
+    kernels = {names[symbol]: nanoseconds / 1e9 for symbol, nanoseconds in by_symbol.items()}
+    return Trace(busy / 1e9, kernels)
 
 
 def kernel_names(symbols: Iterable[str]) -> dict[str, str]:

@@ -52,7 +52,7 @@ def _describe(number: int) -> DeviceInfo:
         is_gpu=True,
         compute_units=gpu.multiprocessor_count,
         memory_bytes=gpu.total_memory(),
-        driver=f"CUDA {version // 1000}.{version % 1000 // 10}",
+        driver=cuda_driver.version_label(version),
         cache_bytes=gpu.l2_cache_size,
         is_library_only=bool(obstacle),
         obstacle=obstacle,
@@ -94,7 +94,7 @@ class CudaDevice(Accelerator):
     def __init__(self, info: DeviceInfo, threads: int) -> None:
         super().__init__(info, threads)
         driver.init()
-        gpu = driver.Device(int(info.name.partition(":")[2]))
+        gpu = driver.Device(info.number)
         cuda_driver.primary_context(info)  # PyCUDA would hold the GIL for 0.3 s
         self.context = gpu.retain_primary_context()
         self.context.push()
@@ -132,7 +132,7 @@ class CudaDevice(Accelerator):
             detach(context)
 
         driver.Device.make_context, driver.Context.detach = make_tracked, detach_tracked
-        os.environ["CUDA_DEVICE"] = self.info.name.partition(":")[2]  # for `pycuda.autoinit`
+        os.environ["CUDA_DEVICE"] = str(self.info.number)  # for `pycuda.autoinit`
 
     def flush_cache(self) -> None:
         with _made_current(self.context):
@@ -248,14 +248,11 @@ class CudaDevice(Accelerator):
         self, program: Program, name: str, arguments: Sequence[Argument], geometry: Geometry
     ) -> Launch:
         kernel = program.kernels[name, *map(type, arguments)]
-        return (
-            super()
-            ._describe(program, name, arguments, geometry)
-            ._replace(
-                shared_bytes=kernel.shared_size_bytes + geometry.shared_bytes,
-                registers=kernel.num_regs,
-                local_bytes=kernel.local_size_bytes,
-            )
+        launch = super()._describe(program, name, arguments, geometry)
+        return launch._replace(
+            shared_bytes=kernel.shared_size_bytes + geometry.shared_bytes,
+            registers=kernel.num_regs,
+            local_bytes=kernel.local_size_bytes,
         )
 
     def _between_events(self, action: Callable[..., Any], *arguments: Any) -> tuple[Any, Any]:

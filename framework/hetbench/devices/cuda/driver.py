@@ -53,7 +53,7 @@ def get(function: str, *arguments: Any, kind: Any = ctypes.c_void_p) -> Any:
 def primary_context(info: DeviceInfo) -> Any:
     """Retain the context that all CUDA libraries in the process share."""
     try:
-        return get("cuDevicePrimaryCtxRetain", int(info.name.partition(":")[2]))
+        return get("cuDevicePrimaryCtxRetain", info.number)
     except DeviceError as error:
         is_full = isinstance(error, DeviceMemoryError)
         raise does_not_open(info.name, error, is_full=is_full) from None
@@ -65,23 +65,27 @@ def list_devices() -> list[DeviceInfo]:
 
 
 def multiprocessor(info: DeviceInfo) -> Multiprocessor:
-    number = int(info.name.partition(":")[2])
-    values = (get("cuDeviceGetAttribute", key, number, kind=ctypes.c_int) for key in SM_LIMITS)
-    return Multiprocessor(*(value.value for value in values))
+    return Multiprocessor(*(_attribute(which, info.number) for which in SM_LIMITS))
+
+
+def version_label(version: int) -> str:
+    """`DeviceInfo.driver`, from a version such as 13000."""
+    return f"CUDA {version // 1000}.{version % 1000 // 10}"
 
 
 def slice_identity(number: int, address: str) -> str:
     """A MIG slice's `DeviceInfo.identity`. All slices of a card have its PCI address."""
-    own = get("cuDeviceGetUuid_v2", number, kind=ctypes.c_ubyte * 16)
-    return f"{address}/MIG-{uuid.UUID(bytes=bytes(own))}"
+    raw = get("cuDeviceGetUuid_v2", number, kind=ctypes.c_ubyte * 16)
+    return f"{address}/MIG-{uuid.UUID(bytes=bytes(raw))}"
+
+
+def _attribute(which: int, number: int) -> int:
+    return int(get("cuDeviceGetAttribute", which, number, kind=ctypes.c_int).value)
 
 
 def _describe(number: int) -> DeviceInfo:
-    def attribute(which: int) -> int:
-        return int(get("cuDeviceGetAttribute", which, number, kind=ctypes.c_int).value)
-
     model = get("cuDeviceGetName", 256, number, kind=ctypes.c_char * 256).value.decode()
-    address = pci_address(*map(attribute, (PCI_DOMAIN, PCI_BUS, PCI_SLOT)))
+    address = pci_address(*(_attribute(which, number) for which in (PCI_DOMAIN, PCI_BUS, PCI_SLOT)))
     version = get("cuDriverGetVersion", kind=ctypes.c_int).value
     return DeviceInfo(
         name=f"cuda:{number}",
@@ -89,9 +93,9 @@ def _describe(number: int) -> DeviceInfo:
         model=model,
         identity=slice_identity(number, address) if MIG in model else address,
         is_gpu=True,
-        compute_units=attribute(MULTIPROCESSORS),
+        compute_units=_attribute(MULTIPROCESSORS, number),
         memory_bytes=get("cuDeviceTotalMem_v2", number, kind=ctypes.c_size_t).value,
-        driver=f"CUDA {version // 1000}.{version % 1000 // 10}",
-        cache_bytes=attribute(L2_BYTES),
+        driver=version_label(version),
+        cache_bytes=_attribute(L2_BYTES, number),
         is_library_only=True,
     )

@@ -1,17 +1,13 @@
 """OpenCL devices, through PyOpenCL."""
 
 import atexit
-import contextlib
-import ctypes
 import operator
 import os
 import re
-import shutil
 import tempfile
 import time
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -29,90 +25,18 @@ from hetbench.devices.launches import Launch
 from hetbench.devices.memory.poison import Unit
 from hetbench.devices.opencl.identity import (
     NVIDIA_QUERIES,
-    SIMULATOR,
     identity,
-    is_emulator,
-    is_gpu,
 )
+from hetbench.devices.opencl.listing import POCL, native_devices
 from hetbench.devices.program import Program
 from hetbench.support.cache import drop_damaged, note_written
 from hetbench.support.errors import CompileError, DeviceError, DeviceMemoryError, does_not_open
-from hetbench.support.files import naming_cache, user_cache
+from hetbench.support.files import naming_cache
 
-POCL = "Portable Computing Language"
 POCL_ROOM_BYTES = 1 << 20  # more than it writes for any built-in kernel
-CUDA_L2_CACHE_SIZE = 38  # a CUdevice_attribute
 # The lines that PyOpenCL adds around a compiler's log.
 _WRAPPING = re.compile(r"clBuildProgram failed|Build on <|\(options: ")
 _SUB_REGION = cl.Buffer.get_sub_region
-
-
-def list_devices() -> list[DeviceInfo]:
-    return [replace(info, cache_bytes=_cache_bytes(info, native)) for info, native in _devices()]
-
-
-def _cache_bytes(info: DeviceInfo, native: Any) -> int:
-    """The size of a GPU's last cache, or 0 if it is unknown.
-
-    OpenCL does not say which cache a driver reports. Intel's gives the last. AMD's and NVIDIA's
-    give the L1, so for NVIDIA's GPUs the CUDA driver is asked.
-    """
-    if NVIDIA_QUERIES not in native.extensions:
-        is_last = info.is_gpu and native.platform.name.startswith("Intel")
-        return int(native.global_mem_cache_size) if is_last else 0
-    gpu, size = ctypes.c_int(), ctypes.c_int()
-    with contextlib.suppress(OSError):
-        cuda = ctypes.CDLL("libcuda.so.1")
-        address = f"{info.identity.partition('/')[0]}.0".encode()
-        if not cuda.cuInit(0) and not cuda.cuDeviceGetByPCIBusId(ctypes.byref(gpu), address):
-            cuda.cuDeviceGetAttribute(ctypes.byref(size), CUDA_L2_CACHE_SIZE, gpu)
-    return size.value
-
-
-def _devices() -> list[tuple[DeviceInfo, Any]]:
-    """Each physical device once: GPUs first, and a simulator last."""
-    # The drivers keep compiled kernels themselves, keyed by source, options and target.
-    folders = opencl_cache_folders()
-    os.environ.setdefault("POCL_CACHE_DIR", str(folders["pocl"]))
-    os.environ.setdefault("CUDA_CACHE_PATH", str(folders["nvidia"]))
-    if not user_cache("pytools"):  # where PyOpenCL would fail to store its launchers
-        cl._PYOPENCL_NO_CACHE = True
-    try:
-        platforms = cl.get_platforms()
-    except cl.LogicError:
-        platforms = []
-    natives = [native for platform in platforms for native in platform.get_devices()]
-    usable = [native for native in natives if not _why_unusable(native)]
-    if natives and not usable:
-        raise DeviceError(_why_unusable(natives[0]))
-    usable.sort(key=lambda one: (one.platform.name == SIMULATOR, not is_gpu(one), is_emulator(one)))
-    found: dict[str, tuple[DeviceInfo, Any]] = {}
-    for native in usable:
-        info = _describe(native, len(found))
-        found.setdefault(info.identity, (info, native))
-    return list(found.values())
-
-
-def _why_unusable(native: Any) -> str | None:
-    """The reason that a listed device could build no kernel, if there is one."""
-    if native.platform.name != POCL:
-        return None
-    if native.version.endswith("-generic") and "x86_64" in native.version:
-        return "this PoCL is older than the CPU; install a newer one, such as pocl-opencl-icd"
-    return None if shutil.which("ld") else "PoCL needs the linker ld; install binutils"
-
-
-def _describe(native: Any, number: int) -> DeviceInfo:
-    return DeviceInfo(
-        name=f"opencl:{number}",
-        backend="opencl",
-        model=native.name.strip(),
-        identity=identity(native),
-        is_gpu=is_gpu(native),
-        compute_units=native.max_compute_units,
-        memory_bytes=native.global_mem_size,
-        driver=f"{native.platform.name} {native.driver_version}".replace(POCL, "PoCL"),
-    )
 
 
 def _require_room(folder: Path) -> None:
@@ -177,7 +101,7 @@ class OpenClDevice(Accelerator):
         for folder in opencl_cache_folders().values():
             drop_damaged(folder)
             atexit.register(note_written, folder)
-        native = next(native for found, native in _devices() if found.name == info.name)
+        native = next(native for found, native in native_devices() if found.name == info.name)
         if native.platform.name == POCL:
             _require_room(Path(os.environ["POCL_CACHE_DIR"]))
         profiling = cl.command_queue_properties.PROFILING_ENABLE
@@ -318,13 +242,10 @@ class OpenClDevice(Accelerator):
         self, program: Program, name: str, arguments: Sequence[Argument], geometry: Geometry
     ) -> Launch:
         kernel, facts = program.kernels[name, geometry.block], cl.kernel_work_group_info
-        return (
-            super()
-            ._describe(program, name, arguments, geometry)
-            ._replace(
-                shared_bytes=kernel.get_work_group_info(facts.LOCAL_MEM_SIZE, self.queue.device),
-                local_bytes=kernel.get_work_group_info(facts.PRIVATE_MEM_SIZE, self.queue.device),
-            )
+        launch = super()._describe(program, name, arguments, geometry)
+        return launch._replace(
+            shared_bytes=kernel.get_work_group_info(facts.LOCAL_MEM_SIZE, self.queue.device),
+            local_bytes=kernel.get_work_group_info(facts.PRIVATE_MEM_SIZE, self.queue.device),
         )
 
     def _seconds(self, event: Any) -> float:

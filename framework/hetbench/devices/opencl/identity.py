@@ -36,7 +36,8 @@ def identity(native: Any) -> str:
     if not (address := _address(native)):
         return f"{native.platform.name} {siblings.index(native)}"
     # The parts of a divided card share its address.
-    part = [one for one in siblings if is_gpu(one) and _address(one) == address].index(native)
+    parts = [other for other in siblings if is_gpu(other) and _address(other) == address]
+    part = parts.index(native)
     if NVIDIA_QUERIES in native.extensions and cuda_driver.MIG in native.name:
         with contextlib.suppress(OSError, DeviceError, IndexError):
             gpus = cuda_driver.list_devices()
@@ -48,8 +49,8 @@ def _address(native: Any) -> str | None:
     """A PCI address, or else a UUID, which also tells the tiles of one Intel card apart."""
     if NVIDIA_QUERIES in native.extensions:
         return pci_address(native.pci_domain_id_nv, native.pci_bus_id_nv, native.pci_slot_id_nv)
-    if "cl_khr_device_uuid" in native.extensions and any(own := _query(native, DEVICE_UUID_KHR)):
-        return str(uuid.UUID(bytes=own))
+    if "cl_khr_device_uuid" in native.extensions and any(raw := _query(native, DEVICE_UUID_KHR)):
+        return str(uuid.UUID(bytes=raw))
     if "cl_khr_pci_bus_info" in native.extensions:
         place = struct.unpack("4I", _query(native, DEVICE_PCI_BUS_INFO_KHR))
     elif "cl_amd_device_attribute_query" in native.extensions:

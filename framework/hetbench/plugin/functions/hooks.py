@@ -61,13 +61,17 @@ class FunctionHooks:
         for name, default, choices in found:
             if isinstance(default, tuple) and not _are_plain(default):
                 continue
-            kind = next(
-                (kind for kind in (Path, tuple) if isinstance(default, kind)), type(default)
-            )
+            bases = (base for base in (Path, tuple) if isinstance(default, base))
+            kind = next(bases, type(default))
             parameters[name] = Parameter(name, kind, choices=choices)
-            (optional if kind in (bool, tuple) else defaults)[name] = default
+            if kind in (bool, tuple):
+                optional[name] = default
+            else:
+                defaults[name] = default
         parameters |= {parameter.name: parameter for parameter in benchmark.parameters}
-        variants = [self._variant(own, parameters) for own in benchmark.implementations.values()]
+        variants = [
+            self._variant(marked, parameters) for marked in benchmark.implementations.values()
+        ]
         workloads = [
             Workload(name, {**defaults, **values}, optional=optional)
             for name, values in (benchmark.workloads or {"default": {}}).items()

@@ -27,7 +27,8 @@ def plan_of(value: object, name: str | None = None) -> Plan:
     if not isinstance(value, NESTS):
         return ["value", value] if name is None else ["name", name]
     kind = "dict" if isinstance(value, Mapping) else "tuple" if isinstance(value, tuple) else "list"
-    return [kind, [[key, plan_of(own, name and f"{name}[{key!r}]")] for key, own in _items(value)]]
+    plans = [[key, plan_of(member, name and f"{name}[{key!r}]")] for key, member in _items(value)]
+    return [kind, plans]
 
 
 def built(plan: Plan, values: Mapping[str, Any]) -> Any:

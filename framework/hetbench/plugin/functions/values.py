@@ -48,7 +48,8 @@ def problem_of(made: object, workload: Workload) -> Problem:
                 arrays[key] = member
             else:
                 params[key] = member
-    params |= {SCALAR_TYPES: types} if types else {}
+    if types:
+        params[SCALAR_TYPES] = types
     items = max(map(size_of, arrays.values()), default=1)
     return Problem(arrays, items, params, {PLANS: plans} if plans else {})
 

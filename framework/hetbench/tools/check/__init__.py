@@ -82,7 +82,8 @@ def check(
         plan.check_size(len(planned) * len(cases))
         for workload in planned:
             found = check_workload(session, loaded, plugin, workload, cases, params, values)
-            findings += [replace(own, swept=_swept_values(workload, planned)) for own in found]
+            swept = _swept_values(workload, planned)
+            findings += [replace(finding, swept=swept) for finding in found]
     if Conformance(findings).ok:
         findings += _skips_that_fail(findings, named, required)
     return Conformance(findings)
@@ -100,5 +101,8 @@ def _skips_that_fail(
 def _swept_values(workload: Workload, planned: Sequence[Workload]) -> str:
     """The values that tell a workload from the other points of a sweep."""
     others = [other.params for other in planned if other.name == workload.name]
-    swept = (f"{k}={v}" for k, v in workload.params.items() if any(o[k] != v for o in others))
-    return " ".join(swept)
+    return " ".join(
+        f"{name}={value}"
+        for name, value in workload.params.items()
+        if any(other[name] != value for other in others)
+    )

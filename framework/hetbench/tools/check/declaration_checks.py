@@ -51,8 +51,9 @@ def _parameter_faults(plugin: Plugin) -> Iterator[str]:
         accepting = [workload for workload in plugin.workloads if workload.accepts(parameter.name)]
         if not accepting:
             yield f"no workload takes {parameter.name}; add it to one's params, or remove it"
-        for workload in (one for one in accepting if one.params.get(parameter.name) is not None):
+        for workload in accepting:
             try:
-                parameter.parse(workload.params[parameter.name])
+                if (value := workload.params.get(parameter.name)) is not None:
+                    parameter.parse(value)
             except InputError as error:
                 yield f"in workload {workload.name}, {error}; change the value or the Parameter"

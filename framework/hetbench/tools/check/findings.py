@@ -1,12 +1,11 @@
 """What `check` found."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
-from hetbench.support.files import write_whole
+from hetbench.support.files import write_json
 
 Check = Literal[
     "declarations",
@@ -53,9 +52,7 @@ class Conformance:
         return not self.failures
 
     def save_json(self, path: str | Path) -> None:
-        content = {"ok": self.ok, "findings": list(map(asdict, self.findings))}
-        with write_whole(path) as stream:
-            stream.write(json.dumps(content, indent=1).encode() + b"\n")
+        write_json(path, {"ok": self.ok, "findings": list(map(asdict, self.findings))})
 
     def __bool__(self) -> bool:
         return self.ok

@@ -59,7 +59,7 @@ class LargeInput:
         values = {**workload.optional, **workload.params}
         growths = (self._growth(k, value) for k, value in values.items() if k not in self._pinned)
         # Among equals the first is taken. It is usually the batch, with which time grows least.
-        best = min(filter(None, growths), key=lambda own: round(own.total_bytes, -8), default=None)
+        best = min(filter(None, growths), key=_rough_size, default=None)
         if not best:
             raise HetbenchError("no parameter can make an input that large")
         if COPIES * best.total_bytes > device.memory_bytes:
@@ -96,6 +96,11 @@ class LargeInput:
         base = self._base
         workload = replace(base.workload, params={**base.workload.params, name: value})
         return self._files.enter_context(self._session.prepare(base.plugin, workload, 1)).prepared
+
+
+def _rough_size(growth: _Growth) -> float:
+    """To the nearest 100 MB, so that estimates which nearly agree count as equal."""
+    return round(growth.total_bytes, -8)
 
 
 def _is_quick_enough(device: DeviceInfo) -> bool:

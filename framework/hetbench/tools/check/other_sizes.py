@@ -49,9 +49,8 @@ class OtherSizes:
             if len(values) > 1 and self.declined > len(self._sizes):  # they constrain each other
                 self._prepare(sizes.one_at_a_time(values))
             if values and not base.plugin.description.arrays:
-                prepare_on_host(
-                    base.plugin.owner, base.workload
-                )  # it may write each input to one file
+                # If `prepare` writes its input to a file, the other sizes have overwritten it.
+                prepare_on_host(base.plugin.owner, base.workload)
         for prepared in sorted(self._sizes, key=size_of):
             if self._has_answer(prepared.inputs):
                 yield prepared

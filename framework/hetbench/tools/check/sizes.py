@@ -33,7 +33,9 @@ def values_by_parameter(
 ) -> dict[str, list[int]]:
     """The awkward values of each integer parameter that is not `pinned`."""
     options = (option for variant in plugin.variants for option in variant.options)
-    blocks = {one.default for one in options if type(one.default) is int and one.default > 8}
+    blocks = {
+        option.default for option in options if type(option.default) is int and option.default > 8
+    }
     found = {
         name: awkward_values(plugin.parameter(name), default, blocks)
         for name, default in workload.params.items()
@@ -57,6 +59,7 @@ def together(candidates: Mapping[str, list[int]], defaults: Mapping[str, int]) -
     steps = max(map(len, rising.values()))
 
     def point(step: int, rotation: int = 0) -> Point:
+        # Within each three steps, each parameter is `rotation` places ahead of the one before.
         places = (step // 3 * 3 + (step + rotation * n) % 3 for n in range(len(rising)))
         return {
             name: values[min(place, steps - 1) * len(values) // steps]
@@ -67,7 +70,7 @@ def together(candidates: Mapping[str, list[int]], defaults: Mapping[str, int]) -
     points = [point(0), whole_blocks, *(point(step, 1) for step in range(steps + -steps % 3))]
     for name in sorted(candidates, key=defaults.__getitem__)[-MAX_VARIED_ALONE:]:
         points += [point(steps // 2) | {name: candidates[name][end]} for end in (0, -1)]
-    return [dict(items) for items in dict.fromkeys(tuple(one.items()) for one in points)]
+    return [each for number, each in enumerate(points) if each not in points[:number]]
 
 
 def one_at_a_time(candidates: Mapping[str, list[int]]) -> list[Point]:

@@ -58,16 +58,14 @@ class VariantChecks:
             yield Finding("verify", "warning", looseness)
         with self._pool.exclusive(self._trial.opening.devices):
             yield (finding := self._check_sizes(sizes))
-            if finding.outcome == "passed" and values:
+            if finding.outcome != "passed":
+                return
+            if values:
                 yield self._check_values(values)
-            is_beside_inputs = self._trial.opening.device == self._trial.opening.home
-            if finding.outcome == "passed" and sizes and large.applies and is_beside_inputs:
+            opening = self._trial.opening
+            if sizes and large.applies and opening.device == opening.home:
                 yield self._check_large(large)
-            if (
-                finding.outcome == "passed"
-                and sizes
-                and self._trial.opening.device.backend != "cpu"
-            ):
+            if sizes and opening.device.backend != "cpu":
                 yield self._sanitize(sorted([self._base, *self._passed], key=size_of))
 
     def _check_sizes(self, sizes: OtherSizes | None) -> Finding:

@@ -82,7 +82,9 @@ def _choose_values(prepared: PreparedWorkload, values: str | None) -> list[Varia
         arrays = prepared.outline.stand_ins()
         if values not in (known := list(map(str, variations(arrays, {}, with_nan=True)))):
             raise unknown("values", values, known)
-    return [own for own in prepared.inputs.variations if values in (None, str(own))]
+    return [
+        variation for variation in prepared.inputs.variations if values in (None, str(variation))
+    ]
 
 
 def _check_prepare(session: Session, prepared: PreparedWorkload) -> Finding:

@@ -146,13 +146,17 @@ def _kernels(row: Row, launches: Launches, counters: Mapping[str, Counters]) -> 
     by_name, times = grouped(launches.launches, lambda launch: launch.kernel), row.kernels or {}
     if counters and not by_name:
         names = kernel_names(counters)
-        by_name = {names[symbol]: [own.launch] * own.launches for symbol, own in counters.items()}
-        times = {names[symbol]: own.seconds for symbol, own in counters.items()}
+        by_name = {
+            names[symbol]: [counted.launch] * counted.launches
+            for symbol, counted in counters.items()
+        }
+        times = {names[symbol]: counted.seconds for symbol, counted in counters.items()}
     kernels, whole = [], sum(times.values())
     for name, seconds in sorted(times.items(), key=lambda pair: -pair[1]):
         kernel = Kernel(name, seconds, seconds / whole if whole else 0.0)
-        if own := by_name.get(name):
-            kernel.launches, kernel.launch = len(own), max(own, key=lambda launch: launch.blocks)
+        if its_launches := by_name.get(name):
+            kernel.launches = len(its_launches)
+            kernel.launch = max(its_launches, key=lambda launch: launch.blocks)
             if launches.multiprocessor:
                 kernel.occupancy = launches.multiprocessor.occupancy(kernel.launch)
             with contextlib.suppress(DeviceError):  # its name fits several symbols

@@ -1,7 +1,6 @@
 """`Profile`: what `bench profile` found, and its tables."""
 
 import io
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from hetbench.devices.launches import Launch, Occupancy
 from hetbench.report import units
 from hetbench.report.sections import Grid, Section
 from hetbench.results.row import Row
-from hetbench.support.files import write_whole
+from hetbench.support.files import write_json
 
 MAX_KERNELS = 12  # in the table
 MAX_COUNTED = 3  # kernels whose counters are shown side by side
@@ -68,14 +67,13 @@ class Profile(msgspec.Struct):
 
     def save_json(self, path: str | Path) -> None:
         content = _plain(self) | {"row": self.row.to_dict()}  # type: ignore[operator]
-        with write_whole(path) as stream:
-            stream.write(json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
+        write_json(path, content)
 
 
 def _plain(value: object) -> object:
     """JSON values, with the names of every record's fields."""
     if isinstance(value, msgspec.Struct):
-        return {name: _plain(own) for name, own in msgspec.structs.asdict(value).items()}
+        return {name: _plain(field) for name, field in msgspec.structs.asdict(value).items()}
     if hasattr(value, "_asdict"):
         return value._asdict()
     return list(map(_plain, value)) if isinstance(value, list) else value
@@ -84,8 +82,9 @@ def _plain(value: object) -> object:
 def section_of(profile: Profile) -> Section:
     row = profile.row
     phases = ("kernel", "upload", "download", "total")
-    known = {phase: own for phase in phases if (own := (row.seconds or {}).get(phase))}
-    times = "".join(f", {phase} {units.duration(seconds)}" for phase, seconds in known.items())
+    seconds = row.seconds or {}
+    known = filter(seconds.get, phases)
+    times = "".join(f", {phase} {units.duration(seconds[phase])}" for phase in known)
     lines = [
         " ".join(f"{key}={value}" for key, value in row.params.items()),
         f"{row.variant_label} on {row.device_name}: {row.status}{times}",
@@ -139,20 +138,24 @@ def _rates(row: Row) -> Grid:
 
 
 def _counters(profile: Profile) -> Grid:
-    counted = [(_short(k.name), k.counters) for k in profile.kernels[:MAX_COUNTED] if k.counters]
-    shares = [
-        {**own.loads, "traffic to local memory": own.local_share, "occupancy": own.occupancy}
-        for _, own in counted
-    ]
-    if not shares:
+    kernels = [kernel for kernel in profile.kernels[:MAX_COUNTED] if kernel.counters]
+    counted = [kernel.counters for kernel in kernels if kernel.counters]
+    if not counted:
         return Grid([], [], [])
-    names = [name for name in shares[0] if any(own[name] >= NEGLIGIBLE for own in shares)]
-    lines = [[name, *(units.share(own[name]) for own in shares)] for name in names]
-    lines.append(["active threads of a warp", *(f"{c.active_threads:.1f}" for _, c in counted)])
-    lines.append(
-        ["memory bytes per second", *(units.count(c.bytes_per_second) for _, c in counted)]
-    )
-    return Grid(["counter"], [name for name, _ in counted], lines)
+    columns = [
+        {**each.loads, "traffic to local memory": each.local_share, "occupancy": each.occupancy}
+        for each in counted
+    ]
+    lines = [
+        [name, *(units.share(column[name]) for column in columns)]
+        for name in columns[0]
+        if any(column[name] >= NEGLIGIBLE for column in columns)
+    ]
+    lines += [
+        ["active threads of a warp", *(f"{each.active_threads:.1f}" for each in counted)],
+        ["memory bytes per second", *(units.count(each.bytes_per_second) for each in counted)],
+    ]
+    return Grid(["counter"], [_short(kernel.name) for kernel in kernels], lines)
 
 
 def _bytes(size: int) -> str:

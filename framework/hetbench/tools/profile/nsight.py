@@ -86,8 +86,8 @@ def parse(table: str) -> dict[str, Counters]:
         raise NoCountersError("the report of Nsight Compute has no kernel's counters")
     by_symbol = grouped(launches, lambda row: row["Kernel Name"])
     return {
-        symbol: _counters(symbol, [{k: _number(v) for k, v in row.items() if k} for row in own])
-        for symbol, own in by_symbol.items()
+        symbol: _counters(symbol, [{k: _number(v) for k, v in row.items() if k} for row in rows])
+        for symbol, rows in by_symbol.items()
     }
 
 

@@ -9,15 +9,14 @@ from collections.abc import Iterable, Iterator
 from hetbench.tools.tune.model import Model
 from hetbench.tools.tune.space import Point, Space
 
-RANDOM_TRIALS = 16  # before the model has a say
-BATCH = 4  # configurations are chosen for each fit of the model
-# The model ranks this many random configurations, of which each fit replaces a few,
+RANDOM_TRIALS = 16  # before the model is used
+BATCH = 4  # configurations that are chosen for each fit of the model
+# The model ranks a pool of random configurations, of which each fit replaces a few.
 POOL, RENEWED = 2048, 128
-# and those that differ from one of the fastest few in one option, or in two.
+# It also ranks the neighbours of the fastest few, which differ from those in one option or in two.
 LEADERS, NEAR_VALUES, DOUBLE_CHANGES = 5, 16, 40
-# `valid` is asked about this many combinations for each that the pool wants. If the search has
-# nothing else to try, it is asked about this many, and then the rest are taken to be invalid.
-LOOKS, MAX_MISSES = 24, 1_000_000
+LOOKS = 24  # combinations on which `valid` is called, at most, for each place in the pool
+MAX_MISSES = 1_000_000  # invalid combinations in a row, after which the search gives up
 MAX_MODELLED = 300  # trials, as a fit's time grows with their cube
 
 

@@ -58,17 +58,17 @@ class Model:
         variance, noise = np.exp(self._logs[-2:]) + np.array([0, MIN_NOISE])
         covariance = self._covariance(known, known) + noise * np.eye(len(known))
         whitening = np.linalg.inv(np.linalg.cholesky(covariance))
-        projected, own = whitening @ self._covariance(known, others), slice(len(tried))
-        means = whitening[own, own] @ scores @ projected[own]
-        doubts = variance - np.einsum("ij,ij->j", projected, projected)
+        projected, timed = whitening @ self._covariance(known, others), slice(len(tried))
+        means = whitening[timed, timed] @ scores @ projected[timed]
+        variances = variance - np.einsum("ij,ij->j", projected, projected)
         chosen = []
         for _ in range(min(count, len(candidates))):
-            best = int(np.argmin(means - EXPLORATION * np.sqrt(doubts.clip(0))))
+            best = int(np.argmin(means - EXPLORATION * np.sqrt(variances.clip(0))))
             chosen.append(candidates[best])
-            # Its trial will tell of its neighbours too.
+            # This trial will also show how fast its neighbours are, so their variance falls.
             shared = self._covariance(others[[best]], others)[0] - projected[:, best] @ projected
-            shared /= np.sqrt(max(doubts[best], 0) + noise)
-            projected, doubts = np.vstack([projected, shared]), doubts - shared**2
+            shared /= np.sqrt(max(variances[best], 0) + noise)
+            projected, variances = np.vstack([projected, shared]), variances - shared**2
             means[best] = np.inf
         return chosen
 
@@ -82,8 +82,9 @@ class Model:
         return covariance
 
     def _learn(self, points: Array, scores: Array) -> None:
+        """Move the parameters' logarithms up the gradient of the posterior's logarithm."""
         columns = [(axis, points[:, axis.column]) for axis in self._axes]
-        kinds = np.array([k for axis, own in columns for k in _distances(axis, own, own)])
+        kinds = np.array([kind for axis, at in columns for kind in _distances(axis, at, at)])
         kinds, identity = kinds.reshape(len(kinds), -1), np.eye(len(points))
         for _ in range(LEARNING_STEPS):
             weights, (variance, noise) = np.exp(self._logs[:-2]), np.exp(self._logs[-2:])
@@ -115,12 +116,14 @@ def _distances(axis: _Axis, rows: Array, columns: Array) -> list[Array]:
     """Each kind of distance, from 0 to about 1, between the values with these indexes."""
     kinds = [(rows[:, None] != columns).astype(float)]
     if axis.log_range:
-        one, other = (np.array([axis.values[i] for i in own], float) for own in (rows, columns))
-        kinds.append(2 * abs(np.arcsinh(one)[:, None] - np.arcsinh(other)) / axis.log_range)
-        kinds.append((_alignment(one)[:, None] != _alignment(other)).astype(float))
+        left = np.array([axis.values[index] for index in rows], float)
+        right = np.array([axis.values[index] for index in columns], float)
+        kinds.append(2 * abs(np.arcsinh(left)[:, None] - np.arcsinh(right)) / axis.log_range)
+        kinds.append((_alignment(left)[:, None] != _alignment(right)).astype(float))
     return kinds
 
 
 def _alignment(numbers: Array) -> Array:
+    """How many times two divides each number, up to `MAX_ALIGNMENT`."""
     powers: Array = (numbers[:, None] % 2.0 ** np.arange(1, MAX_ALIGNMENT + 1) == 0).sum(axis=1)
     return powers
