@@ -17,8 +17,9 @@ from pathlib import Path
 import numpy as np
 
 from hetbench.sequences import AMBIGUOUS, encode, read_fasta, reverse_complement
+from motif_inputs import REAL_SETS, SHARED, is_match, save
 from motif_pb import Findings, Motif, format_motifs
-from motif_recovery import REAL_SETS, SHARED, Find, is_match, run_trials, save
+from motif_trials import Find, false_alarms, run_trials
 
 # The consensus of the AluS family, without its tail of A.
 ALU = (
@@ -76,8 +77,7 @@ def window_sets(folder: Path) -> Iterator[Path]:
 
 def windows_genome(find: Find, folder: Path) -> Iterator[tuple[str, bool]]:
     firsts = [find(path, genome=os.environ["CHRX"]).motifs[0] for path in window_sets(folder)]
-    alarms, most = sum(bool(m.stands_out) for m in firsts), max(m.bits or 0 for m in firsts)
-    yield f"{alarms} of {WINDOW_SETS} sets report a motif; at most {most} bits", alarms <= 2
+    yield false_alarms(firsts, "random windows")
 
 
 def windows_shuffle(find: Find, folder: Path) -> Iterator[tuple[str, bool]]:

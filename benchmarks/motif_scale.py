@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from motif_recovery import is_match, peaks, save
+from motif_inputs import is_match, peaks, save
 
 REPEATS = 3
 

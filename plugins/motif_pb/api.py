@@ -43,7 +43,15 @@ def find_motifs(
     background = background or ("genome" if genome and not control else "shuffle")
     lengths = parse_lengths(length)
     settings = Settings(
-        lengths, mutations, strands, background, control, seed, top, not search_all, genome
+        lengths=lengths,
+        mutations=mutations,
+        strands=strands,
+        background=background,
+        control=control,
+        seed=seed,
+        top=top,
+        sample=not search_all,
+        genome=genome,
     )
     peaks.check_centre(centre, lengths[0] if length is None else lengths[-1])
     if known:  # before the search, so that a mistake costs no time

@@ -114,7 +114,8 @@ def motif(
     ] = None,
 ) -> None:
     """Find motifs by Pattern Branching, in up to 50 million bases and a million sequences."""
-    lengths, output = parse_lengths(length), None if str(output) == "-" else output
+    lengths = parse_lengths(length)
+    output = None if str(output) == "-" else output
     if output_format == Format.starts and (
         len(lengths) > 1 or control or logo or genome_coordinates or genome or known
     ):
@@ -155,7 +156,7 @@ def motif(
             runner=runner,
             progress=progress,
         )
-    if output or output_format != Format.table:  # else the table says these
+    if output or output_format != Format.table:  # a table on the terminal has these itself
         for note in summary.notes(findings):
             warn(note)
         if findings.stands_out is False:

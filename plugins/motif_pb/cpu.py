@@ -23,8 +23,8 @@ from hetbench import Answer, Array, Device, Problem, lanes
 from hetbench.jit import bare, inline, trailing_zeros
 from hetbench.sequences import AMBIGUOUS
 from motif_pb.problem import MAX_LENGTH, Search
+from motif_pb.vectors import LANES, aligned_zeros
 
-LANES = 64  # bytes per vector
 NO_WINDOW = 64  # added to the distance where no window begins; the sum is still a positive int8
 MAX_COMPARISONS_PER_CHUNK = 2e9  # a fraction of a second, after which progress is reported
 # A group's distances should stay in the L1 cache. At most 127, so that its gains fit in a byte.
@@ -120,12 +120,6 @@ def new_scratch(text: PaddedText, start_count: int) -> Scratch:
         byte_gains=np.zeros(4 * MAX_LENGTH, np.uint8),
         gains=np.zeros(4 * MAX_LENGTH, np.int32),
     )
-
-
-def aligned_zeros(size: int) -> Array:
-    """Bytes that begin on a vector's boundary."""
-    memory = np.zeros(size + LANES, np.uint8)
-    return memory[-memory.ctypes.data % LANES :][:size]
 
 
 @bare

@@ -48,15 +48,15 @@ class CandidateFinder:
         for length in reversed(settings.lengths):
             usable = whole.sequences.with_windows(length)
             if (count := len(usable.records)) not in by_count:
-                sizes = (sampling.SEARCHED, sampling.RANKED)
-                drawn = [sampling.sample(usable, length, size, settings.seed) for size in sizes]
-                if not settings.sample or drawn[0] is usable:
+                searched = sampling.sample(usable, length, sampling.SEARCHED, settings.seed)
+                if not settings.sample or searched is usable:
                     by_count[count] = Samples(whole, whole)
                 else:
-                    self.sample = Sample(len(drawn[0].records), drawn[0].base_count)
+                    ranked = sampling.sample(usable, length, sampling.RANKED, settings.seed)
+                    self.sample = Sample(len(searched.records), searched.base_count)
                     by_count[count] = Samples(
-                        whole.with_sequences(drawn[0], 0),
-                        whole.with_sequences(drawn[1], ranking.REFINEMENT_BASES),
+                        whole.with_sequences(searched, 0),
+                        whole.with_sequences(ranked, ranking.REFINEMENT_BASES),
                     )
             self._samples[length] = by_count[count]
         step, lengths = LENGTH_STEP if self.sample else 1, settings.lengths

@@ -12,7 +12,7 @@ import numpy as np
 
 from hetbench import Array, InputError
 from hetbench.sequences import AMBIGUOUS
-from motif_pb.discovery.genome import Genome, Tiles
+from motif_pb.discovery.genome import Genome, Tiles, is_c_or_g
 from motif_pb.discovery.sequence_sets import SequenceSet
 from motif_pb.discovery.shared_stretches import without_shared_stretches
 from motif_pb.problem import warn
@@ -46,6 +46,7 @@ class GenomePool(NamedTuple):
         order = order[np.argsort(tiles.gc[order], kind="stable")]
         ends = np.arange(1, len(order) + 1) * tiles.size
         starts, sizes = _allot(tiles.gc[order], ends, gc, np.ceil(SURPLUS * bases), count)
+        # A tile is chosen if more stretches have begun before it than have ended.
         changes = np.bincount(starts // tiles.size, minlength=len(order) + 1)
         changes -= np.bincount(-(-(starts + sizes) // tiles.size), minlength=len(order) + 1)
         is_chosen = changes.cumsum()[:-1] > 0
@@ -97,7 +98,7 @@ def _composition(sequences: SequenceSet) -> tuple[Array, Array]:
     """Each sequence's GC content, and its number of unambiguous bases."""
     text, begins = sequences.text, sequences.bounds[:-1]
     bases = np.add.reduceat(text != AMBIGUOUS, begins, dtype=np.int64)
-    strong = np.add.reduceat(text - 1 < 2, begins, dtype=np.int64)  # C or G, as A wraps around
+    strong = np.add.reduceat(is_c_or_g(text), begins, dtype=np.int64)
     return (strong / bases.clip(1)).astype(np.float32), bases
 
 

@@ -102,6 +102,11 @@ class Genome:
             )
 
 
+def is_c_or_g(bases: Array) -> Array:
+    """A mask of the codes 1 and 2. One comparison finds both, since A's 0 - 1 wraps to 255."""
+    return bases - 1 < 2
+
+
 def _as_tiles(bases: Array, size: int) -> Array:
     return bases[: len(bases) // size * size].reshape(-1, size)
 
@@ -110,7 +115,7 @@ def _tile_gc(bases: Array, size: int, peaks: Sequence[Peak]) -> Array:
     """Each tile's GC content, or NaN if it overlaps a peak or is mostly ambiguous."""
     tiles = _as_tiles(bases, size)
     known = (tiles != AMBIGUOUS).sum(axis=1, dtype=np.uint16)
-    strong = (tiles - 1 < 2).sum(axis=1, dtype=np.uint16)  # C or G, as A wraps around
+    strong = is_c_or_g(tiles).sum(axis=1, dtype=np.uint16)
     gc: Array = np.where(2 * known >= size, strong / known.clip(1), np.nan).astype(np.float32)
     for peak in peaks:
         gc[max(peak.locus.start, 0) // size : -(-peak.locus.end // size)] = np.nan

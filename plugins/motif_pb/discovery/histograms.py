@@ -15,9 +15,9 @@ import numpy as np
 from hetbench import Accelerator, Array, Buffer, Device, Program, lanes
 from hetbench.jit import bare, inline, popcount
 from hetbench.sequences import AMBIGUOUS
-from motif_pb.cpu import LANES, aligned_zeros
 from motif_pb.discovery.sequence_sets import ScoringSet
 from motif_pb.gpu_launch import KERNELS
+from motif_pb.vectors import LANES, aligned_zeros
 
 BLOCK = 128
 MAX_THREADS_PER_LAUNCH = 1 << 24  # a thread's index must fit in 32 bits

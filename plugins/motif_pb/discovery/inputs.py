@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median_high
 from typing import NamedTuple
 
 from hetbench import InputError
@@ -13,7 +14,8 @@ from motif_pb.discovery.settings import Background, Settings
 from motif_pb.fasta import Fasta
 from motif_pb.problem import MAX_BASES
 
-TILE_SIZES = (50, 1000)  # a tile of the genome has the input's median length, within these limits
+# A tile of the genome has the input's median length, within these limits.
+MIN_TILE_SIZE, MAX_TILE_SIZE = 50, 1000
 
 
 class Reading(NamedTuple):
@@ -45,9 +47,10 @@ def read_inputs(path: Path, reading: Reading, settings: Settings) -> Inputs:
     cut: Iterator[Fasta] = iter([])
     if settings.genome and (peak_files or needs_tiles):
         source = Genome(settings.genome, reading.mask_lower_case)
-        tile_size = min(max(sorted(sizes)[len(sizes) // 2], TILE_SIZES[0]), TILE_SIZES[1])
+        tile_size = min(max(median_high(sizes), MIN_TILE_SIZE), MAX_TILE_SIZE)
         fastas, tiles = source.survey(peak_files, tile_size if needs_tiles else None)
-        cut, genome = iter(fastas), (source, tiles) if needs_tiles else None
+        cut = iter(fastas)
+        genome = (source, tiles) if needs_tiles else None
     prepared = []
     for file in files:
         whole = next(cut) if isinstance(file, PeakFile) else file

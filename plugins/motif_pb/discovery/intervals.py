@@ -43,8 +43,12 @@ def read_peaks(path: Path, stream: BinaryIO, centre: int | None) -> list[Peak]:
         if end < start:
             raise InputError(f"{path}, line {line}: ends at {end:,}, before its start at {start:,}")
         summit = _summit(path, line, fields, start, end)
-        first, size = start, centre or (end - start if summit is None else SUMMIT_WINDOW)
-        first += (end - start - size) // 2 if summit is None else summit - size // 2
+        if summit is None:
+            size = centre or end - start
+            first = start + (end - start - size) // 2
+        else:
+            size = centre or SUMMIT_WINDOW
+            first = start + summit - size // 2
         locus = Locus(chromosome, first, first + size, fields[5:6] == ["-"])
         peaks.append(Peak(locus, f"{chromosome}:{start}-{end}", line, end))
         bases += size

@@ -65,8 +65,10 @@ class Pipeline:
 
     def run(self, report: Callable[[float, float], None] | None) -> Findings:
         settings, progress = self.settings, Progress(report, len(self.settings.lengths))
-        has_background = settings.background != Background.none
-        (self._list_by_enrichment if has_background else self._list_by_score)(progress)
+        if settings.background == Background.none:
+            self._list_by_score(progress)
+        else:
+            self._list_by_enrichment(progress)
         listed = sorted(self._selection.listed, key=lambda entry: -(entry.candidate.bits or 0))
         motifs = tuple(self._whole.device.map(self._to_motif, listed))
         progress.finish()
@@ -131,16 +133,19 @@ class Pipeline:
         self._add_optima(progress)
         self._add_words()
         selection.tester.warn_if_underpowered()
-        ranked_with = counted_with = 0  # masked motifs
+        # How many motifs were masked when the results were last ranked, and the words last counted.
+        masked_at_ranking = masked_at_counting = 0
         while not selection.is_full:
             masked = len(selection.masked)
-            best = None if masked and not ranked_with else selection.best()
-            if not best and ranked_with < masked:
+            is_first_masking = masked > 0 and masked_at_ranking == 0
+            best = None if is_first_masking else selection.best()
+            can_skip_counting = best and best.stands_out and masked_at_counting > 0
+            if not best and masked_at_ranking < masked:
                 self._add_optima(progress)
-                ranked_with = masked
-            elif counted_with < masked and not (best and best.stands_out and counted_with):
+                masked_at_ranking = masked
+            elif masked_at_counting < masked and not can_skip_counting:
                 self._add_words()
-                counted_with = masked
+                masked_at_counting = masked
             elif best:
                 selection.take(best)
                 progress.on_batch()

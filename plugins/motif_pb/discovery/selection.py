@@ -161,10 +161,10 @@ class Selection:
         windows = others.positions[:, None] + np.arange(len(matrix.weights))
         is_shared = self.tester.dataset.sequences.text[windows] != self._all.text[windows]
         others = others.select(is_shared.any(axis=1))
-        both = Hits(
-            *map(np.concatenate, zip(others, hits._replace(positions=positions), strict=True))
-        )
-        return both.select(np.unique(self._all.sequence_at(both.positions), return_index=True)[1])
+        refined = hits._replace(positions=positions)
+        both = Hits(*map(np.concatenate, zip(others, refined, strict=True)))
+        _, first_of_each = np.unique(self._all.sequence_at(both.positions), return_index=True)
+        return both.select(first_of_each)
 
     def _test_again(self, length: int) -> None:
         outdated = [

@@ -56,14 +56,17 @@ class Tester:
         """Climb to a local optimum. Then add or drop bases while that gains."""
         scorer = self._scorer(candidate.length)
         optimum = ranking.hill_climb(np.array([candidate.pattern]), scorer.for_refinement())
-        tried, best = best_first([candidate, *self._test(optimum, scorer)]), None
-        while tried[0] != best and tried[0].stands_out:
-            pattern, length, *_ = best = tried[0]
-            for new_length in (length - 1, length + 1):
-                if new_length in self._settings.lengths:
-                    resized = patterns.resized(np.array([pattern]), length, new_length)
-                    tried = best_first([*tried, *self.test(resized, new_length)])
-        return tried[0]
+        best = best_first([candidate, *self._test(optimum, scorer)])[0]
+        while best.stands_out:
+            tried = [best]
+            for length in (best.length - 1, best.length + 1):
+                if length in self._settings.lengths:
+                    resized = patterns.resized(np.array([best.pattern]), best.length, length)
+                    tried += self.test(resized, length)
+            if (leader := best_first(tried)[0]) == best:
+                break
+            best = leader
+        return best
 
     def extend(self, candidate: Candidate) -> Candidate:
         """Add the bases beside the pattern that nearly all its sites have, if it still stands out.

@@ -13,6 +13,7 @@ import numpy as np
 
 from hetbench import Array, Problem
 from hetbench.sequences import AMBIGUOUS, reverse_complement
+from motif_pb.patterns import pack
 
 GROUPS = 6  # three length classes, each with input and background
 MAX_PATTERNS = 1 << 15  # the largest batch that the ranking tallies
@@ -49,6 +50,4 @@ def _patterns_near(random: np.random.Generator, text: Array, length: int, count:
     pieces[1::2] = reverse_complement(pieces[1::2].T).T
     is_redrawn = random.random(pieces.shape) < random.random((count, 1)) ** 2
     pieces[is_redrawn] = random.integers(4, size=np.count_nonzero(is_redrawn))
-    shifts = np.arange(2 * (length - 1), -1, -2).astype(np.uint64)
-    packed: Array = (pieces.astype(np.uint64) << shifts).sum(axis=1)
-    return packed
+    return pack(pieces)

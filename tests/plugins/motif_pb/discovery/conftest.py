@@ -1,9 +1,8 @@
 import functools
-import runpy
-from types import SimpleNamespace
 
 import pytest
 
+import motif_inputs
 import motif_pb
 from support import ROOT, runner
 
@@ -11,7 +10,7 @@ from support import ROOT, runner
 @pytest.fixture(scope="session")
 def trials():
     """The generators and the rule for a match that the full trials use."""
-    return SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks" / "motif_recovery.py")))
+    return motif_inputs
 
 
 @pytest.fixture(scope="session")
