@@ -48,10 +48,13 @@ def draw(sources: Mapping[str, str], conditions: Mapping[str, bool], seed: int) 
 
     `conditions` says which `#if` lines hold. All branches of any other one are left alone.
     """
-    found = [one for file in sorted(sources) for one in _mutants(file, sources[file], conditions)]
+    found = [
+        mutant for file in sorted(sources) for mutant in _mutants(file, sources[file], conditions)
+    ]
     random.Random(seed).shuffle(found)
-    turns = itertools.zip_longest(*([one for one in found if one.kind == kind] for kind in RULES))
-    return [one for turn in turns for one in turn if one]
+    by_kind = ([mutant for mutant in found if mutant.kind == kind] for kind in RULES)
+    turns = itertools.zip_longest(*by_kind)
+    return [mutant for turn in turns for mutant in turn if mutant]
 
 
 def _mutants(file: str, source: str, conditions: Mapping[str, bool]) -> Iterator[Mutant]:
@@ -75,9 +78,8 @@ def _compiled_lines(
             text if n % 2 and "KERNEL " in text else _blank(text) for n, text in parts
         )
     holds: list[bool | None] = []  # for each open conditional; None if it is not known
-    for number, line in enumerate(
-        COMMENT_OR_STRING.sub(lambda m: _blank(m[0]), source).split("\n")
-    ):
+    code = COMMENT_OR_STRING.sub(lambda match: _blank(match[0]), source)
+    for number, line in enumerate(code.split("\n")):
         text = line.strip()
         if text.startswith("#if"):
             holds.append(bool(re.fullmatch(r"#ifndef \w+_H", text)) or conditions.get(text))

@@ -3,31 +3,10 @@
     python benchmarks/mutation_trial.py trial.jsonl [--backend cuda] [--target matmul] [--jobs 4]
 
 Each mutant is checked in a temporary copy and appended to the file, from which a trial resumes.
-`--only N` runs one again. An edit to a kernel changes the draw, so these numbers are of commit
-9bc0aef, where the trial took 41 minutes on two cores, with the tensor cores emulated. It caught 133
-of 135 mutants of the examples and the scaffold, 68 of 82 of motif_pb and 19 of 25 of align_bwamem.
+`--only N` runs one again. An edit to a kernel changes the draw, and so the mutants' numbers.
 
-These survivors compute the same answer as the original:
-
-    2000          `>=` in softmax's maximum
-    3014          one more tile in matmul, which holds only zeros
-    6005          one more step of the search, which is not recorded
-    6012          the first neighbour is compared with itself
-    7004          a copy to the higher bit planes, which their own first terms overwrite
-    7013          another element in the compiler hint KEEP, which is empty on PoCL
-    9004          a substitution past the motif's end, which never beats a true neighbour
-    10002, 10006  a shift register starts at 1, which is shifted out or masked before its use
-    13006         a maximum starts at 1, and every seed's window ends at 1 or later
-
-These show limits of `bench check`. The plugins' own tests catch all but the first four.
-
-    6000, 6018, 10000, 14004  overrun a private array, which the compiler can hide from Oclgrind
-    6001, 6016    matter only for a sequence of over 1,024 windows
-    11007         runs only for an index with rows past 2^32
-    12001         differs only in a prefix sum of over 8,192 counts
-    12004, 13000  matter only with -N, or with other scoring options
-    12006         is in the comb sort, which runs only when the introsort goes too deep
-    14008         differs only with an odd `tile_rows`, and the trial sets 2
+Read each survivor, since some compute the same answer as the original: `>=` in a maximum, say, or
+one more tile that holds only zeros. docs/performance.md says what kinds of true fault survive.
 """
 
 import argparse
@@ -134,7 +113,7 @@ def run_target(
 
     def run(number: int, mutant: Mutant) -> Record:
         record = {"number": number, "target": target, "backend": args.backend, **mutant._asdict()}
-        if same := [one for one in earlier if record.items() <= one.items()]:
+        if same := [past for past in earlier if record.items() <= past.items()]:
             return dict(same[-1])
         file = own_copy(scratch) / mutant.file
         file.write_text(mutant.applied_to(sources[mutant.file]))
@@ -147,24 +126,27 @@ def run_target(
         print(number, target, record["outcome"], file=sys.stderr)
         return record
 
+    # Mutants that do not compile are replaced, until the quota is met.
     records: list[Record] = []
     while batch := waiting[: None if args.only else quota - len(records)]:
         del waiting[: len(batch)]
         results = pool.map(lambda pair: run(*pair), batch)
-        records += [one for one in results if one["outcome"] != "not compiled"]
+        records += [record for record in results if record["outcome"] != "not compiled"]
     return records
 
 
 def print_report(records: list[Record]) -> None:
     columns = [*OUTCOMES.values(), "error"]
     print("| target | mutants |", " | ".join(columns), "|\n|---|--:|" + "--:|" * len(columns))
-    for target in [*dict.fromkeys(one["target"] for one in records), "all"]:
-        own = [one["outcome"] for one in records if target in (one["target"], "all")]
-        print("|", " | ".join(map(str, [target, len(own), *map(own.count, columns)])), "|")
+    for target in [*dict.fromkeys(record["target"] for record in records), "all"]:
+        outcomes = [record["outcome"] for record in records if target in (record["target"], "all")]
+        cells = [target, len(outcomes), *map(outcomes.count, columns)]
+        print("|", " | ".join(map(str, cells)), "|")
     print("\nSurvivors:\n")
-    for one in (one for one in records if one["outcome"] == "survived"):
-        place = "- {number}, {file}:{line}, {kind}:".format(**one)
-        print(f"{place} `{one['before'].strip()}` to `{one['after'].strip()}`")
+    for record in records:
+        if record["outcome"] == "survived":
+            place = "- {number}, {file}:{line}, {kind}:".format(**record)
+            print(f"{place} `{record['before'].strip()}` to `{record['after'].strip()}`")
 
 
 def main() -> None:
@@ -179,15 +161,18 @@ def main() -> None:
     parser.add_argument("--limit", type=float, default=1800, help="seconds for a whole check")
     args = parser.parse_args()
     args.output.touch()
-    places = {number // NUMBERS_PER_TARGET for number in args.only or ()}
-    targets = [t for n, t in enumerate(TARGETS) if t in args.target and n in (places or {n})]
+    targets = [target for target in TARGETS if target in args.target]
+    if args.only:
+        places = {number // NUMBERS_PER_TARGET for number in args.only}
+        targets = [target for target in targets if list(TARGETS).index(target) in places]
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(args.jobs) as pool:
         scratch = Path(folder)
         for target in {TARGETS[target][2]: target for target in targets}.values():
             unmutated = pool.submit(lambda t: check(args, own_copy(scratch), t), target).result()
             if unmutated["status"] != 0:
                 sys.exit(f"{target} fails with no mutation: {unmutated}")
-        print_report([one for t in targets for one in run_target(args, pool, scratch, t)])
+        records = [record for name in targets for record in run_target(args, pool, scratch, name)]
+    print_report(records)
 
 
 if __name__ == "__main__":

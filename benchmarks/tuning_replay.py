@@ -55,7 +55,7 @@ def read_recording(path: Path) -> Recording:
         times[values] = measured if measured > 0 else math.inf
     if min(times.values()) == math.inf:
         raise ValueError("no row has a time")
-    columns = (sorted(set(own), key=sort_key) for own in zip(*times, strict=True))
+    columns = (sorted(set(cells), key=sort_key) for cells in zip(*times, strict=True))
     axes = dict(zip(headings, columns, strict=True))
     return Recording(Space(axes, lambda options: tuple(options.values()) in times), times)
 
@@ -97,7 +97,7 @@ def with_optuna(recording: Recording, trials: int, seed: int) -> float:
     tried: dict[tuple[Any, ...], float] = {}
     for _ in range(MAX_PROPOSALS * trials):
         trial, axes = study.ask(), recording.space.axes.items()
-        values = tuple(trial.suggest_categorical(name, own) for name, own in axes)
+        values = tuple(trial.suggest_categorical(name, choices) for name, choices in axes)
         study.tell(trial, recording.times.get(values, math.inf))
         if values in recording.times:
             tried[values] = recording.times[values]
@@ -142,15 +142,15 @@ def main() -> None:
         optimum, cells = min(recording.times.values()), []
         for name, search in searches.items():
             start, seeds = time.process_time(), range(arguments.seeds)
-            own = [search(recording, arguments.trials, seed) / optimum for seed in seeds]
+            found = [search(recording, arguments.trials, seed) / optimum for seed in seeds]
             cpu_seconds[name] += time.process_time() - start
-            ratios[name] += own
-            cells.append("{:7.3f} {:4.0%}".format(*summary(own).values()))
+            ratios[name] += found
+            cells.append("{:7.3f} {:4.0%}".format(*summary(found).values()))
         print(f"{path.stem:34}", *cells, flush=True)
     count = len(ratios["hetbench"]) * arguments.trials
     results = {
-        name: summary(own) | {"cpu_seconds_per_trial": round(cpu_seconds[name] / count, 5)}
-        for name, own in ratios.items()
+        name: summary(found) | {"cpu_seconds_per_trial": round(cpu_seconds[name] / count, 5)}
+        for name, found in ratios.items()
     }
     print(json.dumps({**results.pop("hetbench"), "peers": results}))
 

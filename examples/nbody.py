@@ -33,11 +33,11 @@ SOURCE = """
 KERNEL void pull(GLOBAL const float4 *bodies, u32 count, GLOBAL float *pulls) {
     u32 index = thread_in_grid();
     if (index >= count) return;
-    float4 own = bodies[index];
+    float4 pulled = bodies[index];
     float x = 0, y = 0, z = 0;
     for (u32 other = 0; other < count; other++) {
         float4 body = bodies[other];
-        float dx = body.x - own.x, dy = body.y - own.y, dz = body.z - own.z;
+        float dx = body.x - pulled.x, dy = body.y - pulled.y, dz = body.z - pulled.z;
         float inverse = rsqrt(dx * dx + dy * dy + dz * dz + (float)SOFTENING);
         float scale = body.w * inverse * inverse * inverse;
         x += scale * dx, y += scale * dy, z += scale * dz;
@@ -69,7 +69,7 @@ def prepare(workload: Workload) -> Problem:
 
 def reference(bodies: Array, _device: Accelerator) -> Array:
     positions, masses = bodies[:, :3].T.astype(np.float64, order="C"), bodies[:, 3]
-    gaps = (positions - own[:, None] for own in positions.T)
+    gaps = (positions - pulled[:, None] for pulled in positions.T)
     return np.array([gap @ (masses / ((gap**2).sum(axis=0) + SOFTENING) ** 1.5) for gap in gaps])
 
 

@@ -31,7 +31,7 @@ def gemm_reference(a: Array, b: Array, c: Array) -> Any:
 
 
 def gemm(device: Accelerator, program: Program, a: Array, b: Array, c: Array) -> Array:
-    sizes, matrices = [np.int32(len(a))] * 3, [device.upload(one) for one in (a, b, c)]
+    sizes, matrices = [np.int32(len(a))] * 3, [device.upload(matrix) for matrix in (a, b, c)]
     if device.info.backend == "cuda":
         launch(device, program, "gemm_kernel", a, *sizes, ALPHA, BETA, *matrices)
     else:
@@ -98,7 +98,7 @@ def inputs(
 @polybench.reference
 def reference(program: str, a: Array, b: Array, c: Array) -> Any:
     """NumPy, in double precision"""
-    return PORTS[program].reference(*(one.astype(np.float64) for one in (a, b, c)))
+    return PORTS[program].reference(*(matrix.astype(np.float64) for matrix in (a, b, c)))
 
 
 @polybench.variant("cuda")

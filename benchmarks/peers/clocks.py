@@ -44,7 +44,8 @@ def time_with_hetbench(processes: int) -> dict[tuple[str, str], float]:
 
 def time_with_cupti() -> dict[str, float]:
     runner = hetbench.Runner(clock_plugin.__file__, variant="cuda")
-    return {one.name: trace_kernels(runner, clock_plugin.prepare(one))[0] for one in WORKLOADS}
+    problems = ((workload.name, clock_plugin.prepare(workload)) for workload in WORKLOADS)
+    return {name: trace_kernels(runner, problem)[0] for name, problem in problems}
 
 
 def cupy_launcher(workload: Workload, cubin: Path) -> Launcher:
@@ -57,7 +58,9 @@ def cupy_launcher(workload: Workload, cubin: Path) -> Launcher:
 
     def launch() -> None:
         for number in range(params["launches"]):
-            source, target = buffers[number and 2 - number % 2], buffers[1 + number % 2]
+            # The input is only read, and the other two buffers take turns.
+            source = buffers[2 - number % 2] if number else x
+            target = buffers[1 + number % 2]
             kernel((-(-len(x) // BLOCK),), (BLOCK,), (source, np.uint32(len(x)), target))
 
     return launch
@@ -126,14 +129,15 @@ def main(processes: str = "3") -> None:
         peers = time_with_peers(Path(folder))
     print(f"| kernel | `cuda` | `opencl` | {' | '.join(peers)} | within 1 µs + 3% of |")
     for name in (workload.name for workload in WORKLOADS):
-        own = [ours[name, "cuda"], ours[name, "opencl"]]
+        both = [ours[name, "cuda"], ours[name, "opencl"]]
         near = [
             peer
             for peer in ("CUPTI", "batch")
-            if max(abs(time - peers[peer][name]) for time in own)
+            if max(abs(time - peers[peer][name]) for time in both)
             <= TOLERANCE_SECONDS + TOLERANCE_SHARE * peers[peer][name]
         ]
-        cells = [f"{1e6 * time:.2f}" for time in (*own, *(one[name] for one in peers.values()))]
+        theirs = [times[name] for times in peers.values()]
+        cells = [f"{1e6 * time:.2f}" for time in (*both, *theirs)]
         print(f"| {name} | {' | '.join(cells)} | {next(iter(near), 'neither')} |")
 
 

@@ -17,7 +17,8 @@ def trace_kernels(runner: hetbench.Runner, problem: hetbench.Problem) -> tuple[f
     kind, sums = cupti.ActivityKind.CONCURRENT_KERNEL, []
 
     def receive(records: list[Any]) -> None:
-        durations.extend((one.end - one.start) / 1e9 for one in records if one.kind == kind)
+        kernels = (record for record in records if record.kind == kind)
+        durations.extend((kernel.end - kernel.start) / 1e9 for kernel in kernels)
 
     cupti.activity_register_callbacks(lambda: (BUFFER_BYTES, 0), receive)
     cupti.activity_enable(kind)

@@ -34,16 +34,16 @@ def main(processes: str = "1") -> None:
 
 
 def cells(path: Path, row: hetbench.Row, kernel: float) -> list[str]:
-    own = [row.variant, str(row.params["columns"]), str(row.clock), f"{1e6 * kernel:.2f}"]
+    ours = [row.variant, str(row.params["columns"]), str(row.clock), f"{1e6 * kernel:.2f}"]
     if row.variant == "opencl":  # which CUPTI does not see
-        return own
+        return ours
     x = np.random.default_rng(0).standard_normal((1024, row.params["columns"]), np.float32)
     problem = hetbench.Problem({"x": x}, x.size, row.params)
     traced, count = trace_kernels(hetbench.Runner(path, variant=row.variant), problem)
     is_within = abs(kernel - traced) <= TOLERANCE_SECONDS + TOLERANCE_SHARE * traced
     excess = f"{1e6 * (kernel - traced) / (count - 1):.2f}" if count > 1 else "OUTSIDE"
     names = ", ".join(row.kernels or ())
-    return [*own, f"{1e6 * traced:.2f}", str(count), "within" if is_within else excess, names]
+    return [*ours, f"{1e6 * traced:.2f}", str(count), "within" if is_within else excess, names]
 
 
 if __name__ == "__main__":

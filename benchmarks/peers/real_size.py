@@ -113,7 +113,7 @@ def peak_host_bytes(command: Sequence[str]) -> int:
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(own.memory_full_info().pss for own in family))
+            peak = max(peak, sum(member.memory_full_info().pss for member in family))
         time.sleep(0.1)
     return peak
 

@@ -86,10 +86,10 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", help="on a GPU, the corpus has its large sizes")
     options = parser.parse_args()
     cases = runpy.run_path(options.corpus)["cases"]
-    verdicts = [own for dtype in TYPES for own in judge(cases, dtype, options.device)]
-    counts = Counter((own.rule, own.kind, own.passes) for own in verdicts)
+    verdicts = [verdict for dtype in TYPES for verdict in judge(cases, dtype, options.device)]
+    counts = Counter((verdict.rule, verdict.kind, verdict.passes) for verdict in verdicts)
     print("| rule | right, rejected | faulty, passed |\n|---|--:|--:|")
-    for rule in dict.fromkeys(own.rule for own in verdicts):
+    for rule in dict.fromkeys(verdict.rule for verdict in verdicts):
         cells = []
         for kind, passes in (("right", False), ("faulty", True)):
             total = counts[rule, kind, True] + counts[rule, kind, False]
