@@ -23,6 +23,7 @@ GUIDES = [
     "kernels",
     "libraries",
     "motif_pb",
+    "motif_ranking",
     "plugins",
     "profiling",
     "real_size",

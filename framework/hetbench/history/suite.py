@@ -14,7 +14,7 @@ The site shows the benchmarks that asv discovered last. After a run on old commi
 workloads, run `asv run -b just-discover` at the tip, with all the workloads named, before
 publishing.
 
-A history that began with release `a0c9f01` has steps at the upgrade that are no change of speed. On
+A history that began with the first release has steps at the upgrade that are no change of speed. On
 a GPU, `track_kernel` falls, as the held clock leaves out the host's time, and a short call's
 `track_total` can rise by tens of microseconds. A CPU variant that uses BLAS or OpenMP can move
 either way, as its threads are now limited.

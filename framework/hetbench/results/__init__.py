@@ -56,7 +56,7 @@ A verified and timed row also has:
   for one process with fewer than six samples.
 - `clock`: where `kernel` came from. It is `held events` on a GPU, `CUPTI` for library work that
   events cannot time, `events` for OpenCL on a CPU, and `wall` on `cpu` and Apple's OpenCL. In a
-  file of release `a0c9f01` it is null: those GPU events were not held, and read 5 to 20 µs too high
+  file of the first release it is null: those GPU events were not held, and read 5 to 20 µs too high
   for each launch.
 - `throttled_samples`: how many samples were left out because the GPU was throttled.
 - `peak_device_bytes`, `joules_an_item`: the peak device memory and the energy per item, or null.
