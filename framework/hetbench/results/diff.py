@@ -111,6 +111,7 @@ class Judge:
     metric: Metric | None = None
     estimate: Estimator = INDEPENDENT
     advise: Callable[[Row, Row], str] = _advise_more_processes  # after an inconclusive time
+    last_look: Estimator | None = None  # its narrower intervals can make an inconclusive time same
 
     def __post_init__(self) -> None:
         if not 0 <= self.threshold < float("inf"):
@@ -181,7 +182,12 @@ class Judge:
             "faster": mean.ratio >= 1,
             "same": mean.verdict != "same",
         }
-        return mean if is_overruled[typical.verdict] else typical
+        judged = mean if is_overruled[typical.verdict] else typical
+        if judged.verdict == "inconclusive" and self.last_look:
+            ratios = self.last_look(after, before)
+            if all(self._verdict(*ratio) == "same" for ratio in ratios):
+                return TimeChange(metric, "same", *ratios.typical)
+        return judged
 
     def _verdict(self, ratio: float, interval: Interval | None) -> Verdict:
         limit = 1 + self.threshold

@@ -79,11 +79,14 @@ def independent_ratios(top: Processes, bottom: Processes, confidence: float) -> 
     return Ratios(typical, mean)
 
 
-def paired_ratios(top: Processes, bottom: Processes, error_rate: float) -> Ratios:
+def paired_ratios(
+    top: Processes, bottom: Processes, error_rate: float, *, is_only_look: bool = False
+) -> Ratios:
     """The ratios of two times whose processes and samples come in pairs.
 
     A pair of processes is one observation. The intervals may be looked at after every pair, since
-    `error_rate` is the chance that any of them ever errs.
+    `error_rate` is the chance that any of them ever errs. If this `is_only_look`, it is instead the
+    chance that each of these errs.
     """
     pairs = list(zip(top, bottom, strict=True))
     typical = [median(map(_log_ratio, *pair)) for pair in pairs]
@@ -97,7 +100,8 @@ def paired_ratios(top: Processes, bottom: Processes, error_rate: float) -> Ratio
         typical = min([typical, fastest], key=stdev)
     look = LOOKS + count - FIRST_LOOK
     share = LOOKS / (look * (look + 1)) / 3  # over all counts and three ratios, these add up to 1
-    factor = _t_quantile(count - 1, 1 - error_rate * share) / count**0.5
+    confidence = 1 - (error_rate if is_only_look else error_rate * share)
+    factor = _t_quantile(count - 1, confidence) / count**0.5
 
     def ratio(logs: Sequence[float]) -> Ratio:
         centre = fmean(logs)

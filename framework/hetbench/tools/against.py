@@ -22,6 +22,12 @@ A row is sampled until one time is `slower`, all have verdicts, or its budget is
 starts after the first pair, which may compile. It is 4 s on a GPU and 42 s on a CPU, or five pairs
 if those take longer. `--budget` sets a firm one, `--processes` limits the pairs instead, and
 `--quick` takes one pair.
+
+Those intervals are wide, and on a busy machine the mean's may never fit within the threshold. So a
+time that is still inconclusive when its row may not go on gets a last look, with plain 95%
+intervals. It is `same` if both the typical ratio's and the mean's then fit, and a note says so. A
+change as large as the threshold passes that look at most once in 40. The look comes only at the
+end, so that a rare slow call has the whole budget in which to show itself.
 """
 
 import warnings
@@ -44,6 +50,7 @@ from hetbench.tools.revision import Revision
 # The seconds that a row gets after its first pair of processes, which may have had to compile.
 CPU_BUDGET, GPU_BUDGET = 42.0, 4.0
 MIN_PAIRS = 5  # allowed even past a default budget, so that a slow kernel gets a verdict too
+LAST_LOOK = partial(paired_ratios, error_rate=0.05, is_only_look=True)
 APART = "old and new did not fit on the device together, so they took no turns"
 
 
@@ -130,9 +137,8 @@ class Against:
     def wants_process(self, trial: Trial) -> bool:
         if not trial.evidence.results:
             return True
-        change, is_gpu = self._change(trial), trial.opening.device.is_gpu
-        is_open = change.is_undecided and not change.is_regression
-        return is_open and self._limits.allows_more(trial.evidence.seconds, is_gpu=is_gpu)
+        change = self._change(trial)
+        return change.is_undecided and not change.is_regression and self._may_go_on(trial)
 
     def changes(self) -> list[Change]:
         return [self._change(trial) for trial in self._sides if trial.has_begun]
@@ -156,12 +162,27 @@ class Against:
         count = len(base.trial.evidence.results)
         if not base.trial.failure and (not count or count != new.process_count):
             return self._judge.change(None, new)  # the run stopped, or the reference failed
-        change = self._judge.change(base.to_row(metric=self._request.metric), new)
+        change = self._judged(trial, base.to_row(metric=self._request.metric), new)
         if change.times and trial not in self._borrowed:
             self._borrowed[trial] = self.revision.borrowed_code(base.trial.files)
         if change.times and (shared := self._borrowed[trial]):
             note = f"not compared, as {name} used the working tree's {shared}"
             return Change(change.old, new, "inconclusive", note=note)
-        if change.times and trial.runs_apart:
-            return replace(change, note="; ".join(filter(None, (change.note, APART))))
-        return change
+        return _with_note(change, APART) if change.times and trial.runs_apart else change
+
+    def _judged(self, trial: Trial, old: Row, new: Row) -> Change:
+        change = self._judge.change(old, new)
+        if not change.is_undecided or self._may_go_on(trial):
+            return change
+        last = replace(self._judge, last_look=LAST_LOOK).change(old, new)
+        for before, after in zip(change.times, last.times, strict=True):
+            if before.verdict != after.verdict:
+                last = _with_note(last, f"{after.metric} is the same only by 95% intervals")
+        return last
+
+    def _may_go_on(self, trial: Trial) -> bool:
+        return self._limits.allows_more(trial.evidence.seconds, is_gpu=trial.opening.device.is_gpu)
+
+
+def _with_note(change: Change, note: str) -> Change:
+    return replace(change, note=f"{change.note}; {note}" if change.note else note)

@@ -1,8 +1,10 @@
+import dataclasses
 import itertools
 import random
 from collections import Counter
 from functools import partial
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
@@ -10,6 +12,7 @@ from msgspec.structs import replace
 from hetbench import Run, diff_runs
 from hetbench.results.diff import INDEPENDENT, Judge
 from hetbench.results.statistics import paired_ratios
+from hetbench.tools.against import LAST_LOOK
 from in_process import bench_in_process
 from rows import row, split_row
 from support import assert_refused, bench
@@ -56,6 +59,29 @@ def test_slow_calls_among_unchanged_ones_are_never_called_the_same(estimate, see
     judge = Judge(estimate=estimate)
     assert judge.change(timed(1), timed(1)).verdict == "same"
     assert judge.change(timed(1), timed(factor)).verdict == "slower"
+
+
+def noisy_verdicts(judge, extra_time, period=1):
+    """Of 40 runs of 30 pairs. Other work delays a third of the turns, so that the means vary."""
+
+    def timed(rng, extra):
+        turns, is_delayed = rng.normal(1, 0.005, (30, 20)), rng.random((30, 20)) < 1 / 3
+        turns[is_delayed] += rng.exponential(0.5, is_delayed.sum())
+        turns += extra * period * turns.mean() * (rng.random(turns.shape) < 1 / period)
+        return row("v", 1.0, samples={"total": turns.tolist()})
+
+    rngs = map(np.random.default_rng, range(40))
+    return Counter(judge.change(timed(rng, 0), timed(rng, extra_time)).verdict for rng in rngs)
+
+
+def test_a_last_look_calls_unchanged_noisy_code_the_same_and_no_intermittent_slowdown():
+    sequential = Judge(estimate=partial(paired_ratios, error_rate=0.01))
+    judge = dataclasses.replace(sequential, last_look=LAST_LOOK)
+    assert noisy_verdicts(sequential, 0)["same"] == 0
+    assert noisy_verdicts(judge, 0)["same"] >= 15
+    assert noisy_verdicts(judge, 0.05, period=10)["same"] <= 2  # at the threshold itself
+    for extra_time, period in [(0.1, 1), (0.1, 3), (0.1, 10), (0.2, 50), (0.5, 100)]:
+        assert noisy_verdicts(judge, extra_time, period)["same"] == 0
 
 
 def test_the_threshold_decides_what_counts():

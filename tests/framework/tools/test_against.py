@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import hetbench
+from hetbench.results.statistics import Ratios
 from hetbench.tools import against
 from in_process import bench_in_process
 from support import ROOT, assert_refused, bench, git, install, require
@@ -97,6 +98,16 @@ def test_the_sides_take_turns_with_their_own_modules_and_the_checkout_is_untouch
     assert sum(a != b for a, b in itertools.pairwise(calls)) >= 4
     old, new = (list(map(len, row.samples["total"])) for row in (change.old, change.new))
     assert old == new and len(new) == 2
+
+
+def test_only_a_row_that_may_not_go_on_gets_the_last_look(project, monkeypatch):
+    steady, unsteady = (1.0, (0.99, 1.01)), (1.0, (0.9, 1.1))
+    monkeypatch.setattr(against, "paired_ratios", lambda *_, **__: Ratios(steady, unsteady))
+    monkeypatch.setattr(against, "LAST_LOOK", lambda *_: Ratios(steady, steady))
+    project.commit()
+    (change,) = project.changes(processes=2)
+    assert (change.verdict, change.new.process_count) == ("same", 2)
+    assert change.note == "total is the same only by 95% intervals"
 
 
 def test_the_base_has_its_own_defaults_and_a_variant_that_it_lacks_passes(project):
