@@ -14,15 +14,15 @@
 
 A folder imports only from the folders below it:
 
-    pipeline/        `bench align`'s start-up, its stream of batches, and the sink for their text
+    pipeline/        `bench align`'s start-up, its source of batches, their stream, and their sink
     reference/       the plain variant, against which all others are verified
     cpu/             the tuned CPU variant
     gpu/             the host code of the CUDA and OpenCL variants
     kernels/         their device code
     postprocess/     from alignment regions to SAM records, on the CPU
-    common/          the sort and the scoring formulas that cpu/ and postprocess/ share
+    common/          what those three share: faster tables from the index, a sort, and scoring
     io/              reads in, text out, samtools for BAM and CRAM, and simulated inputs
-    index/           building and checking bwa's FM-index files, and faster tables made from them
+    index/           building and checking bwa's FM-index files
 
 reference/, cpu/ and kernels/ each implement the same stages, in files of the same names: seeding,
 chaining, chain_filter and extension, supported by fm_index, btree and smith_waterman.

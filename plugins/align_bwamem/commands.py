@@ -100,7 +100,8 @@ def index(
     if prefix and prefix.endswith(("/", "/.")):  # `Path` would drop that, and write beside it
         example = Path(prefix, "genome")
         raise hetbench.InputError(f"-p {prefix}: names a folder; add a name, as in -p {example}")
-    index_reference(reference, Path(prefix or f"{reference}{'.64' * with_64}"), threads)
+    default = f"{reference}.64" if with_64 else reference
+    index_reference(reference, Path(prefix or default), threads)
 
 
 def align(
@@ -308,7 +309,14 @@ def align(
     for_threads = BATCH_BASES_PER_THREAD * (threads or hetbench.usable_cores())
     batch_bases = batch_bases or min(max(for_threads, BATCH_BASES), MAX_BATCH_BASES)
     request = AlignRequest(
-        *(reference, reads, output_format, batch_bases, params, settings, mates, is_interleaved),
+        reference,
+        reads,
+        output_format,
+        batch_bases,
+        params=params,
+        sam=settings,
+        mates=mates,
+        is_interleaved=is_interleaved,
         estimate_bases=estimate_bases,
         ignores_alt=ignore_alt,
         is_quiet=verbosity < 3,

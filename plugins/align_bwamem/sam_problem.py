@@ -37,10 +37,8 @@ def single_layout(reads_before: int, count: int) -> Layout:
 def contig_arrays(genome: Genome, with_comments: bool) -> dict[str, Array]:
     """The contigs' names, and their comments if those are printed."""
     contigs = genome.contigs
-    comments = [
-        contig.comment[: MAX_COMMENT_BYTES * with_comments].replace(b"\t", b" ")
-        for contig in contigs
-    ]
+    limit = MAX_COMMENT_BYTES if with_comments else 0
+    comments = [contig.comment[:limit].replace(b"\t", b" ") for contig in contigs]
     arrays = {}
     for noun, texts in {"name": [contig.name for contig in contigs], "comment": comments}.items():
         arrays[f"contig_{noun}s"] = np.frombuffer(b"".join(texts), np.uint8)

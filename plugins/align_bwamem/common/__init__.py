@@ -1,1 +1,1 @@
-"""The algorithms that both cpu/ and postprocess/ use. The reference has its own."""
+"""What the tuned variants and postprocess/ share. The reference has its own."""

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from align_bwamem.index import tables
+from align_bwamem.common import tables
+from align_bwamem.common.tables import HIGH_BITS_WORD, LOW_BITS_WORD
 from align_bwamem.index.genome import forward_base
-from align_bwamem.index.tables import HIGH_BITS_WORD, LOW_BITS_WORD
 from align_bwamem.problem import EXPECTED_BASES, text_length_of
 from hetbench import Array, Device, Problem
 from hetbench.jit import bare, inline, popcount, prefetch
@@ -31,7 +31,7 @@ class Interval(NamedTuple):
 
 
 class FmIndex(NamedTuple):
-    blocks: Array  # `index/tables.py` describes the rank blocks and the superblocks
+    blocks: Array  # `common/tables.py` describes the rank blocks and the superblocks
     superblocks: Array
     suffixes: Array  # the text position of every row that is a multiple of 2 ** suffix_shift
     kmers: Array  # each k-mer's Interval, padded to four numbers; its first base is the top digit

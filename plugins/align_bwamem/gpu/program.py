@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from align_bwamem import options
+from align_bwamem.common.tables import TableLayout
 from align_bwamem.gpu.structs import Dtypes, read_structs, size_checks
-from align_bwamem.index.tables import TableLayout
 from hetbench import Accelerator, Buffer
 
 KERNELS = Path(__file__).parent.parent / "kernels"

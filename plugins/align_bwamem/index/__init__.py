@@ -1,1 +1,1 @@
-"""bwa's index: its layout and files, building and finding it, and tables derived from it."""
+"""bwa's index: its layout and files, and building, checking and finding it."""

@@ -62,7 +62,7 @@ def build_index(
             progress(done, length, f"indexing: sorting {length:,} suffixes")
             end = int(np.searchsorted(buckets.bounds, done + capacity, "right")) - 1
             ranges = buckets.gather(first, end, suffixes)
-            workers.run(lambda own: suffix_order.sort_fully(text, suffixes[own]), ranges)
+            workers.run(lambda part: suffix_order.sort_fully(text, suffixes[part]), ranges)
             _write_pass(write, suffixes[: ranges[-1].stop], 1 + done, primary, workers)
             first = end
     for stored, counts in running_counts(bwt, length):
@@ -87,19 +87,19 @@ def _with_ranks(text: Text, workers: Workers) -> Text:
     order, ties = np.empty(buckets.bounds[-1], np.int64), np.empty(buckets.bounds[-1], np.bool_)
     ranked = text._replace(ranks=np.empty((text.length // PERIOD + 1) * len(COVER), np.int64))
 
-    def refine(depth: int, own: slice) -> bool:
+    def refine(depth: int, part: slice) -> bool:
         if depth < PERIOD:
-            return suffix_order.sort_by_prefix(text, order[own], ties[own])
-        return suffix_order.sort_by_ranks(ranked, order[own], ties[own], depth)
+            return suffix_order.sort_by_prefix(text, order[part], ties[part])
+        return suffix_order.sort_by_ranks(ranked, order[part], ties[part], depth)
 
-    def write_ranks(own: slice) -> None:
-        suffix_order.write_ranks(ranked.ranks, order[own], ties[own], own.start)
+    def write_ranks(part: slice) -> None:
+        suffix_order.write_ranks(ranked.ranks, order[part], ties[part], part.start)
 
     pending, depth = buckets.gather(0, buckets.count, order), PERIOD // 2
     while pending:
         has_ties = workers.run(functools.partial(refine, depth), pending)
         workers.run(write_ranks, pending)
-        pending = [own for own, is_tied in zip(pending, has_ties, strict=True) if is_tied]
+        pending = [part for part, is_tied in zip(pending, has_ties, strict=True) if is_tied]
         depth *= 2
     return ranked
 
@@ -111,7 +111,7 @@ def _write_pass(
     symbols = np.arange(row - row % SYMBOLS_PER_TASK, row + len(suffixes), SYMBOLS_PER_TASK)
     cuts = np.append(symbols + (symbols >= primary) - row, len(suffixes)).clip(0, len(suffixes))
     ranges = map(slice, [0, *cuts[:-1].tolist()], cuts.tolist())
-    workers.run(lambda own: write(suffixes[own], row + own.start), ranges)
+    workers.run(lambda part: write(suffixes[part], row + part.start), ranges)
 
 
 @bare

@@ -58,9 +58,9 @@ def faulty_file(index: Index, workers: Workers, progress: Callable[[int, int], N
     arrays, outcomes = _arrays(index), np.zeros(len(index.samples) + 1, np.uint8)
 
     def walk(first: int) -> int:
-        own = outcomes[first : first + WALKS_PER_TASK]
-        _walk(arrays, first, np.empty(WALKS_IN_FLIGHT, _WALK), own)
-        return first + len(own)
+        results = outcomes[first : first + WALKS_PER_TASK]
+        _walk(arrays, first, np.empty(WALKS_IN_FLIGHT, _WALK), results)
+        return first + len(results)
 
     for done in workers.map(walk, range(0, len(outcomes), WALKS_PER_TASK)):
         progress(done, len(outcomes))

@@ -47,7 +47,7 @@ def _compare(genome: Genome, chunks: Iterator[bytes]) -> str | None:
                 return ".pac"
     if offset != genome.length:
         return ".pac"
-    return None if starts == [(one.name, one.offset) for one in genome.contigs] else ".ann"
+    return None if starts == [(contig.name, contig.offset) for contig in genome.contigs] else ".ann"
 
 
 def _chunks(stream: io.BufferedIOBase, *ignored: type[Exception]) -> Iterator[bytes]:

@@ -80,12 +80,12 @@ def _find_index(reference: Path, prefix: Path, threads: int | None) -> Index:
 
 def _refuse_bwa_mem2(reference: Path, prefix: Path) -> None:
     """bwa-mem2 shares three of bwa's files, so its index would seem to be an incomplete one."""
-    own = Path(f"{reference}.bwt.2bit.64")
+    marker = Path(f"{reference}.bwt.2bit.64")
     is_unused = reference.is_file() and not has_files(prefix)
-    if own.exists() and not index_paths(prefix)[".bwt"].exists() and not is_unused:
+    if marker.exists() and not index_paths(prefix)[".bwt"].exists() and not is_unused:
         raise InputError(
-            f"{own}: is of a bwa-mem2 index, which lacks bwa's .bwt and .sa; run `bench index` on "
-            "the reference to add them"
+            f"{marker}: is of a bwa-mem2 index, which lacks bwa's .bwt and .sa; run `bench index` "
+            "on the reference to add them"
         )
 
 

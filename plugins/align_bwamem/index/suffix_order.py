@@ -153,9 +153,9 @@ def _refine(
     while low < high:
         for number in range(max(prefetched, high), min(high + 4 * PREFETCH_SUFFIXES, len(ties))):
             prefetch(text.words, (positions[number] + first) >> 5 if ties[number] else 0)
-        own, is_tied, prefetched = slice(low, high), True, high + 4 * PREFETCH_SUFFIXES
+        group, is_tied, prefetched = slice(low, high), True, high + 4 * PREFETCH_SUFFIXES
         for depth in range(first, end, KEY_BASES):
-            is_tied = _split(text, positions[own], ties[own], depth, keys, stack)
+            is_tied = _split(text, positions[group], ties[group], depth, keys, stack)
             if not is_tied:
                 break
         has_ties, (low, high) = has_ties or is_tied, _next_run(ties, high)

@@ -94,13 +94,13 @@ def joined(pieces: Sequence[Piece], map_: Callable[..., Iterable[Any]] = map) ->
         np.empty(firsts[-1] + 1, np.int64),
         np.empty(letters[-1], np.uint8),
         np.empty(firsts[-1] + 1, np.int64),
-        np.empty(bases[-1] * has_qualities, np.uint8),
+        np.empty(bases[-1] if has_qualities else 0, np.uint8),
     )
     whole.bounds[firsts], whole.name_bounds[firsts] = bases, letters
 
     def copy(number: int) -> None:
-        piece, own = pieces[number], whole.part(firsts[number], firsts[number + 1])
-        _copy_in_turn(piece[0], piece[-1], len(piece) == 2, own)
+        piece, target = pieces[number], whole.part(firsts[number], firsts[number + 1])
+        _copy_in_turn(piece[0], piece[-1], len(piece) == 2, target)
 
     list(map_(copy, range(len(pieces))))
     return whole

@@ -75,7 +75,10 @@ class DeviceThread:
     def call(self, function: Callable[[], _Result]) -> _Result:
         outcome: Future[_Result] = Future()
         with self._lock:
-            self._calls.put((outcome, function)) if self._is_open else outcome.cancel()
+            if self._is_open:
+                self._calls.put((outcome, function))
+            else:
+                outcome.cancel()
         return outcome.result()
 
     def serve_during(self, work: Callable[[], None]) -> None:

@@ -44,15 +44,15 @@ class Profile:
         elapsed = time.perf_counter() - ready
         cores = (time.process_time() - self._cpu_when_ready) / elapsed
         seconds = {stage: self._seconds[stage] for stage in STAGES if self._seconds[stage]}
-        busy = {stage: own / elapsed / threads.get(stage, 1) for stage, own in seconds.items()}
+        busy = {stage: spent / elapsed / threads.get(stage, 1) for stage, spent in seconds.items()}
         lines = [
             f"start-up took {ready - self._start:.2f} s, and the rest {elapsed:.2f} s, in which "
             f"{cores:.1f} cores were busy",
             f"{'stage':22} {'seconds':>8} {'share':>6} {'threads':>8} {'busy':>5}",
             *(
-                f"{stage:22} {own:8.2f} {own / sum(seconds.values()):6.0%} "
+                f"{stage:22} {spent:8.2f} {spent / sum(seconds.values()):6.0%} "
                 f"{threads.get(stage, 1):8} {busy[stage]:5.0%}"
-                for stage, own in seconds.items()
+                for stage, spent in seconds.items()
             ),
         ]
         busiest = max(busy, key=busy.__getitem__, default="")

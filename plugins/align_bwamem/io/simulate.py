@@ -58,7 +58,7 @@ def simulate_reads(
     edges = [edge for hole in genome.holes for edge in (hole.offset, hole.offset + hole.length)]
     cuts = np.unique([*genome.bounds, *edges])
     is_clear = ~np.isin(cuts[:-1], [hole.offset for hole in genome.holes])
-    start_counts = np.maximum(np.diff(cuts) - length + 1, 0) * is_clear
+    start_counts = np.where(is_clear, np.maximum(np.diff(cuts) - length + 1, 0), 0)
     if not start_counts.any():
         raise InputError(f"read_length: the reference has no {length:,} unambiguous bases in a row")
     drawn = random.integers(start_counts.sum(), size=count)
@@ -123,4 +123,7 @@ def _copy_with_errors(
                 position += 1
             if indels <= chance < indels + substitutions:
                 base = (base + 1 + int(3 * random.random())) % 4
-            reads[read, length - 1 - offset if is_reverse else offset] = base ^ 3 * is_reverse
+            if is_reverse:
+                reads[read, length - 1 - offset] = base ^ 3
+            else:
+                reads[read, offset] = base

@@ -44,7 +44,7 @@ def split_header(header: Array) -> tuple[Array, Array]:
     while has_comment and header[np.uint64(end)] > _SPACE:
         end += 1
     has_suffix = end > 2 and header[end - 2] == _SLASH and ZERO <= header[end - 1] <= _NINE
-    return header[: end - 2 * has_suffix], header[end + 1 :]
+    return header[: end - 2 if has_suffix else end], header[end + 1 :]
 
 
 @inline

@@ -1,6 +1,6 @@
 // The FM-index on the device, and the kernels that build its suffix array and k-mer table.
 //
-// index/tables.py draws the layout of the rank blocks and superblocks. Each build kernel gives a
+// common/tables.py draws the layout of the rank blocks and superblocks. Each build kernel gives a
 // thread one independent walk through the index, as the steps within a walk are sequential.
 #ifndef FM_INDEX_H
 #define FM_INDEX_H

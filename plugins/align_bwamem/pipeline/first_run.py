@@ -6,7 +6,7 @@ Each part calls its compiled functions on no reads, with the types that real rea
 import numpy as np
 
 from align_bwamem import answer, options
-from align_bwamem.index import tables
+from align_bwamem.common import tables
 from align_bwamem.index.genome import Contig, Genome
 from align_bwamem.index.layout import Index
 from align_bwamem.index.names import index_paths, index_prefix
@@ -35,13 +35,13 @@ def parts_for(
 ) -> dict[str, str]:
     """The `parts` of `compiling_ahead`."""
     packed = index_paths(index_prefix(request.reference))[".pac"]
-    width = _WIDE * (packed.is_file() and 8 * packed.stat().st_size >= tables.WIDE_TEXT_LENGTH)
-    is_sam = request.output_format == "sam" and not writes_sam(variant, longest_read)
-    has_pairs = request.mates or request.is_interleaved or is_unaligned
-    shared = SAM_PARTS * is_sam + PAIRED_PARTS * bool(is_sam and has_pairs)
-    return {name + width: name for name in compiled_parts(variant)} | {
-        name: name for name in shared
-    }
+    is_wide = packed.is_file() and 8 * packed.stat().st_size >= tables.WIDE_TEXT_LENGTH
+    parts = {name + _WIDE if is_wide else name: name for name in compiled_parts(variant)}
+    if request.output_format == "sam" and not writes_sam(variant, longest_read):
+        parts |= {name: name for name in SAM_PARTS}
+        if request.mates or request.is_interleaved or is_unaligned:
+            parts |= {name: name for name in PAIRED_PARTS}
+    return parts
 
 
 def compile_part(key: str) -> None:

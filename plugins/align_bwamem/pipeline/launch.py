@@ -17,7 +17,7 @@ from align_bwamem.workers import in_background
 from hetbench import InputError, Runner
 
 if TYPE_CHECKING:
-    from align_bwamem.pipeline.stream import Batches
+    from align_bwamem.pipeline.source import Batches
 
 # The thread that drives a GPU asks for the GIL hundreds of times per batch, and by default waits
 # for up to 5 ms each time.
@@ -37,9 +37,9 @@ def launch(
     uses_gpu: Future[bool] = Future()
 
     def load() -> "Batches":
-        from align_bwamem.pipeline import stream
+        from align_bwamem.pipeline import source, stream  # noqa: F401 (loaded meanwhile)
 
-        return stream.started_batches(request, profile, uses_gpu.result)
+        return source.started_batches(request, profile, uses_gpu.result)
 
     _keep_freed_memory()
     with _switching_often():

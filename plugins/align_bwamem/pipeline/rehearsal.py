@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from align_bwamem.index import tables
+from align_bwamem.common import tables
 from align_bwamem.index.genome import from_records
 from align_bwamem.index.store import index_reference
 from align_bwamem.io.batches import joined
@@ -29,7 +29,10 @@ def rehearse() -> None:
         reference, reads = _write_inputs(folder)
         index_reference(reference)
         request = AlignRequest(
-            *(reference, reads, "sam", 10**6),
+            reference,
+            reads,
+            "sam",
+            batch_bases=10**6,
             sam=SamSettings(read_comments=True),
             is_interleaved=True,
             is_quiet=True,
@@ -52,7 +55,9 @@ def _write_inputs(folder: Path) -> tuple[Path, Path]:
     random, reference, reads = np.random.default_rng(0), folder / "genome.fa", folder / "reads.fq"
     records = generate_genome(random, GENOME_LENGTH)
     records.append(replace(records[0], header="copy"))  # a long repeat takes another sort
-    reference.write_text("".join(f">{one.header}\n{one.letters.decode()}\n" for one in records))
+    reference.write_text(
+        "".join(f">{contig.header}\n{contig.letters.decode()}\n" for contig in records)
+    )
     pairs = simulate_pairs(random, from_records("", records), PAIRS, READ_LENGTH, 0.01, 0.001)
     with reads.open("w") as stream:
         for number, bases in enumerate(pairs.bases.reshape(-1, READ_LENGTH)):

@@ -7,11 +7,10 @@ drives the variant, and its slices for the workers. One more thread writes the b
 
 import contextlib
 import functools
-import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
@@ -19,16 +18,15 @@ from align_bwamem.index.layout import Index
 from align_bwamem.index.store import find_index
 from align_bwamem.io import pairs
 from align_bwamem.io import profile as stages
-from align_bwamem.io.batches import Pieces, joined, paired_batches, single_batches
-from align_bwamem.io.inflating import Cores
-from align_bwamem.io.overlap import DeviceThread, map_ahead, read_ahead
+from align_bwamem.io.batches import Pieces, joined
+from align_bwamem.io.overlap import DeviceThread, map_ahead
 from align_bwamem.io.profile import Profile
-from align_bwamem.io.reads import Unaligned, read_chunks
 from align_bwamem.io.sam_header import header
 from align_bwamem.io.text import contigs_of
 from align_bwamem.pipeline.remarks import Remarks, Tally, remarks_on
 from align_bwamem.pipeline.request import AlignRequest
 from align_bwamem.pipeline.sink import open_sink
+from align_bwamem.pipeline.source import Batches
 from align_bwamem.postprocess.sam_stage import to_records
 from align_bwamem.problem import EXPECTED_BASES, MATE_SEARCH, SMEMS, Reads, make_problem
 from align_bwamem.sam_problem import Layout, make_sam_problem
@@ -42,7 +40,6 @@ from hetbench import (
     Problem,
     Runner,
     show_progress,
-    usable_threads,
 )
 
 # Batches under way, beside the one being written. They are fewer if they are large.
@@ -54,40 +51,11 @@ TEXT_PIECE_BYTES = 4 << 20
 _Kept = TypeVar("_Kept")
 
 
-class Batches(NamedTuple):
-    pieces: Iterator[Pieces]
-    unaligned: Sequence[Unaligned]  # for each file of reads that is BAM, CRAM or SAM
-    expected_bases: int | None
-    longest_read: int  # of the first batch
-
-
 @dataclass(frozen=True)
 class Inputs:
     index: Index
     batches: Batches
     profile: Profile
-
-
-def started_batches(
-    request: AlignRequest, profile: Profile, uses_gpu: Callable[[], bool] = lambda: False
-) -> Batches:
-    """The first batch is parsed now, so that a bad file is refused before a slow index build."""
-    unaligned: list[Unaligned] = []
-    cores = Cores(usable_threads(request.threads), 2 if request.mates else 1, uses_gpu)
-    pieces = _batches(request, unaligned, cores, profile)
-    first = next(pieces, Pieces([], 0, is_last=True))
-    whole = itertools.chain(iter([first] if first.pieces else []), pieces)
-    return Batches(whole, unaligned, _expected_bases(request, first), first.longest_read)
-
-
-def _expected_bases(request: AlignRequest, first: Pieces) -> int | None:
-    """A file has about a base for each byte: 0.4 if it is plain FASTQ, and 2 if that is gzip."""
-    if first.is_last:
-        return first.bases
-    paths = [path for path in (request.reads, request.mates) if path]
-    if any(str(path) == "-" or not path.is_file() for path in paths):
-        return None
-    return max(first.bases, sum(path.stat().st_size for path in paths))
 
 
 def open_inputs(request: AlignRequest, batches: Batches, profile: Profile) -> Inputs:
@@ -161,34 +129,8 @@ def _activity(runner: Runner) -> str:
 
 def _depth(request: AlignRequest, batches: Batches, workers: Workers) -> int:
     has_pairs = bool(request.mates or request.is_interleaved or batches.unaligned)
-    bases = max(request.batch_bases, request.estimate_bases * has_pairs)
+    bases = max(request.batch_bases, request.estimate_bases) if has_pairs else request.batch_bases
     return min(max(BASES_UNDER_WAY // bases, MIN_DEPTH), MAX_DEPTH, workers.threads)
-
-
-def _batches(
-    request: AlignRequest, unaligned: list[Unaligned], cores: Cores, profile: Profile
-) -> Generator[Pieces, None, None]:
-    """This fills in `unaligned` before the first batch."""
-    is_sam = request.output_format == "sam"
-    read = functools.partial(
-        read_chunks,
-        for_sam=is_sam,
-        comments=is_sam and request.sam.read_comments,
-        keeps_read_groups=not request.sam.read_group,
-        on_unaligned=unaligned.append,
-        cores=cores,
-        profile=profile,
-    )
-    if request.mates:
-        chunks = pairs.side_by_side(request.reads, request.mates, read, profile)
-    else:
-        source = read_ahead(read(request.reads), pairs.CHUNKS_AHEAD)
-        own = itertools.chain(iter(list(itertools.islice(source, 1))), source)
-        if not (request.is_interleaved or unaligned):
-            yield from single_batches(own, request.batch_bases)
-            return
-        chunks = ((chunk,) for chunk in own)
-    yield from paired_batches(chunks, request.estimate_bases, request.batch_bases)
 
 
 @dataclass(frozen=True)

@@ -102,8 +102,8 @@ def _fill_row(scoring: Scoring, row: _Row, number: int, base: int, band: int, mo
 @inline
 def _shifted_down(scores: Array, slot: int) -> Any:
     """The vector from `slot + 1` on. Loading it from there would wait for two recent stores."""
-    own, following = lanes.load(scores, slot, LANES), lanes.load(scores, slot + LANES, LANES)
-    return lanes.reverse(lanes.follow(lanes.reverse(following), lanes.reverse(own)))
+    current, following = lanes.load(scores, slot, LANES), lanes.load(scores, slot + LANES, LANES)
+    return lanes.reverse(lanes.follow(lanes.reverse(following), lanes.reverse(current)))
 
 
 @inline

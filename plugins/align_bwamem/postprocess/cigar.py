@@ -103,6 +103,8 @@ def _edit_distance(query: Array, packed: Array, position: int, operations: Array
             offset = next_mismatch(bases, int(np.int64(0)), packed, position)
             while offset < length:
                 edits, offset = edits + 1, next_mismatch(bases, offset + 1, packed, position)
-        query_offset += length * (kind != DELETION)
-        position += length * (kind != INSERTION)
+        if kind != DELETION:
+            query_offset += length
+        if kind != INSERTION:
+            position += length
     return edits

@@ -102,8 +102,8 @@ def _place_one_gap(
         while in_head <= in_tail:
             loss += _mismatch_loss(scoring, head[in_head])
             in_head = next_mismatch(head, in_head + 1, packed, position)
-        own = _mismatch_loss(scoring, tail[in_tail])
-        loss, tail_loss = loss - own, tail_loss + own
+        mismatch = _mismatch_loss(scoring, tail[in_tail])
+        loss, tail_loss = loss - mismatch, tail_loss + mismatch
         if loss < least and rows != len(query):
             least, before = loss, in_tail + 1
         in_tail = next_mismatch(tail, in_tail + 1, packed, tail_position)

@@ -118,10 +118,8 @@ def _plan_search(
         (start + low, start + high) if orientation in (FF, FR) else (start - high, start - low)
     )
     is_reverse = orientation in (FR, RF)
-    first, end = (
-        max(first - length * is_reverse, 0),
-        min(end + length * (not is_reverse), 2 * bounds[-1]),
-    )
+    first = max(first - length if is_reverse else first, 0)
+    end = min(end if is_reverse else end + length, 2 * bounds[-1])
     middle, left, right = (first + end) // 2, bounds[anchor["contig"]], bounds[anchor["contig"] + 1]
     if middle >= bounds[-1]:
         left, right = 2 * bounds[-1] - right, 2 * bounds[-1] - left
@@ -152,16 +150,10 @@ def _insert_hit(batch: Batch, anchor: Any, search: Any, match: Any, hits: Array)
     while place and hits[place - 1]["score"] < match["score"]:
         hits[place], place = hits[place - 1], place - 1
     hit, length, total = hits[place], search["length"], 2 * batch.genome.bounds[-1]
-    first, end = (
-        search["window_begin"] + match["first_row"],
-        search["window_begin"] + match["end_row"],
-    )
-    hit["begin"], hit["end"], hit["text_begin"], hit["text_end"] = (
-        match["begin"],
-        match["end"],
-        first,
-        end,
-    )
+    first = search["window_begin"] + match["first_row"]
+    end = search["window_begin"] + match["end_row"]
+    hit["begin"], hit["end"] = match["begin"], match["end"]
+    hit["text_begin"], hit["text_end"] = first, end
     if search["is_reverse"]:
         hit["begin"], hit["end"] = length - match["end"], length - match["begin"]
         hit["text_begin"], hit["text_end"] = total - end, total - first

@@ -51,13 +51,13 @@ def plan_rescue(
         return bounds, searches[: bounds[-1]]
 
     plans = workers.run(plan, range(len(parts)))
-    searches = np.concatenate([own for _, own in plans])
+    searches = np.concatenate([planned for _, planned in plans])
     search = search or functools.partial(_search_on_threads, batch, workers)
     matches = search(searches).astype(MATCH) if len(searches) else np.empty(0, MATCH)
-    found = np.split(matches, np.cumsum([len(own) for _, own in plans])[:-1])
+    found = np.split(matches, np.cumsum([len(planned) for _, planned in plans])[:-1])
     return [
-        functools.partial(_rescued, batch, own_sizes, part, bounds, Searches(own, own_matches))
-        for own_sizes, part, (bounds, own), own_matches in zip(
+        functools.partial(_rescued, batch, its_sizes, part, bounds, Searches(planned, its_matches))
+        for its_sizes, part, (bounds, planned), its_matches in zip(
             sizes, parts, plans, found, strict=True
         )
     ]
@@ -147,9 +147,9 @@ def rescue_reads(
             mates = part.hits[span(part, mate_of(batch, part, number))]
             anchors = mates[: count_anchors(batch, mates)]
             first, end = bounds[number], bounds[number + 1]
-            own = Searches(known.searches[first:end], known.matches[first:end])
+            made = Searches(known.searches[first:end], known.matches[first:end])
             strands, search = strands_of(batch, part, number), lacking[0]
-            count = rescue(batch, sizes, anchors, read, strands, hits, count, own, search, scratch)
+            count = rescue(batch, sizes, anchors, read, strands, hits, count, made, search, scratch)
             if count == UNKNOWN:
                 return number
         rescued.hit_bounds[number + 1] = rescued.hit_bounds[number] + count

@@ -49,13 +49,11 @@ def pair_ends(
         quality = min(max(quality - rivals_penalty(best.close_rivals), 0), MAX_MAPQ)
         repeats = np.float64(one[0]["repeat_fraction"] + other[0]["repeat_fraction"])
         quality, is_paired = int(quality * (1 - repeats / 2) + 0.499), best.score > unpaired
-        _print_one(batch, one, best.one * is_paired, is_paired, quality)
-        _print_one(batch, other, best.other * is_paired, is_paired, quality)
+        _print_one(batch, one, best.one if is_paired else 0, is_paired, quality)
+        _print_one(batch, other, best.other if is_paired else 0, is_paired, quality)
         return
-    firsts, starts = (
-        (first_printed(one), first_printed(other)),
-        (one[0]["text_begin"], other[0]["text_begin"]),
-    )
+    firsts = first_printed(one), first_printed(other)
+    starts = one[0]["text_begin"], other[0]["text_begin"]
     orientation, distance = orientation_and_distance(batch.genome.bounds[-1], *starts)
     is_together = min(firsts) >= 0 and one[firsts[0]]["contig"] == other[firsts[1]]["contig"]
     if is_together and is_proper(sizes[orientation], distance):
@@ -92,11 +90,11 @@ def _print_one(batch: Batch, hits: Array, number: int, is_paired: bool, pair_map
         for hit in hits:
             hit["head"] = number if hit["head"] == head else hit["head"]
         hits[head]["head"], chosen["head"] = number, NO_PARENT
-    has_met_alt = False
+    proper, has_met_alt = PROPER if is_paired else 0, False
     for hit in hits:
         hit["is_printed"] &= hit["is_alt"] and not has_met_alt  # it keeps its MAPQ
-        hit["flag"], has_met_alt = SUPPLEMENTARY | PROPER * is_paired, hit["is_alt"]
-    chosen["is_printed"], chosen["flag"], chosen["mapq"] = True, PROPER * is_paired, mapq
+        hit["flag"], has_met_alt = SUPPLEMENTARY | proper, hit["is_alt"]
+    chosen["is_printed"], chosen["flag"], chosen["mapq"] = True, proper, mapq
 
 
 @inline

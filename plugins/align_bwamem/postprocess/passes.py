@@ -80,7 +80,8 @@ def choose_listed(batch: Batch, part: Slice) -> int:
     for number in range(len(part.hit_bounds) - 1):
         choose_alternatives(batch.options, batch.rules, part.hits[span(part, number)])
         for hit in part.hits[span(part, number)]:
-            size += max_cigar_length(hit) * (hit["is_printed"] or hit["is_alternative"])
+            if hit["is_printed"] or hit["is_alternative"]:
+                size += max_cigar_length(hit)
     return size
 
 

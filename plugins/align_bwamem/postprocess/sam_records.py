@@ -94,7 +94,7 @@ def max_record_bytes(context: SamContext, read: AlignedRead, mate_hits: Array) -
     mate = first_printed(mate_hits)
     if mate != NOWHERE:
         line += OPERATION_BYTES * (mate_hits[mate]["cigar_length"] + 2)
-    size = (line + 2 * len(read.strands.forward)) * (read.first == NOWHERE)
+    size = line + 2 * len(read.strands.forward) if read.first == NOWHERE else 0
     parts = part_entries = 0
     for hit in read.hits:
         if not (hit["is_printed"] or hit["is_alternative"]):
@@ -102,7 +102,8 @@ def max_record_bytes(context: SamContext, read: AlignedRead, mate_hits: Array) -
         name_bounds = context.contigs.name_bounds[hit["contig"] :]
         entry = name_bounds[1] - name_bounds[0] + 4 * MAX_NUMBER_BYTES
         entry += OPERATION_BYTES * (hit["cigar_length"] + 2)
-        size += entry * hit["is_alternative"]
+        if hit["is_alternative"]:
+            size += entry
         if hit["is_printed"]:
             size += entry + line + 2 * OPERATION_BYTES * (hit["edit_distance"] + 1)
         if hit["is_printed"] and hit["parent"] == NO_PARENT:
@@ -145,18 +146,19 @@ def _put_fields(
         if here.contig == there.contig:
             span = mate.hits[mate.first]["five_prime"] - read.hits[number]["five_prime"]
     if read.end:  # an unmapped end takes the other's place
-        flag |= PAIRED | FIRST_IN_PAIR * read.end | MATE_UNMAPPED * (mate.first == NOWHERE)
-        here, there = here if number != NOWHERE else there, there if mate.first != NOWHERE else here
-    flag |= REVERSE * here.is_reverse | MATE_REVERSE * there.is_reverse
+        flag |= PAIRED | FIRST_IN_PAIR * read.end
+        if number == NOWHERE:
+            here = there
+        if mate.first == NOWHERE:
+            flag, there = flag | MATE_UNMAPPED, here
+    flag |= (REVERSE if here.is_reverse else 0) | (MATE_REVERSE if there.is_reverse else 0)
     at = _put_place(out, put_number(out, at, TAB, flag), context, here, False)
     at = put(out, put_number(out, at, TAB, mapq), (TAB,))
     if number == NOWHERE:
         at = put(out, at, (STAR,))
     else:
-        hit, is_hard_clipped = (
-            read.hits[number],
-            _clips_hard(context, read, number, read.hits[number]),
-        )
+        hit = read.hits[number]
+        is_hard_clipped = _clips_hard(context, read, number, hit)
         at = _put_cigar(out, at, read, hit, is_hard_clipped)
         begin, end = (hit["begin"], hit["end"]) if is_hard_clipped else (begin, end)
         end = begin if hit["parent"] != NO_PARENT else end
@@ -293,8 +295,10 @@ def _put_md(out: Array, at: int, genome: PackedGenome, read: AlignedRead, hit: A
                 matched, start = 0, offset + 1
                 offset = next_mismatch(rest, start, genome.packed, position)
             matched += length - start
-        query_offset += length * (kind != DELETION)
-        position += length * (kind != INSERTION)
+        if kind != DELETION:
+            query_offset += length
+        if kind != INSERTION:
+            position += length
     return put_digits(out, at, matched)
 
 

@@ -124,13 +124,13 @@ def make_batch(problem: Problem) -> Batch:
 
 
 def regions_of(problem: Problem, first_read: int, found: Answer) -> Regions:
-    own = {name: found[name] for name in Regions._fields[4:] if name in found}
+    arrays = {name: found[name] for name in Regions._fields[4:] if name in found}
     return Regions(
         first_read,
         bounds=np.append(0, found["region_count"].cumsum(dtype=np.int64)),
         is_alt=alt_contigs(problem),
         max_count=int(found["region_count"].max(initial=0)),
-        **{"seed_coverage": own["score"], **own},  # which is not read unless it was asked for
+        **{"seed_coverage": arrays["score"], **arrays},  # which is not read unless it was asked for
     )
 
 
@@ -162,7 +162,7 @@ def make_context(problem: Problem) -> SamContext:
         Contigs(genome.bounds, arrays[f"contig_{noun}s"], arrays[f"contig_{noun}_bounds"])
         for noun in ("name", "comment")
     )
-    longest = sum(int(np.diff(one.name_bounds).max()) for one in (names, names, comments))
+    longest = sum(int(np.diff(texts.name_bounds).max()) for texts in (names, names, comments))
     return SamContext(
         genome,
         names,

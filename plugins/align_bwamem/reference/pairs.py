@@ -54,15 +54,16 @@ def estimate_insert_sizes(text: Text, options: BwaOptions, pairs: Sequence[Pair]
             and is_unique(other)
         ):
             orientation, distance = orientation_and_distance(text, one[0], other[0])
-            found[orientation] += [distance] * (1 <= distance <= 10_000)
+            if 1 <= distance <= 10_000:
+                found[orientation].append(distance)
     least = max(10, 0.05 * max(map(len, found.values())))
-    return {name: summarize(sorted(own)) for name, own in found.items() if len(own) >= least}
+    return {name: summarize(sorted(sizes)) for name, sizes in found.items() if len(sizes) >= least}
 
 
 def summarize(distances: list[int]) -> InsertSize:
     lower, upper = (distances[rounded(share * len(distances))] for share in (0.25, 0.75))
     spread = upper - lower
-    usual = [one for one in distances if lower - 2 * spread <= one <= upper + 2 * spread]
+    usual = [size for size in distances if lower - 2 * spread <= size <= upper + 2 * spread]
     mean, squares = sum(usual) / len(usual), 0.0
     for distance in usual:  # `sum` would round differently
         squares += (distance - mean) * (distance - mean)
@@ -99,7 +100,7 @@ def rescue_near(
         orientation for orientation, distance in places if is_proper(sizes, orientation, distance)
     }
     start, length, total, has_searched = anchor.text_begin, len(read), 2 * text.genome_length, False
-    for orientation in (one for one in sizes if one not in satisfied):
+    for orientation in (name for name in sizes if name not in satisfied):
         low, high = sizes[orientation].low, sizes[orientation].high
         first, last = {
             "FF": (start + low, start + high + length),
@@ -139,7 +140,7 @@ def search(
     min_score = scoring.match * options.min_seed_length
     has_byte_scores = scoring.match * len(read) < 250  # in bwa, which can then overflow
     blocks = 16 if has_byte_scores else 8
-    maxima, columns = (one.tolist() for one in row_maxima(scoring, query, window, blocks))
+    maxima, columns = (array.tolist() for array in row_maxima(scoring, query, window, blocks))
     score = max(maxima)
     if score < min_score or (has_byte_scores and score + scoring.mismatch >= 255):
         return None
@@ -156,7 +157,7 @@ def search(
 
     window[: last_row + 1] = window[last_row::-1].copy()
     maxima, columns = (
-        one.tolist() for one in row_maxima(scoring, query[:end][::-1].copy(), window, blocks)
+        array.tolist() for array in row_maxima(scoring, query[:end][::-1].copy(), window, blocks)
     )
     row = next((row for row, best in enumerate(maxima) if best >= score), 0)
     if maxima[row] != score:
@@ -164,7 +165,8 @@ def search(
     begin, text_begin = end - 1 - columns[row], text_end - 1 - row
     if is_reverse:
         begin, end = len(read) - end, len(read) - begin
-        text_begin, text_end = (2 * text.genome_length - one for one in (text_end, text_begin))
+        total = 2 * text.genome_length
+        text_begin, text_end = total - text_end, total - text_begin
     coverage = min(end - begin, text_end - text_begin) // 2
     hit = Hit(begin, end, text_begin, text_end, score, 0, 0, coverage, anchor.contig, anchor.is_alt)
     hit.tandem_score = tandem

@@ -78,9 +78,9 @@ def place(text: Text, options: BwaOptions, read: Array, hit: Hit) -> Placement:
     for kind, run in itertools.groupby(path.strip("D")):
         for number, _ in enumerate(run):
             base = next(genome_bases) if kind != "I" else ""
-            own = next(read_bases) if kind != "D" else ""
-            edits += base != own
-            if base == own:
+            read_base = next(read_bases) if kind != "D" else ""
+            edits += base != read_base
+            if base == read_base:
                 matched += 1
             elif kind == "M" or (kind == "D" and not number):
                 md, matched = f"{md}{matched}{'^' * (kind == 'D')}{base}", 0
@@ -90,7 +90,8 @@ def place(text: Text, options: BwaOptions, read: Array, hit: Hit) -> Placement:
     clips = [hit.begin, len(read) - hit.end][:: -1 if is_reverse else 1]
     steps = "S" * clips[0] + path + "S" * clips[1]
     cigar = "".join(f"{len(list(run))}{kind}" for kind, run in itertools.groupby(steps))
-    five_prime = position + (len(path) - path.count("I") - 1) * is_reverse
+    last_position = position + len(path) - path.count("I") - 1
+    five_prime = last_position if is_reverse else position
     return Placement(hit.contig, position, is_reverse, cigar, edits, f"{md}{matched}", five_prime)
 
 
@@ -110,7 +111,7 @@ class Printer(NamedTuple):
     ) -> str:
         """The read's records, or its unmapped record if there are none."""
         printed: Sequence[Record | None] = records
-        fields = (self._columns(read, hits, records, one, mate) for one in printed or [None])
+        fields = (self._columns(read, hits, records, record, mate) for record in printed or [None])
         return "".join("\t".join(map(str, line)) + "\n" for line in fields)
 
     def _place(self, read: Read, hit: Hit) -> Placement:
@@ -124,18 +125,19 @@ class Printer(NamedTuple):
         record: Record | None,
         mate: tuple[Read, list[Record]] | None,
     ) -> Iterator[object]:
-        own = self._place(read, record.hit) if record else None
+        placed = self._place(read, record.hit) if record else None
         mapped_mate = self._place(mate[0], mate[1][0].hit) if mate and mate[1] else None
-        here = own or (mapped_mate and Placement(*mapped_mate[:3]))
-        there = (mapped_mate or own) if mate else None
-        flag = (record.flag if record else 0x4) | 0x10 * bool(here and here.is_reverse)
+        here = placed or (mapped_mate and Placement(*mapped_mate[:3]))
+        there = (mapped_mate or placed) if mate else None
+        flag = record.flag if record else 0x4
+        if here and here.is_reverse:
+            flag |= 0x10
         if mate:
-            flag |= (
-                0x1
-                | 0x40 * read.end
-                | 0x8 * (not mapped_mate)
-                | 0x20 * bool(there and there.is_reverse)
-            )
+            flag |= 0x1 | 0x40 * read.end
+            if not mapped_mate:
+                flag |= 0x8
+            if there and there.is_reverse:
+                flag |= 0x20
         may_clip = (
             bool(record and record is not records[0]) and not self.settings.soft_clip_supplementary
         )
@@ -143,7 +145,7 @@ class Printer(NamedTuple):
         yield from (read.name or "*", flag)
         yield from (self.names[here.contig], here.position) if here else ("*", 0)
         yield record.mapq if record else 0
-        yield own.cigar.replace("S", "H" if is_clipped else "S") if own else "*"
+        yield placed.cigar.replace("S", "H" if is_clipped else "S") if placed else "*"
         if here and there:
             yield from (
                 "=" if there.contig == here.contig else self.names[there.contig],
@@ -151,10 +153,9 @@ class Printer(NamedTuple):
             )
         else:
             yield from ("*", 0)
-        is_together = own and mapped_mate and own.contig == mapped_mate.contig
-        offset = (
-            mapped_mate.five_prime - own.five_prime if own and mapped_mate and is_together else 0
-        )
+        offset = 0
+        if placed and mapped_mate and placed.contig == mapped_mate.contig:
+            offset = mapped_mate.five_prime - placed.five_prime
         yield offset + (offset > 0) - (offset < 0)
         part = slice(record.hit.begin, record.hit.end) if record and is_clipped else slice(None)
         part = slice(0) if record and record.hit.parent else part
@@ -162,8 +163,8 @@ class Printer(NamedTuple):
         if here and here.is_reverse:
             bases, qualities = reverse_complement(bases), qualities[::-1]
         yield from (decode(bases) or "*", qualities or "*")
-        if own:
-            yield from (f"NM:i:{own.edit_distance}", f"MD:Z:{own.md}")
+        if placed:
+            yield from (f"NM:i:{placed.edit_distance}", f"MD:Z:{placed.md}")
         if mate and mapped_mate:
             is_hard = may_clip and not mate[1][0].hit.is_alt
             yield f"MC:Z:{mapped_mate.cigar.replace('S', 'H' if is_hard else 'S')}"
@@ -187,9 +188,9 @@ class Printer(NamedTuple):
         if not hit or hit.parent:
             return
         others = [
-            (self._place(read, one.hit), one.mapq)
-            for one in records
-            if one is not record and not one.hit.parent
+            (self._place(read, other.hit), other.mapq)
+            for other in records
+            if other is not record and not other.hit.parent
         ]
         if others:
             yield "SA:Z:" + "".join(
@@ -199,12 +200,12 @@ class Printer(NamedTuple):
         if hit.alt_score:
             yield f"pa:f:{hit.score / hit.alt_score:.3f}"
         least = float(np.float32(self.settings.alternative_share)) * hit.score
-        listed = [one for one in hits if one.head is hit and one.score >= least]
+        listed = [other for other in hits if other.head is hit and other.score >= least]
         limit, alt_limit = self.settings.max_alternatives
-        is_few = len(listed) <= limit or any(one.is_alt for one in listed)
+        is_few = len(listed) <= limit or any(other.is_alt for other in listed)
         if listed and is_few and len(listed) <= alt_limit and not self.settings.print_secondaries:
             tag = "XB:Z:" if self.settings.lists_scores else "XA:Z:"
-            yield tag + "".join(self._alternative(read, one) for one in listed)
+            yield tag + "".join(self._alternative(read, other) for other in listed)
 
     def _alternative(self, read: Read, hit: Hit) -> str:
         at = self._place(read, hit)

@@ -129,7 +129,10 @@ def _pair_lines(
             )
             and not settings.skips_pairing
         )
-    records = [[one._replace(flag=one.flag | PROPER * is_proper) for one in own] for own in records]
+    if is_proper:
+        records = [
+            [record._replace(flag=record.flag | PROPER) for record in end] for end in records
+        ]
     return [
         printer.lines(reads[end], pair[end], records[end], (reads[1 - end], records[1 - end]))
         for end in (0, 1)
@@ -158,10 +161,11 @@ def _paired_records(
         if hit.parent:
             hit.suboptimal_score, hit.parent = hit.parent.score, None
         if (head := hit.head) and not head.is_alt:
-            for other in (one for one in hits if head in (one, one.head)):
-                other.head = None if other is hit else hit
+            for other in hits:
+                if head in (other, other.head):
+                    other.head = None if other is hit else hit
         records.append([Record(hit, 0, mapq)])
-        alt = next((one for one in hits if one.is_alt), None)
+        alt = next((other for other in hits if other.is_alt), None)
         if alt and not alt.parent and alt.score >= settings.min_score:
             records[-1].append(
                 Record(alt, SUPPLEMENTARY, mapping_quality(bwa_options, settings, alt))

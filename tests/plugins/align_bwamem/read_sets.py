@@ -18,7 +18,8 @@ from align_bwamem.io.profile import Profile
 from align_bwamem.io.reads import from_letters, read_chunks
 from align_bwamem.io.simulate import generate_genome, simulate_reads
 from align_bwamem.pipeline.request import AlignRequest
-from align_bwamem.pipeline.stream import align_all, open_inputs, started_batches
+from align_bwamem.pipeline.source import started_batches
+from align_bwamem.pipeline.stream import align_all, open_inputs
 from align_bwamem.problem import CHAIN, make_problem
 from bwa_agreement import write_fastq
 from hetbench.devices.discovery import open_device

@@ -7,7 +7,8 @@ from unittest import mock
 
 import pytest
 
-from align_bwamem.index import remembered, store, tables
+from align_bwamem.common import tables
+from align_bwamem.index import remembered, store
 from align_bwamem.index.names import SUFFIXES, index_paths
 from align_bwamem.index.store import find_index, index_reference
 from damage import harm_files, trials

@@ -19,7 +19,7 @@ def signatures():
 SCRIPT = f"""{SIGNATURES}
 import io
 from pathlib import Path
-from align_bwamem.pipeline import first_run, stream
+from align_bwamem.pipeline import first_run, source, stream
 from align_bwamem.io.profile import Profile
 from align_bwamem.pipeline.request import AlignRequest
 from hetbench import Runner
@@ -27,7 +27,7 @@ from hetbench import Runner
 reference, reads = map(Path, sys.argv[1:])
 runner, profile = Runner("align_bwamem", variant="cpu"), Profile()
 request = AlignRequest(reference, reads, "sam", 10**6, mates=reads)
-inputs = stream.open_inputs(request, stream.started_batches(request, profile), profile)
+inputs = stream.open_inputs(request, source.started_batches(request, profile), profile)
 for key in first_run.parts_for(runner.variant, request):
     first_run.compile_part(key)
 before = signatures()
@@ -35,7 +35,7 @@ stream.align_all(runner, request, inputs, io.BytesIO())
 print(*(module for module, _, _ in signatures() - before))
 """
 REHEARSED = f"""{SIGNATURES}
-from align_bwamem.index import tables
+from align_bwamem.common import tables
 from align_bwamem.pipeline.rehearsal import rehearse
 from in_process import bench_in_process
 
@@ -51,7 +51,7 @@ print(*(signatures() - before))
 def test_only_small_functions_are_left_to_the_command_itself():
     command = [sys.executable, "-c", SCRIPT, INPUTS / "ref.fa", INPUTS / "slash_1.fq"]
     later = set(subprocess.check_output(command, text=True).replace("align_bwamem.", "").split())
-    small = {"io.batches", "io.pairs", "io.text", "index.tables", "cpu.fm_index"}
+    small = {"io.batches", "io.pairs", "io.text", "common.tables", "cpu.fm_index"}
     assert later <= {*small, "postprocess.insert_size"}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from align_bwamem import hooks, options
-from align_bwamem.index import tables
+from align_bwamem.common import tables
 from align_bwamem.index.build import build_index
 from align_bwamem.index.genome import Genome, from_records
 from align_bwamem.index.layout import BLOCK_SYMBOLS, BLOCK_WORDS, COUNT_WORDS, Index

@@ -68,7 +68,7 @@ def test_rapidgzip_gets_only_spare_cores(tmp_path):
 
 def test_the_command_inflates_bgzf_by_blocks(monkeypatch):
     def records(threads):
-        monkeypatch.setattr("align_bwamem.pipeline.stream.usable_threads", lambda _: threads)
+        monkeypatch.setattr("align_bwamem.pipeline.source.usable_threads", lambda _: threads)
         done = bench_in_process("align", "--variant=cpu", INPUTS / "ref.fa", INPUTS / "bgzip.fq.gz")
         return without_program(done.stdout.encode())
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from align_bwamem.common.tables import TableLayout
 from align_bwamem.gpu import paper, program
 from align_bwamem.gpu.sam_defines import SAM_DEFINES
 from align_bwamem.gpu.structs import read_structs, size_checks
-from align_bwamem.index.tables import TableLayout
 from checkers import CHECKERS, bench_under
 from hetbench import DeviceError
 from hetbench.devices.compilers.kernel_source import KernelSource

@@ -6,9 +6,9 @@ import math
 import numpy as np
 import pytest
 
+from align_bwamem.common import tables
 from align_bwamem.gpu import chaining, hits, mate_search, program, resident, sam
 from align_bwamem.gpu.sam_defines import SAM_DEFINES
-from align_bwamem.index import tables
 from align_bwamem.postprocess import sam_stage
 from in_process import bench_in_process
 from pair_sets import all_orientations, alt_set, assert_as_bwa, displacing, in_repeats, interleaved

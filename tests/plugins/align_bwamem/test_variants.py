@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from align_bwamem import hooks, options, workloads
+from align_bwamem.common import tables
 from align_bwamem.cpu import seeding
 from align_bwamem.gpu import batch, program, resident
-from align_bwamem.index import tables
 from align_bwamem.index.build import build_index
 from align_bwamem.index.genome import from_records
 from align_bwamem.io.simulate import generate_genome
