@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 import hetbench
-from support import ROOT, git, require
+from support import ROOT, git, require, require_program
 
 # .ci/check-install follows the tutorial, which installs packages.
 GUIDES = [
+    "align_bwamem",
     "cluster",
     "comparing",
     "continuous",
@@ -45,6 +46,9 @@ def test_a_guide_can_be_followed(guide, tmp_path):
     require("opencl")
     if guide in ("evaluating", "libraries", "real_size", "sessions"):
         pytest.importorskip("torch")
+    if guide == "align_bwamem":
+        pytest.importorskip("pysam")
+        require_program("samtools")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     for arguments in (["init"], ["add", "."], ["commit", "-m", "Add the examples"]):
         git(tmp_path, *arguments)
