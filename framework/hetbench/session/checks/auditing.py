@@ -65,8 +65,16 @@ class Auditing:
         tries_all = inputs.tries_all_values and not trial.is_reference
         if not (tries_all or result.shortcuts):
             return
-        values, note = inputs.variations, result.unchecked.append
-        tries = try_values(self._pool, inputs, trial, values, result.precision, worker, note)
+        tries = try_values(
+            self._pool,
+            inputs,
+            trial,
+            inputs.variations,
+            result.precision,
+            used=worker,
+            on_refusal=result.unchecked.append,
+            has_shortcuts=lambda: bool(result.shortcuts),
+        )
         with contextlib.closing(tries):
             for _, found in tries:
                 if isinstance(found, Failure):

@@ -51,10 +51,10 @@ class KeptWorker:
             self._ask(Audit(None))
         return seconds
 
-    def verify_values(self, folder: Path, varied: Varied) -> AuditResult:
+    def verify_values(self, folder: Path, varied: Varied, *, finds_shortcuts: bool) -> AuditResult:
         """Verify one call on other values. The problem that they replace has the folder above."""
         self._set_up(SetUp(folder, self._options, varied=varied))
-        return self._ask(FindShortcuts(folder.parent))
+        return self._ask(FindShortcuts(folder.parent)) if finds_shortcuts else AuditResult()
 
     def _set_up(self, command: SetUp, timeout: float | None = None) -> float:
         was_used = bool(self._worker)

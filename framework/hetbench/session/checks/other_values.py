@@ -22,17 +22,22 @@ def try_values(
     precision: Precision | None,
     used: WorkerProcess | None = None,
     on_refusal: Callable[[str], None] = lambda _: None,
+    has_shortcuts: Callable[[], bool] = lambda: False,
 ) -> Generator[tuple[Variation, AuditResult | Failure], None, None]:
     """Yield what each variation gave, unless the reference or the variant declines it.
 
     `precision` is the one that the variant showed on the plugin's own values. `used` is a process
     of the trial that may serve. `on_refusal` is told why the variant refuses a variation.
+    While the caller `has_shortcuts` to rule out, each result names those that pass on its values.
     """
     with contextlib.closing(KeptWorker(pool, trial, worker=used)) as worker:
         for variation in variations:
             if folder := inputs.varied(pool, variation):
                 try:
-                    yield variation, worker.verify_values(folder, Varied(precision))
+                    found = worker.verify_values(
+                        folder, Varied(precision), finds_shortcuts=has_shortcuts()
+                    )
+                    yield variation, found
                 except Failure as failure:
                     if failure.kind is Kind.REFUSED_INPUT:
                         on_refusal(f"no other values of {variation.name}: {failure}")
