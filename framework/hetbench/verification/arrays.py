@@ -5,7 +5,6 @@ temporary array is larger than a piece, and only summaries come back from a GPU.
 """
 
 import functools
-import hashlib
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -31,7 +30,6 @@ from hetbench.verification.layout import namespace as namespace
 NUMPY_PIECE, CPU_PIECE, GPU_PIECE = 1 << 14, 1 << 18, 1 << 24
 LEAST_LIGHT_PIECE = 1 << 18  # a multiple of a fingerprint's row, for elements of any size
 NEIGHBOURS = 64  # the elements of a block, which may share a tolerance; no piece splits one
-ROW_WORDS = 1 << 14  # a fingerprint has a weighted sum for each row of this many 32-bit words
 
 
 def dtype_of(array: Any) -> DType:
@@ -196,7 +194,7 @@ def spans(array: Any, step: int | None = None) -> list[tuple[int, int]]:
     return list(zip(starts, [*starts[1:], size], strict=False))
 
 
-def _light_spans(array: Any) -> list[tuple[int, int]]:
+def light_spans(array: Any) -> list[tuple[int, int]]:
     """Longer pieces, for work with few operations and few temporary arrays."""
     return spans(array, max(4 * piece_size(array), LEAST_LIGHT_PIECE))
 
@@ -283,7 +281,7 @@ def _count(mask: Any) -> tuple[Any]:
 def holds_anywhere(test: Callable[..., Any], *operands: Any, **constants: Any) -> bool:
     """Whether a cheap elementwise test is true of any element."""
     found = Derived(_any, *operands, test=test, **constants)
-    rows = (found.piece(*span) for span in _light_spans(found))
+    rows = (found.piece(*span) for span in light_spans(found))
     return any(is_found for (is_found,) in read(rows, found.source))
 
 
@@ -378,74 +376,3 @@ def elements_at(array: Any, *indexes: Any) -> Any:
 def bits_of(values: Any) -> Any:
     """A view as signed integers of the elements' size, or with two for an element of 16 bytes."""
     return values.view(getattr(namespace(values), f"int{8 * min(values.dtype.itemsize, 8)}"))
-
-
-def _words(piece: Any, size: int) -> Any:
-    """A flat piece's bytes as signed integers of this size, with zeros to fill the last."""
-    package, xp = package_of(piece), namespace(piece)
-    bits: Any = np.ascontiguousarray(piece).view(np.int8) if xp is np else bits_of(piece)
-    if missing := -len(bits) % max(size // bits.dtype.itemsize, 1):
-        bits = xp.concatenate([bits, *[xp.zeros_like(bits[:1])] * missing])
-    if package == "torch":  # a GPU reads only aligned words, and a lone element has any stride
-        is_aligned = bits.data_ptr() % size == bits.storage_offset() * bits.itemsize % size == 0
-        bits = (bits if is_aligned else bits.clone()).as_strided([len(bits)], [1])
-    elif package == "cupy" and bits.data.ptr % size:
-        bits = bits.copy()
-    return bits.view(getattr(xp, f"int{8 * size}"))
-
-
-def are_identical(one: Any, other: Any) -> bool:
-    """Whether two arrays of one library and device have the same type, shape and bits."""
-    if (dtype_of(one), tuple(one.shape)) != (dtype_of(other), tuple(other.shape)):
-        return False
-    if np.ma.is_masked(one) or np.ma.is_masked(other):  # such an array is more than its bits
-        return False
-    return not holds_anywhere(_bits_differ, one, other)
-
-
-def _bits_differ(one: Any, other: Any) -> Any:
-    if package_of(one) == "jax":
-        return bits_of(one) != bits_of(other)
-    return _words(one, 8) != _words(other, 8)
-
-
-def fingerprint(array: Any) -> int:
-    """A checksum of 128 bits of the type, the shape and the elements' bits in C order.
-
-    Each 32-bit word is multiplied by an odd 64-bit weight for its place in its row, and the rows'
-    sums are hashed in order. The products keep a word's highest bit, so that flipped signs do not
-    cancel. A change to one word always shows, and any other is missed at most once in 2^32.
-    """
-    digest = hashlib.sha256(repr((dtype_of(array), tuple(map(int, array.shape)))).encode())
-    weights = _weights_for(array)
-    sums = [applied(_row_sums, stretch(array, *span), weights) for span in _light_spans(array)]
-    if len(sums) > 1 and package_of(array) != "jax":
-        sums = [namespace(array).concatenate(sums)]
-    for part in sums:
-        digest.update(on_host(part).tobytes())
-    return int.from_bytes(digest.digest()[:16])
-
-
-_weights: dict[tuple[str, str], Any] = {}  # by library and device
-
-
-def _weights_for(array: Any) -> Any:
-    place = package_of(array), str(getattr(array, "device", ""))
-    if place not in _weights:
-        weights = np.frombuffer(hashlib.shake_128().digest(8 * ROW_WORDS), np.int64) | 1
-        _weights[place] = weights if place[0] == "jax" else placed_like(weights, array)
-    return _weights[place]
-
-
-def _row_sums(piece: Any, weights: Any) -> Any:
-    words, xp = _words(piece, 4), namespace(piece)
-    whole = len(words) - len(words) % ROW_WORDS
-    tables = [words[:whole].reshape(-1, ROW_WORDS), words[whole:].reshape(1, -1)]
-    sums = [
-        table @ weights[: table.shape[1]]
-        if xp is np
-        else (table * weights[: table.shape[1]]).sum(1)
-        for table in tables
-        if size_of(table)
-    ]
-    return xp.concatenate(sums) if len(sums) > 1 else sums[0]

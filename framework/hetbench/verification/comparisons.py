@@ -13,7 +13,6 @@ from hetbench.support.dtypes import finfo, is_added, is_floating
 from hetbench.verification.arrays import (
     Derived,
     are_equal,
-    are_identical,
     built,
     computable,
     count_of,
@@ -35,6 +34,7 @@ from hetbench.verification.arrays import (
     widened,
     working_bits,
 )
+from hetbench.verification.fingerprints import are_identical
 from hetbench.verification.places import ErrorMap, first_marked, map_of, marked_by_axis, place_of
 
 Answer = Mapping[str, Array]

@@ -8,12 +8,11 @@ import pytest
 
 from array_libraries import scrambled
 from hetbench.verification.arrays import (
-    are_identical,
     built,
-    fingerprint,
     is_out_of_memory,
     on_host,
 )
+from hetbench.verification.fingerprints import are_identical, fingerprint
 from hetbench.verification.layout import allocated, allocated_with_strides, stored, stretch
 
 TYPES = ["?", "i1", "u2", "f4", "c8", ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn]

@@ -17,7 +17,6 @@ from hetbench.results.failures import ContractError, Failure, Kind
 from hetbench.support.dtypes import DType, finfo, is_floating
 from hetbench.support.errors import UnsupportedError
 from hetbench.verification.arrays import (
-    are_identical,
     dtype_of,
     is_out_of_memory,
     largest_magnitude,
@@ -31,6 +30,7 @@ from hetbench.verification.comparisons import (
     recording_accuracy,
     stopping_early,
 )
+from hetbench.verification.fingerprints import are_identical
 from hetbench.verification.outputs import Output, verify_rounding
 from hetbench.verification.places import ErrorMap
 from hetbench.verification.rounding import Precision, Setting, judging

@@ -21,12 +21,12 @@ from hetbench.verification.arrays import (
     cast,
     count_of,
     dtype_of,
-    fingerprint,
     is_out_of_memory,
     repeated,
 )
 from hetbench.verification.calibration import Calibration
 from hetbench.verification.comparisons import Answer
+from hetbench.verification.fingerprints import fingerprint
 from hetbench.verification.rounding import Setting
 from hetbench.verification.values import count_not_finite
 from hetbench.worker.checks.gate import JUNK, Gate, Verify

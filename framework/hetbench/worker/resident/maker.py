@@ -23,9 +23,10 @@ from hetbench.plugin.problem import UPSTREAM, Problem, seed_of_calls
 from hetbench.results.failures import ContractError
 from hetbench.support.dtypes import is_floating
 from hetbench.support.errors import PluginError, UnsupportedError
-from hetbench.verification.arrays import dtype_of, fingerprint, size_of
+from hetbench.verification.arrays import dtype_of, size_of
 from hetbench.verification.calibration import WIDTHS, Calibration, calibrate
 from hetbench.verification.comparisons import Answer
+from hetbench.verification.fingerprints import fingerprint
 from hetbench.verification.values import altered, count_not_finite
 from hetbench.worker.checks.repeatability import refuse_if_random
 from hetbench.worker.invocation import Invocation, seed_generators
