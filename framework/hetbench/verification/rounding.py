@@ -1,7 +1,7 @@
 """The default tolerance: each error is measured in what rounding alone could do to its element."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple
@@ -44,6 +44,7 @@ from hetbench.verification.comparisons import (
     record,
 )
 from hetbench.verification.probes.scales import FEW_ELEMENTS, NARROW_RMS, NARROW_SHARE, SINGLE_RMS
+from hetbench.verification.serial_sums import drifted_truths
 
 Precision = Literal["float32", "tf32", "float16", "bfloat16", "float8"]
 # Unit roundoffs. TF32's is twice float16's, since tensor cores may truncate to it.
@@ -99,6 +100,7 @@ class Setting(NamedTuple):
     precision: Precision | None = None  # that the variant declares
     varied: Varied | None = None
     is_reference: bool = False  # whose answer may be wider than an output is declared
+    numbers: Callable[[], Iterable[int]] = tuple  # the whole ones among the problem's parameters
 
 
 _setting = ContextVar("setting", default=Setting())  # noqa: B039
@@ -173,7 +175,8 @@ class Rule:
         operands = self._operands(right, given, scales)
         return Derived(_scaled_errors, *operands, **self._constants(given))
 
-    def measure(self, right: Any, given: Any, scales: Any) -> Measured:
+    def measure(self, right: Any, given: Any, scales: Any, *, may_stop: bool = False) -> Measured:
+        """With `may_stop`, the figures are incomplete if an element is beyond the bounds."""
         squares = largest = error = size = 0.0
         rows = summaries(_summary, *self._operands(right, given, scales), **self._constants(given))
         for own_squares, own_largest, own_error, *own_size in rows:
@@ -181,13 +184,13 @@ class Rule:
                 own_squares = own_largest = math.inf
             squares, size = squares + own_squares, size + sum(own_size)
             largest, error = max(largest, own_largest), max(error, own_error)
-            if is_brief() and largest > self.bounds.largest:
+            if (may_stop or is_brief()) and largest > self.bounds.largest:
                 break
         size = size_of(given) if self.before is None else int(size)
         return Measured(Figures(math.sqrt(squares / (size or 1)), largest), error, size)
 
     def accepts(self, right: Any, given: Any, scales: Any) -> bool:
-        figures, error, _ = self.measure(right, given, scales)
+        figures, error, _ = self.measure(right, given, scales, may_stop=True)
         if (share := figures.share_of(self.bounds)) <= 1:
             record(Accuracy(error, share))
         return share <= 1
@@ -269,6 +272,9 @@ def rounding_difference(
         is_disturbed = holds_anywhere(_is_disturbed, expected, given, before)
     rule = Rule(dtype, setting.precision, size, equal_nan, before)
     # No scale is below its element's magnitude, so what passes here needs no calibration.
+    # On other values, none is below the answer's RMS either, as `_least_scale` has it.
+    if setting.varied and before is None:
+        rule.least_scale = root_mean_square(expected)
     if not is_disturbed and rule.accepts(expected, given, expected):
         return None
     has_stray_nan = holds_anywhere(_is_stray_nan, expected, given, before, equal_nan=equal_nan)
@@ -284,12 +290,19 @@ def rounding_difference(
     scales = narrow if rule.is_narrow else wide
     if setting.varied:
         rule.least_scale = _least_scale(rule, truth, scales, inputs or {})
+    if rule.accepts(truth, given, scales):
+        return None
     own = rule.measure(truth, expected, scales).figures
     is_sound = own.share_of(rule.bounds) <= SOUND_REFERENCE
     if is_sound:
         rule.bounds = Figures(*(max(a, 2 * b) for a, b in zip(rule.bounds, own, strict=True)))
     if rule.accepts(truth, given, scales) or rule.accepts(expected, given, scales):
         return None
+    if rule.unit == UNITS["float32"] and dtype.kind == "f" and not is_brief():
+        errors = rule.scaled_errors(truth, given, scales)
+        drifted = drifted_truths(truth, given, errors, inputs or {}, setting.numbers())
+        if any(rule.accepts(own, given, scales) for own in drifted):
+            return None
     if setting.varied and not is_sound:
         raise UnsupportedError("the reference loses its own precision on these values")
     found = _description(name, rule, truth, given, scales)

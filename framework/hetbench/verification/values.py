@@ -41,6 +41,7 @@ from hetbench.verification.layout import (
 
 ValueKind = Literal["random", "negated", "large", "small", "large_mean", "zero_rows", "ties", "nan"]
 KINDS: tuple[ValueKind, ...] = get_args(ValueKind)
+UNSCALED_KINDS = ("negated", "small", "zero_rows", "nan")  # which do not depend on the input's RMS
 LARGE, SMALL = 30, 0.01  # at 30 standard deviations, an exponential overflows float32
 LARGE_MEAN, LEAST_MEAN = 1000, 4  # times the RMS
 
@@ -104,11 +105,12 @@ def vary(array: Array, kind: ValueKind, domain: Domain, seed: int = 0) -> Array 
         return None
     if kind == "random" and not is_constant(array):
         return None
-    distinct, size = without_repeats(array), root_mean_square(array) or 1.0
+    distinct = without_repeats(array)
+    size = 1.0 if kind in UNSCALED_KINDS else root_mean_square(array) or 1.0
     count, row = size_of(distinct), distinct.shape[-1] if array.ndim > 1 else 1
     amount: float = {  # what each kind's formula needs
         "random": size,
-        "large": min(size, 1),
+        "large": LARGE / min(size, 1),
         "large_mean": size * _large_mean(array),
         "zero_rows": (1 + count // row // 4) * row,
         "ties": float(2 ** np.round(np.log2(size) - 1)),
@@ -131,17 +133,17 @@ def vary(array: Array, kind: ValueKind, domain: Domain, seed: int = 0) -> Array 
 def _varied(
     piece: Any, shares: Any, start: int, amount: float, *, kind: ValueKind, is_signed: bool
 ) -> Any:
-    xp, old, dtype = namespace(piece), widened(piece), dtype_of(piece)
+    xp, old, dtype = namespace(piece), _workable(piece), dtype_of(piece)
     match kind:
         case "random":
-            shares = widened(shares) / 2
+            shares = _workable(shares) / 2
             values = old + amount * (
                 shares if is_signed else xp.where(old == 0, shares + 0.5, shares)
             )
         case "negated":
             values = -old
         case "large":
-            values = old * LARGE / amount
+            values = old * amount
         case "small":
             values = old * SMALL
         case "large_mean":
@@ -159,6 +161,11 @@ def _varied(
     return cast(xp.where(xp.isfinite(old), values, old), dtype=dtype)  # infinities are a mask
 
 
+def _workable(values: Any) -> Any:
+    """The values in a type that has all arithmetic. Float32 halves a GPU's traffic."""
+    return widened(values, 32 if unit_of(dtype_of(values)) >= 2.0**-24 else 64)
+
+
 def _rounded(values: Any) -> Any:
     xp = namespace(values)
     if dtype_of(values).kind == "c":
@@ -168,7 +175,7 @@ def _rounded(values: Any) -> Any:
 
 def _flaws(old: Any, new: Any, minimum: float, maximum: float) -> tuple[Any, Any, Any]:
     """How many numbers were lost, and whether any is outside the limits, and any has changed."""
-    xp, old, new = namespace(old), widened(old), widened(new)
+    xp, old, new = namespace(old), _workable(old), _workable(new)
     is_number = xp.isfinite(new)
     is_outside = is_number & ((new.real < minimum) | (new.real > maximum))
     is_changed = finite(new) != finite(old)
@@ -221,4 +228,4 @@ def count_not_finite(answer: Mapping[str, Any]) -> int:
 
 
 def _is_not_finite(values: Any) -> Any:
-    return ~namespace(values).isfinite(widened(values))
+    return ~namespace(values).isfinite(_workable(values))

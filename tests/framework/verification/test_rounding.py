@@ -26,8 +26,8 @@ def judge(formula, **inputs):
         verdict.calls += 1
         return {"y": np.asarray(formula(**given))}
 
-    def verdict(answer, precision=None, varied=None, **declared):
-        with judging(Setting(calibration, precision, varied)):
+    def verdict(answer, precision=None, varied=None, numbers=(), **declared):
+        with judging(Setting(calibration, precision, varied, numbers=lambda: numbers)):
             return verify_rounding(expected, {"y": np.asarray(answer)}, inputs, **declared)
 
     verdict.calls = 0
@@ -70,6 +70,13 @@ def test_the_reference_is_called_again_only_when_an_answer_needs_it():
     assert verdict.calls == 1
     assert verdict(np.exp(x) * 1.001) and verdict(np.exp(x) * 1.002)
     assert 1 < verdict.calls <= 8
+
+
+def test_on_other_values_an_error_within_the_answers_rms_needs_no_calibration():
+    a, b = normal(64, 300), normal(300, 64, seed=1)
+    verdict = judge(product, a=a, b=b)
+    assert (verdict(a @ b, varied=Varied(None)), verdict.calls) == (None, 1)
+    assert verdict(a.astype("f2").astype("f4") @ b, varied=Varied(None))
 
 
 def test_a_nan_in_both_answers_needs_no_calibration_to_be_refused():
@@ -383,3 +390,37 @@ def test_only_equal_terms_that_need_rounding_get_that_room():
     assert judge(lambda x: np.exp(x), x=tenths)(np.exp(tenths) * np.float32(1.00003))
     dot = judge(lambda a, b: a.astype("f8") @ b.astype("f8"), a=tenths, b=varied)
     assert dot(tenths[1024:] @ varied[1024:])
+
+
+def added(start, term, count):
+    for _ in range(count):
+        start = start + term
+    return start
+
+
+@pytest.mark.parametrize("count", [3000, 20_000])
+def test_a_time_step_may_be_added_again_and_again(count):
+    x, v, dt = normal(2000), normal(2000, seed=1), 0.001
+    for start, formula in ((0, lambda x, v: count * dt * v), (x, lambda x, v: x + count * dt * v)):
+        verdict, step = judge(formula, x=x, v=v), v * np.float32(dt)
+        right = added(start, step, count)
+        assert verdict(right, numbers=[7, count]) is None
+        assert verdict(right - step, numbers=[count])
+        assert verdict(right.astype("f2").astype("f4"), numbers=[count])
+
+
+@pytest.mark.parametrize("divisor", [1, 8000])
+def test_a_serial_sum_of_a_function_of_zeros_passes(divisor):
+    x = normal(16, 8000)
+    x[:5] = 0
+    verdict = judge(lambda x: np.logaddexp(x, 0).sum(1) / divisor, x=x)
+    sums = np.logaddexp(x, 0).cumsum(1) / np.float32(divisor)
+    assert verdict(sums[:, -1]) is None
+    assert verdict(sums[:, -2])
+
+
+def test_a_clock_may_be_advanced_by_its_step():
+    times = np.full((30_000, 2), 0.01, "f4").cumsum(0)
+    verdict = judge(lambda dt: np.outer(np.arange(1, 30_001), dt), dt=times[0])
+    assert verdict(times) is None
+    assert verdict(times - np.float32(0.01))

@@ -248,3 +248,21 @@ def test_the_drift_of_a_sum_of_equal_terms_excuses_no_lost_terms():
     plugin.variant("cpu", name="short")(lambda x: x[200:].sum())
     rows = hetbench.compare(plugin, variants=["serial", "short"], verify_only=True).results
     assert [row.status for row in rows] == ["verified", "wrong"]
+
+
+def test_a_time_step_may_be_added_as_often_as_a_parameter_says(session):
+    def inputs(rng, steps: int = 20_000):
+        return {"x": rng.random(64, "f4"), "speed": rng.random(64, "f4")}
+
+    def stepped(x, speed, steps):
+        for _ in range(steps):
+            x = x + speed * np.float32(0.01)
+        return x
+
+    bench = Benchmark("flight")
+    bench.inputs(inputs)
+    bench.reference(lambda x, speed, steps: x + speed * (0.01 * steps))
+    with session.load(bench) as task:
+        right = task.add(stepped, "cpu").verify()
+        short = task.add(lambda x, speed, steps: stepped(x, speed, steps - 1), "cpu").verify()
+    assert (right.reason, short.status) == (None, "wrong")

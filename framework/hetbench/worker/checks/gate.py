@@ -4,6 +4,7 @@
 """
 
 import itertools
+import json
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -78,7 +79,7 @@ class Gate(ABC):
         self._poisons = itertools.cycle(POISONS)
         self.poison: Poison = next(self._poisons)  # for the coming call
         self.verify, self._tests_verify = verify, tests_verify
-        self._setting = setting._replace(calibration=self._calibrate)
+        self._setting = setting._replace(calibration=self._calibrate, numbers=self._whole_numbers)
         self._calibration: Calibration | None = None
         self._digests: Mapping[str, str] = {}  # of the inputs, before any call
         self._accepted: object = None  # the `_record` of the first answer
@@ -199,6 +200,15 @@ class Gate(ABC):
     def _calibrate(self) -> Calibration | None:
         self._calibration = self._calibration or self._find_calibration()
         return self._calibration
+
+    def _whole_numbers(self) -> list[int]:
+        """Those among the problem's JSON values, at any depth."""
+        numbers: list[int] = []
+        text = json.dumps(
+            [dict(self.problem.params), dict(self.problem.info)], skipkeys=True, default=str
+        )
+        json.loads(text, parse_int=lambda digits: numbers.append(int(digits)))
+        return numbers
 
     def _needed_scales(self) -> Calibration | None:
         return self._calibration
