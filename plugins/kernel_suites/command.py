@@ -31,6 +31,9 @@ def evaluate(
         bool, Option("--verify-only", help="Give each candidate's verdict, and time nothing.")
     ] = False,
     quick: Annotated[bool, Option("--quick", help="Take few samples, with no intervals.")] = False,
+    processes: Annotated[
+        int | None, Option(metavar="N", help="Time each side in this many processes, and not two.")
+    ] = None,
     seed: Annotated[int, Option(metavar="N", help="The seed of the inputs.")] = 0,
     timeout: Annotated[
         float, Option(metavar="S", help="Seconds for a candidate to compile, or to answer.")
@@ -69,6 +72,7 @@ def evaluate(
             progress=progress,
             verify_only=verify_only,
             quick=quick,
+            processes=processes,
             seed=seed,
             devices=[device] if device else [],
             threads=threads,

@@ -56,7 +56,12 @@ def evaluate(
         compile_ahead(sources.values(), timeout, progress)
     try:
         run = hetbench.compare(
-            _as_plugin(suite), workloads=[ALL], timeout=timeout, progress=progress, **settings
+            _as_plugin(suite),
+            workloads=[ALL],
+            timeout=timeout,
+            progress=progress,
+            brisk=True,
+            **settings,
         )
     except Interrupted as interruption:
         run = interruption.run

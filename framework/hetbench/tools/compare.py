@@ -31,7 +31,7 @@ from hetbench.tools.resume import describe_request
 from hetbench.tools.revision import open_revision
 from hetbench.tools.running import Progress, ResultFile, open_machines, run_to_end
 from hetbench.tools.winners import Winners
-from hetbench.worker.sampling import QUICK, THOROUGH
+from hetbench.worker.sampling import BRISK, QUICK, THOROUGH
 
 if TYPE_CHECKING:
     from hetbench.cluster.hosts import Hosts
@@ -50,6 +50,7 @@ def compare(
     seed: int = 0,
     timeout: float = DEFAULT_TIMEOUT_SECONDS,
     quick: bool = False,
+    brisk: bool = False,
     verify_only: bool = False,
     processes: int | None = None,
     caches: Sequence[str] = (),
@@ -78,6 +79,8 @@ def compare(
     With `against`, a git revision, the run's `changes` say which times moved by more than the share
     `threshold`. `budget` limits the seconds that each row spends on reaching a verdict.
 
+    `brisk` gives each row two short processes, so that a speed-up still has an interval.
+
     `tuned` is a file of `bench tune`'s winners, whose options take the place of the defaults.
     """
     plan.check_numbers(seed, timeout, threads=threads, processes=processes, inputs=inputs)
@@ -105,7 +108,7 @@ def compare(
             message = f"{name} is broken, so any variant that it adds is left out; see `bench list`"
             warnings.warn(message, InputWarning, stacklevel=2)
         params, options = plan.split_params(description, chosen, params or {})
-        policy = QUICK if quick else THOROUGH
+        policy = QUICK if quick else BRISK if brisk else THOROUGH
         request = Request(
             plugin=loaded,
             workloads=plan.plan_workloads(description, unique_names(workloads), params, int(seed)),

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 from statistics import median
 
+from hetbench.devices.libraries.gpu import LibraryGpu
 from hetbench.devices.memory.poison import POISONS
 from hetbench.plugin.problem import save_answer
 from hetbench.results.row import SAMPLED
@@ -13,7 +14,12 @@ from hetbench.worker.caller import Caller
 from hetbench.worker.checks.audit import Auditor
 from hetbench.worker.commands import ANSWER, ProcessResult
 from hetbench.worker.heap import HeapShuffler
-from hetbench.worker.observers.clock import Sample, clock_name, with_held_kernels
+from hetbench.worker.observers.clock import (
+    LONG_LAUNCH_SECONDS,
+    Sample,
+    clock_name,
+    with_held_kernels,
+)
 from hetbench.worker.observers.gpu_monitor import GpuMonitor
 from hetbench.worker.observers.tracing import trace_library
 from hetbench.worker.sampling import Policy, Sampled, collect_samples, take_turn
@@ -32,7 +38,7 @@ class Measurement:
         self._heap = HeapShuffler()
         self._monitor: GpuMonitor | None = None
         self._energy = (0.0, 0, 0.0)  # the joules, calls and seconds of `take_samples`
-        self._is_throttled = False
+        self._is_throttled = self._had_timely_hold = False
         self._least_seconds = math.inf  # of the calls after the first
         with auditor.diagnosing():
             self.first_call = caller.call_first()
@@ -117,10 +123,21 @@ class Measurement:
         self._least_seconds = min(self._least_seconds, sample.total)
         return sample
 
+    def _stop_vain_holds(self, sample: Sample) -> None:
+        """No hold covers a library's call that waits for the device, or fills its queue.
+
+        The holds of a long call are longer still, so CUPTI takes over if the first were in vain.
+        """
+        self._had_timely_hold |= not sample.is_late
+        is_vain = not self._had_timely_hold and sample.total >= LONG_LAUNCH_SECONDS
+        if is_vain and isinstance(self._device, LibraryGpu):
+            self._device.can_enclose = False
+
     def _sample(self) -> Sample:
         assert self._monitor
         self._heap.shuffle_if_due()
         is_cold = self._caller.command.is_cold
         sample = with_held_kernels(self._device, self._call(), self._call, cold=is_cold)
+        self._stop_vain_holds(sample)
         was_throttled, self._is_throttled = self._is_throttled, self._monitor.poll()
         return replace(sample, is_throttled=was_throttled or self._is_throttled)

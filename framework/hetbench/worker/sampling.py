@@ -16,6 +16,10 @@ these steps:
 With `--quick`, a row gets one process, with no warm-up after the first call. That takes six
 samples, or fewer once the timed calls add up to 2 s or 3 s have passed. A call that takes 1 s is
 the only sample.
+
+`brisk` lies between the two, for runs of hundreds of workloads such as `bench evaluate`'s. A row
+gets two processes, the fewest that give a speed-up an interval. Each warms up for 50 ms, and takes
+at least six samples and 30 ms. It stops at ±1%, or after 60 ms.
 """
 
 import math
@@ -92,6 +96,15 @@ QUICK = Policy(
     extended_call_seconds=2.0,
     extended_seconds=3.0,
     processes=1,
+)
+BRISK = replace(
+    QUICK,
+    max_warm_up_seconds=0.05,
+    min_seconds=0.03,
+    max_samples=THOROUGH.max_samples,
+    max_seconds=0.06,
+    processes=2,
+    min_processes=2,
 )
 
 

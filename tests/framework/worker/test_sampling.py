@@ -9,7 +9,7 @@ from hetbench.session.rows import measured_fields
 from hetbench.session.trial import Evidence, Trial, UntilSampled
 from hetbench.worker.commands import ProcessResult
 from hetbench.worker.observers.clock import Sample
-from hetbench.worker.sampling import QUICK, THOROUGH, collect_samples
+from hetbench.worker.sampling import BRISK, QUICK, THOROUGH, collect_samples
 from support import TOYS
 
 
@@ -122,6 +122,14 @@ def test_quick_takes_just_enough_for_an_interval():
     assert median_interval([one.total for one in samples[1:]]) is None
 
 
+@pytest.mark.parametrize("seconds", [1e-4, 0.1])
+def test_brisk_drops_the_first_calls_and_takes_enough_for_an_interval(seconds):
+    durations = itertools.chain([3 * seconds], itertools.repeat(seconds))
+    warm_up, samples = collect_with_fake_clock(durations, BRISK)
+    assert median_interval([one.total for one in samples]) == (seconds, seconds)
+    assert sum(one.total for one in (*warm_up, *samples)) <= max(0.12, 9.1 * seconds)
+
+
 @pytest.mark.parametrize(
     ("rule", "seconds_per_process", "first_call", "count"),
     [
@@ -129,6 +137,7 @@ def test_quick_takes_just_enough_for_an_interval():
         (UntilSampled(THOROUGH), 20, 2, 3),
         (UntilSampled(THOROUGH), 20, 19, 1),
         (UntilSampled(QUICK), 1, 0.1, 1),
+        (UntilSampled(BRISK), 20, 0.1, 2),
         (UntilSampled(THOROUGH, processes=7), 20, 19, 7),
     ],
 )

@@ -90,6 +90,23 @@ def test_each_solution_gets_its_own_verdict(tmp_path):
     assert "pip install cuda-tile" in found["cutile"].notes[0]
 
 
+def test_an_input_may_be_stored_above_the_problem(tmp_path):
+    import torch
+    from safetensors.torch import save_file
+
+    save_file({"reversed": torch.tensor([3, 2, 1, 0])}, tmp_path / "blob.safetensors")
+    stored = {"type": "safetensors", "path": "blob.safetensors", "tensor_key": "reversed"}
+    lines = [
+        {**LINE, "inputs": {**INPUTS, "order": stored | changed}}
+        for changed in ({}, {"tensor_key": "absent"}, {"path": "absent.safetensors"})
+    ]
+    (folder := tmp_path / "problem").mkdir()
+    write(folder, lines=lines, a=solution(FILLS.replace("x[order]", "x.flip(0)")))
+    right, *others = kernel_suites.evaluate(folder, folder, verify_only=True, threads=1).verdicts
+    assert right.verdict == "verified"
+    assert [(own.verdict, "absent" in own.notes[0]) for own in others] == [("unjudged", True)] * 2
+
+
 def test_a_problem_is_solved_only_on_all_its_workloads(tmp_path):
     lines = [LINE, {"workload": {**LINE, "axes": {"rows": 5}}}]
     folder = write(tmp_path, lines=lines, a=solution(FILLS + "    y[4:] = 0\n"))

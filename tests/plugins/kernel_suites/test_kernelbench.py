@@ -132,7 +132,9 @@ def test_each_candidate_gets_its_own_verdict(tmp_path):
     assert scores.fast(0) == 5 / 6 and not scores.run.ok
 
 
-@pytest.mark.parametrize("settings", [{"dtype": "bfloat16"}, {"allow_tf32": True}])
+@pytest.mark.parametrize(
+    "settings", [{"dtype": "float16"}, {"dtype": "bfloat16"}, {"allow_tf32": True}]
+)
 def test_a_lower_precision_can_be_asked_for(settings, tmp_path):
     files = {"p.py": problem(), "c.py": candidate(f"{RIGHT}.half().to(x.dtype)")}
     folder = write(tmp_path, files)

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from statistics import median
@@ -11,11 +12,14 @@ from hetbench.devices.accelerator import Accelerator
 from hetbench.devices.cuda import cupti, driver
 from hetbench.devices.launches import Launches
 from hetbench.devices.libraries.gpu import LibraryGpu
+from hetbench.results.statistics import TICK
 from hetbench.worker.caller import Caller
 from hetbench.worker.commands import ProcessResult
 from hetbench.worker.observers.clock import Sample
 
-NAMING_CALLS = 5  # traced for the kernels' names and shares, when events give their sum
+# When events give the kernels' sum, this many calls are traced for their names and shares, or fewer
+# once they add up to these seconds.
+NAMING_CALLS, NAMING_SECONDS = 5, 0.02
 NO_KERNEL_TIME = (
     "kernel is unknown, as events cannot enclose the work of JAX, of a call that waits for the "
     "device, or with a driver before CUDA 12.5"
@@ -43,7 +47,8 @@ def trace_library(
         result.warnings["cupti"] = f"CUPTI failed: {error}"
         return
     feed.tracer, gpu.can_enclose = tracer, False
-    for _ in samples if needs_times else samples[:NAMING_CALLS]:
+    naming_calls = min(NAMING_CALLS, math.ceil(NAMING_SECONDS / max(samples[0].total, TICK)))
+    for _ in samples if needs_times else samples[:naming_calls]:
         with gpu.holding_launches(cold=caller.command.is_cold):
             caller.call(caller.first)
     feed.tracer, traces = None, tracer.traces
