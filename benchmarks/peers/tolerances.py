@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import torch
 
 from hetbench.verification.calibration import calibrate
-from hetbench.verification.rounding import Setting, judging, rounding_difference
+from hetbench.verification.rounding import Setting, judging
+from hetbench.verification.rounding.verdict import rounding_difference
 
 TYPES = (torch.float32, torch.float16, torch.bfloat16)
 Passes = Callable[[Any], bool]

@@ -27,9 +27,8 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
-    ast.Pow: lambda base, exponent: int(
-        float(base) ** exponent
-    ),  # which overflows, and never hangs
+    # A float's power overflows, where an integer's could take for ever.
+    ast.Pow: lambda base, exponent: int(float(base) ** exponent),
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
 }

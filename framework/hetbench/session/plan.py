@@ -3,37 +3,21 @@
 import dataclasses
 import itertools
 import math
-import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from hetbench.devices.info import DeviceInfo, Inventory
-from hetbench.plugin.declarations import (
-    PASS,
-    PASSES,
-    REFERENCE,
-    Metric,
-    Option,
-    Parameter,
-    Plugin,
-    Variant,
-    Workload,
-)
+from hetbench.plugin.declarations import PASS, PASSES, REFERENCE, Metric, Plugin, Variant, Workload
 from hetbench.plugin.registry import LoadedPlugin
-from hetbench.plugin.setting_values import swept_files, swept_tuples
 from hetbench.results.failures import Failure, Kind
+from hetbench.session.swept_values import check_size, option_values, parameter_values
 from hetbench.session.trial import Rule
 from hetbench.support.errors import InputError, unknown
 
 CACHES = ("warm", "cold")
 DEFAULT_TIMEOUT_SECONDS = 3600.0
 DEFAULT_INPUTS = 2
-MAX_ROWS = 20_000  # which take hours even with `--quick`
-_RANGE = re.compile(
-    r"(?P<first>-?\d{1,18})\.\.(?P<last>-?\d{1,18})(?::(?P<times>x?)(?P<step>\d{1,18}))?"
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,14 +124,6 @@ def choose_variants(
     return [plugin.variant(name) for name in unique_names(names)]
 
 
-def check_size(rows: int) -> None:
-    if rows > MAX_ROWS:
-        raise InputError(
-            f"this sweep has at least {rows:,} rows, and a run takes up to {MAX_ROWS:,}; give "
-            "fewer values with -p"
-        )
-
-
 def check_numbers(seed: int, timeout: float = math.inf, **counts: int | None) -> None:
     for name, count in counts.items():
         if count is not None and count < 1:
@@ -181,7 +157,7 @@ def plan_workloads(
 ) -> list[Workload]:
     """The workloads with their parameters filled in, once for each point of a sweep."""
     params = {**params, PASS: params.get(PASS, PASSES)} if plugin.gradients else params
-    values = {key: _values(plugin.parameter(key), value) for key, value in params.items()}
+    values = {key: parameter_values(plugin.parameter(key), value) for key, value in params.items()}
     named = {w.name: w for name in names for w in plugin.workloads_named(name)}
     chosen = list(named.values()) or [_default_workload(plugin, list(values))]
     for workload in chosen:
@@ -266,7 +242,7 @@ def with_options(cases: Sequence[Case], options: Mapping[str, object]) -> list[C
     swept: list[Case] = []
     for case in cases:
         axes = [
-            [(option.name, value) for value in _option_values(option, options[option.name])]
+            [(option.name, value) for value in option_values(option, options[option.name])]
             for option in case.variant.options
             if option.name in options
         ]
@@ -274,75 +250,6 @@ def with_options(cases: Sequence[Case], options: Mapping[str, object]) -> list[C
         points = itertools.product(*axes) if case.device else [()]
         swept += [case._replace(given=point) for point in points]
     return swept
-
-
-def option_axis(option: Option, value: object) -> Sequence[Any]:
-    """The values of an option that a tuner was given. A range stays one, and may be any size."""
-    values = _split(option.choices, value)
-    if isinstance(value, str) and not option.choices and "," not in value:
-        values = _range(option.parameter, value) or value
-    if not (isinstance(values, range) and values and not option.choices):
-        return _values(option.parameter, value)
-    for end in (values[0], values[-1]):
-        option.parameter.parse(end)
-    return values
-
-
-def _option_values(option: Option, value: object) -> list[Any]:
-    if option.choices and isinstance(value, str) and _RANGE.search(value):
-        return _values(option.parameter, value)
-    return _values(Parameter(option.name, type(option.default)), _split(option.choices, value))
-
-
-def _split(choices: Sequence[Any], value: object) -> object:
-    """Text that lists several choices, as a list. A choice may itself contain a comma."""
-    is_list = choices and isinstance(value, str) and value not in map(str, choices)
-    return str(value).split(",") if is_list else value
-
-
-def _values(parameter: Parameter, value: object) -> list[Any]:
-    value = _split(parameter.choices, value)
-    values: Sequence[object] = [value]
-    if parameter.type is tuple:
-        values = swept_tuples(value)
-    elif isinstance(value, Iterable) and not isinstance(value, str):
-        values = list(itertools.islice(value, MAX_ROWS + 1))
-    elif parameter.type in (int, float, bool) and isinstance(value, str):
-        values = value.split(",")
-    elif parameter.type is Path and isinstance(value, str):
-        values = swept_files(value)
-    ranges = (_range(parameter, one) if isinstance(one, str) else None for one in values)
-    parts: list[Sequence[object]] = [own or [one] for own, one in zip(ranges, values, strict=True)]
-    values = list(itertools.islice(itertools.chain.from_iterable(parts), MAX_ROWS + 1))
-    check_size(len(values))
-    if not values:
-        raise InputError(f"{parameter.name} has no value")
-    return list(dict.fromkeys(parameter.parse(one) for one in values))
-
-
-def _range(parameter: Parameter, text: str) -> Sequence[int] | None:
-    """The numbers that `1..8`, `32..256:32` or `16..256:x2` stand for, or None for other text.
-
-    If the parameter has choices, these are the choices among those numbers.
-    """
-    if parameter.type is not int or not (match := _RANGE.fullmatch(text.strip())):
-        return None
-    first, last, step = int(match["first"]), int(match["last"]), int(match["step"] or 1)
-    values: Sequence[int] = range(0)
-    if match["times"] and step > 1 and first > 0:
-        powers = (first * step**power for power in itertools.count())
-        values = list(itertools.takewhile(lambda number: number <= last, powers))
-    elif step and not match["times"]:
-        values = range(first, last + 1, step)
-    if parameter.choices:
-        values = [choice for choice in parameter.choices if choice in values]
-    if not values:
-        among = f" among {', '.join(map(str, parameter.choices))}" if parameter.choices else ""
-        raise InputError(
-            f"{parameter.name}={text} has no value{among}; write a range as 1..8, as 32..256:32 "
-            "with a step, or as 16..256:x2 with a factor"
-        )
-    return values
 
 
 def _default_workload(plugin: Plugin, given: Sequence[str]) -> Workload:

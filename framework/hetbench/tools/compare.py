@@ -23,6 +23,7 @@ from hetbench.session.checkpoint import Checkpoint
 from hetbench.session.checks.sanitizers import why_missing
 from hetbench.session.plan import DEFAULT_INPUTS, DEFAULT_TIMEOUT_SECONDS, Request, unique_names
 from hetbench.session.session import Session
+from hetbench.session.swept_values import check_size
 from hetbench.session.trial import UntilSampled, UntilVerified
 from hetbench.support.cache_entries import cache_session
 from hetbench.support.errors import InputError, InputWarning
@@ -181,7 +182,7 @@ class _Comparison(contextlib.ExitStack):
             cases = self.against.cases_in_repository(cases)
         cases = plan.with_options(plan.with_caches(cases, request.caches), request.options)
         cases = plan.with_brief_reference(cases, request)
-        plan.check_size(len(request.workloads) * len(cases))
+        check_size(len(request.workloads) * len(cases))
         for case in cases if request.sanitize else ():
             if case.device and (reason := why_missing(case.device.backend)):
                 raise InputError(f"--sanitize cannot check {case.variant.name}: {reason}")

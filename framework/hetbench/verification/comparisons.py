@@ -55,9 +55,9 @@ class Accuracy(NamedTuple):
 
     @staticmethod
     def worst(found: Iterable["Accuracy | None"]) -> "Accuracy | None":
-        known = [one for one in found if one]
-        share = max((one.share for one in known if one.share is not None), default=None)
-        return Accuracy(max(one.error for one in known), share) if known else None
+        known = list(filter(None, found))
+        share = max((share for _, share in known if share is not None), default=None)
+        return Accuracy(max(error for error, _ in known), share) if known else None
 
 
 class Tolerance(NamedTuple):

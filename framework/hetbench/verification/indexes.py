@@ -30,7 +30,8 @@ from hetbench.verification.arrays import (
 )
 from hetbench.verification.comparisons import Answer, describe, exact_difference
 from hetbench.verification.layout import applied, package_of
-from hetbench.verification.rounding import Rule, current_setting
+from hetbench.verification.rounding import current_setting
+from hetbench.verification.rounding.rule import Rule
 
 INDEX_TYPE = np.dtype(np.int64)
 

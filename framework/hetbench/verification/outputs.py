@@ -42,10 +42,10 @@ from hetbench.verification.rounding import (
     UNITS,
     Precision,
     current_setting,
-    is_changed,
     judging,
-    rounding_difference,
 )
+from hetbench.verification.rounding.rule import is_changed
+from hetbench.verification.rounding.verdict import rounding_difference
 
 # Rounding in another order moves few values by a step, and truncating moves half of them.
 MOST_STEPPED = 1 / 3

@@ -32,7 +32,8 @@ from hetbench.verification.arrays import (
 )
 from hetbench.verification.comparisons import Accuracy, Answer, errors_of
 from hetbench.verification.probes.equal_terms import LEAST_TERMS
-from hetbench.verification.rounding import SINGLE_BOUNDS, UNITS, Precision
+from hetbench.verification.rounding import UNITS, Precision
+from hetbench.verification.rounding.rule import SINGLE_BOUNDS
 
 Accepts = Callable[[Answer], bool]  # whether `verify` passes this in place of the right answer
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,12 +19,12 @@ from hetbench.plugin.loading import HookModule, describe_exception, load_origin
 from hetbench.plugin.problem import Problem
 from hetbench.plugin.sources import home_folder
 from hetbench.results.failures import Failure, Kind
-from hetbench.verification.calibration import Calibration, calibrate
+from hetbench.verification.calibration import Calibration
 from hetbench.verification.comparisons import Answer
 from hetbench.verification.rounding import Setting
 from hetbench.worker.checks.allocators import LibraryMemory
 from hetbench.worker.checks.host_gate import have_same_bytes
-from hetbench.worker.checks.repeatability import refuse_if_random
+from hetbench.worker.checks.repeatability import calibration_for, refuse_if_random
 from hetbench.worker.commands import Open, Opinion, SetUp
 from hetbench.worker.feeds.base import Compute, Feed, Recipient
 from hetbench.worker.inputs import Input, MadeInputs, SavedInputs
@@ -209,13 +208,9 @@ class Caller:
             self.set_up(given := self.with_problem(replace(problem, arrays=arrays)))
             return {name: array.copy() for name, array in self.run(given)[0].items()}
 
-        if self.plugin.random == "statistics":
-            return {}
-        with warnings.catch_warnings(action="ignore"):
-            if widths and not self.command.varied:
-                refuse_if_random(gate.expected, reference(problem.arrays))
-            widths = tuple(bits for bits in widths if not (bits and self.plugin.random))
-            return calibrate(reference, problem.arrays, gate.expected, widths)
+        if widths and self._must_repeat_itself:
+            refuse_if_random(gate.expected, reference(problem.arrays))
+        return calibration_for(self.plugin, reference, problem.arrays, gate.expected, widths)
 
     @contextlib.contextmanager
     def inspecting(self) -> Iterator[None]:
@@ -238,10 +233,13 @@ class Caller:
             if text := self._plugin.hooks.second_opinion(problem=gate.problem, **answers):
                 self._parent.tell(Opinion(str(text)))
 
+    @property
+    def _must_repeat_itself(self) -> bool:
+        """Whether the reference must. Other values may cancel, and leave nothing but noise."""
+        return self.plugin.random != "statistics" and not self.command.varied
+
     def _refuse_if_random(self, given: Input, answer: Any) -> None:
-        # An answer of another form, or other values that cancel to noise, are the gate's to judge.
-        is_judged = self.plugin.random != "statistics" and not self.command.varied
-        if is_judged and isinstance(answer, Mapping):
+        if self._must_repeat_itself and isinstance(answer, Mapping):  # or the gate refuses it
             arrays = {name: array for name, array in answer.items() if hasattr(array, "dtype")}
             refuse_if_random(given.gate.expected, arrays)
 

@@ -55,9 +55,7 @@ class AuditResult(msgspec.Struct):
     unchecked: list[str] = []  # what could not be checked, and why
     warnings: dict[str, str] = {}  # by topic
     shortcuts: list[Shortcut] = []  # that `verify` accepts on this input
-    precision: Precision | None = (
-        None  # a lower one than the answer's type, that its errors suggest
-    )
+    precision: Precision | None = None  # a lower one than the answer's, that its errors suggest
 
 
 class NeedsCalibration(NamedTuple):

@@ -46,7 +46,7 @@ class SavedInputs:
         problem = Problem.load(folder)
         expected = load_answer(folder / ANSWER) if (folder / ANSWER).exists() else None
         setting = self._setting._replace(calibration=functools.partial(self._calibration, folder))
-        verify, device = self._verify(lambda: problem), self._recipient.device
+        verify, device = _verifier(self._plugin, lambda: problem), self._recipient.device
         gate = HostGate(problem, expected, verify, device, setting, tests_verify=tests_verify)
         return Input(self.feed_for(problem), gate)
 
@@ -62,32 +62,26 @@ class SavedInputs:
     def stray_write(self) -> str | None:
         return None
 
-    def _verify(self, problem: Callable[[], Problem]) -> Verify:
-        def verify(expected: Answer, actual: Answer) -> Any:
-            return self._plugin.hooks.verify(problem=problem(), expected=expected, actual=actual)
-
-        return verify
-
     def _calibration(self, folder: Path) -> Calibration | None:
         if not (file := folder / CALIBRATION).exists():
             self._await_calibration(folder)
         return load_calibration(file) if file.exists() else None
 
 
-class MadeInputs(SavedInputs):
+class MadeInputs:
     """The problems that this process makes. Of those that are large, it holds one at a time."""
 
     def __init__(
         self, plugin: HookModule, recipient: Recipient, setting: Setting, maker: Maker
     ) -> None:
-        super().__init__(plugin, recipient, setting, lambda _: None)
+        self._plugin, self._recipient, self._setting = plugin, recipient, setting
         self._maker, self._slots = maker, Slots(maker.home, recipient.device)
         self._gates: weakref.WeakSet[ResidentGate] = weakref.WeakSet()
 
     def open(self, folder: Path, *, tests_verify: bool, receipt: str | None) -> Input:
         recipe = Recipe.load(folder)
         feed = ResidentFeed(self._recipient, self._slots, lambda: self._maker.make(recipe))
-        verify = self._verify(lambda: feed.problem)
+        verify = _verifier(self._plugin, lambda: feed.problem)
         gate = ResidentGate(
             self._maker,
             recipe,
@@ -125,3 +119,10 @@ class MadeInputs(SavedInputs):
         for gate in list(self._gates):
             if gate is not wanted:
                 gate.release_if_large()
+
+
+def _verifier(plugin: HookModule, problem: Callable[[], Problem]) -> Verify:
+    def verify(expected: Answer, actual: Answer) -> Any:
+        return plugin.hooks.verify(problem=problem(), expected=expected, actual=actual)
+
+    return verify

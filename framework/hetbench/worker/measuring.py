@@ -89,7 +89,7 @@ class Measurement:
         result = ProcessResult(
             init=self._opening_seconds + caller.start_up.init,
             compile=compiling + feed.compile_seconds(),
-            samples={p: [getattr(one, p) for one in samples] for p in SAMPLED if p not in unknown},
+            samples={p: [getattr(s, p) for s in samples] for p in SAMPLED if p not in unknown},
             kernels={k: median(s.kernels.get(k, 0.0) for s in samples) for k in samples[0].kernels},
             clock=clock_name(self._device.info),
             accuracy=gate.accuracy,

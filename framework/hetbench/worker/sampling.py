@@ -57,9 +57,7 @@ class Policy:
     min_samples: int
     min_seconds: float  # so that one quiet moment cannot give a deceptively tight interval
     max_samples: int
-    max_seconds: (
-        float  # a row's interval is the spread between processes, which more barely narrows
-    )
+    max_seconds: float  # more barely narrows an interval, which is of the processes' spread
     # Short of `min_samples`, sampling goes on until the timed calls add up to the first of these
     # limits, or the wall time reaches the second. So slow checks of an answer cost no samples.
     extended_call_seconds: float

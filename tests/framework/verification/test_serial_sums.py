@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hetbench.verification.arrays import Derived, built, on_host
-from hetbench.verification.serial_sums import _serial_sum, drifted_truths
+from hetbench.verification.rounding.serial_sums import _serial_sum, drifted_truths
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -50,6 +50,12 @@ def get(function: str, *arguments: Any, kind: Any = ctypes.c_void_p) -> Any:
     return result
 
 
+def free_bytes() -> int:
+    """Of the current context's device."""
+    size = ctypes.c_size_t
+    return int(get("cuMemGetInfo_v2", ctypes.byref(size()), kind=size).value)
+
+
 def primary_context(info: DeviceInfo) -> Any:
     """Retain the context that all CUDA libraries in the process share."""
     try:

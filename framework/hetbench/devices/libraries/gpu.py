@@ -77,7 +77,7 @@ class LibraryGpu(Accelerator):
         call("cuCtxSynchronize")
 
     def free_bytes(self) -> int:
-        return int(get("cuMemGetInfo_v2", ctypes.byref(c_size_t()), kind=c_size_t).value)
+        return cuda_driver.free_bytes()
 
     def _build(self, source: KernelSource) -> Program:
         raise DeviceError(

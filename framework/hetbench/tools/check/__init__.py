@@ -31,6 +31,7 @@ from hetbench.plugin.registry import load_plugin
 from hetbench.results.failures import shortfalls
 from hetbench.session import plan
 from hetbench.session.session import Session
+from hetbench.session.swept_values import check_size
 from hetbench.support.cache_entries import cache_session
 from hetbench.support.errors import PluginError
 from hetbench.tools.check.declaration_checks import check_declarations
@@ -79,7 +80,7 @@ def check(
             plan.backends_for(description, chosen, []), for_libraries=True
         )
         cases = plan.with_options(plan.plan_cases(chosen, inventory, [], named=named), options)
-        plan.check_size(len(planned) * len(cases))
+        check_size(len(planned) * len(cases))
         for workload in planned:
             found = check_workload(session, loaded, plugin, workload, cases, params, values)
             swept = _swept_values(workload, planned)

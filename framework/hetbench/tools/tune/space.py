@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from hetbench.plugin.declarations import Option, Variant
-from hetbench.session.plan import option_axis
+from hetbench.session.swept_values import option_axis
 from hetbench.support.errors import InputError
 
 Point = tuple[int, ...]  # a configuration, as the index of each option's value

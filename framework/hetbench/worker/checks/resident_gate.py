@@ -84,8 +84,7 @@ class ResidentGate(Gate):
     def release_if_large(self) -> None:
         if not self._feed.is_loaded:
             return
-        held = sum(bytes_of({"": array}) for array, _ in self._held)
-        size = bytes_of(self._feed.problem.arrays) + held + bytes_of(self._expected)
+        size = bytes_of([*self._feed.problem.arrays.values(), *(array for array, _ in self._held)])
         if SPARE_PROBLEMS * size > self._maker.free_bytes():
             self.check_input()
             self._expected, self._calibration, self._held, self._digests = {}, None, [], {}
@@ -151,7 +150,7 @@ class ResidentGate(Gate):
         return record == _fingerprints(answer)
 
     def _has_room_for_copies(self) -> bool:
-        return bytes_of(self.expected) < COPIED_BYTES
+        return bytes_of(self.expected.values()) < COPIED_BYTES
 
     def _copy(self, array: Any, dtype: DType) -> Any:
         if dtype_of(array) == dtype and self._has_room_for_copies():

@@ -43,8 +43,8 @@ class GpuMonitor:
             import pynvml
 
             self._nvml = pynvml
+            start_nvml()
             with contextlib.suppress(pynvml.NVMLError):
-                pynvml.nvmlInit()
                 address, _, part = info.identity.partition("/")
                 if part:  # the whole card's energy and processes are not a MIG slice's
                     self._gpu = pynvml.nvmlDeviceGetHandleByUUID(part)

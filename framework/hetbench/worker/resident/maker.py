@@ -1,10 +1,8 @@
 """Makes a plugin's problems with its array library, and has its reference answer them."""
 
 import contextlib
-import ctypes
 import time
-import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -24,11 +22,11 @@ from hetbench.results.failures import ContractError
 from hetbench.support.dtypes import is_floating
 from hetbench.support.errors import PluginError, UnsupportedError
 from hetbench.verification.arrays import dtype_of, size_of
-from hetbench.verification.calibration import WIDTHS, Calibration, calibrate
+from hetbench.verification.calibration import Calibration
 from hetbench.verification.comparisons import Answer
 from hetbench.verification.fingerprints import fingerprint
 from hetbench.verification.values import altered, count_not_finite
-from hetbench.worker.checks.repeatability import refuse_if_random
+from hetbench.worker.checks.repeatability import calibration_for, refuse_if_random
 from hetbench.worker.invocation import Invocation, seed_generators
 from hetbench.worker.resident.recipe import Outline, Recipe, shapes_of
 
@@ -94,17 +92,10 @@ class Maker:
         return {name: self._owned(name, value, problem) for name, value in result.items()}
 
     def calibrate(self, problem: Problem, expected: Answer) -> Calibration:
-        if self._plugin.random == "statistics":
-            return {}
-        # With wider inputs, a library draws other random numbers from the same seed.
-        widths = (None,) if self._plugin.random else WIDTHS
-        with warnings.catch_warnings(action="ignore"):
-            found = calibrate(
-                lambda arrays: self.answer(problem.with_arrays(arrays)),
-                problem.arrays,
-                expected,
-                widths,
-            )
+        def reference(arrays: Answer) -> Answer:
+            return self.answer(problem.with_arrays(arrays))
+
+        found = calibration_for(self._plugin, reference, problem.arrays, expected)
         self.home.release_memory()
         return found
 
@@ -131,10 +122,7 @@ class Maker:
         return outline
 
     def free_bytes(self) -> int:
-        if self.home.gpu is None:
-            return available_memory()
-        size = ctypes.c_size_t
-        return int(driver.get("cuMemGetInfo_v2", ctypes.byref(size()), kind=size).value)
+        return available_memory() if self.home.gpu is None else driver.free_bytes()
 
     def _upstream_gradients(self, problem: Problem, seed: int) -> dict[str, Any]:
         """One for each floating-point output, in the inputs' type, which every variant can take."""
@@ -183,5 +171,5 @@ def fingerprints_of(problem: Problem) -> dict[str, str]:
     return problem.part_digests(lambda array: f"{fingerprint(array):x}")
 
 
-def bytes_of(arrays: Answer) -> int:
-    return sum(size_of(array) * dtype_of(array).itemsize for array in arrays.values())
+def bytes_of(arrays: Iterable[Any]) -> int:
+    return sum(size_of(array) * dtype_of(array).itemsize for array in arrays)
