@@ -35,7 +35,8 @@ class Candidate:
         self._pool, self._prepared = pool, prepared
         home = prepared.inputs.reference.home
         home = slot.device if home and slot.device.backend == "cuda" else home
-        opening = Open(code, slot.device, case.timed_threads(slot.threads), home=home)
+        threads = case.timed_threads(slot.threads)
+        opening = Open(code, slot.device, threads, home=home, patience=case.patience)
         self.trial = Trial(opening, case.options, case.cache == "cold", case.is_brief)
         self.trial.failure = case.obstacle(prepared.workload)
 

@@ -55,6 +55,7 @@ class Case(NamedTuple):
     cache: str = "warm"
     given: tuple[tuple[str, Any], ...] = ()  # the options that the user set, with their values
     is_brief: bool = False  # as in `Trial`
+    patience: float = math.inf  # as in `Open`
 
     @property
     def options(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ A worker gets `Open`, then `SetUp`, and then any of the others. A command that f
 with a `Failure`. Every call of the variant on a saved problem is verified.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,6 +90,7 @@ class Open(Command[None]):
     old_tree: OldTree | None = None  # the revision to run in, if not the working tree
     is_sanitized: bool = False  # a sanitizer must see true sizes, so there is no poison or guard
     home: DeviceInfo | None = None  # on which a plugin with `arrays` makes its inputs
+    patience: float = math.inf  # seconds for each of its replies, if below the session's timeout
 
     @property
     def devices(self) -> list[DeviceInfo]:

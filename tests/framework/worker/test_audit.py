@@ -129,6 +129,7 @@ def test_a_right_variant_may_break_on_an_input_that_its_state_does_not_fit(harm,
 
     (row,) = rows_of(plugin).values()
     assert (row.status, row.inputs) == ("verified", 2), row.reason
+    assert "its state serves only the input" in row.unchecked[-1]
 
 
 def test_what_calls_leave_in_a_state_is_not_taken_for_packed_weights():

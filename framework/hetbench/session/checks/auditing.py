@@ -109,10 +109,12 @@ class Auditing:
                         raise failure.after(f"on the input of seed {seed}") from None
                     self._result.unchecked.append(f"it declines seed {seed}: {failure}")
                     return
-            if lead.kind in (Kind.TIMEOUT, Kind.KILLED):
+            if lead.kind is Kind.KILLED:
                 return
             # If an unused state for the first input does serve this one, the calls did the harm.
-            if self._fails(worker, inputs.others[first_seed], set_up_for=inputs.folder):
+            # That is not tried after a hang, which may only have been a slow call.
+            folder = inputs.others[first_seed]
+            if lead.kind is Kind.TIMEOUT or self._fails(worker, folder, set_up_for=inputs.folder):
                 self._result.unchecked.append(STATE_IS_BOUND)
                 return
         advice = f"{LEFT_OVER} (only setup may build what is kept, such as an index)"

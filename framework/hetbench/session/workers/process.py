@@ -43,8 +43,8 @@ class WorkerProcess:
         self.opening, self.is_idle = opening, False
         self.second_opinion: str | None = None
         self.activity = f"{opening.code.variant} on {opening.device.label}"
-        self._server, self._timeout, self._report = server, timeout, report
-        self._calibrate = calibrate
+        self._server, self._report, self._calibrate = server, report, calibrate
+        self._timeout = min(timeout, opening.patience)
         self._exit_status: int | None = None
         self._cleanup = contextlib.ExitStack()  # of what a killed process cannot do itself
         # This folder is for a plugin's own `numba.njit(cache=True)`.

@@ -208,7 +208,8 @@ class Study:
 
     def _measure(self, options: Sequence[Mapping[str, Any]], rule: UntilSampled) -> list[Row]:
         """A trial that fails here gets that as its outcome, so it cannot come up again."""
-        rows = self._place.measure(self.workload, list(map(self._case_for, options)), rule)
+        cases = [self._case_for(own)._replace(patience=self._patience) for own in options]
+        rows = self._place.measure(self.workload, cases, rule)
         for row in rows:
             self._check_input(row)
             if not row.total and _key(row.options) in self._numbers:

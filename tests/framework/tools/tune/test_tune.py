@@ -1,7 +1,9 @@
 """`bench tune`, with real workers."""
 
 import json
+import time
 from collections import Counter
+from typing import Literal
 
 import pytest
 
@@ -110,6 +112,26 @@ def test_a_trial_that_fails_at_once_does_not_set_the_time_limit_of_the_others(mo
     (search,) = tune("hazards", params={"way": ["raises", "declines"]}).searches
     assert search.patience is None
     assert failures(search, "way") == {"raises": "exception", "declines": "unsupported"}
+
+
+def test_a_finalist_that_hangs_gives_way_within_the_searchs_own_limit(monkeypatch, tmp_path):
+    monkeypatch.setattr(study, "MIN_PATIENCE_SECONDS", 3.0)
+    plugin, is_final = hetbench.Benchmark("late"), tmp_path / "final"
+    plugin.inputs(lambda rng: rng.random(8))
+    plugin.reference(lambda x: x + 1)
+
+    @plugin.variant("cpu")
+    def waits(x, way: Literal["slow", "hangs"] = "slow"):
+        time.sleep(0.01 if way == "slow" else 999 if is_final.exists() else 0)
+        return x + 1
+
+    def note_final(_done, _planned, text):
+        if "finalists" in text:
+            is_final.touch()
+
+    (search,) = hetbench.tune(plugin, progress=note_final).searches
+    assert failures(search, "way") == {"slow": None, "hangs": "timeout"}
+    assert search.winner.options == {"way": "slow"}
 
 
 def test_an_answer_that_is_wrong_only_in_a_used_process_is_told_apart(monkeypatch):
