@@ -347,6 +347,15 @@ def _largest(values: Any) -> tuple[Any]:
     return (abs(finite(widened(values, working_bits(values, dtype_of(values))))).max(),)
 
 
+def smallest_value(array: Any) -> float:
+    """Of an array of real numbers, with zero in place of each infinity and NaN; or zero."""
+    return min((smallest for (smallest,) in summaries(_smallest, array)), default=0.0)
+
+
+def _smallest(values: Any) -> tuple[Any]:
+    return (finite(values).min(),)
+
+
 def root_mean_square(array: Any) -> float:
     """Of all elements, with zero in place of each infinity and NaN."""
     total = sum(squares for (squares,) in summaries(_sum_of_squares, array))

@@ -84,7 +84,7 @@ class MadeInputs:
         verify = _verifier(self._plugin, lambda: feed.problem)
         gate = ResidentGate(
             self._maker,
-            recipe,
+            folder,
             feed,
             verify,
             self._setting,

@@ -234,6 +234,30 @@ def test_later_processes_know_a_verified_answer_and_still_catch_another(session,
     assert candidate.sample(quick=True).status == "wrong"
 
 
+def test_one_calibration_serves_the_later_variants_that_are_well_within_it(session, tmp_path):
+    torch, log = pytest.importorskip("torch"), tmp_path / "calibrated"
+    benchmark = Benchmark("product", arrays="torch")
+    benchmark.inputs(lambda: {"a": torch.randn(128, 256), "b": torch.randn(256, 128)})
+
+    @benchmark.reference
+    def product(a, b):
+        if a.dtype == torch.float64:
+            log.touch()
+        return a @ b
+
+    def verdict_and_calibration(variant):
+        log.unlink(missing_ok=True)
+        return task.add(variant).verify().status, log.exists()
+
+    def in_two_parts(a, b):
+        return a[:, :100] @ b[:100] + a[:, 100:] @ b[100:]
+
+    with session.load(benchmark) as task:
+        assert verdict_and_calibration(in_two_parts) == ("verified", True)
+        assert verdict_and_calibration(lambda a, b: a.flip(1) @ b.flip(0)) == ("verified", False)
+        assert verdict_and_calibration(lambda a, b: a.half().float() @ b) == ("wrong", True)
+
+
 def test_a_reference_on_a_gpu_gets_one_process_unless_it_is_the_baseline():
     gpu = dataclasses.replace(cpu_info(), is_gpu=True)
     reference = hetbench.Variant("reference", "auto", arrays="torch")

@@ -34,6 +34,8 @@ class Setting(NamedTuple):
     precision: Precision | None = None  # that the variant declares
     varied: Varied | None = None
     is_reference: bool = False  # whose answer may be wider than an output is declared
+    # An output's smallest narrow and wide scales, if another process has calibrated the problem.
+    least_scales: Callable[[str], tuple[float, float]] = lambda _: (0.0, 0.0)
     numbers: Callable[[], Iterable[int]] = tuple  # the whole ones among the problem's parameters
 
 

@@ -121,11 +121,18 @@ def _serial_sum(total: Any, term: Any, left: Any) -> Any:
     xp = namespace(total)
     for _ in range(MOST_BINADES):
         for _ in range(3):  # across the power of two, and on to a last bit that ties keep even
-            after = xp.where(left > 0, widened(widened(total + term, 32)), total)
+            after = xp.where(left > 0, _rounded_to_single(total + term), total)
             total, left = after, xp.clip(left - 1, 0, None)
-        step = widened(widened(total + term, 32)) - total
+        step = _rounded_to_single(total + term) - total
         power = abs(total / xp.frexp(total)[0]) / 2  # the largest that is not above the total
         room = xp.where(step * total > 0, 2 * power - abs(total), abs(total) - power)
         steps = xp.minimum(xp.clip(finite(xp.floor(room / abs(step))) - 1, 0, None), left)
         total, left = total + steps * step, left - steps
     return total
+
+
+def _rounded_to_single(values: Any) -> Any:
+    """By arithmetic, since JAX's compiler drops a cast to float32 and back on a GPU."""
+    xp = namespace(values)
+    fractions = xp.frexp(values)[0]
+    return finite(values / fractions) * (xp.round(fractions / SINGLE_UNIT) * SINGLE_UNIT)

@@ -56,6 +56,9 @@ def rounding_difference(
     # On other values, none is below the answer's RMS either, as `_least_scale` has it.
     if setting.varied and before is None:
         rule.least_scale = root_mean_square(expected)
+    elif before is None:
+        least_narrow, least_wide = setting.least_scales(name)
+        rule.least_scale = least_narrow if rule.is_narrow else least_wide
     if not is_disturbed and rule.accepts(expected, given, expected):
         return None
     has_stray_nan = holds_anywhere(_is_stray_nan, expected, given, before, equal_nan=equal_nan)

@@ -7,6 +7,7 @@ answer, which lies in the variant's process and within reach of its stray writes
 import contextlib
 import hashlib
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from hetbench.devices.memory.poison import poisoned
@@ -31,6 +32,7 @@ from hetbench.verification.rounding import Setting
 from hetbench.verification.values import count_not_finite
 from hetbench.worker.checks.gate import JUNK, Gate, Verify
 from hetbench.worker.feeds.resident import ResidentFeed
+from hetbench.worker.resident.least_scales import load_least_scales, save_least_scales
 from hetbench.worker.resident.maker import COPIED_BYTES, Maker, bytes_of, fingerprints_of
 from hetbench.worker.resident.recipe import Recipe
 
@@ -42,7 +44,7 @@ class ResidentGate(Gate):
     def __init__(
         self,
         maker: Maker,
-        recipe: Recipe,
+        folder: Path,
         feed: ResidentFeed,
         verify: Verify,
         setting: Setting,
@@ -50,8 +52,14 @@ class ResidentGate(Gate):
         tests_verify: bool,
         receipt: str | None,
     ) -> None:
+        setting = setting._replace(least_scales=self._least_scales)
         super().__init__(verify, setting, tests_verify=tests_verify)
-        self._maker, self._recipe, self._feed = maker, recipe, feed
+        self._maker, self._folder, self._recipe, self._feed = (
+            maker,
+            folder,
+            Recipe.load(folder),
+            feed,
+        )
         self._expected: Answer = {}
         self._held: list[tuple[Any, int]] = []  # the reference's arrays, with their fingerprints
         self._has_calibrated = False
@@ -173,7 +181,11 @@ class ResidentGate(Gate):
         calibration = self._maker.calibrate(self.problem, self.expected)
         self._hold(array for scales in calibration.values() for array in scales)
         self._has_calibrated = True
+        save_least_scales(self._folder, self._digests, calibration)
         return calibration
+
+    def _least_scales(self, name: str) -> tuple[float, float]:
+        return load_least_scales(self._folder, self._digests, name)
 
     def _needed_scales(self) -> Calibration | None:
         return self._calibrate() if self._has_calibrated else None

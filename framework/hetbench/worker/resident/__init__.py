@@ -13,6 +13,7 @@ an untimed one, which is verified too.
 A large problem is freed while another input is tried, and made again afterwards. So the device must
 hold the inputs and two answers, and a second copy of each input that is written. If the answers
 differ by more than their last bits, finding the tolerance takes about six more float32 answers.
+Its smallest value is saved, and spares most later processes that work.
 
 An input's digest is that of its values. PyTorch draws other numbers from one seed on a CPU than on
 a GPU, and on GPUs of different sizes, so such rows do not pair in `bench diff`. On a cluster, the
