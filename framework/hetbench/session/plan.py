@@ -79,9 +79,12 @@ class Case(NamedTuple):
         return None
 
     def timed_threads(self, available: int) -> int:
-        """The threads that it is timed with: a CPU's reference is the sequential baseline."""
-        is_on_gpu = self.device and self.device.is_gpu
-        return 1 if self.is_reference and not is_on_gpu else available
+        """The threads that it is timed with.
+
+        A reference that is written for the CPU is the sequential baseline. One that runs wherever
+        its library does stands for that library, and gets what its variants get.
+        """
+        return 1 if self.is_reference and self.variant.backend == "cpu" else available
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from hetbench.session.checks.auditing import Auditing
 from hetbench.session.inputs import Inputs
 from hetbench.session.trial import Trial
 from hetbench.session.workers.pool import CROWDING, Pool
-from hetbench.worker.commands import Repeat, Summarize, TakeSamples, TakeTurn
+from hetbench.worker.commands import Open, Repeat, Summarize, TakeSamples, TakeTurn
 from hetbench.worker.sampling import Policy
 
 # How long a pair takes turns. A GPU's times are steady within a process; a CPU's drift.
@@ -36,6 +36,7 @@ class _Side:
         self.failure: Failure | None = None
         self._pool, self._inputs, self._is_timed = pool, inputs, is_timed
         self._is_audited = needs_audit(trial, is_timed=is_timed)
+        self._is_finished = False
         self.start, self._set_up_seconds = time.monotonic(), 0.0
         try:
             self.worker = pool.take(trial.opening)
@@ -79,30 +80,40 @@ class _Side:
         self.worker.ask(TakeTurn(self._pool.neighbours(self.worker), core))
         self.worker.pause()
 
-    def finish(self) -> None:
-        """Add to the trial's evidence, which so holds only processes that passed whole."""
+    def finish(self, heir: Open | None = None) -> None:
+        """Add to the trial's evidence, which so holds only processes that passed whole.
+
+        The process then serves `heir`, unless CUPTI has traced it, which slows later launches.
+        """
         pool, worker, evidence = self._pool, self.worker, self.trial.evidence
-        result = worker.ask(Summarize(not evidence.results)) if self._is_timed else None
+        names_kernels = not (evidence.results or heir)
+        result = worker.ask(Summarize(names_kernels)) if self._is_timed else None
         self.trial.files = self.trial.files or pool.files_used(worker)
         if self._is_audited:
             auditing = Auditing(pool, self._inputs, self.trial, self._set_up_seconds)
             evidence.audit = auditing.run(worker)
-        pool.retire(worker)
+        if heir and result and "kernel" in result.samples and result.clock != "CUPTI":
+            pool.hand_over(worker, heir)
+        else:
+            pool.retire(worker)
+        self._is_finished = True
         if result:
             evidence.results.append(result)
             evidence.seconds.append(time.monotonic() - self.start)
 
     def close(self) -> None:
-        if not self.failure:
+        if not (self.failure or self._is_finished):
             self._pool.retire(self.worker)
 
 
-def run_alone(pool: Pool, inputs: Inputs, trial: Trial, policy: Policy | None) -> None:
-    """With no `policy`, the variant is only verified."""
+def run_alone(
+    pool: Pool, inputs: Inputs, trial: Trial, policy: Policy | None, heir: Open | None = None
+) -> None:
+    """With no `policy`, the variant is only verified. `heir` is as in `_Side.finish`."""
     with contextlib.closing(_Side(pool, inputs, trial, is_timed=bool(policy))) as side:
         side.step(side.await_set_up)
         side.step(partial(side.take_samples, policy))
-        side.step(side.finish)
+        side.step(partial(side.finish, heir))
     trial.failure = side.failure
 
 

@@ -11,6 +11,7 @@ starting or ending while another is timed.
 
 import random
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from hetbench.results.failures import Failure, Kind
 from hetbench.session.checks.sanitizers import sanitize
@@ -51,6 +52,7 @@ class Scheduler:
                 if failure.kind.is_final or self._is_waiting(trial):
                     trial.failure = failure.for_dependants()
         finally:
+            self._pool.drop_handed_over()
             for trial in (trial for trial in trials if trial.has_begun):
                 self._announce(trial)
 
@@ -91,8 +93,8 @@ class Scheduler:
             if trial.base and not trial.base.failure:
                 run_pair(pool, inputs, trial, trial.base)
             else:
-                policy = self._rule.policy
-                run_alone(pool, inputs, trial, QUICK if policy and trial.is_brief else policy)
+                policy = QUICK if self._rule.policy and trial.is_brief else self._rule.policy
+                run_alone(pool, inputs, trial, policy, self._heir(trial))
         if self._needs_sanitizer(trial):
             sanitize(pool, inputs, trial)
         if trial.is_reference and (failure := trial.failure):
@@ -105,7 +107,7 @@ class Scheduler:
 
     def _upcoming(self, trial: Trial, this_round: Sequence[Trial]) -> Open | None:
         """The worker that will be needed next, and may open the GPU during this one's set-up."""
-        if not self._inputs.leaves_room or trial.base:
+        if not self._inputs.leaves_room or trial.base or self._heir(trial):
             return None
         others = [own for own in (*this_round, *self._trials) if own is not trial]
         others = [own for own in others if self._is_waiting(own) and own.opening.device.is_gpu]
@@ -113,6 +115,19 @@ class Scheduler:
             return min(others, key=lambda own: len(own.evidence.results)).opening
         wanted = self._rule.most_processes(trial) if isinstance(self._rule, UntilSampled) else 1
         return trial.opening if len(trial.evidence.results) + 1 < wanted else None
+
+    def _heir(self, trial: Trial) -> Open | None:
+        """A waiting variant's worker that differs from this reference's in nothing but its name."""
+        opening, policy = trial.opening, self._rule.policy
+        if not (trial.is_reference and policy and policy.hands_over and opening.home):
+            return None
+        for other in filter(self._is_waiting, self._trials):
+            renamed = replace(
+                opening, code=opening.code._replace(variant=other.opening.code.variant)
+            )
+            if not other.is_reference and opening.code.arrays and other.opening == renamed:
+                return other.opening
+        return None
 
     def _announce(self, trial: Trial) -> None:
         is_finished = trial.failure.kind.is_final if trial.failure else not self._is_waiting(trial)

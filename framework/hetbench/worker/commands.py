@@ -82,7 +82,10 @@ class Command(Generic[Reply]):
 
 @dataclass(frozen=True)
 class Open(Command[None]):
-    """Open a device and an array library. No code of the plugin runs yet."""
+    """Open a device and an array library. No code of the plugin runs yet.
+
+    A reference's worker gets a second one if it is handed over to a variant.
+    """
 
     code: Code
     device: DeviceInfo

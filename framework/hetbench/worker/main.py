@@ -47,7 +47,7 @@ class Worker:
     def __init__(self, connection: Connection, restart: Restart | None) -> None:
         self._connection, self._restart = connection, restart
         self._last_heartbeat = time.monotonic()
-        self._has_served = False
+        self._has_served, self._opening_seconds = False, 0.0
         self._recipe: Recipe | None = None  # of the latest problem, if this process makes it
 
     def obey(self, command: commands.Command[Any]) -> object:
@@ -94,6 +94,7 @@ class Worker:
 
     def _open(self, command: commands.Open) -> None:
         self._opening, info, arrays = command, command.device, command.code.arrays
+        self._forget_variant()
         if command.old_tree:
             command.old_tree.enter()
         if command.threads == 1 and info.backend == "cpu" and sys.platform == "linux":
@@ -104,7 +105,9 @@ class Worker:
         start = time.perf_counter()
         self._library = open_library(arrays, info.name) if arrays else None
         self._device = open_device(info, command.threads, for_library=bool(arrays))
-        self._opening_seconds = time.perf_counter() - start
+        self._opening_seconds += time.perf_counter() - start
+        if self._library:
+            self._library.release_memory()  # of the reference, if that has handed this process over
         if info.is_gpu:
             start_nvml()  # now, while other workers are opening too
         # Before the plugin is imported, to see any queues that it creates while it loads.
@@ -132,11 +135,7 @@ class Worker:
 
     def _set_up(self, command: commands.SetUp) -> float:
         self._recipe = Recipe.load(command.folder) if self._opening.home else None
-        if self._has_served:
-            for name in ("_caller", "_auditor", "_measurement"):
-                vars(self).pop(name, None)  # a variant that declined the last input has only some
-            self._device.reset()
-            gc.collect()
+        self._forget_variant()
         self._has_served = True
         if command.varied:  # overflows are to be expected, and the answer tells if they matter
             warnings.simplefilter("ignore", RuntimeWarning)
@@ -152,6 +151,14 @@ class Worker:
                     answer_file.unlink(missing_ok=True)
                 self._restart.begin_again(opening, command)
         return self._measurement.first_call.total
+
+    def _forget_variant(self) -> None:
+        if self._has_served:
+            for name in ("_caller", "_auditor", "_measurement"):
+                vars(self).pop(name, None)  # a variant that declined the last input has only some
+            self._device.reset()
+            gc.collect()
+        self._has_served = False
 
     def _new_caller(self, command: commands.SetUp) -> Caller:
         parent = Parent(self._heartbeat, self._await_calibration, self._connection.send)

@@ -19,7 +19,8 @@ the only sample.
 
 `brisk` lies between the two, for runs of hundreds of workloads such as `bench evaluate`'s. A row
 gets two processes, the fewest that give a speed-up an interval. Each warms up for 50 ms, and takes
-at least six samples and 30 ms. It stops at ±1%, or after 60 ms.
+at least six samples and 30 ms. It stops at ±1%, or after 60 ms. With `arrays`, the reference
+answers in each variant's process anyway, so its own processes go on to serve a variant.
 """
 
 import math
@@ -71,6 +72,7 @@ class Policy:
     processes: int
     min_processes: int = 3  # the count once the row has taken `row_budget_seconds`
     row_budget_seconds: float = 12.0
+    hands_over: bool = False  # whether a reference's process goes on to serve a variant
 
 
 THOROUGH = Policy(
@@ -103,6 +105,7 @@ BRISK = replace(
     max_seconds=0.06,
     processes=2,
     min_processes=2,
+    hands_over=True,
 )
 
 

@@ -1,6 +1,7 @@
 """Inputs that a library makes, and that stay where they are with the reference's answer."""
 
 import dataclasses
+import os
 import textwrap
 from types import SimpleNamespace
 
@@ -256,6 +257,32 @@ def test_one_calibration_serves_the_later_variants_that_are_well_within_it(sessi
         assert verdict_and_calibration(in_two_parts) == ("verified", True)
         assert verdict_and_calibration(lambda a, b: a.flip(1) @ b.flip(0)) == ("verified", False)
         assert verdict_and_calibration(lambda a, b: a.half().float() @ b) == ("wrong", True)
+
+
+def test_a_brisk_run_hands_each_of_the_references_processes_to_one_variant(tmp_path):
+    benchmark, log = affine("torch"), tmp_path / "log"
+
+    @benchmark.variant()
+    def logged(x, n):
+        with log.open("a") as lines:
+            print(os.getpid(), file=lines)
+        return 2 * x + 1 if n == 10 else x
+
+    verified = tmp_path / "verified"
+
+    @benchmark.verify
+    def verify(expected, actual):
+        with verified.open("a") as lines:
+            print(os.getpid(), file=lines)
+        assert (expected == actual).all()
+
+    run = hetbench.compare(benchmark, brisk=True, baseline="reference", params={"n": [11, 10]})
+    assert [row.status for row in run.results] == ["verified", "wrong", "verified", "verified"]
+    reference, variant = run.results[2:]
+    assert run.speedup_interval(variant, reference) and reference.threads == variant.threads
+    variants_processes, all_processes = (set(f.read_text().split()) for f in (log, verified))
+    # The wrong variant leaves one of the first problem's two unused, and no later problem gets it.
+    assert (len(variants_processes), len(all_processes)) == (3, 4)
 
 
 def test_a_reference_on_a_gpu_gets_one_process_unless_it_is_the_baseline():

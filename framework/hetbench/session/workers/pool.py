@@ -45,6 +45,7 @@ class Pool:
         self._live: list[WorkerProcess] = []
         self._spares: list[WorkerProcess] = []
         self._dying: list[WorkerProcess] = []
+        self._handed_over: list[WorkerProcess] = []
         self._keeps_spares = True
         self._kept: WorkerProcess | None = None  # the spare that has prepared a problem
         self._locked: set[str | None] = set()  # the devices' identities, and None for the host
@@ -59,8 +60,27 @@ class Pool:
         self._started((threads, library)).preload(["numpy", library, *modules])
 
     def open_spares(self, openings: Sequence[Open]) -> None:
-        if self._keeps_spares:
-            self._spares += [self.start(one) for one in openings[: MAX_SPARES - len(self._spares)]]
+        """Have a spare for each of these, as far as there is room."""
+        missing = list(openings)
+        for spare in self._spares:
+            if spare.opening in missing:
+                missing.remove(spare.opening)
+        for opening in missing[: MAX_SPARES - len(self._spares)] if self._keeps_spares else ():
+            self._spares.append(self.start(opening))
+
+    def hand_over(self, worker: WorkerProcess, opening: Open) -> None:
+        """Make a reference's worker a spare for a variant of its problem, if it is still fit."""
+        if worker in self._live and worker.is_idle and self._keeps_spares:
+            worker.open(opening)
+            self._spares.insert(0, worker)
+            self._handed_over.append(worker)
+        else:
+            self.retire(worker)
+
+    def drop_handed_over(self) -> None:
+        """One problem's code must not reach another's processes."""
+        while self._handed_over:
+            self.retire(self._handed_over.pop())
 
     def drop_spares(self) -> None:
         for spare in list(self._spares):
@@ -120,7 +140,7 @@ class Pool:
             self.retire(worker)
             raise
         upcoming, self.upcoming = self.upcoming, None
-        if upcoming and all(spare.opening != upcoming for spare in self._spares):
+        if upcoming:
             self.open_spares([upcoming])
         return worker
 

@@ -40,9 +40,7 @@ class WorkerProcess:
         report: Report,
         calibrate: Callable[[Path], None],
     ) -> None:
-        self.opening, self.is_idle = opening, False
         self.second_opinion: str | None = None
-        self.activity = f"{opening.code.variant} on {opening.device.label}"
         self._server, self._report, self._calibrate = server, report, calibrate
         self._timeout = min(timeout, opening.patience)
         self._exit_status: int | None = None
@@ -57,6 +55,11 @@ class WorkerProcess:
         self._cleanup.callback(self._connection.close)
         with far_end:
             self._pid = server.fork(far_end, variables, launcher)
+        self.open(opening)
+
+    def open(self, opening: Open) -> None:
+        self.opening = opening
+        self.activity = f"{opening.code.variant} on {opening.device.label}"
         self.send(opening)
 
     def ask(self, command: Command[Reply], timeout: float | None = None) -> Reply:
