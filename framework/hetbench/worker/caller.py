@@ -82,7 +82,12 @@ class Caller:
             precision=self._variant.precision, varied=command.varied, is_reference=self.is_reference
         )
         self.inputs = (
-            MadeInputs(self._plugin, recipient, setting, open_maker(opening, self._plugin))
+            MadeInputs(
+                self._plugin,
+                recipient,
+                setting,
+                open_maker(opening, self._plugin, parent.heartbeat),
+            )
             if opening.home
             else SavedInputs(self._plugin, recipient, setting, parent.await_calibration)
         )
@@ -261,7 +266,7 @@ class Caller:
         return not all(have_same_bytes(self.device, problem.arrays[n], copies[n]) for n in copies)
 
 
-def open_maker(opening: Open, plugin: HookModule) -> Maker:
+def open_maker(opening: Open, plugin: HookModule, heartbeat: Callable[[], None]) -> Maker:
     assert opening.home and opening.code.home_arrays
     home = open_library(opening.code.home_arrays, opening.home.name)
-    return Maker(plugin, home, opening.home, opening.threads)
+    return Maker(plugin, home, opening.home, opening.threads, heartbeat)

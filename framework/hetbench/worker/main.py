@@ -128,7 +128,8 @@ class Worker:
 
     def _prepare(self, command: commands.Prepare) -> Outline:
         self._recipe = Recipe.load(command.folder)
-        maker = open_maker(self._opening, load_origin(self._opening.code.plugin_origin))
+        plugin = load_origin(self._opening.code.plugin_origin)
+        maker = open_maker(self._opening, plugin, self._heartbeat)
         outline = maker.outline(self._recipe, describes=command.describes, answers=command.answers)
         maker.home.release_memory()
         return outline

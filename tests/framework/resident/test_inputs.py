@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import textwrap
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -257,6 +258,16 @@ def test_one_calibration_serves_the_later_variants_that_are_well_within_it(sessi
         assert verdict_and_calibration(in_two_parts) == ("verified", True)
         assert verdict_and_calibration(lambda a, b: a.flip(1) @ b.flip(0)) == ("verified", False)
         assert verdict_and_calibration(lambda a, b: a.half().float() @ b) == ("wrong", True)
+
+
+def test_the_timeout_is_for_each_call_of_a_calibration():
+    torch = pytest.importorskip("torch")
+    benchmark = Benchmark("product", arrays="torch")
+    benchmark.inputs(lambda: {"a": torch.randn(128, 256), "b": torch.randn(256, 128)})
+    benchmark.reference(lambda a, b: time.sleep(1 if a.dtype == torch.float64 else 0) or a @ b)
+    with hetbench.Session(timeout=5, threads=1) as session:
+        task = session.load(benchmark, inputs=1)
+        assert_verified(task, lambda a, b: a.flip(1) @ b.flip(0))
 
 
 def test_a_brisk_run_hands_each_of_the_references_processes_to_one_variant(tmp_path):

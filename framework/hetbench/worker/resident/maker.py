@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -35,15 +35,26 @@ COPIED_BYTES = 256 << 20
 
 
 class Maker:
-    """`home` is the plugin's library, on the device `info`."""
+    """`home` is the plugin's library, on the device `info`.
 
-    def __init__(self, module: HookModule, home: Library, info: DeviceInfo, threads: int) -> None:
+    `heartbeat` follows each of the reference's answers, so that a timeout is for one call, and not
+    for a whole calibration.
+    """
+
+    def __init__(
+        self,
+        module: HookModule,
+        home: Library,
+        info: DeviceInfo,
+        threads: int,
+        heartbeat: Callable[[], None],
+    ) -> None:
         assert isinstance(module.description, Plugin)
         self.home, self._module, self._plugin = home, module, module.description
         self._reference = reference = self._plugin.variant(REFERENCE)
         info = cpu_info() if reference.backend == "cpu" else info
         self._library = open_library(reference.arrays, info.name) if reference.arrays else None
-        self._device = Device(info, threads)
+        self._device, self._heartbeat = Device(info, threads), heartbeat
         self._invocation = Invocation(self._plugin, reference, self._library)
 
     def make(self, recipe: Recipe) -> Problem:
@@ -85,6 +96,7 @@ class Maker:
                 lambda own: hooks.run_kernel(problem=own, state=state, **arguments), given, None
             )()
         self._device.reset()
+        self._heartbeat()
         if not isinstance(result, Mapping) or not result:
             raise ContractError(
                 f"run_kernel returned {type(result).__name__}, not a dict of arrays"
