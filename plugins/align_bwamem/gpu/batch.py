@@ -3,9 +3,6 @@
 `kernels/batch.h` explains the arrays.
 """
 
-from collections.abc import Callable
-from typing import TypeVar
-
 import numpy as np
 
 from align_bwamem import options
@@ -13,47 +10,17 @@ from align_bwamem.gpu.program import PREFIX_SUM_CHUNK, group_count
 from align_bwamem.gpu.resident import Resident
 from align_bwamem.gpu.structs import make_struct
 from align_bwamem.problem import alt_segments
-from align_bwamem.sam_problem import SECOND_END
-from hetbench import Accelerator, Array, Buffer, DeviceMemoryError, Problem
+from hetbench import Accelerator, Buffer, DeviceMemoryError, Problem
 
 MAX_ELEMENTS = 2**31 - 1  # of any array, which the kernels index with 32 bits
-_Result = TypeVar("_Result")
 
 
 class TooLargeError(DeviceMemoryError):
-    """A batch needs more memory than it may have."""
+    """A batch needs `excess` times the memory that it may have."""
 
-
-def in_halves(
-    device: Accelerator,
-    function: Callable[[slice], _Result],
-    reads: slice,
-    ends: Array | None = None,
-) -> list[_Result]:
-    """The results for consecutive parts of too many reads, which are halved until they fit.
-
-    If `ends` is given, as in `Layout`, no pair is parted.
-    """
-    results, pending = [], _halves(reads, ends) or [reads]
-    while pending:
-        part = pending.pop(0)
-        try:
-            with device.temporary():
-                results.append(function(part))
-        except TooLargeError:
-            if not (halves := _halves(part, ends)):
-                raise
-            pending = halves + pending
-    return results
-
-
-def _halves(reads: slice, ends: Array | None) -> list[slice]:
-    """Two ranges, or none if there is only one read or pair."""
-    middle = (reads.start + reads.stop) // 2
-    if ends is not None and ends[middle] == SECOND_END:
-        middle += 1
-    is_cut = reads.start < middle < reads.stop
-    return [slice(reads.start, middle), slice(middle, reads.stop)] if is_cut else []
+    def __init__(self, message: str, excess: float = 1.0) -> None:
+        super().__init__(message)
+        self.excess = excess
 
 
 class DeviceBatch:
@@ -102,10 +69,12 @@ class DeviceBatch:
 
         The caller then splits the batch, so the user sees the message only for a single read.
         """
-        if count > MAX_ELEMENTS or count * item_bytes > self.max_bytes:
+        excess = max(count / MAX_ELEMENTS, count * item_bytes / self.max_bytes)
+        if excess > 1:
             raise TooLargeError(
                 f"one read needs {count * item_bytes:,} bytes on {self.device.info.name}, where a "
-                f"batch may have {self.max_bytes:,}; lower -c, or use --variant cpu"
+                f"batch may have {self.max_bytes:,}; lower -c, or use --variant cpu",
+                excess,
             )
 
     def prefix_sum(self, counts: Buffer) -> tuple[Buffer, int]:

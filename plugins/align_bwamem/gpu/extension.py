@@ -92,6 +92,7 @@ class _Rounds:
         previous_changes, changes, next_changes = (
             device.zeros(batch.read_count, np.uint32) for _ in range(3)
         )
+        neighbour_stripes = device.empty(chained.chain_count, np.uint64)
         is_first_round = True
         while True:
             status = device.zeros(1, batch.dtypes["RoundStatus"])
@@ -108,6 +109,7 @@ class _Rounds:
                 kept_chains=self.kept_chains,
                 extensions=self.extensions,
                 is_first_round=np.uint32(is_first_round),
+                neighbour_stripes=neighbour_stripes,
                 previous_changes=previous_changes,
                 changes=changes,
                 next_changes=next_changes,

@@ -86,7 +86,8 @@ class SamBatch:
     def make_scratch(self, hit_count: int) -> Scratch:
         """The scratch arrays, once it is certain that all else for so many hits will fit too."""
         structs = ("Hit", "Hit", "SortEntry", "SortEntry", "WeightedChain", "Mark")
-        self.batch.check_room(hit_count, sum(self.kernels.dtypes[one].itemsize for one in structs))
+        size = sum(self.kernels.dtypes[name].itemsize for name in structs)
+        self.batch.check_room(hit_count, size)
         return Scratch(
             self.empty(hit_count, "Hit"),
             self.empty(2 * hit_count, "SortEntry"),

@@ -6,6 +6,7 @@ from align_bwamem.answer import LEVELS
 from align_bwamem.gpu.batch import DeviceBatch
 from align_bwamem.gpu.chaining import Chained
 from align_bwamem.gpu.extension import Extended
+from align_bwamem.gpu.program import Argument
 from align_bwamem.gpu.seeding import Seeded
 from hetbench import Buffer
 
@@ -45,23 +46,34 @@ def emit_smems(batch: DeviceBatch, seeded: Seeded, seeds: Buffer) -> Buffers:
 
 def emit_chains(batch: DeviceBatch, seeded: Seeded, chained: Chained) -> Buffers:
     answer = _empty_answer(batch, chained.chain_count, chained.seed_count)
+    counts = batch.device.empty(chained.chain_count + 1, np.uint64)
+    kept: dict[str, Argument] = {
+        "read_count": np.uint32(batch.read_count),
+        "seed_bounds": seeded.seed_bounds,
+        "kept_bounds": chained.kept_bounds,
+        "seeds": chained.seeds,
+        "chains": chained.chains,
+    }
     batch.launch(
         "emit_chains",
-        batch.read_count,
-        read_count=np.uint32(batch.read_count),
+        max(batch.read_count, chained.chain_count + 1),
         read_states=seeded.read_states,
-        seed_bounds=seeded.seed_bounds,
-        kept_bounds=chained.kept_bounds,
-        seeds=chained.seeds,
-        chains=chained.chains,
         chain_counts=answer["chain_count"],
         repeat_bases=answer["repeat_bases"],
         seed_counts=answer["seed_count"],
         weights=answer["weight"],
+        counts=counts,
+        **kept,
+    )
+    batch.launch(
+        "emit_seeds",
+        chained.chain_count,
+        slots=batch.prefix_sum(counts)[0],
         begins=answer["begin"],
         positions=answer["position"],
         lengths=answer["length"],
         scores=answer["score"],
+        **kept,
     )
     return answer
 

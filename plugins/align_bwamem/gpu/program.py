@@ -32,6 +32,7 @@ COLUMNS_PER_CLASS = 16
 SIZE_CLASSES = SHARED_COLUMNS // WARP // COLUMNS_PER_CLASS + 1
 LONG_BIN = SIZE_CLASSES**2  # the other bins are the pairs of a left and a right class
 MAX_SPECULATIVE_READ_LENGTH = 500
+MIN_PAIRING_CAPABILITY = 90
 
 Argument = Buffer | np.generic
 
@@ -41,8 +42,13 @@ def has_teams(device: Accelerator) -> bool:
     return device.info.identity != "cpu"
 
 
+def pairs_scores(device: Accelerator) -> bool:
+    """Whether it has the instructions of kernels/score_pairs.h."""
+    return device.compute_capability >= MIN_PAIRING_CAPABILITY
+
+
 def defines_and_dtypes(
-    file: str, layout: TableLayout, with_teams: bool
+    file: str, layout: TableLayout, with_teams: bool, with_pairs: bool = False
 ) -> tuple[dict[str, object], Dtypes]:
     """The macros that a file's kernels need, and the dtypes that their structs then have."""
     constants = {
@@ -55,6 +61,7 @@ def defines_and_dtypes(
         "STEPS_PER_TURN": STEPS_PER_TURN,
         "TEAM_BLOCK": TEAM_BLOCK,
         "HAS_TEAMS": int(with_teams),
+        "PAIRS_SCORES": int(with_pairs),
         "MIN_KEYS_PER_NODE": MIN_KEYS_PER_NODE,
         "MAX_KEYS_PER_NODE": MAX_KEYS_PER_NODE,
         "EXTENSION_BLOCK": EXTENSION_BLOCK,
@@ -94,7 +101,9 @@ class Kernels:
     def __init__(
         self, device: Accelerator, file: str, layout: TableLayout, defines: Mapping[str, object]
     ) -> None:
-        common, self.dtypes = defines_and_dtypes(file, layout, has_teams(device))
+        common, self.dtypes = defines_and_dtypes(
+            file, layout, has_teams(device), pairs_scores(device)
+        )
         self._device = device
         self._program = device.compile(KERNELS / file, {**common, **defines})
 

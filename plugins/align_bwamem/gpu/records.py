@@ -1,15 +1,18 @@
 """Launches the kernels of `kernels/cigar.h` and `sam_records.h`, and downloads the SAM."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from align_bwamem.gpu.batch import DeviceBatch
 from align_bwamem.gpu.hits import Marked, SamBatch
 from align_bwamem.gpu.program import Argument
 from align_bwamem.sam_problem import settings_of
 from align_bwamem.sam_settings import read_group_tag
 from hetbench import Answer, Array, Buffer, Problem
+
+TEXT_PIECES = 4  # that the SAM is written and downloaded in
 
 
 class Aligned(NamedTuple):
@@ -89,16 +92,20 @@ def write_records(
         "has_qualities": np.uint32(texts["qualities"].shape[0] > 0),
         **texts,
         **marked._asdict(),
-        **aligned._asdict(),
+        "alignment_bounds": aligned.alignment_bounds,
+        "alignments": aligned.alignments,
+        "words": aligned.words,
     }
     for noun in ("contig_name", "contig_comment"):
         inputs[f"{noun}s"] = device.upload(arrays[f"{noun}s"])
         inputs[f"{noun}_bounds"] = device.upload(arrays[f"{noun}_bounds"].astype(np.uint64))
 
-    def launch(is_measuring: bool, record_bounds: Buffer, text: Buffer) -> None:
+    def launch(is_measuring: bool, numbers: range, record_bounds: Buffer, text: Buffer) -> None:
         sam.kernels.launch(
             "write_records",
-            count,
+            len(numbers),
+            first_alignment=np.uint32(numbers.start),
+            alignment_count=np.uint32(len(numbers)),
             is_measuring=np.uint32(is_measuring),
             record_bounds=record_bounds,
             sam=text,
@@ -106,14 +113,10 @@ def write_records(
         )
 
     lengths = device.empty(count, np.uint64)
-    launch(True, lengths, device.empty(0, np.uint8))
+    launch(True, range(count), lengths, device.empty(0, np.uint8))
     record_bounds, byte_count = batch.prefix_sum(lengths)
     batch.check_room(byte_count, 1)
-    text, byte_counts = (
-        device.empty(byte_count, np.uint8),
-        device.empty(batch.read_count, np.uint32),
-    )
-    launch(False, record_bounds, text)
+    byte_counts = device.empty(batch.read_count, np.uint32)
     sam.kernels.launch(
         "count_bytes",
         batch.read_count,
@@ -122,4 +125,26 @@ def write_records(
         read_count=np.uint32(batch.read_count),
         byte_counts=byte_counts,
     )
-    return {"byte_count": device.download(byte_counts), "sam": device.download(text)}
+    text = _write_and_download(
+        batch, record_bounds, lambda numbers, piece: launch(False, numbers, record_bounds, piece)
+    )
+    return {"byte_count": device.download(byte_counts), "sam": text}
+
+
+def _write_and_download(
+    batch: DeviceBatch, record_bounds: Buffer, write: Callable[[range, Buffer], None]
+) -> Array:
+    """The text, each piece of which is downloaded while `write` makes the next."""
+    device, queue = batch.device, batch.resident.side_queue()
+    offsets = device.download(record_bounds)
+    text, count = device.host_array(int(offsets[-1]), np.uint8), len(offsets) - 1
+    step = -(-count // TEXT_PIECES)
+    for first in range(0, count, step):
+        end = min(first + step, count)
+        target = text[offsets[first] : offsets[end]]
+        piece = device.empty(len(target), np.uint8)
+        write(range(first, end), piece)
+        device.synchronize()
+        queue.download(piece, target)
+    queue.wait()
+    return text

@@ -9,7 +9,7 @@ import numpy as np
 
 from align_bwamem.common import tables
 from align_bwamem.gpu.program import Kernels, group_count
-from align_bwamem.gpu.side_upload import SideQueue
+from align_bwamem.gpu.side_queue import SideQueue
 from align_bwamem.gpu.structs import make_struct
 from align_bwamem.problem import text_length_of
 from hetbench import Accelerator, Buffer, Problem

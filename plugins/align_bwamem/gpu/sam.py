@@ -5,18 +5,17 @@ So if the hits do not fit on the device at once, they go there in parts twice: f
 and then for their records.
 """
 
-import contextlib
-import functools
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from align_bwamem import answer
 from align_bwamem.gpu import pairs, records
-from align_bwamem.gpu.batch import DeviceBatch, TooLargeError, in_halves
+from align_bwamem.gpu.batch import DeviceBatch, TooLargeError
 from align_bwamem.gpu.hits import Hits, SamBatch, Scratch
+from align_bwamem.gpu.parts import in_parts
 from align_bwamem.gpu.resident import Resident
-from align_bwamem.gpu.side_upload import SideUpload
+from align_bwamem.gpu.side_queue import SideUpload
 from align_bwamem.postprocess import insert_size
 from align_bwamem.problem import SAM
 from align_bwamem.sam_problem import at_stage, regions_stage, settings_of
@@ -48,25 +47,29 @@ def align_to_sam(
     device: Accelerator,
     problem: Problem,
     align_batch: Callable[[DeviceBatch], Mapping[str, Buffer]],
-    align_halves: Callable[[Problem], Answer],
+    align_parts: Callable[[Problem, float], Answer],
 ) -> Answer:
-    """Both functions give the regions. `align_halves` is for reads that do not fit at once."""
+    """Both functions give the regions. `align_parts` is for reads that do not fit at once."""
     reads = slice(0, len(problem.arrays["ends"]))
     earlier = at_stage(problem, regions_stage(problem))
-    regions_on_host = functools.cache(lambda: align_halves(earlier))
-    with contextlib.suppress(TooLargeError):
+    regions_on_host = None
+    try:
         batch = DeviceBatch(resident, device, earlier, reads)
         with _upload_texts(batch, problem, reads) as texts:
             try:
                 regions = align_batch(batch)
-            except TooLargeError:
-                regions = _upload_regions(batch, regions_on_host(), reads)
+            except TooLargeError as error:
+                regions_on_host = align_parts(earlier, error.excess)
+                regions = _upload_regions(batch, regions_on_host, reads)
             sam = SamBatch(batch, problem, reads, regions)
             texts.send()
             found, scratch = sam.dedup()
             sizes = _insert_sizes(problem, lambda: pairs.count_distances(sam, found))
             return _finish(sam, found, scratch, sizes, texts)
-    return _in_parts(resident, device, problem, regions_on_host())
+    except TooLargeError as error:
+        excess = error.excess
+    regions_on_host = regions_on_host or align_parts(earlier, excess)
+    return _sam_in_parts(resident, device, problem, regions_on_host, excess)
 
 
 def _upload_regions(batch: DeviceBatch, regions: Answer, reads: slice) -> Mapping[str, Buffer]:
@@ -81,19 +84,21 @@ def _upload_regions(batch: DeviceBatch, regions: Answer, reads: slice) -> Mappin
     }
 
 
-def _in_parts(resident: Resident, device: Accelerator, problem: Problem, regions: Answer) -> Answer:
+def _sam_in_parts(
+    resident: Resident, device: Accelerator, problem: Problem, regions: Answer, excess: float
+) -> Answer:
     earlier, ends = at_stage(problem, regions_stage(problem)), problem.arrays["ends"]
 
-    def upload(reads: slice) -> SamBatch:
-        batch = DeviceBatch(resident, device, earlier, reads)
+    def upload(part_device: Accelerator, reads: slice) -> SamBatch:
+        batch = DeviceBatch(resident, part_device, earlier, reads)
         return SamBatch(batch, problem, reads, _upload_regions(batch, regions, reads))
 
-    def count_distances(reads: slice) -> Array:
-        sam = upload(reads)
+    def count_distances(part_device: Accelerator, reads: slice) -> Array:
+        sam = upload(part_device, reads)
         return pairs.count_distances(sam, sam.dedup()[0])
 
-    def write(reads: slice) -> Answer:
-        sam = upload(reads)
+    def write(part_device: Accelerator, reads: slice) -> Answer:
+        sam = upload(part_device, reads)
         with _upload_texts(sam.batch, problem, reads) as texts:
             found, scratch = sam.dedup()
             texts.send()
@@ -101,9 +106,9 @@ def _in_parts(resident: Resident, device: Accelerator, problem: Problem, regions
 
     whole = slice(0, len(ends))
     sizes = _insert_sizes(
-        problem, lambda: np.concatenate(in_halves(device, count_distances, whole, ends))
+        problem, lambda: np.concatenate(in_parts(device, count_distances, whole, excess, ends))
     )
-    return answer.concatenate(SAM, in_halves(device, write, whole, ends))
+    return answer.concatenate(SAM, in_parts(device, write, whole, excess, ends))
 
 
 def _upload_texts(batch: DeviceBatch, problem: Problem, reads: slice) -> SideUpload:

@@ -1,15 +1,15 @@
 """The `cuda` and `opencl` variants. `kernels/pipeline.h` says how each stage maps to threads."""
 
-import contextlib
 import functools
 from collections.abc import Callable
 
 from align_bwamem import answer
 from align_bwamem.gpu import chaining, output
-from align_bwamem.gpu.batch import DeviceBatch, TooLargeError, in_halves
+from align_bwamem.gpu.batch import DeviceBatch, TooLargeError
 from align_bwamem.gpu.extension import extend_chains
 from align_bwamem.gpu.mate_search import search_mates
 from align_bwamem.gpu.output import Buffers
+from align_bwamem.gpu.parts import in_parts
 from align_bwamem.gpu.resident import Resident, make_resident
 from align_bwamem.gpu.seeding import Seeded, find_smems, launch_rounds
 from align_bwamem.problem import CHAIN, MATE_SEARCH, SAM, SMEMS, Aligner, require_same_index
@@ -55,29 +55,40 @@ def align_in_batches(
     problem: Problem,
     device: Accelerator,
 ) -> Answer:
-    """Align all reads as one batch if that fits, and else in halves, down to single reads."""
+    """Align all reads as one batch if that fits, and else in parts, down to single reads."""
     stage, reads = problem.params["stage"], slice(0, len(problem.arrays["bounds"]) - 1)
     if stage == MATE_SEARCH:
         return {"matches": search_mates(resident, device, problem, problem.arrays["searches"])}
     if not reads.stop:
         return answer.concatenate(stage, [])
 
-    def align(own: Problem, part: slice) -> Answer:
-        buffers = align_batch(DeviceBatch(resident, device, own, part))
-        return {name: device.download(buffer) for name, buffer in buffers.items()}
-
-    def align_halves(own: Problem) -> Answer:
-        parts = in_halves(device, functools.partial(align, own), reads)
-        return answer.concatenate(own.params["stage"], parts)
+    def align_parts(asked: Problem, excess: float) -> Answer:
+        parts = in_parts(
+            device, functools.partial(_align, resident, align_batch, asked), reads, excess
+        )
+        return answer.concatenate(asked.params["stage"], parts)
 
     if stage == SAM:
         from align_bwamem.gpu import sam  # these load numba's code, which other stages do not need
         from align_bwamem.postprocess import sam_stage
 
         if sam.can_write_sam(problem, device):
-            return sam.align_to_sam(resident, device, problem, align_batch, align_halves)
+            return sam.align_to_sam(resident, device, problem, align_batch, align_parts)
         run = functools.partial(align_in_batches, resident, align_batch, device=device)
         return sam_stage.align_to_sam(problem, device, run)
-    with contextlib.suppress(TooLargeError):
-        return align(problem, reads)
-    return align_halves(problem)
+    try:
+        return _align(resident, align_batch, problem, device, reads)
+    except TooLargeError as error:
+        excess = error.excess
+    return align_parts(problem, excess)
+
+
+def _align(
+    resident: Resident,
+    align_batch: Callable[[DeviceBatch], Buffers],
+    problem: Problem,
+    device: Accelerator,
+    reads: slice,
+) -> Answer:
+    buffers = align_batch(DeviceBatch(resident, device, problem, reads))
+    return {name: device.download(buffer) for name, buffer in buffers.items()}

@@ -4,7 +4,8 @@
 // `chain_seeds` has a team per read. Each seed is tested against the chains that the read's earlier
 // seeds made, so one thread takes them in order, with a B-tree. But seeds that are far apart in the
 // text never share a chain. So a block sorts its read's seeds by position, and gives each *cluster*
-// of nearby seeds a thread.
+// of nearby seeds a thread. If a cluster cannot be chained so, one thread builds the B-tree after
+// all, but takes over what the other clusters have settled.
 //
 // A chain is a linked list through its read's seeds, and is identified by its first seed. Seed
 // indexes count from the read's first seed.
@@ -22,6 +23,10 @@
 #define UNSCORED NONE
 // A cluster takes time that grows with the square of its seeds, so a larger one needs the B-tree.
 #define MAX_CLUSTER_SEEDS 128
+// What its cluster has settled for a seed.
+#define UNSETTLED 0
+#define STARTS_CHAIN 1
+#define IS_MERGED 2
 
 typedef struct __attribute__((aligned(16))) {
     Row position;       // in the text
@@ -97,24 +102,29 @@ DEVICE GLOBAL BtreeNode *nodes_of(GLOBAL BtreeNode *nodes, u32 first_seed, u32 r
 }
 typedef char room_to_sort[sizeof(BtreeNode) >= 2 * MIN_KEYS_PER_NODE * sizeof(SortEntry) ? 1 : -1];
 
-// Chains one read's seeds, lists the chains by position, and returns their number.
+// Chains one read's seeds, lists the chains by position, and returns their number. If
+// `after_clusters`, the weight in each seed's element of `chains` says what is settled for it.
 DEVICE u32 chain_read(GLOBAL const u64 *seed_bounds, u32 read_id, ChainLimits limits,
-                      GLOBAL Seed *seeds, GLOBAL BtreeNode *nodes, GLOBAL WeightedChain *chains) {
+                      GLOBAL Seed *seeds, GLOBAL BtreeNode *nodes, GLOBAL WeightedChain *chains,
+                      bool after_clusters) {
     u32 first = (u32)seed_bounds[read_id], count = (u32)seed_bounds[read_id + 1] - first;
-    seeds += first;
+    seeds += first, chains += first;
     Btree tree = new_btree(nodes_of(nodes, first, read_id));
     for (u32 seed_id = 0; seed_id < count; seed_id++) {
+        u32 settled = after_clusters ? chains[seed_id].weight : UNSETTLED;
+        if (settled == IS_MERGED) continue;
         Seed seed = seeds[seed_id];
         if (seed.segment == NONE) continue;
         SearchResult found = find_chain(&tree, seed.position);
-        if (found.chain == NONE || !merge_into_chain(seeds, found.chain, seed_id, seed, limits))
+        if (settled == STARTS_CHAIN || found.chain == NONE ||
+            !merge_into_chain(seeds, found.chain, seed_id, seed, limits))
             insert_chain(&tree, found, seed.position, seed_id);
     }
-    return list_chains(&tree, chains + first);
+    return list_chains(&tree, chains);
 }
 
 // Chains the seeds of one cluster, whose entries are sorted by position and then by seed, and sets
-// `minor` in those that start a chain. Fails if two chains have the same key: see btree.h.
+// each `minor` to what is settled. Fails if two chains have the same key: see btree.h.
 DEVICE bool chain_cluster(GLOBAL SortEntry *cluster, u32 count, ChainLimits limits,
                           GLOBAL Seed *seeds) {
     for (u32 done = 0, least_id = 0; done < count; done++) {
@@ -124,40 +134,47 @@ DEVICE bool chain_cluster(GLOBAL SortEntry *cluster, u32 count, ChainLimits limi
                 place = i, seed_id = cluster[i].item;
         least_id = seed_id + 1;
         Seed seed = seeds[seed_id];
+        cluster[place].minor = IS_MERGED;
         if (seed.segment == NONE) continue;
         u32 after = place;  // the entry after the chain to test
-        while (after && !cluster[after - 1].minor) after--;
+        while (after && cluster[after - 1].minor != STARTS_CHAIN) after--;
         if (after && merge_into_chain(seeds, cluster[after - 1].item, seed_id, seed, limits))
             continue;
         if (after && cluster[after - 1].major == seed.position) return false;
-        cluster[place].minor = 1;
+        cluster[place].minor = STARTS_CHAIN;
     }
     return true;
 }
 
-// `chain_read` by clusters, on the read's own ranges of the arrays. If that fails, it returns NONE,
-// and leaves the seeds as they were.
+// `chain_read` by clusters, on the read's own ranges of the arrays. If a cluster fails, its seeds
+// are left as they were, and the result is NONE.
 DEVICE u32 chain_by_clusters(Team team, u32 count, u32 read_length, ChainLimits limits,
                              GLOBAL Seed *seeds, GLOBAL SortEntry *entries,
                              GLOBAL WeightedChain *chains) {
-    FOR_EACH(team, i, count) entries[i] = sort_entry(seeds[i].position, 0, i);
+    FOR_EACH(team, i, count) entries[i] = sort_entry(seeds[i].position, UNSETTLED, i);
     GLOBAL SortEntry *sorted = merge_sort(team, entries, count);
     u32 reach = read_length + limits.band, has_failed = 0;
     FOR_EACH(team, first, count) {
         if (first && sorted[first].major - sorted[first - 1].major <= reach) continue;
         u32 end = first + 1;
         while (end < count && sorted[end].major - sorted[end - 1].major <= reach) end++;
-        has_failed |= end - first > MAX_CLUSTER_SEEDS ||
-                      !chain_cluster(sorted + first, end - first, limits, seeds);
+        if (end - first <= MAX_CLUSTER_SEEDS &&
+            chain_cluster(sorted + first, end - first, limits, seeds))
+            continue;
+        has_failed = true;
+        for (u32 i = first; i < end; i++) {
+            u32 seed_id = sorted[i].item;
+            sorted[i].minor = UNSETTLED, seeds[seed_id].next = NONE, seeds[seed_id].last = seed_id;
+        }
     }
     if (team_or(team, has_failed)) {
-        FOR_EACH(team, i, count) seeds[i].next = NONE, seeds[i].last = i;
+        FOR_EACH(team, i, count) chains[sorted[i].item].weight = sorted[i].minor;
         sync_team(team);
         return NONE;
     }
     u32 chain_count = 0;
     FOR_EACH_TOGETHER(team, i, count) {
-        bool is_chain = i < count && sorted[i].minor;
+        bool is_chain = i < count && sorted[i].minor == STARTS_CHAIN;
         u32 slot = next_slot(team, is_chain, &chain_count);
         if (is_chain) chains[slot].first_seed = sorted[i].item;
     }
@@ -182,8 +199,32 @@ KERNEL void chain_seeds(GLOBAL const u32 *RESTRICT schedule, u32 team_count,
     }
     if (team.lane) return;
     if (chain_count == NONE)
-        chain_count = chain_read(seed_bounds, read_id, limits, seeds, nodes, chains);
+        chain_count =
+            chain_read(seed_bounds, read_id, limits, seeds, nodes, chains, is_block(team));
     read_states[read_id].chain_count = chain_count;
+}
+
+// A chain that has passed the chain filter.
+typedef struct {
+    u32 read_id, first_seed;
+} FoundChain;
+
+// The one that has this number among those of the whole batch.
+DEVICE FoundChain find_kept_chain(GLOBAL const KeptCounts *kept_bounds, u32 read_count,
+                                  GLOBAL const u64 *seed_bounds, GLOBAL const WeightedChain *chains,
+                                  u32 chain_id) {
+    // With all ones in the low half, the search compares only the counts of chains.
+    u32 read_id = find_range(kept_bounds, read_count, (u64)chain_id << 32 | NONE);
+    u64 slot = seed_bounds[read_id] + chain_id - kept_chains_before(kept_bounds, read_id);
+    FoundChain chain = {read_id, chains[slot].first_seed};
+    return chain;
+}
+
+DEVICE u32 count_kept_seeds(GLOBAL const Seed *seeds, u32 first_seed) {
+    u32 count = 0;
+    for (u32 seed_id = first_seed; seed_id != NONE; seed_id = seeds[seed_id].next)
+        count += seeds[seed_id].score != DROPPED;
+    return count;
 }
 
 #endif

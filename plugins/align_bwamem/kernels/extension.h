@@ -6,6 +6,8 @@
 // has one thread per chain, which selects its seeds given what the read's earlier chains selected
 // in the previous round, and requests those that are not yet extended. A round that changes no
 // selection has reached bwa's result: the first chain is then right, so the second is, and so on.
+// A read from a repeat has thousands of chains, of which few share any text. So the first round
+// notes each chain's *neighbours*, and the later rounds look only at those.
 //
 // Requests are binned by the lengths of the seed's two sides, so that the threads of a warp have
 // matrices of similar size. `extend_short` has one thread per request, with the matrix row in
@@ -54,14 +56,11 @@ KERNEL void prepare_extensions(Row text_length, GLOBAL const Row *RESTRICT segme
                                GLOBAL SeedExtension *RESTRICT extensions) {
     u32 chain_id = thread_in_grid();
     if (chain_id >= kept_chains_before(kept_bounds, read_count)) return;
-    // With all ones in the low half, the search compares only the counts of chains.
-    u32 read_id = find_range(kept_bounds, read_count, (u64)chain_id << 32 | NONE), count = 0;
+    FoundChain found = find_kept_chain(kept_bounds, read_count, seed_bounds, chains, chain_id);
+    u32 read_id = found.read_id, first_seed = found.first_seed;
     i32 read_length = read_bounds[read_id + 1] - read_bounds[read_id];
-    u64 slot = seed_bounds[read_id] + chain_id - kept_chains_before(kept_bounds, read_id);
-    u32 first_seed = chains[slot].first_seed;
     seeds += seed_bounds[read_id];
-    for (u32 seed_id = first_seed; seed_id != NONE; seed_id = seeds[seed_id].next)
-        count += seeds[seed_id].score != DROPPED;
+    u32 count = count_kept_seeds(seeds, first_seed);
     KeptChain chain = {.window_begin = (i64)text_length, .window_end = 0, .read_id = read_id,
                        .first = fetch_add(extensions_used, count)};
     for (u32 seed_id = first_seed; seed_id != NONE;) {
@@ -98,6 +97,61 @@ DEVICE bool is_covered(Scoring scoring, i32 band, i32 read_length,
     return false;
 }
 
+// The chains of a read that come before a given one, cut into at most 64 stripes of equal size.
+typedef struct {
+    u32 first, end, stripe_size;
+} EarlierChains;
+
+DEVICE EarlierChains earlier_chains(u32 first_chain, u32 chain_id) {
+    EarlierChains earlier = {first_chain, chain_id, (chain_id - first_chain) / 64 + 1};
+    return earlier;
+}
+
+// A bit for each stripe that has a neighbour: a chain whose window may hold a seed of this one.
+DEVICE u64 find_neighbours(GLOBAL const KeptChain *kept_chains,
+                           GLOBAL const SeedExtension *extensions, EarlierChains earlier) {
+    if (earlier.first == earlier.end) return 0;
+    KeptChain chain = kept_chains[earlier.end];
+    i64 lowest = chain.window_end, highest = chain.window_begin;
+    for (u32 id = chain.first; id < chain.first + chain.count; id++) {
+        lowest = LESSER(lowest, extensions[id].position);
+        highest = GREATER(highest, extensions[id].position);
+    }
+    u64 neighbours = 0;
+    for (u32 id = earlier.first; id < earlier.end; id++) {
+        i64 begin = kept_chains[id].window_begin, end = kept_chains[id].window_end;
+        if (begin <= highest && lowest < end)
+            neighbours |= (u64)1 << (id - earlier.first) / earlier.stripe_size;
+    }
+    return neighbours;
+}
+
+// What each chain selected in the previous round.
+typedef struct {
+    GLOBAL const KeptChain *kept_chains;
+    GLOBAL const SeedExtension *extensions;
+    GLOBAL const u32 *counts, *selected;
+} PreviousRound;
+
+DEVICE bool is_covered_by_neighbour(Scoring scoring, i32 band, i32 read_length,
+                                    PreviousRound previous, EarlierChains earlier, u64 neighbours,
+                                    SeedExtension seed) {
+    while (neighbours) {
+        u32 stripe = 63 - leading_zeros64(neighbours);
+        neighbours ^= (u64)1 << stripe;
+        u32 first = earlier.first + stripe * earlier.stripe_size;
+        u32 end = LESSER(first + earlier.stripe_size, earlier.end);
+        for (u32 id = first; id < end; id++) {
+            KeptChain other = previous.kept_chains[id];
+            if (other.window_begin <= seed.position && seed.position < other.window_end &&
+                is_covered(scoring, band, read_length, previous.extensions,
+                           previous.selected + other.first, previous.counts[id], seed))
+                return true;
+        }
+    }
+    return false;
+}
+
 // A seed's bin is the pair of its sides' size classes, where class 0 needs no matrix. It is
 // LONG_BIN if a side is too long for shared memory, or a score too large for a packed column.
 DEVICE u32 extension_bin(Scoring scoring, Read read, GLOBAL const uint2 *text, KeptChain chain,
@@ -128,6 +182,7 @@ KERNEL void select_seeds(GLOBAL const uint2 *RESTRICT text,
                          i32 band, GLOBAL const KeptCounts *RESTRICT kept_bounds,
                          GLOBAL const KeptChain *RESTRICT kept_chains,
                          GLOBAL const SeedExtension *RESTRICT extensions, u32 is_first_round,
+                         GLOBAL u64 *RESTRICT neighbour_stripes,
                          GLOBAL const u32 *RESTRICT previous_changes, GLOBAL u32 *RESTRICT changes,
                          GLOBAL u32 *RESTRICT next_changes,
                          GLOBAL const u32 *RESTRICT previous_counts,
@@ -142,20 +197,21 @@ KERNEL void select_seeds(GLOBAL const uint2 *RESTRICT text,
     // If nothing changed for this read, both copies of its selection are already final.
     if (!is_first_round && !previous_changes[chain.read_id]) return;
     Read read = get_read(packed_reads, read_bounds, chain.read_id);
-    u32 first_other = is_first_round ? chain_id : first_chain;
+    PreviousRound previous = {kept_chains, extensions, previous_counts, previous_selected};
+    EarlierChains earlier = earlier_chains(first_chain, chain_id);
+    u64 neighbours = 0;  // in the first round, no chain has selected anything
+    if (is_first_round)
+        neighbour_stripes[chain_id] = find_neighbours(kept_chains, extensions, earlier);
+    else
+        neighbours = neighbour_stripes[chain_id];
     u32 count = 0, previous_count = is_first_round ? 0 : previous_counts[chain_id];
     bool is_changed = is_first_round;
     selected += chain.first;
     for (u32 id = chain.first; id < chain.first + chain.count; id++) {
         SeedExtension seed = extensions[id];
         bool is_skipped = is_covered(scoring, band, read.length, extensions, selected, count, seed);
-        for (u32 other_id = first_other; other_id < chain_id && !is_skipped; other_id++) {
-            KeptChain other = kept_chains[other_id];
-            is_skipped = other.window_begin <= seed.position && seed.position < other.window_end &&
-                         is_covered(scoring, band, read.length, extensions,
-                                    previous_selected + other.first, previous_counts[other_id],
-                                    seed);
-        }
+        is_skipped = is_skipped || is_covered_by_neighbour(scoring, band, read.length, previous,
+                                                           earlier, neighbours, seed);
         for (u32 i = 0; i < count && is_skipped; i++)
             is_skipped = !overlaps_off_diagonal(extensions[selected[i]], seed);
         if (is_skipped) continue;

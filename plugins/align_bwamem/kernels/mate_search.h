@@ -3,20 +3,41 @@
 //
 // One thread handles one search. It takes STRIP columns at a time, in registers, down all rows, so
 // global memory holds only each row's state at the strip's edge, and a read may have any length.
+// Where the device is fast with 16-bit pairs, and the scores fit, it takes two strips at once.
 #ifndef MATE_SEARCH_H
 #define MATE_SEARCH_H
 
+#include "score_pairs.h"
 #include "scoring.h"
 #include "searches.h"
 
 #define STRIP 16
 #define BEYOND_READ (-(1 << 29))  // the score of a column past the padding
+#define LEAST_BYTE (-128)
 
 // The first `length` columns against `rows` rows. Of those, the first `flipped_rows` are taken in
 // reverse order; and if there are any such, so are the columns.
 typedef struct {
     i32 length, rows, flipped_rows;
 } Pass;
+
+// The code of a column's base, as the pass sees it.
+DEVICE i32 column_code(GLOBAL const u8 *bases, MateSearch search, Pass pass, i32 column) {
+    i32 at = pass.flipped_rows ? pass.length - 1 - column : column;
+    i32 code = bases[search.first_base + (search.is_reverse ? search.length - 1 - at : at)];
+    return search.is_reverse && code != AMBIGUOUS ? code ^ 3 : code;
+}
+
+DEVICE u32 row_code(GLOBAL const uint2 *text, MateSearch search, Pass pass, i32 row) {
+    i32 offset = row < pass.flipped_rows ? pass.flipped_rows - 1 - row : row;
+    return text_base(text, (Row)(search.window_begin + offset));
+}
+
+// `best` is a score times STRIP, plus the columns that follow it in the strip from `first` on.
+DEVICE uint4 with_best(uint4 edge, u32 best, i32 first) {
+    if (best / STRIP > edge.z) edge.z = best / STRIP, edge.w = first + STRIP - 1 - best % STRIP;
+    return edge;
+}
 
 // Row r ends up with its best score in edges[r * stride].z, and the first column with that in .w.
 // Between strips, .x has the row's last cell, and .y the insertion that leaves it. `has_cuts`
@@ -35,22 +56,21 @@ DEVICE void fill_rows(Scoring scoring, GLOBAL const u8 *bases, GLOBAL const uint
             i32 column = first + i, code = AMBIGUOUS;
             mismatches[i] = column < block * search.blocks ? 0 : BEYOND_READ;
             if (column < pass.length) {
-                i32 at = pass.flipped_rows ? pass.length - 1 - column : column;
-                code = bases[search.first_base + (search.is_reverse ? search.length - 1 - at : at)];
+                code = column_code(bases, search, pass, column);
                 mismatches[i] = code == AMBIGUOUS ? -AMBIGUOUS_PENALTY : -scoring.mismatch;
             }
-            codes[i] = search.is_reverse ? code ^ 3 : code;
+            codes[i] = code;
             cells[i] = deletions[i] = 0;
             cuts |= (u32)(has_cuts && column % block == 0) << i;
         }
         i32 corner = 0;
+        uint4 next_edge = make_uint4(0, 0, 0, 0);
+        if (first) next_edge = edges[0];
         for (i32 row = 0; row < pass.rows; row++) {
-            uint4 edge = make_uint4(0, 0, 0, 0);
-            if (first) edge = edges[row * stride];
-            i32 offset = row < pass.flipped_rows ? pass.flipped_rows - 1 - row : row;
-            i32 base = text_base(text, (Row)(search.window_begin + offset));
-            i32 diagonal = corner, insertion = edge.y;
-            i32 best = 0;  // a score times STRIP, plus the columns that follow it in the strip
+            uint4 edge = next_edge;  // loaded a row early, to hide its latency
+            if (first && row + 1 < pass.rows) next_edge = edges[(row + 1) * stride];
+            i32 base = row_code(text, search, pass, row);
+            i32 diagonal = corner, insertion = edge.y, best = 0;
             corner = edge.x;
 #pragma unroll
             for (i32 i = 0; i < STRIP; i++) {
@@ -66,11 +86,81 @@ DEVICE void fill_rows(Scoring scoring, GLOBAL const u8 *bases, GLOBAL const uint
                 insertion = GREATER(insertion - scoring.insertion_extend, cell - insertion_cost);
                 best = GREATER(best, cell * STRIP + STRIP - 1 - i);
             }
-            if ((u32)best / STRIP > edge.z) {
-                edge.z = (u32)best / STRIP;
-                edge.w = first + STRIP - 1 - (u32)best % STRIP;
-            }
+            edge = with_best(edge, best, first);
             edges[row * stride] = make_uint4(cells[STRIP - 1], insertion, edge.z, edge.w);
+        }
+    }
+}
+
+// A column's score against each of the four bases, as signed bytes.
+DEVICE u32 column_profile(Scoring scoring, GLOBAL const u8 *bases, MateSearch search, Pass pass,
+                          i32 column, i32 padded_length) {
+    if (column >= pass.length) return column < padded_length ? 0 : 0x01010101u * (u8)LEAST_BYTE;
+    u32 code = column_code(bases, search, pass, column), profile = 0;
+    for (u32 base = 0; base < 4; base++)
+        profile |= (u32)(u8)pair_score(scoring, code, base) << 8 * base;
+    return profile;
+}
+
+// A score must leave room for its column. A column past the padding scores only LEAST_BYTE, so a
+// step into it must not be cheaper than a deletion beside it.
+DEVICE bool fits_pairs(Scoring scoring, MateSearch search) {
+    return PAIRS_SCORES && scoring.insertion_open &&
+           scoring.match * search.length < (1 << 15) / STRIP &&
+           scoring.deletion_open + scoring.deletion_extend <= -LEAST_BYTE;
+}
+
+// `fill_rows` for two strips at once. The high halves hold the second, which is one row behind.
+DEVICE void fill_rows_in_pairs(Scoring scoring, GLOBAL const u8 *bases, GLOBAL const uint2 *text,
+                               MateSearch search, Pass pass, GLOBAL uint4 *edges, u64 stride) {
+    ScorePair deletion_step = in_both(-scoring.deletion_extend);
+    ScorePair insertion_step = in_both(-scoring.insertion_extend);
+    ScorePair new_deletion = in_both(-scoring.deletion_open - scoring.deletion_extend);
+    ScorePair new_insertion = in_both(-scoring.insertion_open - scoring.insertion_extend);
+    i32 padded_length = (pass.length + search.blocks - 1) / search.blocks * search.blocks;
+    for (i32 first = 0; first < padded_length; first += 2 * STRIP) {
+        u32 lows[STRIP], highs[STRIP];
+        ScorePair cells[STRIP], deletions[STRIP];
+#pragma unroll
+        for (i32 i = 0; i < STRIP; i++) {
+            lows[i] = column_profile(scoring, bases, search, pass, first + i, padded_length);
+            highs[i] =
+                column_profile(scoring, bases, search, pass, first + STRIP + i, padded_length);
+            cells[i] = deletions[i] = 0;
+        }
+        ScorePair corner = 0, insertion = 0;
+        u32 base = 0;
+        uint4 behind = make_uint4(0, 0, 0, 0), next_edge = behind;
+        if (first) next_edge = edges[0];
+        for (i32 row = 0; row <= pass.rows; row++) {
+            uint4 edge = next_edge;
+            if (first && row + 1 < pass.rows) next_edge = edges[(row + 1) * stride];
+            u32 base_behind = base;
+            if (row < pass.rows) base = row_code(text, search, pass, row);
+            ScorePair diagonal = corner, best = 0;
+            corner = score_pair(edge.x, low_score(cells[STRIP - 1]));
+            insertion = score_pair(edge.y, low_score(insertion));
+#pragma unroll
+            for (i32 i = 0; i < STRIP; i++) {
+                ScorePair score = look_up_pair(lows[i], highs[i], base, base_behind);
+                ScorePair cell = max_pairs(add_pairs(diagonal, score), deletions[i]);
+                diagonal = cells[i];
+                cells[i] = cell = max_pairs(cell, insertion);
+                deletions[i] = max_pairs_or_zero(add_pairs(deletions[i], deletion_step),
+                                                 add_pairs(cell, new_deletion));
+                insertion =
+                    max_pairs(add_pairs(insertion, insertion_step), add_pairs(cell, new_insertion));
+                best = max_pairs(best, cell * STRIP + in_both(STRIP - 1 - i));
+            }
+            if (row) {
+                behind = with_best(behind, high_score(best), first + STRIP);
+                edges[(row - 1) * stride] = make_uint4(high_score(cells[STRIP - 1]),
+                                                       high_score(insertion), behind.z, behind.w);
+            } else {  // the second strip has not begun
+#pragma unroll
+                for (i32 i = 0; i < STRIP; i++) cells[i] &= 0xFFFF, deletions[i] &= 0xFFFF;
+            }
+            behind = with_best(edge, low_score(best), first);
         }
     }
 }
@@ -102,7 +192,9 @@ DEVICE MateMatch search_mate(Scoring scoring, i32 min_score, GLOBAL const u8 *ba
     Pass pass = {search.length, search.rows, 0};
 #pragma unroll 1
     while (true) {
-        if (scoring.insertion_open)
+        if (fits_pairs(scoring, search))
+            fill_rows_in_pairs(scoring, bases, text, search, pass, edges, stride);
+        else if (scoring.insertion_open)
             fill_rows(scoring, bases, text, search, pass, edges, stride, false);
         else
             fill_rows(scoring, bases, text, search, pass, edges, stride, true);

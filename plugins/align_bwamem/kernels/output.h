@@ -38,7 +38,8 @@ KERNEL void emit_smems(u32 read_count, GLOBAL const ReadState *RESTRICT read_sta
         positions[seed] = seeds[seed].position;
 }
 
-// One thread per read.
+// Thread i handles both read i and kept chain i. `counts` gets each chain's seeds, for a prefix
+// sum, and a zero at the end, as in `count_regions`.
 KERNEL void emit_chains(u32 read_count, GLOBAL const ReadState *RESTRICT read_states,
                         GLOBAL const u64 *RESTRICT seed_bounds,
                         GLOBAL const KeptCounts *RESTRICT kept_bounds,
@@ -46,29 +47,43 @@ KERNEL void emit_chains(u32 read_count, GLOBAL const ReadState *RESTRICT read_st
                         GLOBAL const WeightedChain *RESTRICT chains,
                         GLOBAL u32 *RESTRICT chain_counts, GLOBAL u32 *RESTRICT repeat_bases,
                         GLOBAL u32 *RESTRICT seed_counts, GLOBAL u32 *RESTRICT weights,
-                        GLOBAL u32 *RESTRICT begins, GLOBAL i64 *RESTRICT positions,
-                        GLOBAL u32 *RESTRICT lengths, GLOBAL u32 *RESTRICT scores) {
-    u32 read_id = thread_in_grid();
-    if (read_id >= read_count) return;
-    u32 first_chain = kept_chains_before(kept_bounds, read_id), slot = (u32)kept_bounds[read_id];
-    u32 count = kept_chains_before(kept_bounds, read_id + 1) - first_chain;
-    seeds += seed_bounds[read_id];
-    chains += seed_bounds[read_id];
-    chain_counts[read_id] = count;
-    repeat_bases[read_id] = read_states[read_id].repeat_bases;
-    for (u32 i = 0; i < count; i++) {
-        u32 first_slot = slot;
-        for (u32 seed_id = chains[i].first_seed; seed_id != NONE;) {
-            Seed seed = seeds[seed_id];
-            seed_id = seed.next;
-            if (seed.score == DROPPED) continue;
-            begins[slot] = seed.begin;
-            positions[slot] = seed.position;
-            lengths[slot] = seed.length;
-            scores[slot++] = seed.score;
-        }
-        seed_counts[first_chain + i] = slot - first_slot;
-        weights[first_chain + i] = chain_weight(seeds, chains[i].first_seed);
+                        GLOBAL u64 *RESTRICT counts) {
+    u32 read_id = thread_in_grid(), chain_id = thread_in_grid();
+    if (read_id < read_count) {
+        chain_counts[read_id] =
+            kept_chains_before(kept_bounds, read_id + 1) - kept_chains_before(kept_bounds, read_id);
+        repeat_bases[read_id] = read_states[read_id].repeat_bases;
+    }
+    u32 chain_count = kept_chains_before(kept_bounds, read_count);
+    if (chain_id == chain_count) counts[chain_id] = 0;
+    if (chain_id >= chain_count) return;
+    FoundChain chain = find_kept_chain(kept_bounds, read_count, seed_bounds, chains, chain_id);
+    seeds += seed_bounds[chain.read_id];
+    counts[chain_id] = seed_counts[chain_id] = count_kept_seeds(seeds, chain.first_seed);
+    weights[chain_id] = chain_weight(seeds, chain.first_seed);
+}
+
+// One thread per kept chain. `slots` is the prefix sum of the counts from `emit_chains`.
+KERNEL void emit_seeds(u32 read_count, GLOBAL const u64 *RESTRICT seed_bounds,
+                       GLOBAL const KeptCounts *RESTRICT kept_bounds,
+                       GLOBAL const Seed *RESTRICT seeds,
+                       GLOBAL const WeightedChain *RESTRICT chains,
+                       GLOBAL const u64 *RESTRICT slots, GLOBAL u32 *RESTRICT begins,
+                       GLOBAL i64 *RESTRICT positions, GLOBAL u32 *RESTRICT lengths,
+                       GLOBAL u32 *RESTRICT scores) {
+    u32 chain_id = thread_in_grid();
+    if (chain_id >= kept_chains_before(kept_bounds, read_count)) return;
+    FoundChain chain = find_kept_chain(kept_bounds, read_count, seed_bounds, chains, chain_id);
+    seeds += seed_bounds[chain.read_id];
+    u64 slot = slots[chain_id];
+    for (u32 seed_id = chain.first_seed; seed_id != NONE;) {
+        Seed seed = seeds[seed_id];
+        seed_id = seed.next;
+        if (seed.score == DROPPED) continue;
+        begins[slot] = seed.begin;
+        positions[slot] = seed.position;
+        lengths[slot] = seed.length;
+        scores[slot++] = seed.score;
     }
 }
 

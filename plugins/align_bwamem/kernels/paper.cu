@@ -55,7 +55,7 @@ KERNEL void generate_chains(IndexHeader header, const uint4 *RESTRICT rank_block
             for (u32 number = 0; number < seed_count_of(smem, max_occurrences); number++, seed_id++)
                 seeds[first + seed_id] = make_seed(&index, smem, number, seed_id, max_occurrences);
         }
-        u32 chain_count = chain_read(seed_bounds, read_id, limits, seeds, nodes, chains);
+        u32 chain_count = chain_read(seed_bounds, read_id, limits, seeds, nodes, chains, false);
         kept_counts[read_id] =
             filter_read(one_thread(), first, chain_count, options, alt_segments,
                         has_long_reads && min_seed_scores[read_id], seeds, chains, spans);

@@ -254,6 +254,7 @@ DEVICE u32 put_name(Text *out, GLOBAL const u8 *header, u32 length) {
     return end + 1;
 }
 
+// Takes `alignment_count` alignments from `first_alignment` on, whose records begin at `sam`.
 // If `is_measuring`, `record_bounds` gets each record's length. Otherwise it is their prefix sum.
 // `read_group` is the RG tag with its leading tab.
 KERNEL void write_records(Rules rules, GLOBAL const uint2 *RESTRICT text,
@@ -270,11 +271,11 @@ KERNEL void write_records(Rules rules, GLOBAL const uint2 *RESTRICT text,
                           GLOBAL const HitList *RESTRICT lists,
                           GLOBAL const Hit *RESTRICT ranked_hits, GLOBAL const Mark *RESTRICT marks,
                           GLOBAL const u64 *RESTRICT alignment_bounds,
-                          GLOBAL const Alignment *RESTRICT alignments, u32 alignment_count,
-                          GLOBAL const u32 *RESTRICT words, u32 is_measuring,
+                          GLOBAL const Alignment *RESTRICT alignments, u32 first_alignment,
+                          u32 alignment_count, GLOBAL const u32 *RESTRICT words, u32 is_measuring,
                           GLOBAL u64 *RESTRICT record_bounds, GLOBAL u8 *RESTRICT sam) {
-    u32 number = thread_in_grid();
-    if (number >= alignment_count) return;
+    if (thread_in_grid() >= alignment_count) return;
+    u32 number = first_alignment + thread_in_grid();
     u32 read_id = alignments[number].read_id, hit = alignments[number].hit;
     if (hit != NONE && !marks[hit].is_printed) {
         if (is_measuring) record_bounds[number] = 0;
@@ -290,7 +291,8 @@ KERNEL void write_records(Rules rules, GLOBAL const uint2 *RESTRICT text,
     AlignedRead mate = aligned_read(&context, get_read(packed_reads, read_bounds, mate_id),
                                     alignment_bounds + mate_id);
     if (mate_id == read_id) mate.first = NONE;
-    Text out = {is_measuring ? 0 : sam + record_bounds[number], 0};
+    Text out = {0, 0};
+    if (!is_measuring) out.bytes = sam + (record_bounds[number] - record_bounds[first_alignment]);
     GLOBAL const u8 *header = names + name_bounds[read_id];
     u32 header_length = (u32)(name_bounds[read_id + 1] - name_bounds[read_id]);
     u32 comment = put_name(&out, header, header_length);

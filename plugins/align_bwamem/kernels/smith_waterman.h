@@ -6,7 +6,8 @@
 // Two shortcuts leave the result unchanged:
 //
 // - If the main diagonal loses less to mismatches than the cheapest gap costs, every other cell
-//   scores below a cell of the diagonal. Then no matrix is needed, and 32 bases are compared at once.
+//   scores below a cell of the diagonal. Then no matrix is needed, and 32 bases are compared at
+//   once.
 // - Once the rows outnumber the columns, each further row costs one more deleted base. The loop
 //   ends when even a perfect match could not make up for those deletions.
 #ifndef SMITH_WATERMAN_H

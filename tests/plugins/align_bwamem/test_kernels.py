@@ -22,7 +22,8 @@ from support import require_program
 
 
 def source_of(file, is_wide):
-    defines, _ = program.defines_and_dtypes(file, TableLayout(is_wide, 1, 10, 31), with_teams=True)
+    layout = TableLayout(is_wide, 1, 10, 31)
+    defines, _ = program.defines_and_dtypes(file, layout, with_teams=True, with_pairs=is_wide)
     return KernelSource(program.KERNELS / file, {**defines, **paper.defines(64), **SAM_DEFINES})
 
 

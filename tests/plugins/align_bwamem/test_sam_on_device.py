@@ -65,9 +65,9 @@ def test_pairs_that_do_not_fit_at_once_still_share_their_insert_sizes(ours, monk
 
 
 def test_hits_that_fit_stay_together_even_if_their_seeds_did_not(ours, monkeypatch):
-    def allocate_for_few_reads(batch, seeded):
-        batch.check_room(batch.read_count, batch.max_bytes // 100)
-        return allocate(batch, seeded)
+    def allocate_for_few_reads(part, seeded):
+        part.check_room(part.read_count, part.max_bytes // 100)
+        return allocate(part, seeded)
 
     allocate = chaining.allocate_seeds
     monkeypatch.setattr(chaining, "allocate_seeds", allocate_for_few_reads)
@@ -88,6 +88,25 @@ def test_unusual_reads_get_the_records_that_the_cpu_writes(ours, name):
         )
         assert records == expected
         assert not records[-1].startswith(b"@")
+
+
+@pytest.mark.parametrize("pairs_scores", [False, True])
+def test_mates_are_found_alike_with_one_score_in_a_word_and_with_two(
+    ours, pairs_scores, monkeypatch
+):
+    """The device's own choice is in the other tests. Where it lacks the instructions, plain code
+    stands in for them, except on an NVIDIA GPU."""
+    has_instructions = program.pairs_scores
+
+    def choose(device):
+        if pairs_scores and device.compute_capability and not has_instructions(device):
+            pytest.skip("needs compute capability 9.0")
+        return pairs_scores
+
+    monkeypatch.setattr(program, "pairs_scores", choose)
+    # The last two are at the limits of pairs: a deletion's cost, and some of the reads' scores.
+    for flags in ((), ("-B127", "-O1,3", "-E2,1"), ("-O127,1", "-B1"), ("-A15", "-B20", "-O30")):
+        assert_as_bwa(*flags, *all_orientations(count=150), ours=ours)
 
 
 def test_wide_rows(ours, monkeypatch):

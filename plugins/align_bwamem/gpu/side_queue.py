@@ -1,4 +1,4 @@
-"""Uploads that overlap with kernels. `Accelerator.upload` would make the kernels wait for them."""
+"""Transfers that overlap with kernels. With those of `Accelerator`, the kernels would wait."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,6 +15,7 @@ class SideQueue:
 
     def __init__(self, device: Accelerator) -> None:
         self._is_cuda, self._name = device.info.backend == "cuda", device.info.name
+        self._events: list[Any] = []  # PyOpenCL waits for a copy when its event is dropped
         if self._is_cuda:
             from pycuda import driver
 
@@ -24,28 +25,46 @@ class SideQueue:
 
             self._queue = pyopencl.CommandQueue(device.context)
 
-    def copy(self, source: Array, target: Buffer) -> Any:
-        """Start a copy. The result must be kept until `wait`: PyOpenCL waits when it is dropped."""
+    def upload(self, source: Array, target: Buffer) -> None:
+        """Start a copy from pinned memory."""
+        if not source.size:
+            return
         if self._is_cuda:
             from pycuda import driver
 
-            return driver.memcpy_htod_async(target.native, source, self._queue)
-        import pyopencl
+            driver.memcpy_htod_async(target.native, source, self._queue)
+        else:
+            self._enqueue_copy(target.native, source, source.nbytes)
 
-        try:
-            event = pyopencl.enqueue_copy(self._queue, target.native, source, is_blocking=False)
-        except pyopencl.MemoryError:  # a GPU's driver allocates a buffer at its first use
-            raise DeviceMemoryError(
-                f"{self._name} has no room for a buffer of {source.nbytes:,} bytes"
-            ) from None
-        self._queue.flush()
-        return event
+    def download(self, source: Buffer, target: Array) -> None:
+        """Start a copy to pinned memory. The kernels that write `source` must have ended."""
+        if not target.size:
+            return
+        if self._is_cuda:
+            from pycuda import driver
+
+            driver.memcpy_dtoh_async(target, source.native, self._queue)
+        else:
+            self._enqueue_copy(target, source.native, target.nbytes)
 
     def wait(self) -> None:
         if self._is_cuda:
             self._queue.synchronize()
         else:
             self._queue.finish()
+            self._events.clear()
+
+    def _enqueue_copy(self, target: Any, source: Any, size: int) -> None:
+        import pyopencl
+
+        try:
+            event = pyopencl.enqueue_copy(self._queue, target, source, is_blocking=False)
+        except pyopencl.MemoryError:  # a GPU's driver allocates a buffer at its first use
+            raise DeviceMemoryError(
+                f"{self._name} has no room for a buffer of {size:,} bytes"
+            ) from None
+        self._events.append(event)
+        self._queue.flush()
 
 
 class SideUpload:
@@ -56,9 +75,10 @@ class SideUpload:
 
     def __init__(self, device: Accelerator, queue: SideQueue, arrays: Mapping[str, Array]) -> None:
         self._queue = queue
-        self._copies: list[Any] = []
-        self._buffers = {name: device.empty(len(own), np.uint8) for name, own in arrays.items()}
-        self._staged = {name: device.host_array(len(own), np.uint8) for name, own in arrays.items()}
+        self._buffers = {name: device.empty(len(text), np.uint8) for name, text in arrays.items()}
+        self._staged = {
+            name: device.host_array(len(text), np.uint8) for name, text in arrays.items()
+        }
 
         def stage(piece: tuple[str, slice]) -> None:
             name, part = piece
@@ -81,11 +101,8 @@ class SideUpload:
         """Start the transfers. A download must have come first, as it orders them after any
         poisoning of the buffers."""
         list(self._staging)
-        self._copies = [
-            self._queue.copy(staged, self._buffers[name])
-            for name, staged in self._staged.items()
-            if len(staged)
-        ]
+        for name, staged in self._staged.items():
+            self._queue.upload(staged, self._buffers[name])
 
     def wait(self) -> Mapping[str, Buffer]:
         list(self._staging)
