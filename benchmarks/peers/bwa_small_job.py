@@ -1,25 +1,22 @@
 """The CPU time and memory of a small job: `cpu`, bwa, and perhaps another checkout, in turns."""
 
 import argparse
-import os
 import statistics
 import subprocess
-import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from align_bwamem.index.files import write_index
 from align_bwamem.index.store import find_index
+from align_runs import BENCH, in_checkout
 from read_files import write_reads
 
 
-def cost(command: list[str], checkout: Path | None) -> tuple[float, float]:
+def cost(command: Sequence[object]) -> tuple[float, float]:
     """CPU seconds and peak megabytes, from GNU time. A fork would count our own size."""
-    variables = dict(os.environ)
-    if checkout:
-        variables["PYTHONPATH"] = f"{checkout}/framework:{checkout}/plugins"
-    timed = ["time", "-f", "%U %S %M", *command]
-    done = subprocess.run(timed, env=variables, capture_output=True, check=True)
+    timed = ["time", "-f", "%U %S %M", *map(str, command)]
+    done = subprocess.run(timed, capture_output=True, check=True)
     user, system, kibibytes = map(float, done.stderr.split()[-3:])
     return user + system, kibibytes * 1024 / 1e6
 
@@ -36,11 +33,12 @@ def main() -> None:
         files = [f"{folder}/{name}" for name in ("index", "1.fq.gz", "2.fq.gz")]
         write_index(index, Path(files[0]))
         write_reads(index.genome, list(map(Path, files[1:])), arguments.pairs)
-        ours = [sys.executable, "-m", "hetbench", "align", "--variant=cpu", *files]
-        programs = {"bwa": (["bwa", "mem", *files], None), "cpu": (ours, None)}
-        programs |= {"base": (ours, arguments.base)} if arguments.base else {}
+        ours = [*BENCH, "align", "--variant=cpu", *files]
+        programs: dict[str, Sequence[object]] = {"bwa": ["bwa", "mem", *files], "cpu": ours}
+        if arguments.base:
+            programs["base"] = [*in_checkout(arguments.base), *ours]
         # The first round compiles, and checks the index.
-        rounds = [[cost(*run) for run in programs.values()] for _ in range(1 + arguments.runs)][1:]
+        rounds = [[cost(run) for run in programs.values()] for _ in range(1 + arguments.runs)][1:]
     for name, costs in zip(programs, zip(*rounds, strict=True), strict=True):
         seconds, megabytes = map(statistics.median, zip(*costs, strict=True))
         print(f"{name:5} {seconds:6.2f} CPU seconds {megabytes:7,.0f} MB")

@@ -51,8 +51,8 @@ def write_genome(path: Path, real: Path, length: int, seed: int) -> None:
     monomer = _random_bases(random, MONOMER)
 
     def generate(number: int) -> bytes:
-        own = np.random.default_rng([seed, number + 1])
-        return _fasta(f"chr{number + 1}", _chromosome(own, sizes[number], families, monomer))
+        generator = np.random.default_rng([seed, number + 1])
+        return _fasta(f"chr{number + 1}", _chromosome(generator, sizes[number], families, monomer))
 
     with ThreadPoolExecutor(hetbench.usable_cores()) as executor, hetbench.write_whole(path) as out:
         out.writelines(executor.map(generate, range(len(sizes))))

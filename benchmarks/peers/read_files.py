@@ -20,9 +20,7 @@ QUALITIES = np.frombuffer(b"F" * 92 + b":" * 4 + b"," * 3 + b"#", np.uint8)
 NAME = b"@A00123:45:HXXXXDSX2:1:0000:00000:00000 %d:N:0:ACGTACGT+TGCATGCA\n"
 
 
-def write_reads(
-    genome: Genome, paths: Sequence[Path], fragments: int, length: int = 150, repeats: int = 1
-) -> None:
+def write_reads(genome: Genome, paths: Sequence[Path], fragments: int, length: int = 150) -> None:
     """Write single reads to one path, or pairs to two. Fewer fragments give a prefix of more."""
     simulate = simulate_pairs if paths[1:] else simulate_reads
 
@@ -31,14 +29,14 @@ def write_reads(
         reads = simulate(random, genome, FRAGMENTS_AT_ONCE, length, SUBSTITUTIONS, INDELS)
         bases = reads.bases.reshape(-1, len(paths), length)
         texts = (_fastq(random, bases[:, end], first, end) for end in range(len(paths)))
-        own = [text[: fragments - first].tobytes() for text in texts]
-        return [gzip.compress(t, GZIP_LEVEL) for t in own] if paths[0].suffix == ".gz" else own
+        plain = [text[: fragments - first].tobytes() for text in texts]
+        return [gzip.compress(text, GZIP_LEVEL) for text in plain]
 
     with ThreadPoolExecutor(hetbench.usable_cores()) as executor:
         blocks = list(executor.map(block, range(0, fragments, FRAGMENTS_AT_ONCE)))
     for end, path in enumerate(paths):
         with hetbench.write_whole(path) as stream:
-            stream.writelines(texts[end] for texts in blocks * repeats)
+            stream.writelines(texts[end] for texts in blocks)
 
 
 def _fastq(random: np.random.Generator, bases: Array, first: int, end: int) -> Array:
