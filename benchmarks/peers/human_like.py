@@ -90,10 +90,8 @@ def _random_bases(random: np.random.Generator, size: int) -> Array:
 
 
 def _fasta(name: str, bases: Array) -> bytes:
-    letters, whole = (
-        _translated(bases, np.frombuffer(b"ACGTN", np.uint8).copy()),
-        len(bases) // LINE,
-    )
+    letters = _translated(bases, np.frombuffer(b"ACGTN", np.uint8).copy())
+    whole = len(bases) // LINE
     lines = np.full((whole, LINE + 1), ord("\n"), np.uint8)
     lines[:, :LINE] = letters[: whole * LINE].reshape(-1, LINE)
     return b"".join([f">{name}\n".encode(), lines.data, letters[whole * LINE :].data, b"\n"])

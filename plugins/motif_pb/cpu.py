@@ -186,10 +186,8 @@ def slide_distances(text: PaddedText, start: int, distances: Array) -> None:
     On entry, distances[p] is the distance between the l-mers at `start` - 1 and p - 1.
     """
     bases, length = text.bases, text.length
-    leaving, entering = (
-        lanes.splat(np.uint8(bases[start - 1]), LANES),
-        lanes.splat(np.uint8(bases[start + length - 1]), LANES),
-    )
+    leaving = lanes.splat(np.uint8(bases[start - 1]), LANES)
+    entering = lanes.splat(np.uint8(bases[start + length - 1]), LANES)
     for at in range(1, text.bounds[-1], LANES):
         change = lanes.subtract(
             lanes.equal(lanes.load(bases, at + length - 1, LANES), entering),

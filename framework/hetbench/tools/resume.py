@@ -119,10 +119,8 @@ class ResumedRun:
 
     def _files(self) -> dict[str, str]:
         """The versions of the code that ran. If the plugin has moved, each file may have too."""
-        files, folder = (
-            self.environment.get("files", {}),
-            self._request.plugin.requested.file.parent,
-        )
+        files = self.environment.get("files", {})
+        folder = self._request.plugin.requested.file.parent
         before = self.environment.get("plugin_folder", folder)
         moved = {normpath(folder / relpath(name, before)): files[name] for name in files}
         return {**files, **moved}

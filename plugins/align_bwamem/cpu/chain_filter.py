@@ -127,10 +127,8 @@ def _local_score(
             pair = pair_score(scoring, query[column], base)
             deletion = max(deletions[column], cells[column + 1] - scoring.deletion_open)
             deletion = max(deletion - scoring.deletion_extend, 0)
-            deletions[column], without_insertions[column] = (
-                deletion,
-                max(cells[column] + pair, deletion),
-            )
+            deletions[column] = deletion
+            without_insertions[column] = max(cells[column] + pair, deletion)
         insertion, next_block = 0, block
         for column in range(len(query)):
             cells[column + 1] = max(without_insertions[column], insertion)

@@ -63,10 +63,8 @@ def advance_maximal(
     if state == _KMER:
         _set_interval(search, kmer_interval(index, search["kmer"]))
         is_too_rare = search["occurrences"] < search["min_occurrences"]
-        search["begin"], state = (
-            search["begin"] + is_too_rare,
-            _LEFT_DONE if is_too_rare else _TRY_LEFT,
-        )
+        search["begin"] += is_too_rare
+        state = _LEFT_DONE if is_too_rare else _TRY_LEFT
     elif state == _LEFT:
         state = (
             _TRY_LEFT if _step_left(index, read, search, search["min_occurrences"]) else _LEFT_DONE

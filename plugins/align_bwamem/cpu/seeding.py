@@ -30,10 +30,8 @@ def find_smems(
     index: FmIndex, options: BwaOptions, bases: Array, bounds: Array
 ) -> tuple[Array, Array]:
     """Each read's SMEMs in order, and the bounds of each read's list."""
-    capacity, searches = (
-        (bounds[-1] - bounds[0]) // BASES_PER_SMEM + 1,
-        np.empty(SEARCHES_IN_FLIGHT, SEARCH),
-    )
+    capacity = (bounds[-1] - bounds[0]) // BASES_PER_SMEM + 1
+    searches = np.empty(SEARCHES_IN_FLIGHT, SEARCH)
     while True:
         found, smems = np.empty((2, capacity), SMEM)
         lists = _Lists(found, smems, np.empty(len(bounds), np.int64), searches)

@@ -173,10 +173,8 @@ def _top_border(scoring: Scoring, side: Side, column: int) -> int:
 def _prepare(scoring: Scoring, read: Array, side: Side, high: int, columns: Columns) -> None:
     """Load the read's bases into `columns`, and the top border as far as row 0 reads it."""
     for column in range(side.length):
-        base, slot = (
-            read[np.uint64(side.read_first + side.step * column)],
-            np.uint64(LANES + column),
-        )
+        base = read[np.uint64(side.read_first + side.step * column)]
+        slot = np.uint64(LANES + column)
         columns.bases[slot] = base
         columns.mismatches[slot] = -AMBIGUOUS_PENALTY if base == AMBIGUOUS else -scoring.mismatch
         columns.cells[slot] = max(_top_border(scoring, side, column), 0) * (column < high - 1)

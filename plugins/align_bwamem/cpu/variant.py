@@ -170,10 +170,8 @@ def _chain_reads(
                     index, bwa_options.scoring, bases, seeds, chain, min_score, scratch.rows
                 )
             end = _write_seeds(seeds, chain, out, seed_total)
-            out.seed_count[chains], out.weight[chains] = (
-                end - seed_total,
-                chain_weight(seeds, chain),
-            )
+            out.seed_count[chains] = end - seed_total
+            out.weight[chains] = chain_weight(seeds, chain)
             chains, seed_total = chains + 1, end
     return len(seeded.min_scores), chains, seed_total
 

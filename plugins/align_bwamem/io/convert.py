@@ -46,10 +46,8 @@ def _converted(vector: Any, mode: int) -> Any:
     result = lanes.add(zeros, _UNKNOWN if kind == DECODE else AMBIGUOUS)
     for base in range(4):
         if kind == ENCODE:
-            is_base, change = (
-                lanes.equal(lanes.both(vector, _MASKS[base]), _LETTERS[base]),
-                base - AMBIGUOUS,
-            )
+            is_base = lanes.equal(lanes.both(vector, _MASKS[base]), _LETTERS[base])
+            change = base - AMBIGUOUS
         else:
             change = _LETTERS[base] - _UNKNOWN if kind == DECODE else 3 - base - AMBIGUOUS
             is_base = lanes.equal(vector, base)

@@ -65,10 +65,8 @@ def _fill_row(scoring: Scoring, row: _Row, number: int, base: int, band: int, mo
     carried = lanes.splat(np.int32(_UNREACHED), LANES)
     for vector in range(len(moves)):
         slot = vector * LANES
-        numbers, bases = (
-            lanes.load(row.numbers, slot, LANES),
-            lanes.load(row.bases, number + slot, LANES),
-        )
+        numbers = lanes.load(row.numbers, slot, LANES)
+        bases = lanes.load(row.bases, number + slot, LANES)
         inside = lanes.both(
             lanes.greater(numbers, band - number - 1), lanes.less(numbers, 2 * band + 1)
         )

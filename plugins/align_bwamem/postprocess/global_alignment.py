@@ -88,11 +88,9 @@ def _place_one_gap(
 ) -> tuple[int, int]:
     """The least that mismatches cost with one gap, or none, and the fewest bases before the gap."""
     shorter, loss, least, before = min(rows, len(query)), 0, 0, 0
-    head, tail, tail_position = (
-        query[:shorter],
-        query[len(query) - shorter :],
-        position + rows - shorter,
-    )
+    head = query[:shorter]
+    tail = query[len(query) - shorter :]
+    tail_position = position + rows - shorter
     # `loss` is that of the head so far, less that of the tail so far, which the head replaces.
     in_head = (
         shorter if rows == len(query) else next_mismatch(head, int(np.int64(0)), packed, position)

@@ -72,8 +72,12 @@ def _search(
     for first in range(0, len(all_searches), LANES):
         searches, matches = all_searches[first : first + LANES], all_matches[first : first + LANES]
         for lane in range(len(searches)):
-            one, search = passes[lane], searches[lane]
-            one["length"], one["rows"], one["flipped_rows"] = search["length"], search["rows"], 0
+            current, search = passes[lane], searches[lane]
+            current["length"], current["rows"], current["flipped_rows"] = (
+                search["length"],
+                search["rows"],
+                0,
+            )
         _fill_rows(genome, scoring, bases, searches, passes, matrix)
         for lane in range(len(searches)):
             _find_end(scoring, min_score, matrix, lane, passes[lane], matches[lane])
@@ -84,23 +88,23 @@ def _search(
 
 @inline
 def _find_end(
-    scoring: Scoring, min_score: int, matrix: _Matrix, lane: int, one: np.void, match: np.void
+    scoring: Scoring, min_score: int, matrix: _Matrix, lane: int, current: np.void, match: np.void
 ) -> None:
-    """Read the first pass's result into `match`, and make `one` the second pass."""
-    maxima, score, last_row = matrix.maxima[lane : one["rows"] * LANES : LANES], 0, 0
+    """Read the first pass's result into `match`, and make `current` the second pass."""
+    maxima, score, last_row = matrix.maxima[lane : current["rows"] * LANES : LANES], 0, 0
     for row in range(len(maxima)):
         if maxima[row] > score:
             score, last_row = maxima[row], row
     if score < min_score:
-        one["length"] = one["rows"] = 0
+        current["length"] = current["rows"] = 0
         return
     match["score"], match["end_row"] = score, last_row + 1
     match["end"] = np.int64(matrix.best_columns[last_row * LANES + lane]) + 1
     match["tandem_score"] = _tandem_score(scoring, min_score, maxima, score, last_row)
-    one["length"], one["flipped_rows"] = match["end"], match["end_row"]
+    current["length"], current["flipped_rows"] = match["end"], match["end_row"]
     if scoring.insertion_open:  # then the match can afford only this many deleted bases
         deleted = (scoring.match * match["end"] - score) // scoring.deletion_extend
-        one["rows"] = min(match["end_row"], match["end"] + deleted)
+        current["rows"] = min(match["end_row"], match["end"] + deleted)
 
 
 @inline
@@ -156,14 +160,14 @@ def _fill_rows(
 
 @inline
 def _load_read(
-    scoring: Scoring, bases: Array, search: np.void, one: np.void, matrix: _Matrix, lane: int
+    scoring: Scoring, bases: Array, search: np.void, current: np.void, matrix: _Matrix, lane: int
 ) -> int:
     """Return the number of columns, with their padding."""
-    block = -(-one["length"] // search["blocks"])
+    block = -(-current["length"] // search["blocks"])
     for column in range(block * search["blocks"]):
         slot, cost = np.uint64(column * LANES + lane), 0
-        if column < one["length"]:
-            at = one["length"] - 1 - column if one["flipped_rows"] else column
+        if column < current["length"]:
+            at = current["length"] - 1 - column if current["flipped_rows"] else column
             at = search["length"] - 1 - at if search["is_reverse"] else at
             code = bases[np.uint64(search["first_base"] + at)]
             matrix.codes[slot] = code ^ 3 * search["is_reverse"]
@@ -176,10 +180,10 @@ def _load_read(
 
 @inline
 def _load_window(
-    genome: PackedGenome, search: np.void, one: np.void, matrix: _Matrix, lane: int
+    genome: PackedGenome, search: np.void, current: np.void, matrix: _Matrix, lane: int
 ) -> None:
-    flipped_rows, last = one["flipped_rows"], 2 * genome.bounds[-1] - 1
-    for row in range(one["rows"]):
+    flipped_rows, last = current["flipped_rows"], 2 * genome.bounds[-1] - 1
+    for row in range(current["rows"]):
         position = search["window_begin"] + (flipped_rows - 1 - row if row < flipped_rows else row)
         forward = min(position, last - position)
         base = forward_base(genome.packed, forward) ^ 3 * (forward != position)

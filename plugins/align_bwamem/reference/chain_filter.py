@@ -41,9 +41,8 @@ def filter_chains(
             is_contested[chain] = True
             if not has_runner_up[heavier]:
                 has_runner_up[heavier] = is_kept[chain] = True
-            is_light = np.float32(weights[chain]) < options.drop_ratio * np.float32(
-                weights[heavier]
-            )
+            least_weight = options.drop_ratio * np.float32(weights[heavier])
+            is_light = np.float32(weights[chain]) < least_weight
             if is_light and weights[chain] <= weights[heavier] - 2 * options.min_seed_length:
                 break
         else:
@@ -94,9 +93,8 @@ def filter_seeds(
         segment = segment_of(segments, seed.position)
         positions = range(max(text_begin, segments[segment]), min(text_end, segments[segment + 1]))
         text = np.array([text_base(packed, genome_length, at) for at in positions])
-        score = row_maxima(options.scoring, read[begin:end].copy(), text, SEED_FILTER_BLOCKS)[
-            0
-        ].max()
+        maxima, _ = row_maxima(options.scoring, read[begin:end].copy(), text, SEED_FILTER_BLOCKS)
+        score = maxima.max()
         if score >= int(options.scoring.match * threshold + 0.499):
             kept.append(Seed(seed.begin, seed.position, seed.length, score))
     return kept

@@ -169,10 +169,8 @@ def extend_side(
     if not len(query):
         return SideResult(0, 0, start_score, 0, 0), band
     result = extend_banded(options.scoring, query, text, start_score, band, clip_penalty)
-    if result.max_offset < band // 2 + band // 4 or (
-        result.best_score == start_score and not is_left
-    ):
+    is_unchanged = result.best_score == start_score and not is_left
+    if result.max_offset < band // 2 + band // 4 or is_unchanged:
         return result, band
-    return extend_banded(
-        options.scoring, query, text, start_score, 2 * band, clip_penalty
-    ), 2 * band
+    band *= 2
+    return extend_banded(options.scoring, query, text, start_score, band, clip_penalty), band

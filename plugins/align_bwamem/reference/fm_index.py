@@ -48,11 +48,9 @@ def ranks(index: FmIndex, row: int) -> tuple[int, int, int, int]:
         totals = index.smaller
         return totals[1], totals[2] - totals[1], totals[3] - totals[2], totals[4] - totals[3]
     block, offset = symbols // BLOCK_SYMBOLS * BLOCK_WORDS, symbols % BLOCK_SYMBOLS
-    c, g, t = (
-        stored_count(index, block + 2),
-        stored_count(index, block + 4),
-        stored_count(index, block + 6),
-    )
+    c = stored_count(index, block + 2)
+    g = stored_count(index, block + 4)
+    t = stored_count(index, block + 6)
     for first in range(0, offset, WORD_SYMBOLS):
         word = int(np.int64(index.bwt[block + COUNT_WORDS + first // WORD_SYMBOLS]))
         word >>= 2 * max(first + WORD_SYMBOLS - offset, 0)

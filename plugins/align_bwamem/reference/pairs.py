@@ -180,39 +180,63 @@ class BestPair(NamedTuple):
     close_rivals: int
 
 
+class _Entry(NamedTuple):
+    """A hit of either end. bwa sorts them by these fields, in this order."""
+
+    position: int  # on the forward strand
+    score: int
+    number: int  # among its end's hits
+    is_reverse: bool
+    end: int
+
+
+class _Candidate(NamedTuple):
+    """Two entries at a proper distance. The greatest candidate is the best."""
+
+    score: int
+    tie_breaker: int
+    ranks: tuple[int, ...]  # among the sorted entries
+    hits: Sequence[Hit]
+
+
 def best_pair(
     text: Text, options: BwaOptions, sizes: InsertSizes, pair_ordinal: int, pair: Pair
 ) -> BestPair | None:
     """The best two hits, one of each end, at a proper distance."""
     entries = sorted(
-        (text.forward(hit.text_begin), hit.score, number, text.is_reverse(hit.text_begin), end)
+        _Entry(
+            text.forward(hit.text_begin), hit.score, number, text.is_reverse(hit.text_begin), end
+        )
         for end, hits in enumerate(pair)
         for number, hit in enumerate(hits)
         if not hit.is_alt
     )
     salt = ((256 * pair_ordinal + 2**31) % 2**32 - 2**31) % 2**64  # a signed 32-bit product
     candidates = []
-    for (x, left), (y, right) in itertools.combinations(enumerate(entries), 2):
-        orientation, distance = ORIENTATIONS[2 * left[3] + right[3]], right[0] - left[0]
-        if left[4] == right[4] or not is_proper(sizes, orientation, distance):
+    for ranks in itertools.combinations(range(len(entries)), 2):
+        left, right = (entries[rank] for rank in ranks)
+        orientation = ORIENTATIONS[2 * left.is_reverse + right.is_reverse]
+        distance = right.position - left.position
+        if left.end == right.end or not is_proper(sizes, orientation, distance):
             continue
-        ends = sorted((left, right), key=lambda entry: entry[4])
-        hits = [pair[end][number] for _, _, number, _, end in ends]
+        by_end = sorted((left, right), key=lambda entry: entry.end)
+        hits = [pair[entry.end][entry.number] for entry in by_end]
         if hits[0].contig == hits[1].contig:
-            score = pair_score(options, sizes[orientation], distance, left[1] + right[1])
-            candidates.append((score, hash64((x << 32 | y) ^ salt) % 2**32, x, y, hits))
+            score = pair_score(options, sizes[orientation], distance, left.score + right.score)
+            tie_breaker = hash64((ranks[0] << 32 | ranks[1]) ^ salt) % 2**32
+            candidates.append(_Candidate(score, tie_breaker, ranks, hits))
     if not candidates:
         return None
     best, *others = sorted(candidates, reverse=True)
-    second = others[0][0] if others else 0
-    close = sum(other[0] >= second - close_margin(options) for other in others)
-    return BestPair(best[4], best[0], second, close)
+    second = others[0].score if others else 0
+    close = sum(other.score >= second - close_margin(options) for other in others)
+    return BestPair(best.hits, best.score, second, close)
 
 
 def pair_score(options: BwaOptions, size: InsertSize, distance: int, score: int) -> int:
-    chance = size.deviation and math.erfc(
-        abs((distance - size.mean) / size.deviation) * math.sqrt(0.5)
-    )
+    if not size.deviation:
+        return 0
+    chance = math.erfc(abs((distance - size.mean) / size.deviation) * math.sqrt(0.5))
     if not chance:
         return 0
     return max(0, rounded(score + 0.721 * math.log(2 * chance) * options.scoring.match))

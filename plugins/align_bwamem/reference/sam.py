@@ -66,10 +66,8 @@ def _reads(problem: Problem) -> Iterator[Read]:
 
 
 def _hits(problem: Problem, text: Text, regions: Answer) -> Iterator[list[Hit]]:
-    rows, is_alt = (
-        zip(*(regions[name].tolist() for name in _REGION), strict=True),
-        alt_contigs(problem),
-    )
+    rows = zip(*(regions[name].tolist() for name in _REGION), strict=True)
+    is_alt = alt_contigs(problem)
     for number, length in enumerate(np.diff(problem.arrays["bounds"])):
         hits = []
         for row in itertools.islice(rows, regions["region_count"][number]):

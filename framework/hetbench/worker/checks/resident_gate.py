@@ -54,12 +54,10 @@ class ResidentGate(Gate):
     ) -> None:
         setting = setting._replace(least_scales=self._least_scales)
         super().__init__(verify, setting, tests_verify=tests_verify)
-        self._maker, self._folder, self._recipe, self._feed = (
-            maker,
-            folder,
-            Recipe.load(folder),
-            feed,
-        )
+        self._maker = maker
+        self._folder = folder
+        self._recipe = Recipe.load(folder)
+        self._feed = feed
         self._expected: Answer = {}
         self._held: list[tuple[Any, int]] = []  # the reference's arrays, with their fingerprints
         self._has_calibrated = False
