@@ -13,11 +13,13 @@ or not at all. If a signal, a bad later workload or a plugin's bad `summarize` o
 run, the rows measured so far are still printed and saved.
 """
 
+import contextlib
 import errno
 import functools
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -27,6 +29,8 @@ EXIT_FAILED = 1
 EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130  # as a shell reports SIGINT
 EXIT_PIPE_CLOSED = 141  # and SIGPIPE
+# After Ctrl-C, flushing standard output gets this long. Its reader may have stopped reading.
+LAST_OUTPUT_SECONDS = 2.0
 
 
 def interrupt_on_signals() -> None:
@@ -52,7 +56,10 @@ def with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
                 raise
             sys.stdout.flush()
         except KeyboardInterrupt:
-            _say_last("interrupted")
+            saying = threading.Thread(target=_say_last, args=("interrupted",), daemon=True)
+            saying.start()
+            with contextlib.suppress(KeyboardInterrupt):
+                saying.join(LAST_OUTPUT_SECONDS)
             os._exit(EXIT_INTERRUPTED)  # an ordinary exit would wait for threads in compiled code
         except BrokenPipeError:
             _exit(EXIT_PIPE_CLOSED)

@@ -213,7 +213,8 @@ def test_an_error_ends_the_command_although_the_mates_pipe_is_idle(pipelines):
 
 
 @pytest.mark.parametrize("output", ["-", "out.sam"])
-def test_ctrl_c_ends_the_command_although_its_pipes_are_stalled(tmp_path, output):
+def test_ctrl_c_ends_the_command_although_its_pipes_are_stalled(tmp_path, output, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)  # a blocked writer then holds a lock
     command = [*BENCH, "align", "--variant=cpu", "--batch-bases=100000", INPUTS / "ref.fa", "-"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     reads = (INPUTS / "ok.fq").read_bytes()

@@ -235,7 +235,7 @@ def test_the_control_is_never_overwritten(inputs, tmp_path):
 
 
 def test_the_documented_python_example_runs(monkeypatch, capsys):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/motif_pb.md").read_text(), re.S)
+    (code,) = re.findall(r"```python.*?\n(.*?)```", (ROOT / "docs/motif_pb.md").read_text(), re.S)
     monkeypatch.chdir(ROOT)
     exec(code, {})
     output = capsys.readouterr().out
