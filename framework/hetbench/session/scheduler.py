@@ -117,15 +117,17 @@ class Scheduler:
         return trial.opening if len(trial.evidence.results) + 1 < wanted else None
 
     def _heir(self, trial: Trial) -> Open | None:
-        """A waiting variant's worker that differs from this reference's in nothing but its name."""
+        """The opening of a waiting variant that can take over this reference's process, if any.
+
+        It must differ from the reference's in nothing but the variant's name.
+        """
         opening, policy = trial.opening, self._rule.policy
-        if not (trial.is_reference and policy and policy.hands_over and opening.home):
+        has_library = bool(opening.home and opening.code.arrays)
+        if not (trial.is_reference and has_library and policy and policy.hands_over):
             return None
         for other in filter(self._is_waiting, self._trials):
-            renamed = replace(
-                opening, code=opening.code._replace(variant=other.opening.code.variant)
-            )
-            if not other.is_reference and opening.code.arrays and other.opening == renamed:
+            code = opening.code._replace(variant=other.opening.code.variant)
+            if not other.is_reference and other.opening == replace(opening, code=code):
                 return other.opening
         return None
 

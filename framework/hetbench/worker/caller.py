@@ -240,7 +240,7 @@ class Caller:
 
     @property
     def _must_repeat_itself(self) -> bool:
-        """Whether the reference must. Other values may cancel, and leave nothing but noise."""
+        """Whether two calls of the reference must agree. Other values may leave only noise."""
         return self.plugin.random != "statistics" and not self.command.varied
 
     def _refuse_if_random(self, given: Input, answer: Any) -> None:

@@ -60,7 +60,8 @@ def drifted_truths(
 ) -> Iterator[Derived]:
     """The truth as each serial sum that explains the worst element would give it.
 
-    An element that lies nearer to the truth itself keeps that. `numbers` are the problem's own.
+    An element that lies nearer to the truth itself keeps that. `numbers` are the whole numbers
+    among the problem's parameters, any of which may count the terms.
     """
     places = np.array([_place_of_largest(scaled_errors)])
     right, found = (sampled(array, places).astype(float) for array in (truth, given))
