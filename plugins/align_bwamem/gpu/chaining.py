@@ -85,28 +85,13 @@ def chain_and_filter(batch: DeviceBatch, seeded: Seeded, buffers: ChainBuffers) 
     schedule = schedule_reads(batch, seeded.seed_counts, SEED_THRESHOLDS)
     schedule.launch(
         batch.resident.kernels,
-        "chain_seeds",
+        "chain_and_filter",
         read_bounds=batch.read_bounds,
         seed_bounds=seeded.seed_bounds,
         limits=batch.options_as("ChainLimits"),
-        seeds=buffers.seeds,
-        nodes=buffers.nodes,
-        chains=buffers.chains,
-        read_states=seeded.read_states,
-    )
-    schedule.launch(
-        batch.resident.kernels,
-        "filter_chains",
-        seed_bounds=seeded.seed_bounds,
-        read_states=seeded.read_states,
         options=batch.options_as("ChainFilterOptions"),
         alt_segments=batch.alt_segments,
-        has_long_reads=buffers.has_long_reads,
-        min_seed_scores=buffers.min_seed_scores,
-        seeds=buffers.seeds,
-        chains=buffers.chains,
-        spans=buffers.spans,
-        kept_counts=buffers.kept_counts,
+        **buffers._asdict(),
     )
 
 

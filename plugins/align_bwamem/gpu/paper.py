@@ -75,11 +75,5 @@ def _generate_chains(
         limits=batch.options_as("ChainLimits"),
         options=batch.options_as("ChainFilterOptions"),
         alt_segments=batch.alt_segments,
-        has_long_reads=buffers.has_long_reads,
-        min_seed_scores=buffers.min_seed_scores,
-        seeds=buffers.seeds,
-        nodes=buffers.nodes,
-        chains=buffers.chains,
-        spans=buffers.spans,
-        kept_counts=buffers.kept_counts,
+        **buffers._asdict(),
     )

@@ -17,7 +17,6 @@ typedef struct {
     u32 smem_capacity;           // how many that range has room for
     u32 first_round_count;       // how many are from the first round
     u32 repeat_bases;            // bases covered by SMEMs that have more than max_occurrences
-    u32 chain_count;             // before the chain filter
 } ReadState;
 
 // What a read keeps after the filters. One prefix sum of these adds up both counts:

@@ -157,21 +157,26 @@ DEVICE KeptCounts filter_read(Team team, u32 first, u32 chain_count, ChainFilter
     return (u64)kept << 32 | team_sum(team, seed_count);
 }
 
-// `min_seed_scores` is 0 for a read too short for the seed filter, and empty if all reads are.
-KERNEL void filter_chains(GLOBAL const u32 *RESTRICT schedule, u32 team_count,
-                          GLOBAL const u64 *RESTRICT seed_bounds,
-                          GLOBAL const ReadState *RESTRICT read_states, ChainFilterOptions options,
-                          GLOBAL const u8 *RESTRICT alt_segments, u32 has_long_reads,
-                          GLOBAL const u32 *RESTRICT min_seed_scores, GLOBAL Seed *seeds,
-                          GLOBAL WeightedChain *chains, GLOBAL ChainSpan *spans,
-                          GLOBAL KeptCounts *RESTRICT kept_counts) {
+// Chaining and the filter share a kernel, so that the other reads are filtered while a few from
+// tandem repeats still build their B-trees. `min_seed_scores` is 0 for a read too short for the
+// seed filter, and empty if all reads are.
+KERNEL void chain_and_filter(GLOBAL const u32 *RESTRICT schedule, u32 team_count,
+                             GLOBAL const u32 *RESTRICT read_bounds,
+                             GLOBAL const u64 *RESTRICT seed_bounds, ChainLimits limits,
+                             ChainFilterOptions options, GLOBAL const u8 *RESTRICT alt_segments,
+                             u32 has_long_reads, GLOBAL const u32 *RESTRICT min_seed_scores,
+                             GLOBAL Seed *seeds, GLOBAL BtreeNode *nodes,
+                             GLOBAL WeightedChain *chains, GLOBAL ChainSpan *spans,
+                             GLOBAL KeptCounts *RESTRICT kept_counts) {
     SHARED u32 values[TEAM_BLOCK];
     Team team = scheduled_team(team_count, values);
     u32 read_id = scheduled_read(team, schedule);
     if (read_id == NONE) return;
+    u32 chain_count =
+        chain_seeds(team, read_bounds, seed_bounds, read_id, limits, seeds, nodes, chains);
     KeptCounts counts =
-        filter_read(team, (u32)seed_bounds[read_id], read_states[read_id].chain_count, options,
-                    alt_segments, has_long_reads && min_seed_scores[read_id], seeds, chains, spans);
+        filter_read(team, (u32)seed_bounds[read_id], chain_count, options, alt_segments,
+                    has_long_reads && min_seed_scores[read_id], seeds, chains, spans);
     if (!team.lane) kept_counts[read_id] = counts;
 }
 

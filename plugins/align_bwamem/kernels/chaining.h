@@ -181,15 +181,11 @@ DEVICE u32 chain_by_clusters(Team team, u32 count, u32 read_length, ChainLimits 
     return chain_count;
 }
 
-KERNEL void chain_seeds(GLOBAL const u32 *RESTRICT schedule, u32 team_count,
-                        GLOBAL const u32 *RESTRICT read_bounds,
-                        GLOBAL const u64 *RESTRICT seed_bounds, ChainLimits limits,
-                        GLOBAL Seed *seeds, GLOBAL BtreeNode *nodes, GLOBAL WeightedChain *chains,
-                        GLOBAL ReadState *RESTRICT read_states) {
-    SHARED u32 values[TEAM_BLOCK];
-    Team team = scheduled_team(team_count, values);
-    u32 read_id = scheduled_read(team, schedule), chain_count = NONE;
-    if (read_id == NONE) return;
+// `chain_read` for a team of any size. All its threads get the number of chains.
+DEVICE u32 chain_seeds(Team team, GLOBAL const u32 *read_bounds, GLOBAL const u64 *seed_bounds,
+                       u32 read_id, ChainLimits limits, GLOBAL Seed *seeds, GLOBAL BtreeNode *nodes,
+                       GLOBAL WeightedChain *chains) {
+    u32 chain_count = NONE;
     if (is_block(team)) {
         u32 first = (u32)seed_bounds[read_id], count = (u32)seed_bounds[read_id + 1] - first;
         u32 read_length = read_bounds[read_id + 1] - read_bounds[read_id];
@@ -197,11 +193,10 @@ KERNEL void chain_seeds(GLOBAL const u32 *RESTRICT schedule, u32 team_count,
         chain_count = chain_by_clusters(team, count, read_length, limits, seeds + first, entries,
                                         chains + first);
     }
-    if (team.lane) return;
-    if (chain_count == NONE)
+    if (chain_count == NONE && !team.lane)
         chain_count =
             chain_read(seed_bounds, read_id, limits, seeds, nodes, chains, is_block(team));
-    read_states[read_id].chain_count = chain_count;
+    return team_min(team, chain_count);
 }
 
 // A chain that has passed the chain filter.

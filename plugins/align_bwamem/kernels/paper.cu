@@ -36,7 +36,7 @@ KERNEL void collect_intervals(IndexHeader header, const uint4 *RESTRICT rank_blo
     }
 }
 
-// The work of `locate_seeds`, `chain_seeds` and `filter_chains` in one kernel.
+// The work of `locate_seeds` and `chain_and_filter` in one kernel.
 KERNEL void generate_chains(IndexHeader header, const uint4 *RESTRICT rank_blocks,
                             const Row *RESTRICT superblocks, const Row *RESTRICT suffix_array,
                             const Row *RESTRICT segment_bounds, const Smem *RESTRICT smems,

@@ -9,8 +9,7 @@
 //                     finish_seeding        read
 //     schedule.h      bin_, schedule_reads  read                 gpu/schedule.py
 //     chaining.h      locate_seeds          seed                 gpu/chaining.py
-//                     chain_seeds           read, or a team
-//     chain_filter.h  filter_chains         read, or a team
+//     chain_filter.h  chain_and_filter      read, or a team
 //     seed_filter.h   score_seeds           seed (long reads)
 //     extension.h     prepare_extensions    kept chain           gpu/extension.py
 //                     select_seeds          kept chain
