@@ -196,6 +196,7 @@ DEVICE u32 chain_seeds(Team team, GLOBAL const u32 *read_bounds, GLOBAL const u6
     if (chain_count == NONE && !team.lane)
         chain_count =
             chain_read(seed_bounds, read_id, limits, seeds, nodes, chains, is_block(team));
+    // If the first thread built a B-tree, the others still have NONE, which is above any count.
     return team_min(team, chain_count);
 }
 
