@@ -29,6 +29,8 @@ def time_peer(command: Sequence[object], inputs: Inputs, reads: ReadSet) -> floa
     start_up, whole = (
         seconds_of(*command, *given.paths, is_quiet=True) for given in (inputs.first, reads)
     )
+    if whole <= start_up:
+        sys.exit(f"{command[0]}: {reads.size:,} reads took no longer than one; give it more")
     rate = reads.size / (whole - start_up)
     print(f"{command[0]}: {reads.size:,} reads, {rate:,.0f} reads/s after {start_up:.1f} s")
     return rate

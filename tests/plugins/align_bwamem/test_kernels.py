@@ -43,7 +43,7 @@ def test_nvcc_compiles(file, is_wide, kernel):
 
 @pytest.mark.parametrize(("file", "count"), [("paper.cu", 27), ("postprocess.cu", 17)])
 def test_every_kernel_is_launched_by_name_and_every_type_can_be_checked(file, count):
-    source = source_of(file, is_wide=False).flattened()
+    source = source_of(file, is_wide=False).declarations()
     kernels = set(re.findall(r"^(?:KERNEL |BOUNDED_KERNEL.*\n)void (\w+)", source, re.MULTILINE))
     assert len(kernels) >= count
     host_code = "".join(path.read_text() for path in Path(program.__file__).parent.glob("*.py"))

@@ -158,7 +158,7 @@ class CudaDevice(Accelerator):
                 f"{self.info.name} does not load the code of {source.path} ({error}); its driver "
                 f"is for {self.info.driver}, so check that `nvcc --version` is no newer"
             ) from None
-        text = source.flattened(with_folders=False)
+        text = source.declarations()
         return Program(module, source=text, symbols=cubin.kernels, origin=source)
 
     def _prepare(self, program: Program, name: str, arguments: Sequence[Argument]) -> Any:
