@@ -138,7 +138,7 @@ class Tuner(contextlib.ExitStack):
     def _on_change(self) -> None:
         assert self._current
         search = self._current.search
-        self._status = f"{search.workload}, {search.variant}: {len(search.trials):,} trials"
+        self._status = f"{search.workload}, {search.variant}: {len(search.trials):,} tried"
         verified = (trial for trial in search.trials if trial.time)
         if best := min(verified, key=lambda trial: trial.time or 0, default=None):
             self._status += f", best {units.duration(best.time)} with {search.label(best)}"
