@@ -144,7 +144,7 @@ def test_an_answer_that_is_wrong_only_in_a_used_process_is_told_apart(monkeypatc
 
 def test_an_interrupted_run_is_resumed_without_repeating_a_trial(tmp_path):
     def interrupt(_done, _planned, text):
-        if "12 trials" in text:
+        if "12 tried" in text:
             raise KeyboardInterrupt
 
     params = {"a": "1..100", "b": "1..100", "c": range(1, 101)}
